@@ -10,8 +10,24 @@ use crate::program::Run;
 
 pub(crate) const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-pub(crate) fn mirror() -> String {
+fn mirror() -> String {
     env::var("NODEUP_DEBIAN_MIRROR").unwrap_or_else(|_| "http://deb.debian.org/debian".into())
+}
+
+/// Installs a minimal Debian with these packages into a directory.
+#[cfg(target_os = "linux")]
+pub(crate) fn bootstrap(suite: &str, packages: &str, directory: &Path, scratch: &Path) -> Result<()> {
+    // In a mount namespace of its own, an interrupted mmdebstrap leaves no /dev or /proc mounted.
+    Command::new("unshare")
+        .args(["--mount", "mmdebstrap", "--mode=root", "--variant=minbase", "--format=directory"])
+        .args([format!("--include={packages}"), format!("--keyring={KEYRING}")])
+        .args(["--dpkgopt=force-unsafe-io", suite])
+        .arg(directory)
+        .arg(format!("deb {} {suite} main", mirror()))
+        .env("PATH", crate::program::SYSTEM_PATH)
+        .env("TMPDIR", scratch)
+        .text()
+        .map(drop)
 }
 
 pub(crate) struct Archive<'a> {

@@ -45,15 +45,7 @@ pub(in crate::testbed) fn fetch() -> Result<PathBuf> {
 
 fn build(entry: &Path, scratch: &Path) -> Result<()> {
     let root = scratch.join("root");
-    Command::new("unshare")
-        .args(["--mount", "mmdebstrap", "--mode=root", "--variant=minbase", "--format=directory"])
-        .args([format!("--include={PACKAGES}"), format!("--keyring={}", debian::KEYRING)])
-        .args(["--dpkgopt=force-unsafe-io", SUITE])
-        .arg(&root)
-        .arg(format!("deb {} {SUITE} main", debian::mirror()))
-        .env("PATH", SYSTEM_PATH)
-        .env("TMPDIR", scratch)
-        .text()?;
+    debian::bootstrap(SUITE, PACKAGES, &root, scratch)?;
     for (path, text) in
         FILES.into_iter().chain([("etc/hostname", "vm\n"), ("etc/resolv.conf", "nameserver 127.0.0.1\n")])
     {
