@@ -1,6 +1,5 @@
 //! Reads the facts of a machine, or of a tree that stands for one.
 
-use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv6Addr};
 use std::process::Command;
 
@@ -44,10 +43,8 @@ pub fn gather(root: &Root, is_ours: &dyn Fn(&NodePath) -> bool) -> Result<Facts,
     }
     let rules = NodePath::fixed("/etc/udev/rules.d/80-azure-disk.rules");
     facts.azure_disk_rules = root.exists(&rules) && !is_ours(&rules);
-    if let Some([user, gid, home]) = login(&text("/etc/passwd").unwrap_or_default(), &facts.os_id) {
-        let owner = Owner { user: 0, group: gid.parse().unwrap_or_default() };
-        (facts.login_user, facts.login_group, facts.login_home) = (user, Accounts::read(root).names(owner).1, home);
-    }
+    let usual = usual_login(&facts.os_id).to_owned();
+    look_up_login(root, &usual, &mut facts);
     if !root.is_machine() {
         // Its /etc/hostname is usually the builder's, or shared by every machine that is made from it.
         return Ok(Facts { hostname: String::new(), ..facts });
@@ -59,6 +56,8 @@ pub fn gather(root: &Root, is_ours: &dyn Fn(&NodePath) -> bool) -> Result<Facts,
             && !UNIT_SEARCH_PATH.iter().any(|directory| is_ours(&NodePath::fixed(directory).join(unit)))
     };
     let hostname = kernel::hostname();
+    let addresses = addresses(&unsteady_addresses(&text("/proc/net/if_inet6").unwrap_or_default()));
+    addresses.iter().for_each(|(name, address)| facts.interfaces.entry(name.clone()).or_default().push(*address));
     Ok(Facts {
         host_addresses: listed_addresses(&hostname, &text(HOSTS_FILE).unwrap_or_default()),
         hostname,
@@ -68,7 +67,7 @@ pub fn gather(root: &Root, is_ours: &dyn Fn(&NodePath) -> bool) -> Result<Facts,
         // What counts is what PID 1 can pass on to containerd.
         can_lower_oom_score: text("/proc/1/status").is_none_or(|status| has_capability(&status, CAP_SYS_RESOURCE)),
         swap_on: text("/proc/swaps").is_some_and(|swaps| swaps.lines().count() > 1),
-        interfaces: interfaces(&unsteady_addresses(&text("/proc/net/if_inet6").unwrap_or_default())),
+        first_ipv6_address: addresses.iter().map(|(_, address)| *address).find(IpAddr::is_ipv6),
         ..facts
     })
 }
@@ -113,14 +112,25 @@ fn distribution(os_release: &str) -> (String, String) {
     (id, field("VERSION_ID"))
 }
 
-/// The name, group ID and home of the distribution's usual account; or else of the only person's, as on Azure.
-fn login(passwd: &str, os_id: &str) -> Option<[String; 3]> {
-    let usual = match os_id {
+/// Takes the account of this name for the one that people log in with, or else the only person's.
+pub fn look_up_login(root: &Root, name: &str, facts: &mut Facts) {
+    if let Some([user, gid, home]) = login(&root.text(&NodePath::fixed("/etc/passwd")).unwrap_or_default(), name) {
+        let owner = Owner { user: 0, group: gid.parse().unwrap_or_default() };
+        (facts.login_user, facts.login_group, facts.login_home) = (user, Accounts::read(root).names(owner).1, home);
+    }
+}
+
+fn usual_login(os_id: &str) -> &str {
+    match os_id {
         "debian" => "admin",
         "rhel" | "amzn" => "ec2-user",
         "flatcar" | "fedora-coreos" => "core",
         other => other,
-    };
+    }
+}
+
+/// Its name, group ID and home.
+fn login(passwd: &str, usual: &str) -> Option<[String; 3]> {
     let accounts: Vec<[&str; 7]> =
         passwd.lines().filter_map(|line| line.split(':').collect::<Vec<_>>().try_into().ok()).collect();
     let is_person = |[_, _, uid, .., shell]: &&[&str; 7]| {
@@ -166,8 +176,9 @@ fn unsteady_addresses(if_inet6: &str) -> Vec<Ipv6Addr> {
     if_inet6.lines().filter_map(unsteady).collect()
 }
 
-fn interfaces(unsteady: &[Ipv6Addr]) -> BTreeMap<String, Vec<IpAddr>> {
-    let mut interfaces: BTreeMap<String, Vec<IpAddr>> = BTreeMap::new();
+/// Each with its interface, in the order in which the kernel made those.
+fn addresses(unsteady: &[Ipv6Addr]) -> Vec<(String, IpAddr)> {
+    let mut addresses = Vec::new();
     for entry in nix::ifaddrs::getifaddrs().into_iter().flatten() {
         let v4 =
             entry.address.and_then(|address| Some(address.as_sockaddr_in()?.ip())).filter(|ip| !ip.is_link_local());
@@ -176,10 +187,11 @@ fn interfaces(unsteady: &[Ipv6Addr]) -> BTreeMap<String, Vec<IpAddr>> {
             .and_then(|address| Some(address.as_sockaddr_in6()?.ip()))
             .filter(|ip| !ip.is_unicast_link_local() && !unsteady.contains(ip));
         if let Some(address) = v4.map(IpAddr::V4).or(v6.map(IpAddr::V6)).filter(|address| !address.is_loopback()) {
-            interfaces.entry(entry.interface_name).or_default().push(address);
+            addresses.push((entry.interface_name, address));
         }
     }
-    interfaces
+    addresses.sort_by_cached_key(|(name, _)| nix::net::if_::if_nametoindex(name.as_str()).unwrap_or(u32::MAX));
+    addresses
 }
 
 #[cfg(test)]
@@ -192,7 +204,7 @@ mod tests {
             "root:x:0:0::/root:/bin/bash\nsvc:x:1001:1::/:/sbin/nologin\nann:x:1000:100::/home/ann:/bin/bash\n";
         assert_eq!(login(passwd, "ubuntu").unwrap(), ["ann", "100", "/home/ann"]);
         let passwd = format!("{passwd}admin:x:1002:1002::/home/admin:/bin/sh\n");
-        assert_eq!(login(&passwd, "debian").unwrap()[0], "admin");
+        assert_eq!(login(&passwd, usual_login("debian")).unwrap()[0], "admin");
         assert_eq!(login(&passwd, "ubuntu"), None);
     }
 

@@ -172,6 +172,11 @@ impl Config {
         build::objects(self).into_iter().map(locate).collect()
     }
 
+    /// The account that the cluster's spec has Azure make.
+    pub fn azure_admin(&self) -> Option<&str> {
+        Some(self.node.azure_admin.as_str()).filter(|name| self.boot.cloud() == Cloud::Azure && !name.is_empty())
+    }
+
     /// Which of the costly facts this config uses on this machine.
     pub fn needs(&self, facts: &Facts) -> InstanceNeeds {
         build::needs(self, facts)

@@ -68,6 +68,8 @@ pub struct Facts {
     pub swap_on: bool,
     /// Each interface's addresses, less link-local and short-lived ones.
     pub interfaces: BTreeMap<String, Vec<IpAddr>>,
+    /// The first IPv6 address among those in the kernel's order, where a pod network's interfaces come last.
+    pub first_ipv6_address: Option<IpAddr>,
     /// The OS's own containerd, its version and its unit file.
     pub containerd_path: Option<NodePath>,
     pub containerd_version: Option<Version>,
@@ -110,6 +112,7 @@ impl Default for Facts {
             can_lower_oom_score: true,
             swap_on: false,
             interfaces: BTreeMap::new(),
+            first_ipv6_address: None,
             containerd_path: None,
             containerd_version: None,
             containerd_unit: None,

@@ -98,8 +98,12 @@ impl Problems {
         self.add(Severity::Warning, origin, Invalid::new(cause, remedy));
     }
 
+    /// A fault that several checks run into is told once.
     pub fn add(&mut self, severity: Severity, origin: &Origin, Invalid { cause, remedy }: Invalid) {
-        self.0.push(Problem { severity, origin: origin.clone(), cause, remedy });
+        let problem = Problem { severity, origin: origin.clone(), cause, remedy };
+        if !self.0.contains(&problem) {
+            self.0.push(problem);
+        }
     }
 
     /// The value, or else its fault recorded as an error.

@@ -3,8 +3,8 @@
 use nodeup_components::parts::{Dialect, add_mirrors};
 use nodeup_components::settings::{Mirror, RegistryMirrors};
 use nodeup_plan::{
-    Architecture, Content, Download, File, Invalid, Located, Mode, NodePath, PackageManager, Plan, Problems, Severity,
-    Unit, UnitName, UnitSource, Version, Wanted,
+    Architecture, Content, Download, File, Invalid, Located, Mode, NodePath, Origin, PackageManager, Plan, Problems,
+    Severity, Unit, UnitName, UnitSource, Version, Wanted,
 };
 
 use super::downloads::program;
@@ -23,7 +23,8 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     }
     builder.plan.cri_socket = builder.path(socket(builder));
     let (version, dialect) = if builder.os.package_manager().is_some() {
-        let version = builder.problems.check(&settings.version.origin, tolerant_version(&settings.version));
+        let origin = Origin { key: "containerdConfig.version".into(), ..settings.version.origin.clone() };
+        let version = builder.problems.check(&origin, tolerant_version(&settings.version));
         let version = version.unwrap_or(Version::new(2, 0, 0));
         install(builder, &version);
         unit(builder);

@@ -11,9 +11,10 @@ const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
 const BINARY: [&str; 7] = ["", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
 const ONE: u128 = 1_000_000_000;
 
-/// Kubernetes' `resource.Quantity`, not negative. It prints in its canonical form, such as `100m`.
+/// Kubernetes' `resource.Quantity`. It prints in its canonical form, such as `100m`.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Quantity {
+    is_negative: bool,
     billionths: u128,
     /// How many digits it has after the point, as it was written.
     decimals: usize,
@@ -31,12 +32,17 @@ enum Notation {
 impl Quantity {
     /// As a flag takes it, such as `0.100`.
     pub(crate) fn plain(self) -> String {
-        let text = format!("{}.{:09}", self.billionths / ONE, self.billionths % ONE);
+        let text = format!("{}{}.{:09}", self.sign(), self.billionths / ONE, self.billionths % ONE);
         text[..text.len() - 9 + self.decimals].trim_end_matches('.').to_owned()
     }
 
+    fn sign(self) -> &'static str {
+        if self.is_negative && self.billionths != 0 { "-" } else { "" }
+    }
+
     fn parse(text: &str) -> Option<Self> {
-        let text = text.trim().trim_start_matches('+');
+        let text = text.trim();
+        let (is_negative, text) = (text.starts_with('-'), text.strip_prefix(['+', '-']).unwrap_or(text));
         let (number, suffix) =
             text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
@@ -50,7 +56,7 @@ impl Quantity {
         let decimals = fraction.len() as i64 - exponent;
         let scale = 10u128.checked_pow((9 - decimals).unsigned_abs().try_into().ok()?)?;
         let billionths = if decimals > 9 { digits.div_ceil(scale) } else { digits.checked_mul(scale)? };
-        Some(Self { billionths, decimals: decimals.clamp(0, 9) as usize, notation })
+        Some(Self { is_negative, billionths, decimals: decimals.clamp(0, 9) as usize, notation })
     }
 }
 
@@ -79,6 +85,7 @@ impl fmt::Display for Quantity {
             }
             (value, steps)
         };
+        formatter.write_str(self.sign())?;
         if self.billionths == 0 {
             return formatter.write_str("0");
         }
@@ -104,7 +111,8 @@ mod tests {
             ("100m", "100m", "0.100"),
             ("0.5", "500m", "0.5"),
             ("2000m", "2", "2.000"),
-            ("0", "0", "0"),
+            ("-0", "0", "0"),
+            ("-1.5", "-1500m", "-1.5"),
             ("3000", "3k", "3000"),
             ("1024Mi", "1Gi", "1073741824"),
             ("1.5Gi", "1536Mi", "1610612736.0"),
@@ -114,7 +122,7 @@ mod tests {
             let quantity: Quantity = written.parse().unwrap();
             assert_eq!((quantity.to_string().as_str(), quantity.plain().as_str()), (canonical, plain));
         }
-        for written in ["", "m", "1x", "-1", "1.2.3", "1e99999", "1 Gi"] {
+        for written in ["", "m", "1x", "--1", "1.2.3", "1e99999", "1 Gi"] {
             assert!(written.parse::<Quantity>().is_err(), "{written}");
         }
     }

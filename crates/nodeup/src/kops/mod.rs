@@ -74,6 +74,9 @@ impl Config {
         if cloud != Cloud::Aws {
             facts::look_up_host_addresses(&mut facts);
         }
+        if let Some(name) = self.config.azure_admin() {
+            facts::look_up_login(root, name, &mut facts);
+        }
         if root.is_machine() && facts.read_only_usr {
             facts.containerd_version = facts.containerd_path.as_ref().and_then(facts::version_of);
         }

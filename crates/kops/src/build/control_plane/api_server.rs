@@ -35,7 +35,8 @@ fn advertised_address(builder: &mut Builder<'_>) -> Option<String> {
         Cloud::Hetzner => builder.private_address(),
         Cloud::Metal if builder.node.networking.is_ipv6() => {
             let mut addresses = builder.facts.interfaces.values().flatten();
-            addresses.find(|address| address.is_ipv6() && !address.is_loopback()).map(ToString::to_string)
+            let listed = addresses.find(|address| address.is_ipv6() && !address.is_loopback());
+            builder.facts.first_ipv6_address.as_ref().or(listed).map(ToString::to_string)
         }
         _ => None,
     }

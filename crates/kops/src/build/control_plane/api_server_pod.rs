@@ -22,10 +22,9 @@ pub(super) fn build(builder: &mut Builder<'_>, mut settings: Settings, directory
     for issuer in settings.list("additionalServiceAccountIssuers") {
         push(&mut pod.container()["args"], format!("--service-account-issuer={issuer}").into());
     }
-    settings
-        .get("env")
-        .filter(|variables| variables.is_array())
-        .inspect(|&variables| pod.container()["env"] = variables.clone());
+    if let Some(variables) = settings.get("env").and_then(Value::as_array) {
+        pod.container()["env"] = variables.iter().cloned().map(with_text_value).collect();
+    }
     pod.use_egress_proxy(builder);
     pod.document["metadata"]["annotations"] = annotations(builder);
     mounts(builder, &settings, directory, &mut pod);
@@ -36,6 +35,27 @@ pub(super) fn build(builder: &mut Builder<'_>, mut settings: Settings, directory
         add_sidecar(builder, &sidecar.path, &mut pod);
     }
     pod.add_to(builder);
+}
+
+/// The kubelet refuses a manifest in which it is a number.
+fn with_text_value(mut variable: Value) -> Value {
+    if let Some(value) = variable.get_mut("value").filter(|value| value.is_number() || value.is_boolean()) {
+        *value = value.to_string().into();
+    }
+    variable
+}
+
+/// As Go's `filepath.Dir`, for an absolute path.
+fn folder_of(path: &str) -> Option<NodePath> {
+    let mut names = Vec::new();
+    for name in path.strip_prefix('/')?.rsplit_once('/').map_or("", |(folder, _)| folder).split('/') {
+        match name {
+            "" | "." => {}
+            ".." => _ = names.pop(),
+            name => names.push(name),
+        }
+    }
+    format!("/{}", names.join("/")).parse().ok()
 }
 
 /// dns-controller publishes the pod's address under the names that these give.
@@ -52,7 +72,7 @@ fn annotations(builder: &Builder<'_>) -> Value {
 }
 
 fn mounts(builder: &Builder<'_>, settings: &Settings, directory: &NodePath, pod: &mut Pod) {
-    let folder_of = |field| settings.text(field).parse::<NodePath>().ok().and_then(|path| path.parent());
+    let folder_of = |field| folder_of(settings.text(field));
     pod.mount_log();
     pod.mount_trusted_roots(builder);
     pod.mount("kubernetesca", builder.srv.join("ca.crt"));

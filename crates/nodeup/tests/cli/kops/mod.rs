@@ -1,6 +1,7 @@
 //! The kOps dialect, on variations of the golden cases' configs.
 
 mod builders;
+mod control_plane;
 mod documents;
 mod invocation;
 
