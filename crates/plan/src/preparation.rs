@@ -1,18 +1,25 @@
 //! A plan less its joining, for a machine image or a warm pool.
 
-use crate::{Content, Image, KUBELET_GATE, NodePath, Plan, Stage, Unit, UnitName, UnitSource, Upkeep, Wanted};
+use crate::{Content, Image, KUBELET_GATE, NodePath, Plan, Stage, TIMER, Unit, UnitName, UnitSource, Upkeep, Wanted};
 
 impl Plan {
     /// It has nothing that names the machine or lets it in, and nothing that could start the kubelet.
     pub fn without_joining(mut self) -> Self {
         let kubelet = UnitName::fixed("kubelet.service");
-        let pulls_kubelet_in =
-            |unit: &Unit| unit.named(&["Requires", "Wants", "BindsTo", "Upholds"]).contains(&kubelet);
         for script in self.scripts.extract_if(.., |script| script.stage == Stage::AfterReady) {
             self.units.remove(&script.unit);
             script.inputs().iter().for_each(|path| _ = self.files.remove(path));
         }
-        self.units.retain(|_, unit| unit.wanted != Wanted::Running || !pulls_kubelet_in(unit));
+        // It would run the agent, and so join.
+        self.rollout.take().inspect(|_| _ = self.units.remove(&UnitName::fixed(TIMER)));
+        let mut absent = vec![kubelet.clone()];
+        while let Some(name) = absent.pop() {
+            let pulls_it_in = |_: &UnitName, unit: &mut Unit| {
+                unit.wanted == Wanted::Running
+                    && unit.named(&["Requires", "Wants", "BindsTo", "Upholds"]).contains(&name)
+            };
+            absent.extend(self.units.extract_if(.., pulls_it_in).map(|(name, _)| name));
+        }
         self.scripts.retain(|script| self.units.contains_key(&script.unit));
         // The OS may have a unit of its own, and have enabled it.
         self.units.insert(kubelet, Unit::new(UnitSource::Os(None), Wanted::Disabled));

@@ -21,6 +21,7 @@ pub(crate) fn render<'a>(renderer: &mut Renderer<'a>, runtime: &Runtime) -> Vec<
     for hook in &renderer.settings.hooks {
         // A hook of another role is still rendered, so that its faults are found.
         let unit = unit(renderer, hook, runtime, &scripts);
+        script::refuse_later_requirements(renderer, hook);
         let name = &hook.name.value;
         if [AGENT_UNIT, containerd::UNIT, kubelet::UNIT].contains(&name.as_str()) {
             let remedy = format!("to change it, put a drop-in in {UNIT_DIRECTORY}/{name}.d with `files`");

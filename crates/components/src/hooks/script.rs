@@ -126,6 +126,20 @@ pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings:
     }
 }
 
+/// systemd would run such a script early: a reset's at every boot.
+pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook) {
+    let stage_of = |hook: &Hook| if let HookForm::Script(script) = &hook.form { Some(script.stage) } else { None };
+    let own = stage_of(hook).unwrap_or(Stage::BeforeKubelet);
+    // `check` holds the first stage to a stricter rule.
+    for needed in hook.requires.iter().filter(|_| own != Stage::BeforeInstall) {
+        let named = renderer.settings.hooks.iter().filter(|other| other.name.value == needed.value);
+        if let Some(later) = named.filter_map(stage_of).min().filter(|stage| *stage > own.max(Stage::BeforeKubelet)) {
+            let cause = format!("{} runs {}, and this would run it sooner", needed.value, later.name());
+            renderer.problems.error(&needed.origin, cause, "remove it, or give both the same stage");
+        }
+    }
+}
+
 fn hazard(line: &str, stage: Stage) -> Option<(&'static str, &'static str)> {
     let code = line.split('#').next().filter(|_| !stage.is_of_reset())?;
     code.split([';', '&', '|']).find_map(|command| {

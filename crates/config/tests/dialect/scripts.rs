@@ -54,3 +54,23 @@ fn a_change_runs_the_scripts_that_are_due_and_restarts_no_kubelet() {
     assert_eq!(actions(hooks, &hooks.replace("run: a", "run: a, timeout: 1h")), [""; 0]);
     assert_eq!(actions(hooks, "{}"), ["stop a", "stop b", "stop c"]);
 }
+
+#[test]
+fn no_hook_may_pull_a_later_script_into_the_boot() {
+    for (own, later, is_refused) in [
+        ("run: a", "before-reset", true),
+        ("run: a", "after-ready", true),
+        ("manifest: ExecStart=/bin/true", "after-ready", true),
+        ("run: a, stage: after-ready", "after-reset", true),
+        ("run: a, stage: after-ready", "after-ready", false),
+        ("run: a, stage: before-reset", "after-ready", false),
+    ] {
+        let hooks = format!("hooks: [{{name: b, run: b, stage: {later}}}, {{name: a, requires: [b], {own}}}]");
+        let found = messages(&[MINIMAL, &hooks]);
+        assert_eq!(
+            found.iter().any(|message| message.contains("would run it sooner")),
+            is_refused,
+            "{hooks}: {found:?}"
+        );
+    }
+}

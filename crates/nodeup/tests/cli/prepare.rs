@@ -1,7 +1,7 @@
 //! `prepare`, beneath a root and as a dry run.
 
 use crate::releases::Releases;
-use crate::workspace::{TOKEN, Workspace};
+use crate::workspace::{MINIMAL, TOKEN, Workspace};
 
 const POOL: &str = "node: {cloud: aws, labels: {zone: $(zone)}}\nhooks: [{name: driver, run: touch ran}]";
 
@@ -39,4 +39,14 @@ fn it_writes_the_programs_and_nothing_that_joins() {
 
     workspace.write("root/etc/kubernetes/kubelet.conf", "");
     workspace.with(POOL, "prepare --root root").exits(2).says(&["has joined", "nodeup reset"]);
+}
+
+#[test]
+fn nothing_is_left_that_would_start_the_agent_or_the_kubelet() {
+    let layer = "rollout: {pool: a, every: 10m, kubeconfig: {file: /k}}\n\
+                 hooks: [{name: indirect, requires: [late], manifest: ExecStart=/bin/true},\n\
+                 {name: late, requires: [kubelet], manifest: ExecStart=/bin/true}]";
+    let workspace = Workspace::new(MINIMAL);
+    workspace.with(layer, "--dry-run --facts debian-13").exits(0).says(&["nodeup.timer", "indirect.service"]);
+    workspace.with(layer, "prepare --dry-run").exits(0).hides("nodeup.timer").hides("late.service").hides("indirect");
 }
