@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use nodeup_plan::{Checksum, Content, Download, Entry, NodePath, Packing, Source, UnitName};
 
-use crate::AGENT_UNIT;
 use crate::renderer::Renderer;
 use crate::settings::UserFile;
+use crate::{AGENT_UNIT, expand_url};
 
 const OWN_DIRECTORIES: [&str; 3] = ["/var/lib/nodeup", "/var/cache/nodeup", nodeup_plan::Script::LASTING_MARKERS];
 const KERNEL_DIRECTORIES: [&str; 3] = ["/proc", "/sys", "/dev"];
@@ -50,6 +50,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
 
     for entry in &renderer.settings.files {
         if !renderer.has_role(&entry.roles) {
+            check_for_any_node(renderer, entry);
             continue;
         }
         if let Some((cause, remedy)) = claims.clash(&entry.path) {
@@ -63,6 +64,16 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
         }
         claims.add(entry.path.clone(), Claim::File(Some(&entry.origin.key)));
         add(renderer, entry);
+    }
+}
+
+/// What a node of its role would refuse, whatever its architecture and its other files.
+fn check_for_any_node(renderer: &mut Renderer<'_>, entry: &UserFile) {
+    if let Some((cause, remedy)) = Claims::default().clash(&entry.path) {
+        renderer.problems.error(&entry.origin, cause, remedy);
+    }
+    for url in entry.download.iter().flat_map(|pinned| &pinned.urls) {
+        renderer.problems.check(&url.origin, expand_url(url, None, renderer.facts.architecture));
     }
 }
 

@@ -23,7 +23,7 @@ mod volumes;
 
 use nodeup_plan::{Facts, Plan, Problems};
 
-pub use containerd::{holds_login, merge_toml};
+pub use containerd::{holds_login, merge_toml, without_login};
 pub use kubelet::awaited;
 pub use os::{Os, bin_directory};
 pub use release::{Component, expand_url};

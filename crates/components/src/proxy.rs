@@ -6,7 +6,7 @@ use crate::renderer::{BANNER, Renderer};
 use crate::settings::{self, HookForm, ProxyUser};
 use crate::{containerd, kubelet};
 
-const ENVIRONMENT: &str = "/etc/nodeup/proxy.env";
+const ENVIRONMENT: &str = Proxy::ENVIRONMENT;
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let settings = renderer.settings;
@@ -36,22 +36,12 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
 fn add_exclusions(renderer: &mut Renderer<'_>, proxy: &settings::Proxy) {
     let cluster = &renderer.settings.cluster;
     let direct = &mut renderer.plan.no_proxy;
-    match &cluster.bootstrap {
-        Some(Bootstrap::Token { server, .. }) => direct.extend(host_of(server)),
-        Some(_) if proxy.no_proxy.is_empty() && proxy.users.contains(&ProxyUser::Kubelet) => {
-            let cause = "the kubelet would use the proxy for the API server, whose name is in `cluster.kubeconfig`";
-            renderer.problems.warn(&proxy.url.origin, cause, "add that name to `proxy.noProxy`");
-        }
-        _ => {}
+    // One that a kubeconfig names is added on the node.
+    if let Some(Bootstrap::Token { server, .. }) = &cluster.bootstrap {
+        direct.extend(Proxy::exclusion_for(server).map(str::to_owned));
     }
     direct.extend([".svc".into(), format!(".{}", cluster.domain.as_ref().map_or("cluster.local", |domain| domain))]);
     direct.extend(proxy.no_proxy.iter().cloned());
-}
-
-fn host_of(url: &str) -> Option<String> {
-    let authority = url.split_once("://")?.1.split('/').next()?;
-    let ipv6 = authority.strip_prefix('[').and_then(|rest| rest.split(']').next());
-    ipv6.or(authority.split(':').next()).map(str::to_owned)
 }
 
 fn environment(url: &Source, no_proxy: &[String]) -> File {

@@ -353,7 +353,7 @@ section! {
         "gracePeriod" grace_period: GoDuration,
         /// After this the node is uncordoned and left as it is, and the run fails. Default: `10m`.
         "timeout" timeout: GoDuration,
-        /// A taint for the node while it is drained, as `key=value:Effect`.
+        /// A taint for the node while it is drained, as `key=value:NoSchedule` or with `PreferNoSchedule`.
         "taint" taint: Taint,
     }
 }

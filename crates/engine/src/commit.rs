@@ -4,15 +4,15 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use nodeup_host::{Batch, Found, Owner, Root, Staged, kernel, mounts};
+use nodeup_host::{Batch, Found, Owner, Staged, kernel, mounts};
 use nodeup_plan::{Content, Mode, NodePath};
 
 use crate::effects::{commands, labels};
 use crate::run::Context;
-use crate::state::{DIRECTORY, Original, Record, State};
+use crate::state::{Original, Record, State};
 use crate::survey::{Data, Edit, Holder, Survey, Want, WantedFile};
 use crate::units::owe;
-use crate::{Error, assets};
+use crate::{Error, assets, leftovers};
 
 const STAGING_THREADS: usize = 4;
 
@@ -22,7 +22,7 @@ pub(crate) type Staging = Vec<Option<Staged>>;
 pub(crate) fn stage(context: &Context<'_>, state: &State, survey: &Survey) -> Result<Staging, Error> {
     let root = context.root;
     check_obstacles(context, state, survey)?;
-    sweep(root, survey)?;
+    leftovers::sweep(root, survey)?;
 
     let places = survey.edits.iter().map(|edit| root.stage(&edit.change.path)).collect::<Result<Vec<_>, _>>()?;
     let work: Vec<_> = survey.edits.iter().zip(&places).collect();
@@ -40,19 +40,6 @@ pub(crate) fn stage(context: &Context<'_>, state: &State, survey: &Survey) -> Re
     })?;
     let writes = |edit: &Edit| matches!(edit.want, Want::File(_) | Want::Link(_));
     Ok(survey.edits.iter().zip(places).map(|(edit, staged)| writes(edit).then_some(staged)).collect())
-}
-
-/// Deletes what a killed run staged, and notes where this one will, since the next may have another config.
-fn sweep(root: &Root, survey: &Survey) -> Result<(), Error> {
-    let noted: BTreeSet<NodePath> =
-        root.text(&State::staging()).and_then(|text| serde_json::from_str(&text).ok()).unwrap_or_default();
-    let next: BTreeSet<NodePath> = survey.edits.iter().flat_map(|edit| edit.change.path.ancestors()).collect();
-    let own = [NodePath::fixed(DIRECTORY), State::originals()];
-    noted.union(&next).chain(&own).for_each(|directory| root.sweep(directory));
-    if !next.is_empty() {
-        root.write(&State::staging(), serde_json::json!(next).to_string().as_bytes(), Mode::PRIVATE)?;
-    }
-    Ok(())
 }
 
 fn fill(edit: &Edit, staged: &Staged, verified_blobs: &BTreeSet<PathBuf>) -> Result<(), Error> {
@@ -139,6 +126,7 @@ pub(crate) fn record_intent(context: &Context<'_>, state: &mut State, survey: &S
         }
     }
     record_edits(context, state, survey)?;
+    state.note_sourced(context.plan, survey);
     // The cache may have been emptied, or never filled, and going back must not need the network.
     for edit in survey.edits.iter().filter(|edit| edit.change.rewrites) {
         if let Some(Found::File { digest, .. }) = edit.found
@@ -221,7 +209,7 @@ pub(crate) fn commit(context: &Context<'_>, state: &mut State, survey: &Survey, 
     state.effects.has_disabled_swap = plan.disables_swap;
     state.effects.package_inputs = plan.packages.iter().flat_map(|packages| packages.inputs.clone()).collect();
     state.save(context.root)?;
-    context.root.remove(&State::staging())?;
+    leftovers::forget(context.root)?;
     remove_unused_originals(context, state)
 }
 

@@ -2,10 +2,11 @@
 
 use nodeup_fetch::Proxies;
 use nodeup_plan::{
-    Content, HOSTS_DIRECTORY, Invalid, NodePath, Piece, ProxyUrl, Sha256Digest, Source, Template, check_trusted_ca,
+    Content, HOSTS_DIRECTORY, Invalid, NodePath, Piece, Plan, Proxy, ProxyUrl, Sha256Digest, Source, Template,
+    check_trusted_ca,
 };
 
-use crate::membership::Reach;
+use crate::membership::{Membership, Reach};
 use crate::run::Context;
 use crate::sources::{self, Knowledge};
 use crate::state::State;
@@ -22,6 +23,7 @@ pub(crate) async fn gather(context: &mut Context<'_>, state: &State, reach: Reac
             check_trusted_ca(pem).map_err(|invalid| at("trust.ca", invalid))?;
             roots.extend([pem.as_slice(), b"\n"].concat());
             context.fetcher = context.fetcher.with_options(|options| options.extra_roots = roots.clone());
+            context.command_route.roots.clone_from(&roots);
         }
         context.contents.insert(path.clone(), content);
     }
@@ -44,13 +46,11 @@ async fn gather_proxy(context: &mut Context<'_>, state: &State, reach: Reach) ->
         Content::ProxyEnvironment { no_proxy, .. } => Some((path, no_proxy)),
         _ => None,
     });
+    let is_alike = |earlier: &Plan| earlier.proxy == plan.proxy && earlier.downloads == plan.downloads;
     let url = match sources::read(context, &proxy.url, "proxy.url", reach).await {
         // Nothing that needs the proxy may go on without it.
         Err(error)
-            if state
-                .generation
-                .as_ref()
-                .is_some_and(|earlier| earlier.proxy == plan.proxy && earlier.downloads == plan.downloads)
+            if (state.history.is_returning || state.generation.as_ref().is_some_and(is_alike))
                 && environments.clone().all(|(path, _)| kept(context, state, path).is_some())
                 && assets::needed(context, state)?.is_empty() =>
         {
@@ -68,7 +68,7 @@ async fn gather_proxy(context: &mut Context<'_>, state: &State, reach: Reach) ->
         let content = match &url {
             Knowledge::Known(url) => Knowledge::Known(url.environment_file(no_proxy).into_bytes()),
             Knowledge::Pending => kept(context, state, path).map_or(Knowledge::Pending, Knowledge::Known),
-            Knowledge::Withheld => Knowledge::Withheld,
+            Knowledge::Withheld => kept(context, state, path).map_or(Knowledge::Withheld, Knowledge::Known),
         };
         context.contents.insert(path.clone(), content);
     }
@@ -77,8 +77,25 @@ async fn gather_proxy(context: &mut Context<'_>, state: &State, reach: Reach) ->
     }
     if let Some(url) = url.known().filter(|_| proxy.for_downloads) {
         context.fetcher = context.fetcher.with_options(|options| options.proxies = Some(Proxies::all(url)));
+        context.command_route.proxy = url.variables(&plan.no_proxy);
     }
     Ok(())
+}
+
+/// Takes the API server around the proxy, where only a kubeconfig names it.
+pub(crate) fn exclude_api_server(context: &mut Context<'_>, membership: &Membership) {
+    let path = NodePath::fixed(Proxy::ENVIRONMENT);
+    let planned = context.plan.files.get(&path).filter(|_| context.plan.proxy.is_some());
+    let environment = match planned.map(|file| &file.content) {
+        Some(Content::Text(text)) => Some(text.as_bytes()),
+        Some(Content::Secret(secret)) => Some(secret.expose()),
+        Some(_) => context.contents.get(&path).and_then(Knowledge::known).map(Vec::as_slice),
+        None => None,
+    };
+    if let Some((environment, host)) = environment.zip(membership.server().and_then(Proxy::exclusion_for)) {
+        let environment = Proxy::excluding(&String::from_utf8_lossy(environment), host);
+        context.contents.insert(path, Knowledge::Known(environment.into_bytes()));
+    }
 }
 
 /// A source that has gone, or that a preview may not read, leaves its file as it is.
@@ -105,7 +122,8 @@ async fn read(
         format!("files[{path}].content")
     };
     if let Source::Urls { sha256, .. } = source {
-        return match context.root.read(path).ok().flatten().filter(|bytes| Sha256Digest::of(bytes) == *sha256) {
+        let in_place = context.root.read(path).ok().flatten().filter(|bytes| Sha256Digest::of(bytes) == *sha256);
+        return match in_place.or_else(|| copy_of(context, *sha256)) {
             Some(bytes) => Ok(Knowledge::Known(bytes)),
             None => sources::read(context, source, &key, reach).await,
         };
@@ -143,7 +161,7 @@ fn or_kept(
             context.report.warn(format!("keeping {path} as it is: {error}"));
             Ok(Knowledge::Known(bytes))
         }
-        (Ok(Knowledge::Pending), Some(bytes)) => Ok(Knowledge::Known(bytes)),
+        (Ok(Knowledge::Pending | Knowledge::Withheld), Some(bytes)) => Ok(Knowledge::Known(bytes)),
         (Ok(Knowledge::Withheld), None) => {
             context.report.warn(format!("{path} is left to the first boot, when {source} is at hand"));
             Ok(Knowledge::Withheld)
@@ -152,10 +170,20 @@ fn or_kept(
     }
 }
 
-/// What is on disk, if an earlier run wrote it from the same source.
+/// What an earlier run wrote from the same source: on the disk or, on the way back, in a copy.
 fn kept(context: &Context<'_>, state: &State, path: &NodePath) -> Option<Vec<u8>> {
-    let (was, is) = (state.generation.as_ref()?.files.get(path)?, context.plan.files.get(path)?);
-    (was.content == is.content).then(|| context.root.read(path).ok().flatten())?
+    let earlier = state.history.earlier.as_ref().filter(|_| state.history.is_returning);
+    if let Some(digest) = earlier.and_then(|earlier| earlier.sourced.get(path)) {
+        return copy_of(context, *digest);
+    }
+    let [was, is] =
+        [state.generation.as_ref()?, context.plan].map(|plan| plan.files.get(path).map(|file| &file.content));
+    (was == is || earlier.is_some()).then(|| context.root.read(path).ok().flatten())?
+}
+
+fn copy_of(context: &Context<'_>, digest: Sha256Digest) -> Option<Vec<u8>> {
+    let copies = [assets::kept(context, digest), Some(context.cache.blob(digest))].into_iter().flatten();
+    copies.filter_map(|copy| std::fs::read(copy).ok()).find(|bytes| Sha256Digest::of(bytes) == digest)
 }
 
 /// No refusal, since the source may be mended while the config stays the same.

@@ -72,7 +72,10 @@ fn stand_in(link: &NodePath) -> Option<NodePath> {
 pub(crate) fn remove_stand_ins(root: &Root, state: &mut State) -> Result<(), Error> {
     for stand_in in std::mem::take(&mut state.boot.stand_ins).iter().filter_map(stand_in) {
         root.remove(&stand_in)?;
-        stand_in.parent().inspect(|directory| _ = root.remove_if_empty(directory));
+        if let Some(directory) = stand_in.parent() {
+            root.sweep(&directory);
+            root.remove_if_empty(&directory);
+        }
     }
     Ok(())
 }

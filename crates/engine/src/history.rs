@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use nodeup_fetch::Asset;
-use nodeup_host::Root;
+use nodeup_host::{Found, Root};
 use nodeup_plan::{
     Bootstrap, Change, Content, GoDuration, NodePath, Plan, Sha256Digest, Source, Unit, UnitSource, Wanted,
 };
@@ -22,6 +22,8 @@ pub(crate) struct History {
     pub(crate) is_verified: bool,
     /// The node was healthy before the current generation, which has yet to prove itself.
     pub(crate) is_on_trial: bool,
+    /// Its Node was not Ready when that trial began, so that is not held against the config.
+    pub(crate) was_not_ready: bool,
     /// The last good one before the current one.
     pub(crate) earlier: Option<Generation>,
     /// The node is on its way back to `earlier`.
@@ -37,6 +39,15 @@ pub(crate) struct Generation {
     pub(crate) number: u64,
     pub(crate) plan: Plan,
     pub(crate) downloads: BTreeMap<String, Asset>,
+    /// What its sources had given for the files that have since been replaced. The bytes are in `originals/`.
+    #[serde(default)]
+    pub(crate) sourced: BTreeMap<NodePath, Sha256Digest>,
+}
+
+impl Generation {
+    fn new(number: u64, plan: Plan, downloads: BTreeMap<String, Asset>) -> Self {
+        Self { number, plan, downloads, sourced: BTreeMap::new() }
+    }
 }
 
 /// A config that the node has gone back from.
@@ -70,10 +81,13 @@ impl History {
         (self.is_verified, self.is_on_trial) = (true, false);
     }
 
-    /// Whether the earlier generation has a downloaded file with this content.
+    /// Whether the earlier generation has a file with this content from a download or a source.
     pub(crate) fn needs(&self, digest: Sha256Digest) -> bool {
         let assets = self.earlier.iter().flat_map(|earlier| earlier.downloads.values());
-        assets.flat_map(|asset| asset.members.values().chain([&asset.sha256])).any(|needed| *needed == digest)
+        let downloaded = assets.flat_map(|asset| asset.members.values().chain([&asset.sha256]));
+        downloaded
+            .chain(self.earlier.iter().flat_map(|earlier| earlier.sourced.values()))
+            .any(|needed| *needed == digest)
     }
 }
 
@@ -129,13 +143,33 @@ impl State {
                 None => was_healthy.then(|| as_found(plan, survey)),
             };
             if let Some(plan) = left.filter(|left| !history.is_returning && !left.is_preparation) {
-                history.earlier = Some(Generation { number: history.number, plan, downloads: self.downloads.clone() });
+                history.earlier = Some(Generation::new(history.number, plan, self.downloads.clone()));
             }
             history.is_on_trial = history.earlier.is_some() && (was_healthy || history.is_on_trial);
             history.highest += 1;
             history.number = history.highest;
         }
         (history.is_verified, history.is_returning) = (false, false);
+    }
+
+    /// Notes what `plan` is about to replace of the earlier generation's files whose sources may be gone by its return.
+    pub(crate) fn note_sourced(&mut self, plan: &Plan, survey: &Survey) {
+        let Some((earlier, current)) = self.history.earlier.as_mut().zip(self.generation.as_ref()) else { return };
+        for edit in survey.edits.iter().filter(|edit| edit.change.rewrites) {
+            let path = &edit.change.path;
+            let [then, now, next] =
+                [&earlier.plan, current, plan].map(|plan| plan.files.get(path).map(|file| &file.content));
+            if let Some(Found::File { digest, .. }) = edit.found
+                && matches!(
+                    then,
+                    Some(Content::Sourced { .. } | Content::Template(_) | Content::ProxyEnvironment { .. })
+                )
+                && then == now
+                && now != next
+            {
+                earlier.sourced.insert(path.clone(), digest);
+            }
+        }
     }
 
     /// Turns towards the earlier generation, and holds the node against the current one. None if there is none.
@@ -145,7 +179,7 @@ impl State {
             // A way back that was cut short is taken up.
             let is_unfinished = history.rejected.is_some() && !history.is_verified;
             let (number, downloads) = (history.number, self.downloads.clone());
-            return is_unfinished.then(|| Generation { number, plan: current.clone(), downloads });
+            return is_unfinished.then(|| Generation::new(number, current.clone(), downloads));
         };
         if !history.is_returning {
             keep_credentials(&mut earlier.plan, current, root);

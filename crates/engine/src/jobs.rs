@@ -188,7 +188,9 @@ impl Runner<'_> {
     async fn queue(&self, units: &Units, actions: &[UnitAction]) -> Result<BTreeSet<UnitName>, Error> {
         for action in actions {
             self.context.report.acted(action);
-            if units.statuses.get(&action.name).is_some_and(|status| status.active == "failed") {
+            // This also clears the count of starts, past which systemd would stop a unit and not start it again.
+            let has_failed = units.statuses.get(&action.name).is_some_and(|status| status.active == "failed");
+            if has_failed || action.action == Action::Restart {
                 self.systemd.reset_failed(&action.name).await;
             }
         }

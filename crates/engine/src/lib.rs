@@ -14,6 +14,7 @@ mod head_start;
 mod history;
 mod jobs;
 mod kernel;
+mod leftovers;
 mod membership;
 mod node_object;
 mod planned;
@@ -54,6 +55,8 @@ pub use standing::{Expiry, GenerationStatus, Standing};
 use state::State;
 
 pub const CACHE_DIRECTORY: &str = "/var/cache/nodeup";
+/// A command locks this while it waits for another to end. One that only waits for a slot then makes room.
+pub const ANTEROOM: &str = "/run/nodeup/anteroom";
 /// Longer than a run with default deadlines takes to fail.
 const LOCK_PATIENCE: Duration = Duration::from_secs(30 * 60);
 
@@ -237,7 +240,7 @@ impl Engine {
         run.context.may_disrupt = may_disrupt || State::load(&self.root, report)?.history.is_returning;
         run.complete().await.or_else(|error| match error {
             Error::Waiting => {
-                report.warn("a restart that the node's own config calls for is put off while the node is held");
+                report.warn("a restart that the node's own config calls for is put off until it may be disrupted");
                 Ok(())
             }
             error => Err(error),
@@ -252,6 +255,25 @@ impl Engine {
             run.converge().await?;
         }
         Ok(())
+    }
+
+    /// Finishes a boot on the stored generation, last scripts included, where no config will do that soon.
+    /// It tries once in a boot and fails nothing, since a later config may be what mends the node.
+    pub async fn come_back(&self, report: &Report) {
+        let attempt = async {
+            let memory = self.memory()?;
+            let Some(plan) = memory.generation_to_resume() else { return Ok(()) };
+            let mut state = memory.state.clone();
+            state.enter_boot(facts::boot_id(&self.root));
+            if std::mem::replace(&mut state.boot.has_tried_to_come_back, true) {
+                return Ok(());
+            }
+            state.save(&self.root)?;
+            self.uphold_gently(plan, false, report).await
+        };
+        if let Err(error) = attempt.await {
+            report.warn(format!("the node has not come back on its own generation: {error}"));
+        }
     }
 
     /// What [`Self::apply`] would do. It changes nothing, runs no source's command and uses no network.

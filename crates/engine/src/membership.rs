@@ -153,6 +153,10 @@ impl Membership {
         self.issued.content(path)
     }
 
+    pub(crate) fn server(&self) -> Option<&str> {
+        self.server.as_deref().or(self.joined.as_ref().map(|joined| joined.kubeconfig.server()))
+    }
+
     /// None if the server, its CA or a credential is not known.
     pub(crate) fn api(&self, context: &Context<'_>) -> Result<Option<Api>, Error> {
         let (Some(server), Some(ca), Some(credential)) = (&self.server, self.ca.known(), &self.credential) else {

@@ -47,10 +47,10 @@ pub(crate) async fn restart(
 }
 
 async fn stop_readers(context: &Context<'_>, socket: &NodePath, state: &State, pod: &StaticPod) -> Result<(), Error> {
-    let Some((changed, join)) = state.boot.owed_pods.get(&pod.manifest).zip(context.plan.join.as_ref()) else {
+    let Some((changed, node)) = state.boot.owed_pods.get(&pod.manifest).zip(context.plan.node_name()) else {
         return Ok(());
     };
-    let name = format!("{}-{}", pod.name, join.node_name);
+    let name = format!("{}-{node}", pod.name);
     let mut ids = Vec::new();
     for container in pod.readers_of(changed) {
         ids.extend(containers::running(socket, &pod.namespace, &name, container).await?);
@@ -58,7 +58,7 @@ async fn stop_readers(context: &Context<'_>, socket: &NodePath, state: &State, p
     Ok(try_join_all(ids.iter().map(|id| containers::stop(socket, id))).await.map(drop)?)
 }
 
-/// A node that is not to join runs none.
+/// A machine without a kubelet runs none.
 fn pods(context: &Context<'_>) -> Vec<StaticPod> {
-    if context.plan.join.is_some() { context.plan.static_pods() } else { Vec::new() }
+    if context.plan.node_name().is_some() { context.plan.static_pods() } else { Vec::new() }
 }

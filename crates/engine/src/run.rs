@@ -14,7 +14,7 @@ use crate::effects::cloud::{self, Moment};
 use crate::effects::images::Images;
 use crate::effects::{Groundwork, commands, labels, machine};
 use crate::membership::{Membership, Reach};
-use crate::sources::Knowledge;
+use crate::sources::{CommandRoute, Knowledge};
 use crate::startup::{Activity, start};
 use crate::state::State;
 use crate::survey::{Owners, Survey};
@@ -33,10 +33,11 @@ pub(crate) struct Context<'a> {
     pub(crate) report: &'a Report,
     /// False while a node of a pool has no slot.
     pub(crate) may_disrupt: bool,
-    /// Of the files whose sources are read on the node.
+    /// Of the files that are read or completed on the node.
     pub(crate) contents: BTreeMap<NodePath, Knowledge<Vec<u8>>>,
     /// The package manager's variables, or why they are not known.
     pub(crate) package_proxy: Result<Vec<(String, String)>, String>,
+    pub(crate) command_route: CommandRoute,
     /// The files of the cache whose hash this run has checked.
     pub(crate) verified_blobs: BTreeSet<PathBuf>,
 }
@@ -78,6 +79,7 @@ impl<'a> Run<'a> {
             may_disrupt: true,
             contents: BTreeMap::new(),
             package_proxy: Ok(Vec::new()),
+            command_route: CommandRoute::default(),
             verified_blobs: BTreeSet::new(),
         };
         assets::warn_of_kept_hashes(&context, &state);
@@ -98,8 +100,9 @@ impl<'a> Run<'a> {
 
     pub(crate) async fn preview(&mut self) -> Result<Difference, Error> {
         contents::gather(&mut self.context, &self.state, Reach::Disk).await?;
+        let membership = Membership::resolve(&self.context, &self.state, Reach::Disk).await?;
+        contents::exclude_api_server(&mut self.context, &membership);
         let (context, mut state) = (&self.context, self.state.clone());
-        let membership = Membership::resolve(context, &state, Reach::Disk).await?;
         let groundwork = Groundwork::assess(context, &state, Reach::Disk).await?;
         let survey = Survey::take(context, &state, &membership, groundwork.owners())?;
         let changes = survey.changes();
@@ -146,14 +149,15 @@ impl<'a> Run<'a> {
     pub(crate) async fn converge(&mut self) -> Result<(), Error> {
         // On a new node they may be what makes a download or a source work.
         let is_live = facts::is_running(self.context.root, "kubelet.service");
-        if let Some(systemd) = self.systemd.as_ref().filter(|_| !is_live) {
+        let needs_slot = |run: &Self| !run.context.may_disrupt && scripts::may_disrupt(&run.context, &run.state);
+        if let Some(systemd) = self.systemd.as_ref().filter(|_| !is_live && !needs_slot(self)) {
             scripts::before_install(&self.context, systemd, &mut self.state).await?;
         }
         let membership = self.gather().await?;
-        let (context, state, report) = (&self.context, &mut self.state, self.context.report);
-        if !context.may_disrupt && scripts::may_disrupt(context, state) {
+        if needs_slot(self) {
             return Err(Error::Waiting);
         }
+        let (context, state, report) = (&self.context, &mut self.state, self.context.report);
 
         // Stage: files can go only where their volume is, and only to a user who exists.
         if let Some(systemd) = self.systemd.as_ref().filter(|_| is_live) {
@@ -188,6 +192,9 @@ impl<'a> Run<'a> {
         }
         cloud::perform(context, state, Moment::BeforeWriting).await?;
         let was_healthy = is_new && (was_healthy || verify::is_healthy(context, systemd, state).await?);
+        if was_healthy && !state.history.is_on_trial {
+            state.history.was_not_ready = verify::is_not_ready(context, state).await;
+        }
         let mut units = Units::assess(context, systemd, state, &changes, &membership).await?;
         let restarts = pods::assess(context, state, &changes);
         if !context.may_disrupt && disrupts(&units.actions(state), &restarts) {
@@ -237,6 +244,7 @@ impl<'a> Run<'a> {
         let blobs = fetched.values().flat_map(Asset::blobs);
         self.context.verified_blobs = blobs.map(|digest| self.context.cache.blob(digest)).collect();
         self.state.downloads.extend(fetched);
+        contents::exclude_api_server(&mut self.context, &membership);
         self.was_joined = membership.joined.is_some();
         Ok(membership)
     }

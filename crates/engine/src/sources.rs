@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 
-use nodeup_plan::{NodePath, Source, split_words};
+use nodeup_host::Root;
+use nodeup_plan::{Checksum, Content, Mode, NodePath, Secret, Source, split_words};
 use tokio::process::Command;
 
 use crate::Error;
@@ -13,6 +14,33 @@ use crate::run::Context;
 
 pub(crate) const AGENT_ENVIRONMENT: &str = "/etc/nodeup/env";
 const LARGEST: usize = 8 << 20;
+
+/// The OS's roots and the config's, for commands that run before the OS's store has been rebuilt.
+const BUNDLE: &str = "/run/nodeup/ca-bundle.pem";
+const OS_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+/// What Go and OpenSSL, curl, the AWS CLI and Python's requests read.
+const BUNDLE_VARIABLES: [&str; 4] = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"];
+
+/// A source's command reaches the network as nodeup's own downloads do.
+#[derive(Default)]
+pub(crate) struct CommandRoute {
+    pub(crate) proxy: Vec<(String, String)>,
+    pub(crate) roots: Vec<u8>,
+}
+
+impl CommandRoute {
+    /// A bundle that the unit's environment names is left in force.
+    fn variables(&self, root: &Root) -> Result<Vec<(String, String)>, nodeup_host::Error> {
+        let mut variables = self.proxy.clone();
+        if !self.roots.is_empty() {
+            let usual = OS_BUNDLES.iter().find_map(|path| root.text(&NodePath::fixed(path))).unwrap_or_default();
+            root.write(&NodePath::fixed(BUNDLE), &[usual.as_bytes(), b"\n", &self.roots].concat(), Mode::PUBLIC)?;
+            let unset = BUNDLE_VARIABLES.into_iter().filter(|name| std::env::var_os(name).is_none());
+            variables.extend(unset.map(|name| (name.into(), BUNDLE.into())));
+        }
+        Ok(variables)
+    }
+}
 
 /// A value that a run may not have.
 #[derive(Clone, Debug, Default)]
@@ -60,7 +88,7 @@ pub(crate) async fn read(
     key: &str,
     reach: Reach,
 ) -> Result<Knowledge<Vec<u8>>, Error> {
-    let is_machine = context.root.is_machine();
+    let (is_machine, source) = (context.root.is_machine(), &as_planned(context, source));
     let absent = |remedy: &str| match reach {
         _ if !is_machine => Ok(Knowledge::Withheld),
         Reach::Disk => Ok(Knowledge::Pending),
@@ -86,6 +114,32 @@ pub(crate) async fn read(
             fetched.map_err(|cause| Error::Download { what: format!("`{key}`"), is_pinned: true, cause })?
         }
     }))
+}
+
+/// A file that the plan itself writes stands for what will be in it, since sources are read before any write.
+fn as_planned(context: &Context<'_>, source: &Source) -> Source {
+    let content_of = |source: &Source| {
+        let Source::File(path) = source else { return None };
+        let pinned = |urls: &[String], sha256| {
+            (context.root.digest(path) != Some(sha256)).then(|| Source::Urls { urls: urls.to_vec(), sha256 })
+        };
+        match &context.plan.files.get(path)?.content {
+            Content::Text(text) => Some(Source::Inline(Secret::new(text.clone()))),
+            Content::Binary(bytes) => Some(Source::Inline(Secret::new(bytes.0.clone()))),
+            Content::Secret(secret) => Some(Source::Inline(secret.clone())),
+            Content::Sourced { source: Source::Urls { urls, sha256 }, .. } => pinned(urls, *sha256),
+            Content::Sourced { source, .. } => Some(source.clone()),
+            Content::Download { name, member: None } => {
+                let download = context.plan.downloads.get(name)?;
+                let Checksum::Pinned(sha256) = download.checksum else { return None };
+                pinned(&download.urls, sha256).filter(|_| download.version.is_none())
+            }
+            _ => None,
+        }
+    };
+    // Files may name each other in a circle.
+    let chain = std::iter::successors(content_of(source), content_of).take(context.plan.files.len());
+    chain.last().unwrap_or_else(|| source.clone())
 }
 
 /// So that a run by hand sees what the unit does.
@@ -116,6 +170,7 @@ pub(crate) fn variables(text: &str) -> BTreeMap<String, String> {
 async fn output(context: &Context<'_>, command: &[String]) -> Result<Vec<u8>, String> {
     let (program, arguments) = command.split_first().ok_or("the command is empty")?;
     let mut command = Command::new(program);
+    command.envs(context.command_route.variables(context.root).map_err(|error| error.to_string())?);
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped()).kill_on_drop(true);
     let running = async { command.spawn()?.wait_with_output().await };
     let timeout = context.plan.timeout;

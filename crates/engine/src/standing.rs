@@ -14,6 +14,8 @@ pub struct Standing {
     pub is_reset: bool,
     /// What a run would have to mend.
     pub drift: Difference,
+    /// Why that is not known.
+    pub drift_error: Option<String>,
     pub certificates: Vec<Expiry>,
     pub hooks: Vec<HookStatus>,
 }
@@ -54,15 +56,22 @@ impl Engine {
             rolled_back_from: history.rejected.as_ref().map(|rejected| rejected.number),
             rolled_back_because: history.rejected.as_ref().and_then(|rejected| rejected.cause.clone()),
         };
-        let drift = self.preview_from(state.clone(), plan, report).await.unwrap_or_else(|error| {
-            report.warn(format!("cannot look for drift: {error}"));
-            Difference::default()
-        });
+        let (drift, drift_error) = match self.preview_from(state.clone(), plan, report).await {
+            Ok(drift) => (drift, None),
+            Err(error) => (Difference::default(), Some(error.to_string())),
+        };
         let hooks = match self.systemd().await {
             Ok(Some(systemd)) => scripts::statuses(&self.root, &systemd, plan).await?,
             _ => Vec::new(),
         };
-        Ok(Standing { generation: Some(generation), is_reset, drift, certificates: self.expiries(plan), hooks })
+        Ok(Standing {
+            generation: Some(generation),
+            is_reset,
+            drift,
+            drift_error,
+            certificates: self.expiries(plan),
+            hooks,
+        })
     }
 
     fn expiries(&self, plan: &Plan) -> Vec<Expiry> {

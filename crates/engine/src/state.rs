@@ -135,6 +135,7 @@ pub(crate) struct Boot {
     /// The invocation of the kubelet that is known to have reported to the API server.
     pub(crate) verified_kubelet: Option<String>,
     pub(crate) has_succeeded: bool,
+    pub(crate) has_tried_to_come_back: bool,
     /// What the Node was last told.
     pub(crate) notice: Option<nodeup_cluster::Notice>,
     /// Whatever an earlier turn has left in the cluster is known to be gone.
@@ -160,11 +161,6 @@ impl State {
 
     pub(crate) fn originals() -> NodePath {
         NodePath::fixed(DIRECTORY).join("originals")
-    }
-
-    /// Lists the directories that may hold staged files.
-    pub(crate) fn staging() -> NodePath {
-        NodePath::fixed(DIRECTORY).join("staging.json")
     }
 
     /// With no state, or a damaged one, what is on disk is the first generation.

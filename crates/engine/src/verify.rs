@@ -54,11 +54,10 @@ pub(crate) async fn node(
     warned.and(outcome)
 }
 
-/// One look at a node that is about to be changed. An API server that does not answer counts for nothing.
+/// One look at the services of a node that is about to be changed.
 pub(crate) async fn is_healthy(context: &Context<'_>, systemd: &Systemd, state: &State) -> Result<bool, Error> {
     let plan = state.generation.as_ref().unwrap_or(context.plan);
-    let Some((join, joined)) = plan.join.as_ref().and_then(|join| Some((join, Joined::read(context.root, join)?)))
-    else {
+    let Some(join) = plan.join.as_ref().filter(|join| Joined::read(context.root, join).is_some()) else {
         return Ok(false);
     };
     let is_half_changed = state.owed.keys().any(|name| plan.units.get(name).is_some_and(|unit| unit.required));
@@ -73,11 +72,16 @@ pub(crate) async fn is_healthy(context: &Context<'_>, systemd: &Systemd, state: 
     {
         return Ok(false);
     }
-    let Some(api) = joined.api(context).ok().filter(|_| has_to_be_ready(context, state)) else {
-        return Ok(true);
-    };
+    Ok(true)
+}
+
+/// Asked only if the node will have to be Ready. An API server that does not answer counts for nothing.
+pub(crate) async fn is_not_ready(context: &Context<'_>, state: &State) -> bool {
+    let plan = state.generation.as_ref().unwrap_or(context.plan);
+    let Some(join) = plan.join.as_ref().filter(|_| has_to_be_ready(context, state)) else { return false };
+    let Some(api) = Joined::read(context.root, join).and_then(|joined| joined.api(context).ok()) else { return false };
     let node = tokio::time::timeout(LONGEST_POLL, api.node(&join.node_name)).await;
-    Ok(!matches!(node, Ok(Ok(Node { why_not_ready: Some(_), .. }))))
+    matches!(node, Ok(Ok(Node { why_not_ready: Some(_), .. })))
 }
 
 /// A slot is given back only by a node that can take pods.
@@ -208,6 +212,8 @@ enum Lack {
     Yet(String),
     /// The API server does not answer, which says nothing against the node.
     Outage(String),
+    /// The Node is not Ready, and was not before the change.
+    AsBefore(String),
     Fatal(Error),
 }
 
@@ -240,6 +246,7 @@ impl Kubelet<'_> {
                     last_outage = Some(Instant::now());
                     watch.pause(self.context, &cause).await.map_err(excuse)?;
                 }
+                Err(Lack::AsBefore(lacking)) => watch.pause(self.context, &lacking).await.map_err(excuse)?,
                 Err(Lack::Fatal(error)) => return Err(error),
             }
         }
@@ -275,7 +282,10 @@ impl Kubelet<'_> {
             self.prove(status).await?;
         }
         match &node.why_not_ready {
-            Some(why) if self.join.wait_for_ready => Err(Lack::Yet(format!("its Node is not Ready: {why}"))),
+            Some(why) if self.join.wait_for_ready => {
+                let is_as_before = state.history.is_on_trial && state.history.was_not_ready;
+                Err(if is_as_before { Lack::AsBefore } else { Lack::Yet }(format!("its Node is not Ready: {why}")))
+            }
             _ => Ok(Some(node)),
         }
     }

@@ -43,19 +43,25 @@ impl Root {
         Ok(Staged { path: path.clone(), temporary, target })
     }
 
+    /// Makes the directory first, so that what a kill leaves is where the next write of the path removes it.
+    fn stage_beside(&self, path: &NodePath) -> Result<Staged, Error> {
+        make_directory(parent(&self.locate_entry(path)?)).map_err(cannot("write", path))?;
+        self.stage(path)
+    }
+
     /// Stages and commits a file of the caller's, unless it is already so.
     pub fn write(&self, path: &NodePath, bytes: &[u8], mode: Mode) -> Result<bool, Error> {
         if self.inspect(path)?.is_some_and(|found| found.is_file_with(bytes, mode)) {
             return Ok(false);
         }
-        let staged = self.stage(path)?;
+        let staged = self.stage_beside(path)?;
         staged.fill(bytes, mode, None)?;
         staged.commit().map(|()| true)
     }
 
     /// Stages and commits a link.
     pub fn link(&self, path: &NodePath, target: &NodePath) -> Result<(), Error> {
-        let staged = self.stage(path)?;
+        let staged = self.stage_beside(path)?;
         staged.link_to(target.as_str())?;
         staged.commit()
     }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
-use nodeup_engine::{Outcome, Report};
+use nodeup_engine::{ANTEROOM, Outcome, Report};
 use nodeup_host::systemd::{Systemd, show_status};
 use nodeup_host::{Lock, Root};
 use nodeup_plan::{Mode, NodePath};
@@ -38,12 +38,18 @@ fn path(name: &str) -> NodePath {
     NodePath::fixed(DIRECTORY).join(name)
 }
 
+async fn lock(root: &Root) -> Option<Lock> {
+    let is_busy = Lock::is_held(root, &path(""));
+    let _waiting = if is_busy { Lock::acquire(root, &NodePath::fixed(ANTEROOM), PATIENCE).await.ok() } else { None };
+    Lock::acquire(root, &path(""), PATIENCE).await.ok()
+}
+
 impl StatusFile {
     /// Waits for any other run. Gives the report whose steps it follows.
     pub(crate) async fn begin(root: &Root) -> (Rc<Self>, Report) {
         let is_node = root.is_machine() && Systemd::is_running();
         // Without the right to, the run itself fails with a better message.
-        let lock = if is_node { Lock::acquire(root, &path(""), PATIENCE).await.ok() } else { None };
+        let lock = if is_node { lock(root).await } else { None };
         lock.iter().for_each(|_| root.sweep(&path("")));
         let status = Rc::new(Self { lock, started: now(), step: Cell::new("start".into()) });
         status.write(&Outcome::default(), None);

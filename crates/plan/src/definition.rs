@@ -182,9 +182,8 @@ fn is_drop_in(name: &str) -> bool {
 fn read_unit(name: &UnitName, ours: &NodePath, tree: &dyn Tree) -> (UnitFile, BTreeSet<NodePath>, Option<NodePath>) {
     let mut directories = UNIT_SEARCH_PATH.map(NodePath::fixed);
     // `/lib` is usually `/usr/lib`, and the plan's files have to be found as the plan spells them.
-    if let [.., in_usr, in_lib] = &mut directories
-        && in_lib == ours
-    {
+    let [.., in_usr, in_lib] = &mut directories;
+    if in_lib == ours {
         std::mem::swap(in_usr, in_lib);
     }
     let names: Vec<UnitName> = [name.clone()].into_iter().chain(name.template()).collect();

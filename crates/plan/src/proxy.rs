@@ -15,16 +15,38 @@ pub struct Proxy {
 
 impl Proxy {
     /// Loopback and the clouds' metadata services. Not every program reads a network, so addresses are listed too.
-    pub const NEVER_FOR: [&str; 8] = [
+    pub const NEVER_FOR: [&str; 10] = [
         "localhost",
         "127.0.0.1",
         "127.0.0.0/8",
         "::1",
         "169.254.169.254",
+        "169.254.42.42",
         "169.254.0.0/16",
         "fd00:ec2::254",
+        "fd00:42::42",
         "metadata.google.internal",
     ];
+    /// The variables for the services that use the proxy.
+    pub const ENVIRONMENT: &str = "/etc/nodeup/proxy.env";
+
+    /// The entry of `NO_PROXY` for a URL.
+    pub fn exclusion_for(url: &str) -> Option<&str> {
+        let authority = url.split_once("://")?.1.split('/').next()?;
+        let ipv6 = authority.strip_prefix('[').and_then(|rest| rest.split(']').next());
+        let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+        ipv6.or(authority.split(':').next()).filter(is_plain)
+    }
+
+    /// The text of [`Self::ENVIRONMENT`] with one more exclusion.
+    pub fn excluding(environment: &str, host: &str) -> String {
+        let extend = |line: &str| {
+            let (name, list) = line.strip_suffix('"')?.split_once("=\"")?;
+            let lacks_it = name.eq_ignore_ascii_case("no_proxy") && !list.split(',').any(|entry| entry == host);
+            lacks_it.then(|| format!("{name}=\"{list},{host}\""))
+        };
+        environment.lines().map(|line| extend(line).unwrap_or_else(|| line.into()) + "\n").collect()
+    }
 }
 
 /// A proxy's address, which may hold a login. It has no character that needs an escape between double quotes.

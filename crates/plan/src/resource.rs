@@ -86,6 +86,9 @@ pub struct Plan {
     pub credential_providers: Option<CredentialProviders>,
     #[serde(default)]
     pub rollout: Option<Rollout>,
+    /// The name of a node whose kubelet runs and registers no Node, so that there is no `join`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unregistered_name: Option<String>,
 }
 
 fn usual_unit_directory() -> NodePath {
@@ -127,7 +130,13 @@ impl Plan {
             kubelet_directory: None,
             credential_providers: None,
             rollout: None,
+            unregistered_name: None,
         }
+    }
+
+    /// None if no kubelet is to run.
+    pub fn node_name(&self) -> Option<&str> {
+        self.join.as_ref().map(|join| &join.node_name).or(self.unregistered_name.as_ref()).map(String::as_str)
     }
 
     /// The file at a path, or else the archive that is unpacked above it.

@@ -16,6 +16,8 @@ const FUZZ_SECONDS: u32 = 10;
 const IN_A_VM: &str = "in_a_vm_";
 /// In the name of each test that builds a release.
 const AS_RELEASED: &str = "as_released_";
+/// In the name of each other test that only the slow lane has the time for.
+const AT_LENGTH: &str = "at_length_";
 
 enum Outcome {
     Passed,
@@ -133,6 +135,9 @@ fn real_node_tests(slow: bool) -> Result<Outcome> {
         tests
     };
     let mut tests = ignored(&["--test-threads=2", "--skip", IN_A_VM, "--skip", AS_RELEASED]);
+    if !slow {
+        tests.args(["--skip", AT_LENGTH]);
+    }
     #[cfg(target_os = "linux")]
     {
         eprintln!("{}", crate::testbed::prepare()?);

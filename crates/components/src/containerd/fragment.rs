@@ -30,6 +30,13 @@ pub fn holds_login(fragment: &str) -> bool {
     parse(&fragment, &mut Problems::default()).iter().any(Setting::is_login)
 }
 
+/// A fragment's other settings, one on each line.
+pub fn without_login(fragment: &str) -> String {
+    let fragment = Located { value: fragment.to_owned(), origin: Origin::default() };
+    let line = |setting: &Setting| format!("{} = {}\n", dotted(&setting.key()), setting.item.to_string().trim());
+    parse(&fragment, &mut Problems::default()).iter().filter(|setting| !setting.is_login()).map(line).collect()
+}
+
 /// The fragments as one document, later ones winning. Those that do not parse are left out.
 pub fn merge_toml(fragments: &[Located<String>]) -> String {
     let mut merged = Table::new();

@@ -13,7 +13,7 @@ mod rules;
 use nodeup_plan::{Content, File, Mode, NodePath, Origin, Unit, UnitName, UnitSource, Upkeep, Version, Wanted};
 
 pub use dialect::Dialect;
-pub use fragment::{holds_login, merge_toml, set};
+pub use fragment::{holds_login, merge_toml, set, without_login};
 pub use hosts::add_mirrors;
 pub use image::full_image_name;
 pub use nodeup_plan::HOSTS_DIRECTORY;

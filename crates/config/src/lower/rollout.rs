@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use nodeup_components::settings::Settings;
+use nodeup_components::{holds_login, without_login};
 use nodeup_plan::{Drain, GoDuration, Limit, Located, Problems, Rollout, Sha256Digest, Source};
 use serde_json::Value;
 
@@ -42,7 +43,15 @@ pub(super) fn lower(
             problems.error(&timeout.origin, "nothing can finish in no time", "give a duration such as 5m");
         }
         let timeout = timeout.map_or(DRAIN_TIMEOUT, |timeout| timeout.value);
-        Drain { grace_period: drain.grace_period.value(), timeout, taint: drain.taint.value() }
+        let taint = drain.taint.located();
+        if let Some(taint) = taint.as_ref().filter(|taint| taint.effect == "NoExecute") {
+            problems.error(
+                &taint.origin,
+                "NoExecute ends pods whatever their disruption budgets say",
+                "use NoSchedule",
+            );
+        }
+        Drain { grace_period: drain.grace_period.value(), timeout, taint: taint.map(|taint| taint.value) }
     });
     let value = Rollout {
         pool: pool?.value,
@@ -70,6 +79,12 @@ fn is_dns_label(text: &str) -> bool {
 /// Layout, comments, the order of keys and the split into layers do not count, nor does any secret.
 pub(crate) fn config_name(merged: &Node) -> String {
     let mut document = canonical(&crate::secrets::conceal(merged).0);
+    // One login conceals the whole fragment, whose other settings still count.
+    let flat = crate::layers::flatten(merged);
+    let fragment = flat.get("containerd").and_then(|section| section.get("config")?.text());
+    if let Some(fragment) = fragment.filter(|fragment| holds_login(fragment)) {
+        document["containerd"]["config"] = without_login(fragment).into();
+    }
     for (section, key) in PER_MACHINE {
         document.get_mut(section).and_then(Value::as_object_mut).map(|section| section.remove(key));
     }

@@ -96,7 +96,7 @@ async fn issue(plan: &Plan, issuer: &Issuer, leaf: &Leaf) -> Result<Keypair, Err
 
 /// One node's certificates expire together, and those of nodes that were made together do not.
 fn lifetime(plan: &Plan) -> Duration {
-    let digest = Sha256Digest::of(plan.join.as_ref().map_or("", |join| &join.node_name));
+    let digest = Sha256Digest::of(plan.node_name().unwrap_or_default());
     let hours = digest.as_bytes().iter().fold(0, |hours, byte| (hours * 256 + u32::from(*byte)) % MOST_EXTRA_HOURS);
     SHORTEST_LIFETIME + DAY / 24 * hours
 }

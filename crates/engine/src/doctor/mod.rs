@@ -114,6 +114,7 @@ impl Engine {
             report: &report,
             contents,
             package_proxy,
+            command_route: Default::default(),
             verified_blobs: Default::default(),
         };
 

@@ -3,17 +3,21 @@
 mod connection;
 mod leaving;
 
+use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
+use futures_util::FutureExt;
+use futures_util::future::select;
 use nodeup_cluster::{Claimant, Notice, Pool, Turn};
 use nodeup_fetch::{Heals, retry};
-use nodeup_plan::{Effect, Plan, Rollout, Secret};
+use nodeup_host::Lock;
+use nodeup_plan::{Effect, NodePath, Plan, Rollout, Secret};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use leaving::Leaving;
 
 use crate::state::State;
-use crate::{Engine, Error, Report};
+use crate::{ANTEROOM, Engine, Error, Report};
 
 /// A config that was read this long ago is read again before it disrupts anything.
 const STALE: Duration = Duration::from_secs(30);
@@ -21,8 +25,9 @@ const STALE: Duration = Duration::from_secs(30);
 const PATIENCE: Duration = Duration::from_secs(15);
 /// The name of any config that has no `rollout`, while a pool takes it.
 pub(crate) const UNNAMED: &str = "without-rollout";
-/// A wait ends after this at the latest, so that another command can get the lock.
+/// A wait ends after this at the latest.
 const LONGEST_ROUND: Duration = Duration::from_secs(600);
+const LOOK_FOR_OTHERS: Duration = Duration::from_secs(3);
 /// After a turn that drained the node in vain, if no timer sets the pace.
 const REST: Duration = Duration::from_secs(600);
 
@@ -88,12 +93,16 @@ impl<'a> Member<'a> {
     }
 
     /// Gives the reason if the pool holds the config back.
-    async fn apply_in_turn(&self, state: State) -> Result<Option<String>, Error> {
+    async fn apply_in_turn(&self, mut state: State) -> Result<Option<String>, Error> {
         // A grant is for the change that it was begun for, since the slot may have been released meanwhile.
         let is_begun = state.has(self.plan) || state.rejection_of(self.plan).is_some();
         let may_disrupt = is_begun && state.has_slot();
         if !is_begun && let Some(why) = self.why_held(&self.pool(&self.rollout).await?).await? {
             return self.stay(why).await;
+        }
+        if !is_begun {
+            self.engine.come_back(self.report).await;
+            state = self.state()?;
         }
         match self.engine.apply_now(state, self.plan, may_disrupt, self.report).await {
             Err(Error::Waiting) => self.take_turn().await,
@@ -112,7 +121,7 @@ impl<'a> Member<'a> {
             Turn::Taken | Turn::NotYet => return Err(Error::Waiting),
         }
         if self.rollout.drain.is_some() {
-            self.report.step("drain", self.drain(&pool)).await.inspect_err(|error| self.note_if_vain(error))?;
+            self.report.step("drain", self.drain(&pool)).await.inspect_err(|error| _ = self.note_if_vain(error))?;
             if let Some(why) = self.why_held(&pool).await? {
                 return self.stay(why).await;
             }
@@ -124,7 +133,23 @@ impl<'a> Member<'a> {
         self.claim(true).await?;
         self.announce("applying", "").await;
         let result = self.engine.apply_now(self.state()?, self.plan, true, self.report).await;
-        result.inspect_err(|error| self.note_if_vain(error)).map(|()| None)
+        if let Err(error) = &result
+            && self.note_if_vain(error)
+            && !matches!(error, Error::Cluster(_) | Error::Download { .. })
+            && !error.may_heal()
+        {
+            // Such as a package that does not exist, for which each other node would be drained too.
+            _ = self
+                .mark(&self.rollout.config, &error.to_string())
+                .await
+                .inspect_err(|it| self.report.warn(it.to_string()));
+        }
+        result.map(|()| None)
+    }
+
+    async fn mark(&self, config: &str, cause: &str) -> Result<(), Error> {
+        let (pool, why) = (self.pool(&self.rollout).await?, Notice::brief(&format!("{}: {cause}", self.node)));
+        Ok(retry(self.patience(), async || pool.mark_failed(config, Some(&why)).await).await?)
     }
 
     async fn why_held(&self, pool: &Pool) -> Result<Option<String>, Error> {
@@ -145,13 +170,15 @@ impl<'a> Member<'a> {
         }
     }
 
-    fn note_if_vain(&self, error: &Error) {
+    /// Says whether it was.
+    fn note_if_vain(&self, error: &Error) -> bool {
         let is_unchanged = |state: &State| !state.has(self.plan) && state.rejection_of(self.plan).is_none();
-        if let Some(mut state) = self.state().ok().filter(|state| self.rollout.drain.is_some() && is_unchanged(state)) {
-            let (config, cause) = (self.rollout.config.clone(), Notice::brief(&error.to_string()));
-            state.boot.vain_turn = Some(VainTurn { config, at: SystemTime::now(), cause });
-            _ = state.save(&self.engine.root);
-        }
+        let is_drained = self.rollout.drain.is_some() && !matches!(error, Error::Rebooting(_));
+        let Some(mut state) = self.state().ok().filter(|state| is_drained && is_unchanged(state)) else { return false };
+        let (config, cause) = (self.rollout.config.clone(), Notice::brief(&error.to_string()));
+        state.boot.vain_turn = Some(VainTurn { config, at: SystemTime::now(), cause });
+        _ = state.save(&self.engine.root);
+        true
     }
 
     async fn wait(&self, pool: &Pool) -> Result<Turn, Error> {
@@ -168,10 +195,20 @@ impl<'a> Member<'a> {
         let (uid, limit) = retry(self.patience(), ask).await.map_err(unchanged)?;
         let (claimant, start) = (Claimant { name: self.node, uid: Some(&uid) }, Instant::now());
         let take = async || pool.take_slot(&claimant, limit, &self.rollout.config, round).await;
-        match retry(self.patience(), take).await {
+        let make_room = self.until_another_command_waits().map(|()| Ok(Turn::NotYet));
+        match select(pin!(retry(self.patience(), take)), pin!(make_room)).await.factor_first().0 {
             // One failed request late in a wait does not cost the place in the line.
             Err(error) if error.may_heal() && start.elapsed() > self.patience() * 2 => Ok(Turn::NotYet),
             turn => turn.map_err(unchanged),
+        }
+    }
+
+    async fn until_another_command_waits(&self) {
+        loop {
+            tokio::time::sleep(LOOK_FOR_OTHERS).await;
+            if Lock::is_held(&self.engine.root, &NodePath::fixed(ANTEROOM)) {
+                return;
+            }
         }
     }
 
@@ -206,13 +243,7 @@ impl<'a> Member<'a> {
         if let Some(rejected) = &mut state.history.rejected
             && let Some(config) = rejected.owed_mark.take()
         {
-            let why = Notice::brief(&format!(
-                "{}: {}",
-                self.node,
-                rejected.cause.as_deref().unwrap_or("rolled back by request")
-            ));
-            let pool = self.pool(&self.rollout).await?;
-            retry(self.patience(), async || pool.mark_failed(&config, Some(&why)).await).await?;
+            self.mark(&config, rejected.cause.as_deref().unwrap_or("rolled back by request")).await?;
             state.save(&self.engine.root)?;
         }
         let works = state.history.is_verified && !matches!(error, Some(Error::Unhealthy(_)));

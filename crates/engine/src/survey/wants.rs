@@ -161,6 +161,7 @@ impl Gatherer<'_> {
     fn add_file(&mut self, path: NodePath, file: &File, mut view: View) -> Result<(), Error> {
         let membership = self.membership;
         let bytes = match &file.content {
+            _ if self.context.contents.contains_key(&path) => self.context.contents[&path].clone(),
             Content::Text(text) => Knowledge::Known(text.clone().into_bytes()),
             Content::Binary(bytes) => Knowledge::Known(bytes.0.clone()),
             Content::Secret(secret) => Knowledge::Known(secret.expose().to_vec()),
@@ -173,9 +174,7 @@ impl Gatherer<'_> {
             }
             Content::Issued { .. } | Content::Stored(_) => membership.issued(&path),
             Content::Download { .. } | Content::EveryMember { .. } | Content::Tree { .. } => Knowledge::Pending,
-            Content::Sourced { .. } | Content::ProxyEnvironment { .. } | Content::Template(_) => {
-                self.context.contents.get(&path).cloned().unwrap_or_default()
-            }
+            Content::Sourced { .. } | Content::ProxyEnvironment { .. } | Content::Template(_) => Knowledge::Withheld,
         };
         if let (View::File { body, .. }, Some(bytes)) = (&mut view, bytes.known())
             && *body != Body::Secret

@@ -41,6 +41,8 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     builder.unit(UNIT, unit);
     if settings.get("registerNode").is_none_or(|registers| registers == true) {
         join(builder, version);
+    } else {
+        builder.plan.unregistered_name = Some(builder.node_name());
     }
 }
 

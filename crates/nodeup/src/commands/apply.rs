@@ -80,6 +80,9 @@ impl Run<'_> {
                 result => (Some(plan), result.map_err(Failure::from)),
             },
             settled => {
+                if settled.as_ref().is_err_and(|failure| failure.status() == Status::Refused) {
+                    engine.come_back(report).await;
+                }
                 _ = engine.end_turn(report).await.inspect_err(|error| report.warn(error.to_string()));
                 (None, settled.map(drop))
             }

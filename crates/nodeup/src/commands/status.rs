@@ -65,12 +65,12 @@ async fn gather(engine: Engine) -> Result<Value, Failure> {
         status
     });
     // During a run, what differs is only what it has not done yet.
-    let drift = if status["state"] == "running" { Default::default() } else { standing.drift };
+    let (drift, error) =
+        if status["state"] == "running" { Default::default() } else { (standing.drift, standing.drift_error) };
     let changes: Value =
         drift.changes.iter().map(|change| json!({"path": change.path, "action": change.kind()})).collect();
     status["generation"] = json!(standing.generation);
-    status["drift"] =
-        json!({"changes": changes, "units": drift.units, "kernel": drift.kernel, "effects": drift.effects});
+    status["drift"] = json!({"changes": changes, "units": drift.units, "kernel": drift.kernel, "effects": drift.effects, "error": error});
     status["hooks"] = json!(standing.hooks);
     status["certificates"] =
         standing.certificates.iter().map(|expiry| json!({"path": expiry.path, "expires": expiry.at})).collect();

@@ -89,6 +89,9 @@ fn generation(generation: &Value) -> Vec<String> {
 }
 
 fn drift(drift: &Value) -> Vec<String> {
+    if let Some(cause) = drift["error"].as_str() {
+        return vec![format!("unknown: {}", printable(cause))];
+    }
     let changes =
         items(&drift["changes"]).map(|change| format!("{} {}", words(&change["action"]), words(&change["path"])));
     let units = items(&drift["units"]).map(|unit| format!("{} {}", words(&unit["action"]), words(&unit["name"])));
@@ -150,6 +153,11 @@ pub(crate) fn metrics(status: &Value) -> String {
                 .collect(),
         ),
         ("drift", "How many things a run would mend.", drifted.to_vec()),
+        (
+            "drift_unknown",
+            "1 if the node cannot be compared with its generation.",
+            single(Some(drift["error"].is_string().into())),
+        ),
         (
             "certificate_expiry_timestamp_seconds",
             "When a certificate expires.",

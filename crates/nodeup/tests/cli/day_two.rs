@@ -57,6 +57,41 @@ fn a_rollback_needs_no_server_and_holds_until_the_config_changes() {
 }
 
 #[test]
+fn a_rollback_needs_none_of_the_sources_that_the_earlier_generation_had() {
+    let (releases, workspace) = applied();
+    let layer = |name: &str| {
+        let (url, hash) = releases.publish(name, name);
+        workspace.write(&format!("node/run/{name}"), name);
+        format!(
+            "proxy: {{url: {{file: /run/{name}.url}}, for: [kubelet]}}\n\
+             files: [{{path: /etc/fetched, secret: true, content: {{urls: ['{url}'], sha256: '{hash}'}}}},\n\
+             {{path: /etc/copied, content: {{file: /run/{name}}}}}]"
+        )
+    };
+    for name in ["first", "second"] {
+        workspace.write(&format!("node/run/{name}.url"), format!("http://{name}.test"));
+        workspace.with(&layer(name), ROOT).exits(0);
+    }
+    fs::remove_dir_all(workspace.path("node/run")).unwrap();
+
+    let requests = releases.requests();
+    workspace.run(&format!("rollback {ROOT}")).exits(0);
+    assert_eq!(["node/etc/fetched", "node/etc/copied"].map(|path| workspace.read(path)), ["first"; 2]);
+    assert!(workspace.read("node/etc/nodeup/proxy.env").contains("first.test") && releases.requests() == requests);
+}
+
+#[test]
+fn drift_that_cannot_be_looked_for_is_not_shown_as_none() {
+    let (_releases, workspace) = applied();
+    workspace.run("status --root node -o prometheus").says(&["nodeup_drift_unknown 0\n"]);
+    fs::remove_file(workspace.path("node/etc/containerd/config.toml")).unwrap();
+    workspace.write("node/etc/containerd/config.toml/in-the-way", "");
+    workspace.run("status --root node").says(&["Drift         unknown: cannot write /etc/containerd/config.toml"]);
+    workspace.run("status --root node -o prometheus").says(&["nodeup_drift_unknown 1\n"]);
+    assert!(workspace.run(&format!("status {ROOT}")).json()["drift"]["error"].is_string());
+}
+
+#[test]
 fn status_shows_drift_in_every_form_and_changes_nothing() {
     let (_releases, workspace) = applied();
     workspace.run("status --root node").exits(0).says(&["Run           done", "Drift         none"]);

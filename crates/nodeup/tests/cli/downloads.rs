@@ -3,7 +3,7 @@
 use nodeup_plan::Sha256Digest;
 
 use crate::releases::Releases;
-use crate::workspace::{Workspace, finish};
+use crate::workspace::Workspace;
 
 #[test]
 fn the_cache_keeps_this_generation_and_the_one_before() {
@@ -25,5 +25,5 @@ fn progress_is_drawn_only_on_a_terminal() {
     let mut script = std::process::Command::new("script");
     let command = format!("'{}' --root node --conf base.yaml", env!("CARGO_BIN_EXE_nodeup"));
     script.args(["-qec", &command, "/dev/null"]).env("TERM", "xterm").current_dir(workspace.path(""));
-    finish(&mut script, "").exits(0).says(&["%\x1b[?7h\r\x1b[K"]);
+    crate::workspace::finish(&mut script, "").exits(0).says(&["%\x1b[?7h\r\x1b[K"]);
 }

@@ -132,3 +132,29 @@ fn what_cannot_work_is_refused_offline() {
     let layer = format!("cluster: {{caHash: null, ca: {{urls: ['s3://b/%p'], sha256: '{hash}'}}}}");
     workspace.with(&layer, "validate").exits(2).says(&["cannot depend on the architecture"]);
 }
+
+#[test]
+fn a_source_may_be_a_file_that_the_same_config_writes() {
+    let (releases, workspace) = crate::root::set_up();
+    for text in ["first", "second"] {
+        let (url, hash) = releases.publish(text, text);
+        let layer = format!(
+            "files:\n- {{path: /a, content: {{file: /b}}}}\n- {{path: /b, content: {{file: /c}}}}\n- {{path: /c, content: {text}}}\n\
+             - {{path: /d, content: {{file: /e}}}}\n- {{path: /e, content: {{urls: ['{url}'], sha256: '{hash}'}}}}\n\
+             - {{path: /circle, content: {{file: /circle}}}}"
+        );
+        workspace.with(&layer, "--root node").exits(0).says(&["/circle is left"]);
+        assert_eq!(["node/a", "node/d"].map(|path| workspace.read(path)), [text; 2]);
+    }
+}
+
+#[test]
+fn a_file_of_another_role_is_checked_too() {
+    let workspace = crate::workspace::Workspace::new(crate::workspace::MINIMAL);
+    let download = format!("{{urls: ['https://a.test/%v'], sha256: '{}'}}", "1".repeat(64));
+    for (path, content, words) in [("/proc/a", "x", "cannot be installed in /proc"), ("/a", &download, "means nothing")]
+    {
+        let layer = format!("files: [{{path: {path}, roles: [gpu], content: {content}}}]");
+        workspace.with(&layer, "validate").exits(2).says(&[words]);
+    }
+}

@@ -82,3 +82,20 @@ fn what_cannot_work_is_refused_offline() {
         workspace.with(layer, "validate").exits(2).says(&[cause]).hides("hunter2");
     }
 }
+
+#[test]
+fn the_api_server_of_a_kubeconfig_goes_around_the_proxy() {
+    let (_releases, workspace) = set_up();
+    let ca = rcgen::generate_simple_self_signed([]).unwrap().cert.pem();
+    let cluster = serde_json::json!({"server": "https://api.corp.test:6443", "certificate-authority": "/etc/ca.crt"});
+    let kubeconfig =
+        format!("{{clusters: [{{name: c, cluster: {cluster}}}], users: [{{name: u, user: {{token: t}}}}]}}");
+    workspace.write("node/etc/ca.crt", ca);
+    workspace.write("node/etc/join.conf", kubeconfig);
+    for url in ["'http://proxy.test'", "'http://a:b@proxy.test'", "{file: /etc/url}"] {
+        workspace.write("node/etc/url", "http://other.test");
+        let cluster = "{apiServer: null, caHash: null, bootstrapToken: null, kubeconfig: {file: /etc/join.conf}}";
+        apply(&workspace, &format!("proxy: {{url: {url}, for: [kubelet]}}\ncluster: {cluster}"));
+        assert_eq!(workspace.read("node/etc/nodeup/proxy.env").matches(",api.corp.test\"\n").count(), 2, "{url}");
+    }
+}

@@ -24,6 +24,13 @@ fn a_pool_knows_a_config_by_what_its_nodes_share() {
         assert_eq!(name(same), usual, "{same}");
     }
     assert_ne!(name("sysctls: {a.b: 1, c.d: 3}"), usual);
+    let fragment = |password: &str, level: &str| {
+        let login =
+            format!("plugins.'io.containerd.cri.v1.images'.registry.configs.'a.test'.auth.password = '{password}'");
+        name(&format!("containerd: {{config: \"{login}\\ndebug.level = '{level}'\"}}"))
+    };
+    assert_eq!(fragment("hunter2", "info"), fragment("other", "info"));
+    assert_ne!(fragment("hunter2", "info"), fragment("hunter2", "warn"));
     workspace.with("", "render --merged").exits(0).hides("hunter2");
     let hash = "5eed".repeat(16);
     let clues = format!(
@@ -43,6 +50,7 @@ fn settings_that_cannot_work_are_refused() {
         ("rollout: {kubeconfig: {file: /k}}\nfiles: [{path: /k, content: x}]", "secret: true"),
         ("rollout: {every: 1ms}", "too short"),
         ("rollout: {drain: {timeout: 0s}}", "no time"),
+        ("rollout: {drain: {taint: 'a:NoExecute'}}", "disruption budgets"),
         ("node: {labels: {nodeup/pool: other}}", "rollout.pool"),
         ("hooks: [{name: nodeup.timer, enabled: false}]", "rename the hook"),
     ] {

@@ -46,7 +46,7 @@ fn is_pinned(world: &World, name: &str) -> bool {
 #[test]
 #[ignore = "needs root on Linux"]
 fn images_are_in_place_before_the_kubelet_and_fetched_only_when_they_differ() {
-    let is_slow = std::env::var_os("NODEUP_SLOW").is_some();
+    let is_slow = crate::world::is_slow_lane();
     for version in ["2.1.9"].into_iter().chain(is_slow.then_some("1.7.24")) {
         let world = World::bare();
         let node = &world.node;

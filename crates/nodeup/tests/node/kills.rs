@@ -2,7 +2,7 @@
 
 use xtask::testbed::sha256;
 
-use crate::world::{CONTAINERD, KUBELET, World};
+use crate::world::{CONTAINERD, KUBELET, World, is_slow_lane};
 
 const SEED: &str = "nodeup";
 const RESTARTED: [&str; 3] = ["app.service", CONTAINERD, KUBELET];
@@ -40,7 +40,7 @@ fn a_real_node_that_is_killed_during_upgrades_loses_no_restart_and_no_pod() {
     let calls = trace[..last_job].lines().filter_map(|line| Some(line.split_once('(')?.0));
     let calls: Vec<&str> = calls.collect();
 
-    let kills = if std::env::var_os("NODEUP_SLOW").is_some() { 10 } else { 2 };
+    let kills = if is_slow_lane() { 10 } else { 2 };
     for (number, kind) in (2..2 + kills).zip(["rename", "send", "fsync"].into_iter().cycle()) {
         let alike: Vec<_> = calls.iter().filter(|call| call.starts_with(kind)).collect();
         let nth = usize::from_str_radix(&sha256(format!("{SEED} {number}"))[..7], 16).unwrap() % alike.len() + 1;

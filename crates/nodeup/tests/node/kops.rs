@@ -134,8 +134,8 @@ pub(crate) fn disk(node: &Node) -> String {
 pub(crate) fn containers(node: &Node, pattern: &str) -> String {
     let filter = format!(r#"'labels."io.kubernetes.container.name"~="{pattern}"'"#);
     node.sh(&format!(
-        "ctr -n k8s.io tasks list | grep RUNNING | {{ grep -Ff <(ctr -n k8s.io containers list -q {filter}) || :; }} \
-         | awk '{{print $1, $2}}' | sort"
+        "for id in $(ctr -n k8s.io containers list -q {filter}); do \
+           ctr -n k8s.io tasks list | awk -v id=$id '$1 == id && $3 == \"RUNNING\" {{print $1, $2}}'; done | sort"
     ))
     .unwrap()
 }

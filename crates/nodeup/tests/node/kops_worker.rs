@@ -4,15 +4,16 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use anyhow::Context;
 use serde_json::json;
 use xtask::clouds::Cloud;
 use xtask::host_tools::{self, Tool};
-use xtask::testbed::{Node, NodeOptions, sha256_file};
+use xtask::testbed::{Node, NodeOptions, sha256_file, wait_for};
 
 use crate::kops::{
-    AGENT, BOOT_CONFIG, Pool, agent_log, apply, assert_settled, containers, disk, hash, node_config, run,
+    AGENT, BOOT_CONFIG, Pool, WORKER, agent_log, apply, assert_settled, containers, disk, hash, node_config, run,
 };
-use crate::world::{KUBELET, NODEUP, cluster};
+use crate::world::{KUBELET, NODEUP, PATIENCE, cluster};
 
 const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 
@@ -183,4 +184,79 @@ fn taking_a_node_over_stops_no_pod_and_asks_for_no_certificate() {
     cluster.run_pod(&node, "later", "registry.k8s.io/busybox:1").unwrap();
     assert!(containers(&node, "main").contains(&before.0));
     assert_eq!((pool.calls(), credentials()), (vec![], before.1));
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
+    let cluster = cluster();
+    let mut config = node_config(&cluster);
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: reader}\nspec: {hostNetwork: true, \
+               containers: [{name: main, image: 'registry.k8s.io/busybox:1', volumeMounts: [{name: a, mountPath: /a}], \
+               command: [sh, -c, 'trap exit TERM; sleep inf & wait']}], \
+               volumes: [{name: a, hostPath: {path: /srv/kubernetes/kubelet-server.crt}}]}";
+    config["KubeletConfig"]["registerNode"] = false.into();
+    config["FileAssets"] = json!([{"path": "/etc/kubernetes/manifests/reader.yaml", "content": pod}]);
+    let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Metal, &config));
+    let node = pool.boot(&cluster);
+    let other_than = |earlier: &str| {
+        let look = || Some(containers(&node, "main")).filter(|now| !now.is_empty() && now != earlier);
+        wait_for("a new container", PATIENCE, || look().context("there is none")).unwrap()
+    };
+    apply(&node, "");
+    let first = other_than("");
+
+    node.sh("rm /srv/kubernetes/kubelet-server.key").unwrap();
+    let ran = apply(&node, "");
+    assert_eq!(ran.report["pods"][0]["name"], "reader", "{}", ran.log);
+    other_than(&first);
+    assert_settled(&node);
+    assert_eq!(cluster.kubectl(&["get", "nodes", "-o=name"]).unwrap(), "");
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn at_length_a_kops_node_outlasts_kills_goes_back_and_is_reset() {
+    let cluster = cluster();
+    let config = node_config(&cluster);
+    let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Metal, &config));
+    let node = pool.boot(&cluster);
+    apply(&node, "");
+    cluster.run_pod(&node, "probe", "registry.k8s.io/busybox:1").unwrap();
+    let pod = containers(&node, "main");
+    let with = |field: &str, value: serde_json::Value| {
+        let (mut config, mut boot_config) = (config.clone(), pool.boot_config.clone());
+        config["KubeletConfig"][field] = value;
+        boot_config["NodeupConfigHash"] = hash(&config).into();
+        node.write(BOOT_CONFIG, boot_config.to_string(), 0o644).unwrap();
+        node.write("/run/updated.yaml", config.to_string(), 0o644).unwrap();
+        "--node-config=/run/updated.yaml"
+    };
+    let runs_at = |level: usize| node.sh(&format!("grep -zx -- --v={level} /proc/$(pgrep -x kubelet)/cmdline")).is_ok();
+
+    let mut level = 0;
+    for nth in 1.. {
+        level = 1 - level;
+        let flag = with("logLevel", level.into());
+        let strace = format!("strace -qq -o /dev/null -e inject=/^rename:signal=KILL:when={nth}");
+        let killed = node.sh(&format!("set -a; . /etc/environment; {strace} {AGENT} --conf={BOOT_CONFIG} {flag}"));
+        let log = apply(&node, flag).log;
+        assert!(runs_at(level), "after rename {nth}:\n{log}");
+        if killed.is_ok() {
+            assert!(nth > 5);
+            break;
+        }
+    }
+
+    run(&node, with("cpuManagerPolicy", "absent".into())).assert_fails(1, &["keeps failing", "back on generation"]);
+    assert!(runs_at(level));
+    apply(&node, with("logLevel", 3.into()));
+    node.sh(&format!("{AGENT} rollback")).unwrap();
+    assert!(runs_at(level) && containers(&node, "main") == pod);
+
+    node.sh(&format!("{AGENT} reset --yes; ! pgrep -x kubelet; test ! -e {KUBECONFIG}")).unwrap();
+    cluster.kubectl(&["delete", "node", WORKER]).unwrap();
+    node.write(BOOT_CONFIG, pool.boot_config.to_string(), 0o644).unwrap();
+    apply(&node, "");
+    cluster.wait_ready(&node).unwrap();
 }

@@ -28,7 +28,9 @@ fn a_node_boots_through_a_proxy_with_a_login_and_a_private_ca() {
     packages::publish(&cluster, &[("agent", &[("etc/agent.conf", "installed")])]);
     let (base, sources) =
         (minimal(&cluster, &cluster.create_token().unwrap()), packages::SOURCES.replace("http:", "https:"));
-    let config = cluster.publish("node.yaml", format!("{base}packages: [agent]\nfiles: [{sources}]"));
+    let fetched =
+        format!("{{path: /etc/fetched, content: {{exec: [curl, -fsS, '{}']}}}}", cluster.publish("a", "by curl"));
+    let config = cluster.publish("node.yaml", format!("{base}packages: [agent]\nfiles: [{sources}, {fetched}]"));
     let ca = serde_json::json!(cluster.web_ca_pem());
     let layer = format!("proxy: {{url: 'http://nodes:hunter2@{}:3128'}}\ntrust: {{ca: [{ca}]}}", proxy.address());
     let user_data = user_data(&cluster, &layer, &["--conf", "-", "--conf", &config, "--embed-secrets"]);
@@ -43,7 +45,7 @@ fn a_node_boots_through_a_proxy_with_a_login_and_a_private_ca() {
     cluster.wait_ready(&node).unwrap();
     cluster.run_pod(&node, "probe", "registry.k8s.io/busybox:1").unwrap();
 
-    assert_eq!(node.read("/etc/agent.conf").unwrap(), "installed");
+    assert_eq!(["/etc/agent.conf", "/etc/fetched"].map(|path| node.read(path).unwrap()), ["installed", "by curl"]);
 
     let log = proxy.read("/run/proxy.log").unwrap();
     for host in ["files.test", "dl.k8s.io", "release-assets.githubusercontent.com", "registry.k8s.io"] {

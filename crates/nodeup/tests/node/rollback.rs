@@ -1,6 +1,6 @@
 //! A change that breaks a healthy node is taken back, and one that does not is kept.
 
-use crate::world::{CONTAINERD, KUBELET, World, agent_result};
+use crate::world::{CONTAINERD, KUBELET, World, agent_result, is_slow_lane};
 
 const CRASHING: &str = "kubelet: {config: {authentication: {x509: {clientCAFile: /missing.crt}}}}";
 const CONFIG: &str = "/var/lib/kubelet/config.yaml";
@@ -51,6 +51,16 @@ fn a_kubelet_or_a_runtime_that_does_not_work_is_rolled_back_and_the_pods_live_on
     let ran = world.run("wait: {ready: true, timeout: 8s}", &[]);
     ran.assert_fails(1, &["its Node is not Ready", "cni"]);
     assert!(ran.report["rolledBackTo"].is_null());
+    if !is_slow_lane() {
+        return;
+    }
+
+    // A change is not blamed for that either, but still for a kubelet that it breaks.
+    let waiting = "wait: {ready: true, timeout: 20s}";
+    world.run(&format!("{waiting}\n{CRASHING}"), &[]).assert_fails(1, &["the new config broke the node"]);
+    assert_eq!(world.node.sh(&format!("grep -c missing.crt {CONFIG} || :")).unwrap(), "0\n");
+    let ran = world.run("wait: {ready: true, timeout: 4s}\nfiles: [{path: /etc/a, content: a}]", &[]);
+    assert!(ran.status == 1 && world.node.read("/etc/a").is_ok(), "{}", ran.log);
 }
 
 #[test]

@@ -6,37 +6,19 @@ use std::path::Path;
 
 use anyhow::ensure;
 use serde_json::{Value, json};
-use xtask::program::Run;
 use xtask::testbed::{Cluster, DiskFile, Node, NodeOptions, wait_for};
 
+use crate::pool::{KUBECONFIG, allow_taints, create, fleet, give_slot_to_a_dead_node, kubeconfig, view};
 use crate::world::{CONTAINERD, KUBELET, NODEUP, PATIENCE, World, cluster, layers, minimal, mirror};
 
-const KUBECONFIG: &str = "/etc/nodeup/rollout.kubeconfig";
 const CRASHING: &str = "kubelet: {config: {authentication: {x509: {clientCAFile: /missing.crt}}}}";
-
-fn kubeconfig(cluster: &Cluster, token: &str) -> String {
-    let cluster = json!({"server": cluster.api_server()});
-    json!({"clusters": [{"name": "c", "cluster": cluster}], "users": [{"name": "u", "user": {"token": token}}]})
-        .to_string()
-}
-
-fn create(cluster: &Cluster, manifest: &str) {
-    cluster.kubectl_command().args(["apply", "--filename=-"]).feed(manifest.as_bytes()).unwrap();
-}
-
-/// As from a workstation.
-fn fleet(cluster: &Cluster, arguments: &str) -> String {
-    let mut command = cluster.command(NODEUP);
-    command.env("KUBECONFIG", cluster.dir().join("pki/admin.conf"));
-    command.arg("fleet").args(arguments.split_whitespace()).text().unwrap()
-}
 
 /// Waits until the nodes' results are these, in any order, and gives the view with the nodes in that order.
 #[track_caller]
 fn wait_until(cluster: &Cluster, results: [&str; 3], is_meant: impl Fn(&Value) -> bool) -> (Value, [usize; 3]) {
     wait_for(&format!("{results:?}"), 2 * PATIENCE, || {
         std::thread::sleep(std::time::Duration::from_millis(500));
-        let view: Value = serde_json::from_str(&fleet(cluster, "-o json"))?;
+        let view = view(cluster);
         let mut left = vec![0, 1, 2];
         let mut find =
             |result| Some(left.remove(left.iter().position(|&index| view["nodes"][index]["result"] == result)?));
@@ -138,11 +120,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_node_heeds_its_pool_and_leaves_what_others_did_to_it() {
-    let mut world = World::bare();
-    let token = world.cluster.rollout_token().unwrap();
-    world.node.write(KUBECONFIG, kubeconfig(&world.cluster, &token), 0o600).unwrap();
-    world.base +=
-        &format!("\n---\nrollout: {{pool: web, maxUnavailable: 10%, kubeconfig: {{file: {KUBECONFIG}}}, drain: {{}}}}");
+    let world = World::in_pool("maxUnavailable: 10%, drain: {}");
     let (world, watched) = (&world, [CONTAINERD, KUBELET]);
     let (cluster, node) = (&world.cluster, &world.node);
     assert!(!world.apply("").log.contains("warning"));
@@ -158,9 +136,7 @@ fn a_node_heeds_its_pool_and_leaves_what_others_did_to_it() {
     let (harmless, restarting) = ("files: [{path: /etc/note, content: x}]", "kubelet: {config: {maxPods: 77}}");
 
     // The only slot is a dead node's, which holds up a restart and nothing else.
-    let lease = "{apiVersion: coordination.k8s.io/v1, kind: Lease, spec: {holderIdentity: dead}, \
-                 metadata: {name: web.dead, namespace: nodeup-system, labels: {nodeup/pool: web}}}";
-    create(cluster, lease);
+    give_slot_to_a_dead_node(cluster);
     assert!(world.change(harmless, &watched).units().is_empty());
     world.configure(restarting);
     let before = world.invocations(&watched);
@@ -174,7 +150,7 @@ fn a_node_heeds_its_pool_and_leaves_what_others_did_to_it() {
     assert_eq!(world.get("node/node1", "{.spec.unschedulable}"), "true");
     cluster.kubectl(&["uncordon", "node1"]).unwrap();
 
-    let answer = json!({"status": {"token": token}}).to_string();
+    let answer = json!({"status": {"token": cluster.rollout_token().unwrap()}}).to_string();
     let user = json!({"exec": {"command": "sh", "args": ["-c", "echo $ANSWER"], "env": [{"name": "ANSWER", "value": answer}]}});
     let place = json!({"server": cluster.api_server(), "certificate-authority": "../etc/kubernetes/pki/ca.crt"});
     let with_plugin = json!({"clusters": [{"name": "c", "cluster": place}], "users": [{"name": "u", "user": user}]});
@@ -200,7 +176,7 @@ fn a_node_heeds_its_pool_and_leaves_what_others_did_to_it() {
     world.run(too_early, &[]).assert_fails(1, &["forbidden"]);
     assert!(world.get("node/node1", "{.spec.unschedulable}").is_empty() && fleet(cluster, "").contains(" 0 slots"));
     world.run(too_early, &[]).assert_fails(1, &["the node rests"]);
-    create(cluster, include_str!("../../../../deploy/rollout-rbac-nodes.yaml"));
+    allow_taints(cluster);
     let tainting = "rollout: {drain: {taint: 'leaving:NoSchedule'}}";
     let taints = cluster.dir().join("taints");
     let mut watch = cluster.kubectl_command();

@@ -21,6 +21,10 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
 /// A dry run does not look at a bare machine, so it has to be told where that differs from the default.
 pub(crate) const BARE_FACTS: &str = "/etc/facts.yaml";
 
+pub(crate) fn is_slow_lane() -> bool {
+    std::env::var_os("NODEUP_SLOW").is_some()
+}
+
 pub(crate) fn cluster() -> Cluster {
     Cluster::start(ClusterOptions::default()).unwrap()
 }

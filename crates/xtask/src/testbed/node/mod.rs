@@ -74,7 +74,7 @@ impl Node {
         let machine = Machine::new(sandbox, &options.name, slot, rootfs)?;
         disk::create(&machine.disk(), rootfs, slot, web_ca, options)?;
         let node = Self { boot: Mutex::new(None), machine, wait_for_startup: options.wait_for_startup };
-        node.power_cycle(|_| Ok(()))?;
+        node.power_cycle(|_| Ok(()), node.wait_for_startup)?;
         Ok(node)
     }
 
@@ -176,20 +176,25 @@ impl Node {
 
     /// Shuts down in order and boots again from the same disk.
     pub fn reboot(&self) -> Result<()> {
-        self.power_cycle(Boot::shut_down)
+        self.power_cycle(Boot::shut_down, self.wait_for_startup)
+    }
+
+    /// The same where a start-up job will not end by itself.
+    pub fn reboot_without_waiting(&self) -> Result<()> {
+        self.power_cycle(Boot::shut_down, false)
     }
 
     /// Kills every process at once and boots again from the same disk. Data that was not synced survives.
     pub fn power_cut(&self) -> Result<()> {
-        self.power_cycle(|_| Ok(()))
+        self.power_cycle(|_| Ok(()), self.wait_for_startup)
     }
 
-    fn power_cycle(&self, stop: impl FnOnce(Boot) -> Result<()>) -> Result<()> {
+    fn power_cycle(&self, stop: impl FnOnce(Boot) -> Result<()>, waits: bool) -> Result<()> {
         let mut boot = self.boot.lock().unwrap_or_else(PoisonError::into_inner);
         boot.take().map_or(Ok(()), stop)?;
         *boot = Some(self.machine.power_on().with_context(|| format!("cannot boot {}", self.name()))?);
         drop(boot);
-        if self.wait_for_startup { self.wait_started() } else { Ok(()) }
+        if waits { self.wait_started() } else { Ok(()) }
     }
 }
 

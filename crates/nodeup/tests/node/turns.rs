@@ -1,0 +1,209 @@
+//! A node's turn in its pool, cut short by a kill or a reboot.
+
+use std::path::Path;
+
+use anyhow::ensure;
+use serde_json::{Value, json};
+use xtask::testbed::{DiskFile, NodeOptions, wait_for};
+
+use crate::pool::{KUBECONFIG, allow_taints, fleet, give_slot_to_a_dead_node, view};
+use crate::world::{CONTAINERD, NODEUP, PATIENCE, World, agent_result, is_slow_lane, layers};
+
+const APP: &str = "app.service";
+
+/// Each version restarts one unit, which makes for a short turn.
+fn good(version: usize) -> String {
+    format!(r#"hooks: [{{name: app, manifest: "Environment=VERSION={version}\nExecStart=/bin/sleep infinity"}}]"#)
+}
+
+/// Over `good(0)`. It breaks the node, so the node goes back.
+fn bad(version: usize) -> String {
+    format!("{}\ncontainerd: {{config: \"root = '/proc/{version}'\"}}", good(0))
+}
+
+impl World {
+    fn draining() -> Self {
+        let world = Self::in_pool("drain: {taint: 'leaving:NoSchedule'}");
+        allow_taints(&world.cluster);
+        world.apply(&good(0));
+        world.cluster.wait_ready(&world.node).unwrap();
+        world
+    }
+
+    fn runs(&self, version: usize) -> bool {
+        self.node.sh(&format!("grep -zx VERSION={version} /proc/$(systemctl show -P MainPID {APP})/environ")).is_ok()
+    }
+
+    fn is_drained(&self) -> bool {
+        let spec = self.get("node/node1", "{.spec}");
+        spec.contains("unschedulable") || spec.contains("leaving")
+    }
+
+    fn holders(&self) -> Value {
+        view(&self.cluster)["pools"][0]["holders"].take()
+    }
+
+    fn marks(&self) -> usize {
+        view(&self.cluster)["pools"][0]["failed"].as_object().unwrap().len()
+    }
+
+    #[track_caller]
+    fn assert_turn_is_over(&self, context: &str) {
+        let leases = self.cluster.kubectl(&["get", "leases", "--namespace=nodeup-system", "-o=name"]).unwrap();
+        assert!(!self.is_drained() && !leases.contains("node1"), "{leases}{context}");
+    }
+
+    /// Kills a run as it enters its nth call of a kind. False if it made fewer.
+    fn kill_at(&self, call: &str, nth: usize, layer: &str) -> bool {
+        self.configure(layer);
+        let strace = format!("strace -qq -o /dev/null -e trace={call} -e inject={call}:signal=KILL:when={nth}");
+        self.node.sh(&format!("{strace} nodeup --conf /run/node.yaml >&2 || echo $?")).unwrap() == "137\n"
+    }
+
+    /// Kills a run as it restarts the app, when it has its slot and is drained.
+    fn kill_in_mid_turn(&self, layer: &str) {
+        let killer = "[Service]\nExecStartPre=-sh -c 'kill -KILL $$(cat /run/agent.pid); rm /run/agent.pid'\n";
+        self.node.write("/run/systemd/system/app.service.d/kill.conf", killer, 0o644).unwrap();
+        self.configure(layer);
+        let run = "systemctl daemon-reload; echo $$ >/run/agent.pid; exec nodeup --conf /run/node.yaml";
+        assert!(!self.node.exec(&["sh", "-c", run]).unwrap().status.success());
+        assert!(self.is_drained() && self.holders() == json!(["node1"]));
+    }
+
+    fn wait_in_line(&self) {
+        wait_for("the node to queue", PATIENCE, || {
+            let view = view(&self.cluster);
+            ensure!(
+                view["pools"][0]["waiting"] == json!(["node1"]) && view["nodes"][0]["result"] == "waiting",
+                "{view}"
+            );
+            Ok(())
+        })
+        .unwrap();
+    }
+}
+
+/// Goes through the renames, which end each write to the disk, and the writes to the API server's socket. `attempt`
+/// gets the point and a new version, and says whether the run came that far.
+fn at_each_point(stride: usize, mut attempt: impl FnMut(&str, usize, usize) -> bool) {
+    let (mut versions, stride) = (1.., if is_slow_lane() { 1 } else { stride });
+    for call in ["/^rename", "writev"] {
+        let points = (stride.div_ceil(2)..).step_by(stride);
+        let kills = points.zip(&mut versions).take_while(|&(nth, version)| attempt(call, nth, version)).count();
+        eprintln!("{kills} kills at {call}");
+        assert!(kills > 0, "no run was killed at {call}");
+    }
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn a_turn_that_is_killed_anywhere_keeps_its_slot_and_is_finished_by_the_next_run() {
+    let world = World::draining();
+    at_each_point(24, |call, nth, version| {
+        let is_killed = world.kill_at(call, nth, &good(version));
+        assert!(!world.is_drained() || world.holders() == json!(["node1"]), "drained without a slot at {call} {nth}");
+        let context = format!("after {call} {nth}:\n{}", world.apply(&good(version)).log);
+        world.assert_turn_is_over(&context);
+        assert!(world.runs(version) && view(&world.cluster)["nodes"][0]["result"] == "done", "{context}");
+        is_killed
+    });
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn at_length_a_bad_turn_that_is_killed_anywhere_frees_its_slot_only_once_the_config_is_marked() {
+    let world = World::draining();
+    let containerd = || world.invocations(&[CONTAINERD]);
+    at_each_point(24, |call, nth, version| {
+        let before = containerd();
+        let is_killed = world.kill_at(call, nth, &bad(version));
+        let is_open = world.is_drained() || (containerd() != before && world.marks() == 0);
+        assert!(!is_open || world.holders() == json!(["node1"]), "the slot was freed too early at {call} {nth}");
+        let ran = world.run(&bad(version), &[]);
+        let context = format!("after {call} {nth}:\n{}", ran.log);
+        assert!(matches!(ran.status, 1 | 2) && world.marks() == 1, "{context}");
+        world.assert_turn_is_over(&context);
+        world.node.sh("! grep /proc/ /etc/containerd/config.toml && systemctl is-active containerd").expect(&context);
+        fleet(&world.cluster, "clear");
+        is_killed
+    });
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn a_rebooted_node_comes_back_on_its_own_generation_and_queues_and_a_new_one_never_waits() {
+    let world = World::draining();
+    let (cluster, node) = (&world.cluster, &world.node);
+    let publish = |layer: &str| cluster.publish("node.yaml", layers(&[&world.base, layer]));
+    let scripts = |version: usize| {
+        let script = |stage: &str| format!("{{name: {stage}, stage: {stage}, run: 'echo {version} >>/run/{stage}'}}");
+        format!("{}\n---\nhooks: [{}, {}]", good(version), script("before-install"), script("after-ready"))
+    };
+    let have_run = || node.sh("cat /run/before-install /run/after-ready");
+    let url = publish(&scripts(0));
+    node.sh(&format!("nodeup install --conf {url}; nodeup status --wait")).unwrap();
+
+    give_slot_to_a_dead_node(cluster);
+    publish(&scripts(1));
+    node.reboot_without_waiting().unwrap();
+    world.wait_in_line();
+    cluster.run_pod(node, "app", "images.test/pause:1").unwrap();
+    assert!(world.runs(0) && !world.is_drained());
+    assert_eq!(have_run().unwrap(), "0\n0\n");
+    node.sh("systemctl is-active multi-user.target").unwrap();
+    fleet(cluster, "release dead");
+    assert_eq!(agent_result(node), "0");
+    world.assert_turn_is_over("");
+    assert!(world.runs(1) && have_run().unwrap().starts_with("0\n1\n"));
+    assert_eq!(cluster.kubectl(&["get", "pods", "-o=name"]).unwrap(), "");
+
+    // The config is marked, the pool paused and its slot taken.
+    node.sh("nodeup rollback").unwrap();
+    give_slot_to_a_dead_node(cluster);
+    fleet(cluster, "pause");
+    let files = vec![
+        DiskFile::new("/usr/local/bin/nodeup", Path::new(NODEUP), 0o755),
+        DiskFile::new(KUBECONFIG, node.read(KUBECONFIG).unwrap(), 0o600),
+    ];
+    let new = cluster.boot(NodeOptions { files, ..NodeOptions::named("node2") }).unwrap();
+    let log = new.sh(&format!("nodeup --conf {url} 2>&1")).unwrap();
+    assert!(log.contains("a new node has no other config to take") && log.contains("by node1"), "{log}");
+    cluster.wait_ready(&new).unwrap();
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn a_turn_ends_in_order_whatever_becomes_of_its_config() {
+    let mut world = World::draining();
+    world.kill_in_mid_turn(&good(1));
+    world.run("nonsense: true", &[]).assert_fails(2, &[]);
+    world.assert_turn_is_over("");
+    assert!(world.runs(1));
+
+    // An operator takes the node for dead and gives its slot away, and then the config changes again.
+    world.kill_in_mid_turn(&good(2));
+    fleet(&world.cluster, "release node1");
+    give_slot_to_a_dead_node(&world.cluster);
+    world.configure(&good(3));
+    world.node.sh("nodeup install --conf /run/node.yaml").unwrap();
+    world.wait_in_line();
+    assert!(!world.runs(3));
+    // The run that waits makes room for the operator's, long before its round would end.
+    world.node.sh("timeout 60 nodeup --conf /run/node.yaml --force").unwrap();
+    assert_eq!(agent_result(&world.node), "0");
+    world.assert_turn_is_over("");
+    assert!(world.runs(3));
+    fleet(&world.cluster, "release dead");
+
+    // Only the kernel can refuse this, and by then the node is drained.
+    let refused = format!("{}\nsysctls: {{net.ipv4.ip_default_ttl: abc}}", good(4));
+    world.run(&refused, &[]).assert_fails(1, &["ip_default_ttl"]);
+    world.assert_turn_is_over("");
+    assert!(world.runs(3) && world.apply(&refused).warns("is marked as failed"));
+
+    // A config that leaves the pool still takes its turn there, and is marked if it fails.
+    world.base.truncate(world.base.rfind("\n---\nrollout").unwrap());
+    world.run(&bad(1), &[]).assert_fails(1, &["back on generation"]);
+    world.assert_turn_is_over("");
+    assert!(view(&world.cluster)["pools"][0]["failed"]["without-rollout"].is_string());
+}
