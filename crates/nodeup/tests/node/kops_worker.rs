@@ -234,9 +234,9 @@ fn at_length_a_kops_node_outlasts_kills_goes_back_and_is_reset() {
     };
     let runs_at = |level: usize| node.sh(&format!("grep -zx -- --v={level} /proc/$(pgrep -x kubelet)/cmdline")).is_ok();
 
-    let mut level = 0;
+    let mut level = 2;
     for nth in 1.. {
-        level = 1 - level;
+        level = 3 - level;
         let flag = with("logLevel", level.into());
         let strace = format!("strace -qq -o /dev/null -e inject=/^rename:signal=KILL:when={nth}");
         let killed = node.sh(&format!("set -a; . /etc/environment; {strace} {AGENT} --conf={BOOT_CONFIG} {flag}"));
