@@ -65,6 +65,18 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
         claims.add(entry.path.clone(), Claim::File(Some(&entry.origin.key)));
         add(renderer, entry);
     }
+    refuse_open_copies(renderer);
+}
+
+fn refuse_open_copies(renderer: &mut Renderer<'_>) {
+    for entry in &renderer.settings.files {
+        if let Content::Sourced { source: Source::File(original), is_secret: false } = &entry.file.content
+            && renderer.has_role(&entry.roles)
+            && renderer.plan.files.get(original).is_some_and(|original| original.content.is_secret())
+        {
+            renderer.problems.error(&entry.origin, format!("this copies the secret {original}"), "add `secret: true`");
+        }
+    }
 }
 
 /// What a node of its role would refuse, whatever its architecture and its other files.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use nodeup_host::{Batch, Found, Owner, Staged, kernel, mounts};
-use nodeup_plan::{Content, Mode, NodePath};
+use nodeup_plan::{Content, Mode, NodePath, Sha256Digest};
 
 use crate::effects::{commands, labels};
 use crate::run::Context;
@@ -126,17 +126,8 @@ pub(crate) fn record_intent(context: &Context<'_>, state: &mut State, survey: &S
         }
     }
     record_edits(context, state, survey)?;
-    state.note_sourced(context.plan, survey);
-    // The cache may have been emptied, or never filled, and going back must not need the network.
-    for edit in survey.edits.iter().filter(|edit| edit.change.rewrites) {
-        if let Some(Found::File { digest, .. }) = edit.found
-            && state.history.needs(digest)
-            && assets::kept(context, digest).is_none()
-            && !context.cache.blob(digest).exists()
-        {
-            keep_original(context, edit)?;
-        }
-    }
+    let digests = context.contents.iter().map(|(path, bytes)| Some((path.clone(), Sha256Digest::of(bytes.known()?))));
+    state.sourced = digests.flatten().collect();
     let known = context
         .plan
         .downloads
@@ -170,6 +161,16 @@ fn record_edits(context: &Context<'_>, state: &mut State, survey: &Survey) -> Re
         let mark =
             |record: &mut Record| (record.is_secret, record.seeded) = (record.is_secret || edit.want.is_secret(), None);
         state.files.entry(path.clone()).and_modify(mark);
+    }
+    // The cache may have been emptied and a source may go, and going back must need neither.
+    for edit in survey.edits.iter().filter(|edit| edit.change.rewrites) {
+        if let Some(Found::File { digest, .. }) = edit.found
+            && (state.history.needs(digest) || state.sourced.get(&edit.change.path) == Some(&digest))
+            && assets::kept(context, digest).is_none()
+            && !context.cache.blob(digest).exists()
+        {
+            keep_original(context, edit)?;
+        }
     }
     Ok(())
 }

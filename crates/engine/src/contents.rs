@@ -121,9 +121,8 @@ async fn read(
     } else {
         format!("files[{path}].content")
     };
-    if let Source::Urls { sha256, .. } = source {
-        let in_place = context.root.read(path).ok().flatten().filter(|bytes| Sha256Digest::of(bytes) == *sha256);
-        return match in_place.or_else(|| copy_of(context, *sha256)) {
+    if let Source::Urls { sha256, .. } = sources::as_planned(context, source) {
+        return match find(context, path, sha256) {
             Some(bytes) => Ok(Knowledge::Known(bytes)),
             None => sources::read(context, source, &key, reach).await,
         };
@@ -170,20 +169,21 @@ fn or_kept(
     }
 }
 
-/// What an earlier run wrote from the same source: on the disk or, on the way back, in a copy.
+/// What an earlier run wrote from the same source. On the way back, the disk has another generation's.
 fn kept(context: &Context<'_>, state: &State, path: &NodePath) -> Option<Vec<u8>> {
-    let earlier = state.history.earlier.as_ref().filter(|_| state.history.is_returning);
-    if let Some(digest) = earlier.and_then(|earlier| earlier.sourced.get(path)) {
-        return copy_of(context, *digest);
+    let copy = || find(context, path, *state.sourced.get(path)?);
+    if state.history.is_returning {
+        return copy();
     }
-    let [was, is] =
-        [state.generation.as_ref()?, context.plan].map(|plan| plan.files.get(path).map(|file| &file.content));
-    (was == is || earlier.is_some()).then(|| context.root.read(path).ok().flatten())?
+    let (was, is) = (state.generation.as_ref()?.files.get(path)?, context.plan.files.get(path)?);
+    (was.content == is.content).then(|| copy().or_else(|| context.root.read(path).ok().flatten()))?
 }
 
-fn copy_of(context: &Context<'_>, digest: Sha256Digest) -> Option<Vec<u8>> {
-    let copies = [assets::kept(context, digest), Some(context.cache.blob(digest))].into_iter().flatten();
-    copies.filter_map(|copy| std::fs::read(copy).ok()).find(|bytes| Sha256Digest::of(bytes) == digest)
+/// A file's content with this hash, from its place or from a copy.
+fn find(context: &Context<'_>, path: &NodePath, digest: Sha256Digest) -> Option<Vec<u8>> {
+    let places = [context.root.locate(path).ok(), assets::kept(context, digest), Some(context.cache.blob(digest))];
+    let files = places.into_iter().flatten().filter(|place| place.is_file());
+    files.filter_map(|file| std::fs::read(file).ok()).find(|bytes| Sha256Digest::of(bytes) == digest)
 }
 
 /// No refusal, since the source may be mended while the config stays the same.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use nodeup_fetch::Asset;
-use nodeup_host::{Found, Root};
+use nodeup_host::Root;
 use nodeup_plan::{
     Bootstrap, Change, Content, GoDuration, NodePath, Plan, Sha256Digest, Source, Unit, UnitSource, Wanted,
 };
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::state::State;
 use crate::survey::Survey;
+use crate::verify::Health;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -39,15 +40,9 @@ pub(crate) struct Generation {
     pub(crate) number: u64,
     pub(crate) plan: Plan,
     pub(crate) downloads: BTreeMap<String, Asset>,
-    /// What its sources had given for the files that have since been replaced. The bytes are in `originals/`.
+    /// Those of these contents that have been replaced are in `originals/`.
     #[serde(default)]
     pub(crate) sourced: BTreeMap<NodePath, Sha256Digest>,
-}
-
-impl Generation {
-    fn new(number: u64, plan: Plan, downloads: BTreeMap<String, Asset>) -> Self {
-        Self { number, plan, downloads, sourced: BTreeMap::new() }
-    }
 }
 
 /// A config that the node has gone back from.
@@ -131,45 +126,28 @@ impl State {
     }
 
     /// Comes just before a new plan is recorded as the generation.
-    pub(crate) fn advance(&mut self, plan: &Plan, survey: &Survey, was_healthy: bool) {
-        let history = &mut self.history;
+    pub(crate) fn advance(&mut self, plan: &Plan, survey: &Survey, health: Health) {
+        let (history, has_worked) = (&mut self.history, health != Health::Broken);
         let is_return =
             |earlier: &mut Generation| history.is_returning && fingerprint(&earlier.plan) == fingerprint(plan);
         if let Some(earlier) = history.earlier.take_if(is_return) {
             (history.number, history.is_on_trial) = (earlier.number, false);
         } else {
             let left = match &self.generation {
-                Some(current) => (was_healthy || history.is_verified).then(|| current.clone()),
-                None => was_healthy.then(|| as_found(plan, survey)),
+                Some(current) => (health == Health::Good || history.is_verified).then(|| current.clone()),
+                None => has_worked.then(|| as_found(plan, survey)),
             };
             if let Some(plan) = left.filter(|left| !history.is_returning && !left.is_preparation) {
-                history.earlier = Some(Generation::new(history.number, plan, self.downloads.clone()));
+                let (downloads, sourced) = (self.downloads.clone(), self.sourced.clone());
+                history.earlier = Some(Generation { number: history.number, plan, downloads, sourced });
             }
-            history.is_on_trial = history.earlier.is_some() && (was_healthy || history.is_on_trial);
+            // During a trial, it may be the doing of the generation on trial.
+            history.was_not_ready = health == Health::NotReady && (!history.is_on_trial || history.was_not_ready);
+            history.is_on_trial = history.earlier.is_some() && (has_worked || history.is_on_trial);
             history.highest += 1;
             history.number = history.highest;
         }
         (history.is_verified, history.is_returning) = (false, false);
-    }
-
-    /// Notes what `plan` is about to replace of the earlier generation's files whose sources may be gone by its return.
-    pub(crate) fn note_sourced(&mut self, plan: &Plan, survey: &Survey) {
-        let Some((earlier, current)) = self.history.earlier.as_mut().zip(self.generation.as_ref()) else { return };
-        for edit in survey.edits.iter().filter(|edit| edit.change.rewrites) {
-            let path = &edit.change.path;
-            let [then, now, next] =
-                [&earlier.plan, current, plan].map(|plan| plan.files.get(path).map(|file| &file.content));
-            if let Some(Found::File { digest, .. }) = edit.found
-                && matches!(
-                    then,
-                    Some(Content::Sourced { .. } | Content::Template(_) | Content::ProxyEnvironment { .. })
-                )
-                && then == now
-                && now != next
-            {
-                earlier.sourced.insert(path.clone(), digest);
-            }
-        }
     }
 
     /// Turns towards the earlier generation, and holds the node against the current one. None if there is none.
@@ -178,8 +156,8 @@ impl State {
         let Some(earlier) = history.earlier.as_mut() else {
             // A way back that was cut short is taken up.
             let is_unfinished = history.rejected.is_some() && !history.is_verified;
-            let (number, downloads) = (history.number, self.downloads.clone());
-            return is_unfinished.then(|| Generation::new(number, current.clone(), downloads));
+            let (number, downloads, sourced) = (history.number, self.downloads.clone(), self.sourced.clone());
+            return is_unfinished.then(|| Generation { number, plan: current.clone(), downloads, sourced });
         };
         if !history.is_returning {
             keep_credentials(&mut earlier.plan, current, root);
@@ -190,6 +168,7 @@ impl State {
             history.is_returning = true;
         }
         self.downloads.extend(earlier.downloads.clone());
+        self.sourced.clone_from(&earlier.sourced);
         Some(earlier.clone())
     }
 }

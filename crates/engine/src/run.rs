@@ -19,6 +19,7 @@ use crate::startup::{Activity, start};
 use crate::state::State;
 use crate::survey::{Owners, Survey};
 use crate::units::Units;
+use crate::verify::Health;
 use crate::{
     Engine, Error, Report, admission, assets, certificates, commit, contents, head_start, jobs, kernel, pods, scripts,
     verify,
@@ -164,13 +165,15 @@ impl<'a> Run<'a> {
             scripts::before_install_on_live_node(context, systemd, state, &membership).await?;
         }
         let groundwork = Groundwork::assess(context, state, Reach::Everything).await?;
-        let mut was_healthy = false;
+        let mut health = Health::Broken;
         if let Some(systemd) = self.systemd.as_ref().filter(|_| !groundwork.effects().is_empty()) {
             if !context.may_disrupt && would_disrupt(context, systemd, state.clone(), &membership, &groundwork).await? {
                 return Err(Error::Waiting);
             }
             // Afterwards the node may be half changed.
-            was_healthy = !state.has(context.plan) && verify::is_healthy(context, systemd, state).await?;
+            if !state.has(context.plan) {
+                health = verify::health(context, systemd, state).await?;
+            }
         }
         groundwork.lay(context, self.systemd.as_ref(), state, &membership).await?;
         let survey = Survey::take(context, state, &membership, Owners::Known)?;
@@ -180,7 +183,7 @@ impl<'a> Run<'a> {
         let is_new = state.is_new(context.plan, &survey);
         let Some(systemd) = &self.systemd else {
             if is_new {
-                state.advance(context.plan, &survey, false);
+                state.advance(context.plan, &survey, Health::Broken);
             }
             commit::record_intent(context, state, &survey)?;
             return report.step("write files", async { commit::commit(context, state, &survey, staged) }).await;
@@ -191,9 +194,8 @@ impl<'a> Run<'a> {
             images.place(state).await?;
         }
         cloud::perform(context, state, Moment::BeforeWriting).await?;
-        let was_healthy = is_new && (was_healthy || verify::is_healthy(context, systemd, state).await?);
-        if was_healthy && !state.history.is_on_trial {
-            state.history.was_not_ready = verify::is_not_ready(context, state).await;
+        if is_new && health == Health::Broken {
+            health = verify::health(context, systemd, state).await?;
         }
         let mut units = Units::assess(context, systemd, state, &changes, &membership).await?;
         let restarts = pods::assess(context, state, &changes);
@@ -202,7 +204,7 @@ impl<'a> Run<'a> {
         }
         kernel::try_sysctls(context)?;
         if is_new {
-            state.advance(context.plan, &survey, was_healthy);
+            state.advance(context.plan, &survey, health);
         }
         commit::record_intent(context, state, &survey)?;
 

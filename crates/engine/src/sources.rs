@@ -117,7 +117,7 @@ pub(crate) async fn read(
 }
 
 /// A file that the plan itself writes stands for what will be in it, since sources are read before any write.
-fn as_planned(context: &Context<'_>, source: &Source) -> Source {
+pub(crate) fn as_planned(context: &Context<'_>, source: &Source) -> Source {
     let content_of = |source: &Source| {
         let Source::File(path) = source else { return None };
         let pinned = |urls: &[String], sha256| {

@@ -31,6 +31,8 @@ pub(crate) struct State {
     pub(crate) directories: BTreeSet<NodePath>,
     /// What each download of the generation held, by its identity.
     pub(crate) downloads: BTreeMap<String, Asset>,
+    /// What each of its files got from a source on the node.
+    pub(crate) sourced: BTreeMap<NodePath, Sha256Digest>,
     pub(crate) owed: BTreeMap<UnitName, Owed>,
     pub(crate) reload_is_owed: bool,
     pub(crate) effects: Effects,

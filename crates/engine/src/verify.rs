@@ -54,34 +54,42 @@ pub(crate) async fn node(
     warned.and(outcome)
 }
 
-/// One look at the services of a node that is about to be changed.
-pub(crate) async fn is_healthy(context: &Context<'_>, systemd: &Systemd, state: &State) -> Result<bool, Error> {
+/// How a node was just before a change.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Health {
+    /// Or no node yet, or not looked at.
+    Broken,
+    /// Its services work, and its Node, which will have to be Ready, is not.
+    NotReady,
+    Good,
+}
+
+/// One look at a node that is about to be changed. An API server that does not answer counts for nothing.
+pub(crate) async fn health(context: &Context<'_>, systemd: &Systemd, state: &State) -> Result<Health, Error> {
     let plan = state.generation.as_ref().unwrap_or(context.plan);
-    let Some(join) = plan.join.as_ref().filter(|join| Joined::read(context.root, join).is_some()) else {
-        return Ok(false);
+    let Some((join, joined)) = plan.join.as_ref().and_then(|join| Some((join, Joined::read(context.root, join)?)))
+    else {
+        return Ok(Health::Broken);
     };
     let is_half_changed = state.owed.keys().any(|name| plan.units.get(name).is_some_and(|unit| unit.required));
     if is_half_changed
         || !systemd.status(&UnitName::fixed("kubelet.service")).await?.is_active()
         || !passes_health_check(join).await
     {
-        return Ok(false);
+        return Ok(Health::Broken);
     }
     if let Some(socket) = &plan.cri_socket
         && cri::probe(socket).await != cri::Answer::Serving
     {
-        return Ok(false);
+        return Ok(Health::Broken);
     }
-    Ok(true)
-}
-
-/// Asked only if the node will have to be Ready. An API server that does not answer counts for nothing.
-pub(crate) async fn is_not_ready(context: &Context<'_>, state: &State) -> bool {
-    let plan = state.generation.as_ref().unwrap_or(context.plan);
-    let Some(join) = plan.join.as_ref().filter(|_| has_to_be_ready(context, state)) else { return false };
-    let Some(api) = Joined::read(context.root, join).and_then(|joined| joined.api(context).ok()) else { return false };
-    let node = tokio::time::timeout(LONGEST_POLL, api.node(&join.node_name)).await;
-    matches!(node, Ok(Ok(Node { why_not_ready: Some(_), .. })))
+    let Some(api) = joined.api(context).ok().filter(|_| has_to_be_ready(context, state)) else {
+        return Ok(Health::Good);
+    };
+    Ok(match tokio::time::timeout(LONGEST_POLL, api.node(&join.node_name)).await {
+        Ok(Ok(Node { why_not_ready: Some(_), .. })) => Health::NotReady,
+        _ => Health::Good,
+    })
 }
 
 /// A slot is given back only by a node that can take pods.

@@ -38,18 +38,18 @@ fn path(name: &str) -> NodePath {
     NodePath::fixed(DIRECTORY).join(name)
 }
 
-async fn lock(root: &Root) -> Option<Lock> {
-    let is_busy = Lock::is_held(root, &path(""));
+async fn lock(root: &Root, asks_for_room: bool) -> Option<Lock> {
+    let is_busy = asks_for_room && Lock::is_held(root, &path(""));
     let _waiting = if is_busy { Lock::acquire(root, &NodePath::fixed(ANTEROOM), PATIENCE).await.ok() } else { None };
     Lock::acquire(root, &path(""), PATIENCE).await.ok()
 }
 
 impl StatusFile {
     /// Waits for any other run. Gives the report whose steps it follows.
-    pub(crate) async fn begin(root: &Root) -> (Rc<Self>, Report) {
+    pub(crate) async fn begin(root: &Root, asks_for_room: bool) -> (Rc<Self>, Report) {
         let is_node = root.is_machine() && Systemd::is_running();
         // Without the right to, the run itself fails with a better message.
-        let lock = if is_node { lock(root).await } else { None };
+        let lock = if is_node { lock(root, asks_for_room).await } else { None };
         lock.iter().for_each(|_| root.sweep(&path("")));
         let status = Rc::new(Self { lock, started: now(), step: Cell::new("start".into()) });
         status.write(&Outcome::default(), None);

@@ -135,7 +135,7 @@ impl<'a> Member<'a> {
         let result = self.engine.apply_now(self.state()?, self.plan, true, self.report).await;
         if let Err(error) = &result
             && self.note_if_vain(error)
-            && !matches!(error, Error::Cluster(_) | Error::Download { .. })
+            && matches!(error, Error::Host(_) | Error::Refused(_) | Error::Unhealthy(_))
             && !error.may_heal()
         {
             // Such as a package that does not exist, for which each other node would be drained too.

@@ -14,6 +14,7 @@ use crate::membership::Membership;
 use crate::run::Context;
 use crate::state::State;
 use crate::survey::{Owners, Survey};
+use crate::verify::Health;
 use crate::{Error, commit, jobs, verify};
 use markers::Markers;
 
@@ -102,10 +103,11 @@ pub(crate) async fn before_install_on_live_node(
         |path: &NodePath| context.plan.mounts.iter().any(|mount| path.beneath(mount.path.as_str()).is_some());
     let survey = Survey::take(context, state, membership, Owners::MayCome)?.only(|path| !is_on_a_volume(path));
     commit::stage(context, state, &survey)?;
-    let may_go_back = state.is_new(context.plan, &survey) && verify::is_healthy(context, systemd, state).await?;
+    let is_new = state.is_new(context.plan, &survey);
+    let health = if is_new { verify::health(context, systemd, state).await? } else { Health::Broken };
     let outcome = before_install(context, systemd, state).await;
-    if may_go_back && matches!(outcome, Err(Error::Unhealthy(_))) {
-        state.advance(context.plan, &survey, true);
+    if health != Health::Broken && matches!(outcome, Err(Error::Unhealthy(_))) {
+        state.advance(context.plan, &survey, health);
         state.generation = Some(context.plan.clone());
         state.save(context.root)?;
     }

@@ -41,8 +41,10 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Apply) -> Result<St
 impl Run<'_> {
     async fn converge_with_retries(&mut self) -> Result<Attempt, Failure> {
         let (kops, root, mut retried) = (&self.invocation.kops, machine::root(self.arguments.root.as_deref()), 0);
+        let mut is_first = true;
         loop {
-            let attempt = Attempt::run(&root, async |report| self.converge(report).await).await;
+            let attempt =
+                Attempt::run_as(&root, std::mem::take(&mut is_first), async |report| self.converge(report).await).await;
             if matches!(attempt.result, Err(Failure::Waiting)) {
                 unless_stopped(tokio::time::sleep(ROOM_FOR_OTHERS)).await?;
                 continue;

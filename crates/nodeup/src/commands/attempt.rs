@@ -19,7 +19,16 @@ pub(super) struct Attempt {
 
 impl Attempt {
     pub(super) async fn run(root: &Root, work: impl AsyncFnOnce(&Report) -> Result<(), Failure>) -> Self {
-        let (status, report) = match unless_stopped(StatusFile::begin(root)).await {
+        Self::run_as(root, true, work).await
+    }
+
+    /// Only a command's first attempt asks a waiting run for room, or two that both wait would take turns at it.
+    pub(super) async fn run_as(
+        root: &Root,
+        is_first: bool,
+        work: impl AsyncFnOnce(&Report) -> Result<(), Failure>,
+    ) -> Self {
+        let (status, report) = match unless_stopped(StatusFile::begin(root, is_first)).await {
             Ok(begun) => begun,
             Err(stopped) => return Self { result: Err(stopped), outcome: Outcome::default(), is_on_node: false },
         };

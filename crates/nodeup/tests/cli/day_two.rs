@@ -81,6 +81,15 @@ fn a_rollback_needs_none_of_the_sources_that_the_earlier_generation_had() {
 }
 
 #[test]
+fn a_rollback_does_not_take_a_secret_for_what_a_missing_source_had_given() {
+    let (_releases, workspace) = applied();
+    workspace.with("files: [{path: /a, content: {file: /absent}}, {path: /b, content: b}]", ROOT).exits(0);
+    workspace.with("files: [{path: /a, secret: true, content: hunter2}]", ROOT).exits(0);
+    workspace.run(&format!("rollback {ROOT}")).exits(0).hides("hunter2");
+    assert_eq!(workspace.mode("node/a"), 0o600);
+}
+
+#[test]
 fn drift_that_cannot_be_looked_for_is_not_shown_as_none() {
     let (_releases, workspace) = applied();
     workspace.run("status --root node -o prometheus").says(&["nodeup_drift_unknown 0\n"]);

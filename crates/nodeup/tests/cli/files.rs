@@ -143,9 +143,16 @@ fn a_source_may_be_a_file_that_the_same_config_writes() {
              - {{path: /d, content: {{file: /e}}}}\n- {{path: /e, content: {{urls: ['{url}'], sha256: '{hash}'}}}}\n\
              - {{path: /circle, content: {{file: /circle}}}}"
         );
-        workspace.with(&layer, "--root node").exits(0).says(&["/circle is left"]);
+        let predicted = workspace.with(&layer, "--root node -o json --dry-run").exits(0).changes();
+        let ran = workspace.with(&layer, "--root node -o json").exits(0).says(&["/circle is left"]);
+        assert_eq!(predicted, ran.changes());
         assert_eq!(["node/a", "node/d"].map(|path| workspace.read(path)), [text; 2]);
     }
+    let requests = releases.requests();
+    workspace.run("rollback --root node").exits(0);
+    assert!(workspace.read("node/d") == "first" && releases.requests() == requests);
+    let open_copy = "files: [{path: /a, content: {file: /b}}, {path: /b, secret: true, content: hunter2}]";
+    workspace.with(open_copy, "validate").exits(2).says(&["copies the secret /b"]).hides("hunter2");
 }
 
 #[test]

@@ -85,9 +85,9 @@ impl World {
 
 /// Goes through the renames, which end each write to the disk, and the writes to the API server's socket. `attempt`
 /// gets the point and a new version, and says whether the run came that far.
-fn at_each_point(stride: usize, mut attempt: impl FnMut(&str, usize, usize) -> bool) {
-    let (mut versions, stride) = (1.., if is_slow_lane() { 1 } else { stride });
-    for call in ["/^rename", "writev"] {
+fn at_each_point(strides: [usize; 2], mut attempt: impl FnMut(&str, usize, usize) -> bool) {
+    let mut versions = 1..;
+    for (call, stride) in ["/^rename", "writev"].into_iter().zip(strides) {
         let points = (stride.div_ceil(2)..).step_by(stride);
         let kills = points.zip(&mut versions).take_while(|&(nth, version)| attempt(call, nth, version)).count();
         eprintln!("{kills} kills at {call}");
@@ -99,7 +99,7 @@ fn at_each_point(stride: usize, mut attempt: impl FnMut(&str, usize, usize) -> b
 #[ignore = "needs root on Linux"]
 fn a_turn_that_is_killed_anywhere_keeps_its_slot_and_is_finished_by_the_next_run() {
     let world = World::draining();
-    at_each_point(24, |call, nth, version| {
+    at_each_point(if is_slow_lane() { [1, 1] } else { [12, 48] }, |call, nth, version| {
         let is_killed = world.kill_at(call, nth, &good(version));
         assert!(!world.is_drained() || world.holders() == json!(["node1"]), "drained without a slot at {call} {nth}");
         let context = format!("after {call} {nth}:\n{}", world.apply(&good(version)).log);
@@ -114,7 +114,8 @@ fn a_turn_that_is_killed_anywhere_keeps_its_slot_and_is_finished_by_the_next_run
 fn at_length_a_bad_turn_that_is_killed_anywhere_frees_its_slot_only_once_the_config_is_marked() {
     let world = World::draining();
     let containerd = || world.invocations(&[CONTAINERD]);
-    at_each_point(24, |call, nth, version| {
+    // Each attempt waits for a crash loop, and one request is several writes.
+    at_each_point([1, 5], |call, nth, version| {
         let before = containerd();
         let is_killed = world.kill_at(call, nth, &bad(version));
         let is_open = world.is_drained() || (containerd() != before && world.marks() == 0);
