@@ -141,7 +141,8 @@ impl fmt::Display for Error {
 /// A request's failure in its own words, which are at the end of the chain, and without its URL.
 pub fn describe(error: reqwest::Error) -> String {
     if error.is_timeout() {
-        return if error.is_connect() { "no connection was made in time" } else { "the server fell silent" }.into();
+        let unreached = "no connection was made in time: the name's lookup or the host did not answer";
+        return if error.is_connect() { unreached } else { "the server fell silent" }.into();
     }
     let error = error.without_url();
     let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());

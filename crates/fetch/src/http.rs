@@ -63,7 +63,8 @@ impl Client {
     fn builder(&self) -> reqwest::ClientBuilder {
         reqwest::Client::builder()
             .user_agent(concat!("nodeup/", env!("CARGO_PKG_VERSION")))
-            .connect_timeout(self.options.silence)
+            // The limit on reading also runs while connecting, and would blame a server that was never reached.
+            .connect_timeout(self.options.silence.mul_f64(0.9))
             .read_timeout(self.options.silence)
             .redirect(Policy::none())
             .no_proxy()

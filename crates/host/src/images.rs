@@ -110,6 +110,10 @@ impl Ctr {
     pub async fn pin(&self, reference: &str, is_pinned: bool) -> Result<(), Error> {
         let label = format!("{PIN}={}", if is_pinned { "pinned" } else { "" });
         let ran = self.images(&["label", reference, &label]).run(BRIEF).await?;
+        // The CRI gives every image an ID, but containerd 1.7 keeps no record under it for one that took over a name.
+        if reference.starts_with("sha256:") && ran.stderr.contains("not found") {
+            return Ok(());
+        }
         ran.success().map(drop).map_err(|cause| Error::Failed(format!("cannot label the image {reference}: {cause}")))
     }
 

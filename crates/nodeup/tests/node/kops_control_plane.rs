@@ -201,7 +201,7 @@ fn a_control_plane_comes_up_takes_a_worker_and_rotates_its_ca() {
     store.write_to(&node);
 
     // While etcd waits there can be no API server, and the run must end all the same.
-    let ran = run_under(&node, "strace -f --seccomp-bpf -e trace=openat -o /run/trace", "");
+    let ran = run_under(&node, "strace -f --seccomp-bpf -e trace=/^open -o /run/trace", "");
     assert_eq!(ran.status, 0, "{}", ran.log);
     let made = node.sh("grep O_CREAT /run/trace | grep -E '\"/(srv|root|etc/kubernetes|var/lib/kube)'").unwrap();
     let is_hidden = |line: &str| line.contains("/.nodeup-") && line.contains(", 0600");

@@ -71,6 +71,8 @@ fn a_name_that_resolves_late_and_first_to_a_dead_address_is_waited_for() {
     let World { node, cluster, base, .. } = &World::bare();
     let url = cluster.publish("node.yaml", base.as_str());
     node.sh("sed -i 's/ files.test//' /etc/hosts && echo 'multi on' >/etc/host.conf").unwrap();
+    // Where no name server listens, glibc fails at once and musl waits.
+    node.sh("echo 'options timeout:1 attempts:1' >>/etc/resolv.conf").unwrap();
     let failure = node.sh(&format!("! nodeup validate --conf-timeout 1s --conf '{url}?hunter2' 2>&1")).unwrap();
     assert!(failure.contains("lookup") && failure.contains(&url) && !failure.contains("hunter2"), "{failure}");
 
