@@ -1,7 +1,7 @@
 //! A member has two identities: the kubelet's for its own Node and pods, and the rollout's for the Leases.
 
 use nodeup_cluster::{Api, CaBundle, Credential, Kubeconfig, Pool};
-use nodeup_plan::{Content, Invalid, Rollout, Secret, Source};
+use nodeup_plan::{Invalid, Rollout, Secret, Source};
 
 use super::Member;
 use crate::Error;
@@ -25,23 +25,15 @@ impl Member<'_> {
 
     pub(super) async fn credential(&self, rollout: &Rollout) -> Result<Secret, Error> {
         let run = Run::new(self.engine, None, State::default(), self.plan, self.report);
-        let read = async |source: &Source| {
-            let text = sources::read(&run.context, source, KEY, Reach::Everything).await?;
-            Ok::<_, Error>(Secret::new(text.known().cloned().unwrap_or_default()))
+        let read = sources::read(&run.context, &rollout.kubeconfig, KEY, Reach::Everything).await;
+        // A file of the plan is read from its own source, which may have gone since it was written.
+        let written = || match &rollout.kubeconfig {
+            Source::File(path) => self.engine.root.read(path).ok()?.map(Secret::new),
+            _ => None,
         };
-        // The change that is waiting may be the one that brings the file, or renews it.
-        let planned = if let Source::File(path) = &rollout.kubeconfig { self.plan.files.get(path) } else { None };
-        match planned.map(|file| &file.content) {
-            Some(Content::Secret(secret)) => return Ok(secret.clone()),
-            Some(Content::Sourced { source, .. }) => {
-                if let Ok(secret) = read(source).await {
-                    return Ok(secret);
-                }
-            }
-            _ => {}
-        }
         let kept = || self.state().ok()?.claim?.credential;
-        read(&rollout.kubeconfig).await.or_else(|error| kept().ok_or(error))
+        read.map(|text| Secret::new(text.known().cloned().unwrap_or_default()))
+            .or_else(|error| written().or_else(kept).ok_or(error))
     }
 
     pub(super) async fn pool(&self, rollout: &Rollout) -> Result<Pool, Error> {

@@ -176,6 +176,12 @@ fn a_rebooted_node_comes_back_on_its_own_generation_and_queues_and_a_new_one_nev
 #[ignore = "needs root on Linux"]
 fn a_turn_ends_in_order_whatever_becomes_of_its_config() {
     let mut world = World::draining();
+    // The credential outlasts the source that it was written from.
+    world.base += &format!("\nfiles: [{{path: {KUBECONFIG}, secret: true, content: {{file: /run/credential}}}}]");
+    world.node.sh(&format!("cp {KUBECONFIG} /run/credential")).unwrap();
+    world.apply(&good(0));
+    world.node.sh("rm /run/credential").unwrap();
+
     world.kill_in_mid_turn(&good(1));
     world.run("nonsense: true", &[]).assert_fails(2, &[]);
     world.assert_turn_is_over("");
