@@ -6,8 +6,6 @@ use crate::renderer::{BANNER, Renderer};
 use crate::settings::{self, HookForm, ProxyUser};
 use crate::{containerd, kubelet};
 
-const ENVIRONMENT: &str = Proxy::ENVIRONMENT;
-
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let settings = renderer.settings;
     let Some(proxy) = &settings.proxy else { return };
@@ -25,11 +23,11 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     }
     let plan = &mut renderer.plan;
     if !units.is_empty() {
-        plan.files.insert(NodePath::fixed(ENVIRONMENT), environment(&proxy.url, &plan.no_proxy));
+        plan.files.insert(NodePath::fixed(Proxy::ENVIRONMENT), environment(&proxy.url, &plan.no_proxy));
     }
     for unit in units {
         let path = NodePath::fixed(UNIT_DIRECTORY).join(format!("{unit}.d/80-nodeup-proxy.conf"));
-        plan.files.insert(path, File::text(format!("{BANNER}[Service]\nEnvironmentFile={ENVIRONMENT}\n")));
+        plan.files.insert(path, File::text(format!("{BANNER}[Service]\nEnvironmentFile={}\n", Proxy::ENVIRONMENT)));
     }
 }
 

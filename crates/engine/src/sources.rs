@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::process::Stdio;
 
 use nodeup_host::Root;
-use nodeup_plan::{Checksum, Content, Mode, NodePath, Secret, Source, split_words};
+use nodeup_plan::{Checksum, Content, Mode, NodePath, OS_BUNDLES, Secret, Source, split_words};
 use tokio::process::Command;
 
 use crate::Error;
@@ -17,7 +17,6 @@ const LARGEST: usize = 8 << 20;
 
 /// The OS's roots and the config's, for commands that run before the OS's store has been rebuilt.
 const BUNDLE: &str = "/run/nodeup/ca-bundle.pem";
-const OS_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
 /// What Go and OpenSSL, curl, the AWS CLI and Python's requests read.
 const BUNDLE_VARIABLES: [&str; 4] = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"];
 

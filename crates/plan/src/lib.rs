@@ -57,7 +57,7 @@ pub use layout::{Entry, Layout, UNIT_DIRECTORY, UNIT_SEARCH_PATH};
 pub use mode::Mode;
 pub use path::NodePath;
 pub use problem::{Invalid, Located, Origin, Position, Problem, Problems, Severity};
-pub use proxy::{Proxy, ProxyUrl, check_trusted_ca};
+pub use proxy::{OS_BUNDLES, Proxy, ProxyUrl, check_trusted_ca};
 pub use registry::{CredentialProviders, HOSTS_DIRECTORY, api_host, matches_image};
 pub use resource::{Content, File, KernelSetting, Plan, Unit, UnitSource, Upkeep, Wanted};
 pub use rollout::{Drain, Limit, POOL_LABEL, Rollout, TIMER};

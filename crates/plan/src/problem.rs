@@ -1,5 +1,6 @@
 //! What is wrong with a config, and where.
 
+use std::collections::HashSet;
 use std::ops::Deref;
 
 use serde::Serialize;
@@ -27,7 +28,7 @@ pub struct Position {
 }
 
 /// Where a setting came from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     /// Such as `hooks[2].name`.
     pub key: String,
@@ -70,14 +71,14 @@ impl<T> Deref for Located<T> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     Error,
     Warning,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Problem {
     pub severity: Severity,
     pub origin: Origin,
@@ -87,7 +88,10 @@ pub struct Problem {
 
 /// Collects problems, so that a user sees all of them at once.
 #[derive(Clone, Debug, Default)]
-pub struct Problems(Vec<Problem>);
+pub struct Problems {
+    in_order: Vec<Problem>,
+    seen: HashSet<Problem>,
+}
 
 impl Problems {
     pub fn error(&mut self, origin: &Origin, cause: impl Into<String>, remedy: impl Into<String>) {
@@ -101,8 +105,8 @@ impl Problems {
     /// A fault that several checks run into is told once.
     pub fn add(&mut self, severity: Severity, origin: &Origin, Invalid { cause, remedy }: Invalid) {
         let problem = Problem { severity, origin: origin.clone(), cause, remedy };
-        if !self.0.contains(&problem) {
-            self.0.push(problem);
+        if self.seen.insert(problem.clone()) {
+            self.in_order.push(problem);
         }
     }
 
@@ -112,7 +116,7 @@ impl Problems {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.0.iter().any(|problem| problem.severity == Severity::Error)
+        self.in_order.iter().any(|problem| problem.severity == Severity::Error)
     }
 }
 
@@ -120,6 +124,6 @@ impl Deref for Problems {
     type Target = [Problem];
 
     fn deref(&self) -> &[Problem] {
-        &self.0
+        &self.in_order
     }
 }

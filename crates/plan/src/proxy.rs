@@ -94,6 +94,9 @@ impl ProxyUrl {
     }
 }
 
+/// Where the distributions keep the roots that they trust, as one file.
+pub const OS_BUNDLES: [&str; 2] = ["/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"];
+
 /// For what goes into the OS's trust store, where anyone can read it.
 pub fn check_trusted_ca(pem: &[u8]) -> Result<(), Invalid> {
     let pem = String::from_utf8_lossy(pem);

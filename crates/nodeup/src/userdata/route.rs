@@ -2,10 +2,9 @@
 
 use nodeup_components::quote::shell_word;
 use nodeup_components::settings::{ProxyUser, Settings};
-use nodeup_plan::{Proxy, Source};
+use nodeup_plan::{OS_BUNDLES, Proxy, Source};
 
 const BUNDLE: &str = "/run/nodeup-ca.pem";
-const OS_BUNDLES: &str = "/etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt";
 
 /// Shell lines for before the download and after it. The agent reads the same settings for itself.
 #[derive(Default)]
@@ -30,8 +29,9 @@ impl Route {
         let cas: String =
             settings.trusted_cas.iter().filter_map(printer).map(|print| format!("  {print}\n  echo\n")).collect();
         if !cas.is_empty() {
+            let usual = OS_BUNDLES.join(" ");
             route.before += &format!(
-                "{{\n  cat {OS_BUNDLES} 2>/dev/null || true\n{cas}}} >{BUNDLE}\n\
+                "{{\n  cat {usual} 2>/dev/null || true\n{cas}}} >{BUNDLE}\n\
                  export CURL_CA_BUNDLE={BUNDLE} SSL_CERT_FILE={BUNDLE}\n"
             );
             route.after += &format!("unset CURL_CA_BUNDLE SSL_CERT_FILE\nrm {BUNDLE}\n");

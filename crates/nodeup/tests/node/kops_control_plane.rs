@@ -15,7 +15,7 @@ use xtask::testbed::{Authority, Cluster, DiskFile, Node, NodeOptions, sha256_fil
 use crate::kops::{
     AGENT, BOOT_CONFIG, Pool, WORKER, agent_files, apply, assert_settled, containers, hash, node_config, run, run_under,
 };
-use crate::world::{KUBELET, PATIENCE, cluster};
+use crate::world::{KUBELET, PATIENCE, cluster, kill_at_start_of};
 
 const NAME: &str = "control-plane-1";
 const STORE: &str = "/var/lib/store";
@@ -259,11 +259,7 @@ fn rotate(node: &Node, store: &mut Store) {
 
     let foretold = run(node, "--dry-run");
     // Killed once every file is written and before any pod is stopped, so the restarts stay owed.
-    let drop_in = "/run/systemd/system/kubelet.service.d/kill.conf";
-    let killer = "[Service]\nExecStartPre=-sh -c 'kill -KILL $$(cat /run/agent.pid); rm /run/agent.pid'\n";
-    node.write(drop_in, killer, 0o644).unwrap();
-    let killed = format!("systemctl daemon-reload; echo $$ >/run/agent.pid; exec {AGENT} --conf={BOOT_CONFIG}");
-    assert!(!node.exec(&["sh", "-c", &killed]).unwrap().status.success());
+    kill_at_start_of(node, KUBELET, &format!("{AGENT} --conf={BOOT_CONFIG}"));
     assert_eq!(names.map(|name| containers(node, name)), before);
     let ran = apply(node, "");
     let pods = ran.report["pods"].as_array().unwrap().iter().map(|pod| pod["name"].as_str().unwrap());

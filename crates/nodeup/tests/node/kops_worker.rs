@@ -8,7 +8,7 @@ use anyhow::Context;
 use serde_json::json;
 use xtask::clouds::Cloud;
 use xtask::host_tools::{self, Tool};
-use xtask::testbed::{Node, NodeOptions, sha256_file, wait_for};
+use xtask::testbed::{Balancer, Cluster, Node, NodeOptions, sha256_file, wait_for};
 
 use crate::kops::{
     AGENT, BOOT_CONFIG, Pool, WORKER, agent_log, apply, assert_settled, containers, disk, hash, node_config, run,
@@ -136,6 +136,14 @@ fn a_node_keeps_its_config_and_credentials_whatever_the_controller_says() {
     assert_eq!((ran.status, disk(&node)), (0, joined));
 }
 
+fn worker_with_a_pod(cluster: &Cluster, config: &serde_json::Value) -> (Balancer, Pool, Node) {
+    let (balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(cluster, Cloud::Metal, config));
+    let node = pool.boot(cluster);
+    apply(&node, "");
+    cluster.run_pod(&node, "probe", "registry.k8s.io/busybox:1").unwrap();
+    (balancer, pool, node)
+}
+
 fn expire_client_certificate(node: &Node, ca_key: &str) {
     node.write("/run/ca.key", ca_key, 0o600).unwrap();
     node.sh(&format!(
@@ -153,10 +161,7 @@ fn expire_client_certificate(node: &Node, ca_key: &str) {
 fn taking_a_node_over_stops_no_pod_and_asks_for_no_certificate() {
     let cluster = cluster();
     let config = node_config(&cluster);
-    let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Metal, &config));
-    let node = pool.boot(&cluster);
-    apply(&node, "");
-    cluster.run_pod(&node, "probe", "registry.k8s.io/busybox:1").unwrap();
+    let (_balancer, pool, node) = worker_with_a_pod(&cluster, &config);
 
     // As kOps' nodeup leaves a node: no state, other spellings, a PKCS#1 key, and no pod stopped by a restart.
     node.sh(&format!(
@@ -219,10 +224,7 @@ fn a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
 fn at_length_a_kops_node_outlasts_kills_goes_back_and_is_reset() {
     let cluster = cluster();
     let config = node_config(&cluster);
-    let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Metal, &config));
-    let node = pool.boot(&cluster);
-    apply(&node, "");
-    cluster.run_pod(&node, "probe", "registry.k8s.io/busybox:1").unwrap();
+    let (_balancer, pool, node) = worker_with_a_pod(&cluster, &config);
     let pod = containers(&node, "main");
     let with = |field: &str, value: serde_json::Value| {
         let (mut config, mut boot_config) = (config.clone(), pool.boot_config.clone());

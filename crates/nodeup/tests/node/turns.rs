@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use xtask::testbed::{DiskFile, NodeOptions, wait_for};
 
 use crate::pool::{KUBECONFIG, allow_taints, fleet, give_slot_to_a_dead_node, view};
-use crate::world::{CONTAINERD, NODEUP, PATIENCE, World, agent_result, is_slow_lane, layers};
+use crate::world::{CONTAINERD, NODEUP, PATIENCE, World, agent_result, is_slow_lane, kill_at_start_of, layers};
 
 const APP: &str = "app.service";
 
@@ -62,11 +62,8 @@ impl World {
 
     /// Kills a run as it restarts the app, when it has its slot and is drained.
     fn kill_in_mid_turn(&self, layer: &str) {
-        let killer = "[Service]\nExecStartPre=-sh -c 'kill -KILL $$(cat /run/agent.pid); rm /run/agent.pid'\n";
-        self.node.write("/run/systemd/system/app.service.d/kill.conf", killer, 0o644).unwrap();
         self.configure(layer);
-        let run = "systemctl daemon-reload; echo $$ >/run/agent.pid; exec nodeup --conf /run/node.yaml";
-        assert!(!self.node.exec(&["sh", "-c", run]).unwrap().status.success());
+        kill_at_start_of(&self.node, APP, "nodeup --conf /run/node.yaml");
         assert!(self.is_drained() && self.holders() == json!(["node1"]));
     }
 

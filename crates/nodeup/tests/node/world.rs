@@ -71,6 +71,15 @@ pub(crate) fn agent_result(node: &Node) -> String {
     .unwrap()
 }
 
+/// Runs the agent by this command, and kills it as it starts a unit.
+#[track_caller]
+pub(crate) fn kill_at_start_of(node: &Node, unit: &str, command: &str) {
+    let killer = "[Service]\nExecStartPre=-sh -c 'kill -KILL $$(cat /run/agent.pid); rm /run/agent.pid'\n";
+    node.write(&format!("/run/systemd/system/{unit}.d/kill.conf"), killer, 0o644).unwrap();
+    let script = format!("systemctl daemon-reload; echo $$ >/run/agent.pid; exec {command}");
+    assert!(!node.exec(&["sh", "-c", &script]).unwrap().status.success());
+}
+
 /// Every path beneath the directories that nodeup writes to, with its inode and change time.
 pub(crate) fn disk(node: &Node) -> String {
     let places = "/etc /opt /usr/local $(ls /var/lib/kubelet/config.yaml)";
