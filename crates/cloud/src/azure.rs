@@ -1,6 +1,7 @@
 //! Azure's Instance Metadata Service.
 
-use nodeup_plan::{Instance, Sha256Digest};
+use nodeup_plan::Instance;
+use nodeup_types::Sha256Digest;
 
 use crate::metadata::{LINK_LOCAL, Metadata};
 use crate::{Error, Provider, TokenForm};

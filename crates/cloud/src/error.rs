@@ -1,19 +1,19 @@
 use std::fmt;
 use std::time::Duration;
 
-use nodeup_fetch::{Heals, LoginFault};
+use nodeup_fetch::{LoginFault, Retryable};
 
 /// What the cloud was asked, and why it gave no answer. It holds no secret.
 #[derive(Debug)]
 pub struct Error {
     message: String,
-    may_heal: bool,
+    is_retryable: bool,
     pause: Option<Duration>,
 }
 
 impl Error {
-    pub(crate) fn new(message: impl Into<String>, may_heal: bool) -> Self {
-        Self { message: message.into(), may_heal, pause: None }
+    pub(crate) fn new(message: impl Into<String>, is_retryable: bool) -> Self {
+        Self { message: message.into(), is_retryable, pause: None }
     }
 
     pub(crate) fn lasting(message: impl Into<String>) -> Self {
@@ -29,20 +29,20 @@ impl Error {
     }
 
     /// Whether a later try can succeed with nothing changed by hand.
-    pub fn may_heal(&self) -> bool {
-        self.may_heal
+    pub fn is_retryable(&self) -> bool {
+        self.is_retryable
     }
 }
 
 impl From<LoginFault> for Error {
     fn from(fault: LoginFault) -> Self {
-        Self::new(fault.to_string(), fault.may_heal())
+        Self::new(fault.to_string(), fault.is_retryable())
     }
 }
 
-impl Heals for Error {
-    fn may_heal(&self) -> bool {
-        self.may_heal
+impl Retryable for Error {
+    fn is_retryable(&self) -> bool {
+        self.is_retryable
     }
 
     fn asks_for_pause(&self) -> Option<Duration> {

@@ -3,8 +3,9 @@
 //! A service that is starting answers 404 to everything. So a 404 heals for a key that every machine has, and is
 //! final for an optional one, which is why those are asked for only after a required one has come.
 
-use nodeup_fetch::{Heals, Route};
-use nodeup_plan::{Cloud, redact_url};
+use nodeup_fetch::{Retryable, Route};
+use nodeup_plan::Cloud;
+use nodeup_types::redact_url;
 use reqwest::{Method, StatusCode};
 
 use crate::answer::Answer;
@@ -110,15 +111,15 @@ impl<'a> Metadata<'a> {
     }
 
     fn accepted(&self, path: &str, Answer { status, retry_after, text }: Answer) -> Result<String, Error> {
-        let may_heal = match status {
+        let is_retryable = match status {
             StatusCode::OK => return Ok(text),
             // Azure answers 410 while its service is being updated.
             StatusCode::NOT_FOUND | StatusCode::GONE => true,
             StatusCode::UNAUTHORIZED => self.has_session,
-            _ => status.may_heal(),
+            _ => status.is_retryable(),
         };
         let message = format!("asked {}, and got {status}; {}", self.asked(path), self.remedy());
-        Err(Error::new(message, may_heal).after(retry_after))
+        Err(Error::new(message, is_retryable).after(retry_after))
     }
 
     fn checked_word(&self, path: &str, text: String) -> Result<String, Error> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use nodeup_fetch::{Tls, describe, is_certificate_error};
-use nodeup_plan::{Secret, Version};
+use nodeup_types::{Secret, Version};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};

@@ -5,7 +5,8 @@ use std::net::IpAddr;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::{Leaf, Sha256Digest};
+use nodeup_plan::Leaf;
+use nodeup_types::Sha256Digest;
 use x509_parser::pem::Pem;
 
 use crate::Error;

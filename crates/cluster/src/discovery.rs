@@ -1,7 +1,8 @@
 //! What kubeadm publishes for joining nodes: the CA, and the settings that they are to have.
 
 use futures_util::future::try_join;
-use nodeup_plan::{ClusterDns, Inherited, Sha256Digest, Version};
+use nodeup_plan::{ClusterDns, Inherited};
+use nodeup_types::{Sha256Digest, Version};
 use reqwest::StatusCode;
 use serde_json::Value;
 

@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use nodeup_fetch::Heals;
+use nodeup_fetch::Retryable;
 use nodeup_plan::{Drain, Taint};
 use reqwest::StatusCode;
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ impl Api {
             let obstacle = match self.evict_once(name, drain).await {
                 Ok(None) => return Ok(()),
                 Ok(Some(obstacle)) => obstacle,
-                Err(error) if error.may_heal() => error.to_string(),
+                Err(error) if error.is_retryable() => error.to_string(),
                 Err(error) => return Err(error),
             };
             if start.elapsed() >= drain.timeout.0 {

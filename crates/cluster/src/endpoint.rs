@@ -3,7 +3,7 @@
 use std::net::{IpAddr, SocketAddr};
 
 use nodeup_fetch::Tls;
-use nodeup_plan::{Secret, redact_url};
+use nodeup_types::{Secret, redact_url};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{ClientBuilder, Proxy, Url};
 

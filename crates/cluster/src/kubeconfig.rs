@@ -4,7 +4,7 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::{NodePath, Secret};
+use nodeup_types::{NodePath, Secret};
 use serde_json::{Value, json};
 
 use crate::{Credential, Endpoint, Error, Keypair};

@@ -19,7 +19,7 @@ mod registration;
 mod requests;
 mod selectors;
 
-use nodeup_fetch::Heals;
+use nodeup_fetch::Retryable;
 use reqwest::StatusCode;
 
 pub use api::{Api, Credential};
@@ -65,11 +65,11 @@ pub enum Error {
     #[error(
         "cannot register with the discovery service {url}: {cause}; check its address, and the keyset discovery-ca"
     )]
-    Unregistered { url: String, cause: String, may_heal: bool },
+    Unregistered { url: String, cause: String, is_retryable: bool },
     #[error(
         "the node is not drained after {timeout}: {obstacle}; make room for its pods, or raise `rollout.drain.timeout`"
     )]
-    NotDrained { timeout: nodeup_plan::GoDuration, obstacle: String },
+    NotDrained { timeout: nodeup_types::GoDuration, obstacle: String },
     #[error(
         "the API server {server} refuses the token for {purpose}; check that it is this cluster's, and has not expired"
     )]
@@ -95,19 +95,19 @@ impl Error {
     /// Says what an answer was needed for, unless the fault is in getting any answer.
     fn lacking(self, what: fn(Box<Self>) -> Self) -> Self {
         match self {
-            Self::Status { .. } | Self::Malformed(_) if !self.may_heal() => what(Box::new(self)),
+            Self::Status { .. } | Self::Malformed(_) if !self.is_retryable() => what(Box::new(self)),
             _ => self,
         }
     }
 }
 
-impl Heals for Error {
-    fn may_heal(&self) -> bool {
+impl Retryable for Error {
+    fn is_retryable(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::Starting(_) => true,
-            Self::Status { status, .. } => status.may_heal(),
-            Self::Controller(error) => error.may_heal(),
-            Self::Unregistered { may_heal, .. } => *may_heal,
+            Self::Status { status, .. } => status.is_retryable(),
+            Self::Controller(error) => error.is_retryable(),
+            Self::Unregistered { is_retryable, .. } => *is_retryable,
             _ => false,
         }
     }

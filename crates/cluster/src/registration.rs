@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use nodeup_fetch::{Heals, Tls, describe, is_certificate_error};
-use nodeup_plan::{Registration, redact_url};
+use nodeup_fetch::{Retryable, Tls, describe, is_certificate_error};
+use nodeup_plan::Registration;
+use nodeup_types::redact_url;
 use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::redirect::Policy;
@@ -27,7 +28,7 @@ pub async fn register(registration: &Registration, client: &Keypair) -> Result<(
         "metadata": {"name": name, "namespace": namespace},
         "spec": {"oidc": {"keys": keys}},
     });
-    let failure = |cause: String, may_heal| Error::Unregistered { url: redact_url(url), cause, may_heal };
+    let failure = |cause: String, is_retryable| Error::Unregistered { url: redact_url(url), cause, is_retryable };
     // It is outside the cluster, so the OS's roots and proxy apply.
     let builder = Client::builder().user_agent(client::USER_AGENT).https_only(true).redirect(Policy::none());
     let builder = Tls { trusts_os: true, identity: Some(client.both_pem().expose()), ..Tls::default() }.apply(builder);
@@ -41,11 +42,11 @@ pub async fn register(registration: &Registration, client: &Keypair) -> Result<(
     };
     match send.await.map(|response| response.status()) {
         Ok(status) if status.is_success() => Ok(()),
-        Ok(status) => Err(failure(format!("it answered {status}"), status.may_heal())),
+        Ok(status) => Err(failure(format!("it answered {status}"), status.is_retryable())),
         Err(error) => {
             let (is_ours, cause) = (error.is_builder(), describe(error));
-            let may_heal = !is_ours && !is_certificate_error(&cause);
-            Err(failure(cause, may_heal))
+            let is_retryable = !is_ours && !is_certificate_error(&cause);
+            Err(failure(cause, is_retryable))
         }
     }
 }

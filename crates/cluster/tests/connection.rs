@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use nodeup_cluster::{Api, CaBundle, Credential, Endpoint, Error, Hosts, Kubeconfig};
-use nodeup_plan::Secret;
+use nodeup_types::Secret;
 use serde_json::json;
 use tokio_rustls::rustls::client::danger::HandshakeSignatureValid;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;

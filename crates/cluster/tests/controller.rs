@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use nodeup_cloud::Provider;
 use nodeup_cluster::{CaBundle, Controller, ControllerSettings, Error, Keypair, NodeConfig, PrivateKey};
-use nodeup_fetch::{Heals, Options};
+use nodeup_fetch::{Options, Retryable};
 use nodeup_plan::{Cloud, Signer};
 use xtask::clouds::{AzureVerifier, MockCloud};
 use xtask::kops::{self, CLUSTER_NAME, CONTROLLER_HOST};
@@ -88,9 +88,9 @@ fn listen() -> (TcpListener, String) {
 }
 
 #[track_caller]
-fn assert_fails<T: std::fmt::Debug>(outcome: Result<T, Error>, may_heal: bool, words: &str) {
+fn assert_fails<T: std::fmt::Debug>(outcome: Result<T, Error>, is_retryable: bool, words: &str) {
     let error = outcome.unwrap_err();
-    assert!(error.may_heal() == may_heal && error.to_string().contains(words), "{error}");
+    assert!(error.is_retryable() == is_retryable && error.to_string().contains(words), "{error}");
 }
 
 #[tokio::test]

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nodeup_plan::{Problem, Severity};
+use nodeup_types::{Problem, Severity};
 use serde::Serialize;
 
 use crate::excerpt::SourceFile;

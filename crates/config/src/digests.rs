@@ -2,8 +2,8 @@
 //!
 //! Nodes store these, so no release may change how they are made.
 
-use nodeup_components::{holds_login, without_login};
-use nodeup_plan::Sha256Digest;
+use nodeup_render::{holds_login, without_login};
+use nodeup_types::Sha256Digest;
 use serde_json::Value;
 
 use crate::layers::flatten;

@@ -2,12 +2,10 @@
 
 use std::net::IpAddr;
 
-use nodeup_components::Os;
-use nodeup_components::settings::ProxyUser;
-use nodeup_plan::{
-    GoDuration, Limit, Located, Mode, NodePath, Origin, Problems, Sha256Digest, Source, Stage, Taint, UnitName,
-    Version, When,
-};
+use nodeup_plan::{Limit, Source, Stage, Taint, When};
+use nodeup_render::Os;
+use nodeup_render::settings::ProxyUser;
+use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Problems, Sha256Digest, UnitName, Version};
 
 use crate::download::Download;
 use crate::field::{Field, Slot, read_at, section};
@@ -198,7 +196,7 @@ section! {
 }
 
 /// An endpoint alone, or with its options.
-pub(crate) struct Mirror(pub(crate) nodeup_components::settings::Mirror);
+pub(crate) struct Mirror(pub(crate) nodeup_render::settings::Mirror);
 
 impl Field for Mirror {
     fn read(node: &YamlNode, origin: &Origin, problems: &mut Problems) -> Option<Self> {
@@ -221,7 +219,7 @@ impl Field for Mirror {
             problems.error(&list.origin, "a mirror pulls, and may resolve", "write [pull] or [pull, resolve]");
         }
         let (override_path, dial_timeout) = (keys.override_path.value(), keys.dial_timeout.value());
-        Some(Self(nodeup_components::settings::Mirror {
+        Some(Self(nodeup_render::settings::Mirror {
             endpoint,
             override_path,
             only_pulls: !has("resolve"),

@@ -1,7 +1,7 @@
 //! Other dialects' YAML, read within this one's limits and with its errors.
 
-use nodeup_components::settings::Data;
-use nodeup_plan::{Located, Origin, Position, Problems};
+use nodeup_render::settings::Data;
+use nodeup_types::{Located, Origin, Position, Problems};
 
 use crate::excerpt::SourceFile;
 use crate::yaml::{Budget, Repeats};

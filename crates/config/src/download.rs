@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::{Architecture, Located, Origin, Problems, Sha256Digest, Version};
+use nodeup_plan::Architecture;
+use nodeup_types::{Located, Origin, Problems, Sha256Digest, Version};
 
 use crate::field::{Field, read_at, section};
 use crate::shape::{Key, Shape};

@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use nodeup_components::nearest;
-use nodeup_plan::{Invalid, Located, Origin, Problem, Problems};
+use nodeup_render::nearest;
+use nodeup_types::{Invalid, Located, Origin, Problem, Problems};
 
 use crate::shape::{DOCUMENT, Shape};
 use crate::yaml::{Node, Pair, Style, Value};
@@ -30,7 +30,7 @@ impl Pair {
     /// Points at the key, where the value's own origin points at the value.
     pub(crate) fn origin(&self, parent: &Origin) -> Origin {
         let is_word = self.key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
-        let name = if is_word { self.key.to_string() } else { format!("{:?}", nodeup_plan::redact_url(&self.key)) };
+        let name = if is_word { self.key.to_string() } else { format!("{:?}", nodeup_types::redact_url(&self.key)) };
         let key = match parent.key.len() {
             0 => name,
             length if length + name.len() > LONGEST_KEY_SHOWN => format!("{}…", parent.key.trim_end_matches('…')),
@@ -201,8 +201,8 @@ macro_rules! section {
         impl $crate::field::Field for $name {
             fn read(
                 node: &$crate::yaml::Node,
-                origin: &nodeup_plan::Origin,
-                problems: &mut nodeup_plan::Problems,
+                origin: &nodeup_types::Origin,
+                problems: &mut nodeup_types::Problems,
             ) -> Option<Self> {
                 let mut section = Self::default();
                 let later: &[&[&str]] = &[$(&$later)?];

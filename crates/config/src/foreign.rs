@@ -1,7 +1,7 @@
 //! The parts of a config that belong to another program.
 
-use nodeup_components::settings::{Data, Fields};
-use nodeup_plan::{Located, Origin, Problems};
+use nodeup_render::settings::{Data, Fields};
+use nodeup_types::{Located, Origin, Problems};
 
 use crate::field::{Field, origin_of, pairs};
 use crate::shape::Shape;

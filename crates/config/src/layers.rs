@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 use std::rc::Rc;
 
-use nodeup_plan::{NodePath, Origin, Problems, UnitName, redact_url};
+use nodeup_types::{NodePath, Origin, Problems, UnitName, redact_url};
 
 use crate::field::origin_of;
 use crate::yaml::{Node, Pair, Style, Value};
@@ -45,11 +45,8 @@ pub(crate) fn flatten(node: &Node) -> Node {
             let text = |fragment: &Node| fragment.text().unwrap_or_default().to_owned();
             let fragments = fragments
                 .iter()
-                .map(|fragment| nodeup_plan::Located { value: text(fragment), origin: Origin::default() });
-            node.with(Value::Scalar(
-                nodeup_components::merge_toml(&fragments.collect::<Vec<_>>()).into(),
-                Style::Literal,
-            ))
+                .map(|fragment| nodeup_types::Located { value: text(fragment), origin: Origin::default() });
+            node.with(Value::Scalar(nodeup_render::merge_toml(&fragments.collect::<Vec<_>>()).into(), Style::Literal))
         }
         Value::Map(pairs) => {
             let flat = pairs.iter().map(|pair| Pair { node: flatten(&pair.node), ..pair.clone() });

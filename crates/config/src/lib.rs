@@ -22,8 +22,9 @@ mod yaml;
 
 use std::collections::BTreeSet;
 
-use nodeup_components::settings::Settings;
-use nodeup_plan::{Facts, Invalid, Origin, Plan, Position, Problem, Problems};
+use nodeup_plan::{Facts, Plan};
+use nodeup_render::settings::Settings;
+use nodeup_types::{Invalid, Origin, Position, Problem, Problems};
 
 pub use diagnostic::{Diagnostic, Diagnostics, Place};
 pub use documents::Documents;
@@ -115,7 +116,7 @@ impl Config {
         let mut problems = self.problems.clone();
         let plan = self.merged.as_ref().map(|merged| Plan {
             config_digest: Some(digests::of_config(merged)),
-            ..nodeup_components::render(&self.settings, facts, &mut problems)
+            ..nodeup_render::render(&self.settings, facts, &mut problems)
         });
         (plan.filter(|_| !problems.has_errors()), Diagnostics::new(&problems, &self.files))
     }

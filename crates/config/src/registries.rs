@@ -1,6 +1,7 @@
 //! The keys for reaching registries: `containerd.registries` and `kubelet.credentialProviders`.
 
-use nodeup_plan::{GoDuration, Located, Origin, Problems, Secret, Source};
+use nodeup_plan::Source;
+use nodeup_types::{GoDuration, Located, Origin, Problems, Secret};
 
 use crate::download::Hashes;
 use crate::field::{Field, section};

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use base64::Engine;
-use nodeup_plan::{
+use nodeup_types::{
     Mode, Position, holds_credential, is_secret_after, is_secret_argument, is_secret_variable, mask_credentials,
     names_a_secret, redact_url,
 };
@@ -132,7 +132,7 @@ fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
         }
         ["kubelet", "credentialProviders", "env", "value"] if is_marked => Some(PLACEHOLDER.into()),
         ["kubelet", "credentialProviders", "args"] if is_secret_argument(text) => Some(PLACEHOLDER.into()),
-        ["hooks", "manifest"] if text.lines().any(nodeup_components::sets_a_secret) => Some(PLACEHOLDER.into()),
+        ["hooks", "manifest"] if text.lines().any(nodeup_render::sets_a_secret) => Some(PLACEHOLDER.into()),
         ["containerd", "registries", _, "auth", "password"] | ["containerd", "registries", _, "client", "key"] => {
             Some(PLACEHOLDER.into())
         }
@@ -141,7 +141,7 @@ fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
         {
             Some(PLACEHOLDER.into())
         }
-        ["containerd", "config"] if nodeup_components::holds_login(text) => Some(PLACEHOLDER.into()),
+        ["containerd", "config"] if nodeup_render::holds_login(text) => Some(PLACEHOLDER.into()),
         ["proxy", "url"] if path.ends_with(&["base64"]) => Some(PLACEHOLDER.into()),
         [.., "urls"] | ["proxy", "url"] | ["containerd", "registryMirrors", ..] => {
             Some(redact_url(text)).filter(|shown| shown != text)

@@ -2,10 +2,11 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::{GeneralPurpose, PAD_INDIFFERENT};
-use nodeup_components::expand_url;
-use nodeup_components::quote::check_variable_name;
-use nodeup_components::settings::PinnedDownload;
-use nodeup_plan::{Architecture, Invalid, Located, NodePath, Origin, Problems, Scheme, Secret, Source, redact_url};
+use nodeup_plan::{Architecture, Source};
+use nodeup_render::expand_url;
+use nodeup_render::quote::check_variable_name;
+use nodeup_render::settings::PinnedDownload;
+use nodeup_types::{Invalid, Located, NodePath, Origin, Problems, Scheme, Secret, redact_url};
 
 use crate::download::Hashes;
 use crate::field::{Field, Slot, expected, missing, section};

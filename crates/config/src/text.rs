@@ -3,7 +3,7 @@
 use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
-use nodeup_plan::Invalid;
+use nodeup_types::Invalid;
 
 pub const LARGEST_CONFIG: usize = 8 << 20;
 pub(crate) const MARK: char = '\u{feff}';

@@ -2,12 +2,10 @@
 
 use std::net::IpAddr;
 
-use nodeup_components::Os;
-use nodeup_components::settings::{Pairs, ProxyUser};
-use nodeup_plan::{
-    Cloud, GoDuration, Invalid, Located, Mode, NodePath, Origin, Problems, Sha256Digest, Stage, Taint, UnitName,
-    Version, When,
-};
+use nodeup_plan::{Cloud, Stage, Taint, When};
+use nodeup_render::Os;
+use nodeup_render::settings::{Pairs, ProxyUser};
+use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Problems, Sha256Digest, UnitName, Version};
 
 use crate::field::{Field, expected, pairs, read_at};
 use crate::shape::Shape;
@@ -105,7 +103,7 @@ fn when(text: &str) -> Result<When, Invalid> {
 }
 
 fn none_of(choices: &[&'static str], text: &str) -> Invalid {
-    let remedy = nodeup_components::nearest(text, choices.iter().copied())
+    let remedy = nodeup_render::nearest(text, choices.iter().copied())
         .map_or_else(|| format!("use one of {}", choices.join(", ")), |meant| format!("did you mean `{meant}`?"));
     Invalid::new(format!("`{text}` is not one of the choices"), remedy)
 }

@@ -1,9 +1,10 @@
 //! Refuses a kubelet that could not reach the cluster, or that the cluster cannot take, before anything is written.
 
 use nodeup_cluster::Api;
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 use nodeup_host::facts;
-use nodeup_plan::{Bootstrap, Invalid, Join, Version};
+use nodeup_plan::{Bootstrap, Join};
+use nodeup_types::{Invalid, Version};
 
 use crate::Error;
 use crate::context::Context;
@@ -51,7 +52,7 @@ pub(crate) async fn check(context: &Context<'_>, state: &State, membership: &Mem
 /// No fault of the config's: a machine that has just been replaced stays Ready for about a minute.
 async fn refuse_taken_name(context: &Context<'_>, api: &Api, name: &str) -> Result<(), Error> {
     let node = match retry(context.plan.timeout.0, async || api.node(name).await).await {
-        Err(error) if error.may_heal() => return Err(error.into()),
+        Err(error) if error.is_retryable() => return Err(error.into()),
         // Only kubeadm lets a bootstrap token look.
         node => node.ok(),
     };

@@ -1,6 +1,7 @@
 //! Whether the kubelet reaches its API server through a proxy, which only a kubeconfig on the node may tell.
 
-use nodeup_plan::{Content, KUBELET_ENVIRONMENT, NodePath, Proxy, Secret};
+use nodeup_plan::{Content, KUBELET_ENVIRONMENT, Proxy};
+use nodeup_types::{NodePath, Secret};
 
 use crate::context::Context;
 use crate::membership::Membership;

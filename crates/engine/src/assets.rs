@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures_util::future::try_join_all;
 use nodeup_fetch::{Asset, Downloader};
-use nodeup_plan::{Checksum, Content, Download, File, Invalid, NodePath, Packing, Plan, Sha256Digest, Upkeep};
+use nodeup_plan::{Checksum, Content, Download, File, Packing, Plan, Upkeep};
+use nodeup_types::{Invalid, NodePath, Sha256Digest};
 
 use crate::context::Context;
 use crate::state::State;

@@ -1,8 +1,9 @@
 //! A kubelet that restarts with less room kills the pods that no longer fit, so such a change is refused.
 
-use nodeup_components::parts::quantity;
 use nodeup_host::{containers, facts};
-use nodeup_plan::{Invalid, KUBELET_DIRECTORY, KubeletConfig, NodePath};
+use nodeup_plan::{KUBELET_DIRECTORY, KubeletConfig};
+use nodeup_render::parts::quantity;
+use nodeup_types::{Invalid, NodePath};
 
 use crate::Error;
 use crate::context::{Context, Purpose};

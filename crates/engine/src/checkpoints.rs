@@ -1,6 +1,7 @@
 //! The kubelet exits if its CPU or memory manager finds a checkpoint of another policy, so that goes first.
 
-use nodeup_plan::{Effect, NodePath};
+use nodeup_plan::Effect;
+use nodeup_types::NodePath;
 use serde_json::Value;
 
 use crate::Error;

@@ -4,9 +4,10 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use nodeup_components::parts::BANNER;
 use nodeup_host::{Batch, Found, Owner, Staged, kernel, mounts};
-use nodeup_plan::{Content, Mode, NodePath, Plan, Upkeep};
+use nodeup_plan::{Content, Plan, Upkeep};
+use nodeup_render::parts::BANNER;
+use nodeup_types::{Mode, NodePath};
 
 use crate::context::{Context, Purpose};
 use crate::effects::{commands, labels};

@@ -3,10 +3,8 @@
 use std::collections::BTreeSet;
 
 use nodeup_fetch::Proxies;
-use nodeup_plan::{
-    Content, HOSTS_DIRECTORY, Invalid, NodePath, Piece, Plan, ProxyUrl, Sha256Digest, Source, Template,
-    check_trusted_ca, holds_credential, mend_pem,
-};
+use nodeup_plan::{Content, HOSTS_DIRECTORY, Piece, Plan, ProxyUrl, Source, Template, check_trusted_ca, mend_pem};
+use nodeup_types::{Invalid, NodePath, Sha256Digest, holds_credential};
 
 use crate::context::{Context, Purpose};
 use crate::membership::Reach;

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use nodeup_fetch::{Cache, Fetcher, Options};
 use nodeup_host::Root;
-use nodeup_plan::{NodePath, Plan, Sha256Digest};
+use nodeup_plan::Plan;
+use nodeup_types::{NodePath, Sha256Digest};
 
 use crate::permit::Permit;
 use crate::sources::{CommandRoute, Knowledge};

@@ -1,7 +1,8 @@
 //! What a run would do. It changes nothing.
 
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Difference, Effect, UnitName};
+use nodeup_plan::{Difference, Effect};
+use nodeup_types::UnitName;
 
 use crate::context::Context;
 use crate::effects::cloud::{self, Moment};

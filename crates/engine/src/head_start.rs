@@ -5,7 +5,7 @@
 
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, facts};
-use nodeup_plan::{NodePath, UNIT_DIRECTORY};
+use nodeup_types::{NodePath, UNIT_DIRECTORY};
 
 use crate::context::Context;
 use crate::effects::{Groundwork, labels};

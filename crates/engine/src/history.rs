@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_fetch::Asset;
 use nodeup_host::Root;
-use nodeup_plan::{Change, Content, NodePath, Plan, Sha256Digest, Unit, UnitSource, Wanted};
+use nodeup_plan::{Change, Content, Plan, Unit, UnitSource, Wanted};
+use nodeup_types::{NodePath, Sha256Digest};
 use serde::{Deserialize, Serialize};
 
 use crate::context::{Context, Purpose};

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodeup_plan::{Bootstrap, Content, GoDuration, Inherited, Invalid, NodePath, Plan, Sha256Digest, Source};
+use nodeup_plan::{Bootstrap, Content, Inherited, Plan, Source};
+use nodeup_types::{GoDuration, Invalid, NodePath, Sha256Digest};
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;

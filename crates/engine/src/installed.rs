@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_components::sandbox_image_in;
 use nodeup_host::{Root, facts};
-use nodeup_plan::{CONTAINERD_CONFIG, NodePath, Plan, Tree, Version};
+use nodeup_plan::{CONTAINERD_CONFIG, Plan, Tree};
+use nodeup_render::sandbox_image_in;
+use nodeup_types::{NodePath, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::state::State;

@@ -6,7 +6,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::join_all;
 use nodeup_host::facts;
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Action, Definition, GoDuration, Goal, Job, UnitAction, UnitName, UnitSource, UnitState};
+use nodeup_plan::{Action, Definition, Goal, Job, UnitAction, UnitSource, UnitState};
+use nodeup_types::{GoDuration, UnitName};
 
 use crate::Error;
 use crate::context::Context;

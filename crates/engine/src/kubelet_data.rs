@@ -1,7 +1,8 @@
 //! What the kubelet has written, told from what else is in its directory.
 
 use nodeup_host::Root;
-use nodeup_plan::{KUBELET_DIRECTORY, NodePath, Plan};
+use nodeup_plan::{KUBELET_DIRECTORY, Plan};
+use nodeup_types::NodePath;
 
 use crate::context::Context;
 use crate::state::State;

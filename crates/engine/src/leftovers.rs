@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nodeup_host::Root;
-use nodeup_plan::{Mode, NodePath};
+use nodeup_types::{Mode, NodePath};
 use serde_json::{Value, json};
 
 use crate::Error;

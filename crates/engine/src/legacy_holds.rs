@@ -6,7 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_plan::{CONTAINERD_CONFIG, Content, File, Mode, NodePath, Plan, Secret, Sha256Digest, Source};
+use nodeup_plan::{CONTAINERD_CONFIG, Content, File, Plan, Source};
+use nodeup_types::{Mode, NodePath, Secret, Sha256Digest};
 use serde_json::{Value, json};
 
 use crate::hold::{fingerprint, normalized};

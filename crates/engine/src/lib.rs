@@ -56,10 +56,11 @@ mod verify;
 use std::cell::OnceCell;
 use std::time::Duration;
 
-use nodeup_fetch::{Cache, Fault, Heals, Watcher};
+use nodeup_fetch::{Cache, Fault, Retryable, Watcher};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Lock, Root, facts};
-use nodeup_plan::{Difference, Inherited, Invalid, NodePath, Plan, UnitName};
+use nodeup_plan::{Difference, Inherited, Plan};
+use nodeup_types::{Invalid, NodePath, UnitName};
 
 use context::{Context, Learned, Purpose};
 pub use doctor::{Check, Diagnosis, Patient, Verdict};
@@ -137,8 +138,8 @@ impl Error {
     }
 }
 
-impl Heals for Error {
-    fn may_heal(&self) -> bool {
+impl Retryable for Error {
+    fn is_retryable(&self) -> bool {
         matches!(self, Self::Host(nodeup_host::Error::Passing(_)))
     }
 }

@@ -7,10 +7,8 @@ use std::collections::BTreeMap;
 use nodeup_cluster::{Api, CaBundle, ClientCertificate, Credential, Endpoint, Kubeconfig, discover_ca};
 use nodeup_fetch::retry;
 use nodeup_host::Root;
-use nodeup_plan::{
-    BOOTSTRAP_KUBECONFIG, Bootstrap, BootstrapToken, ClusterDns, Content, Invalid, Join, Mode, NodePath, Secret,
-    Sha256Digest, Source, Trust,
-};
+use nodeup_plan::{BOOTSTRAP_KUBECONFIG, Bootstrap, ClusterDns, Content, Join, Source, Trust};
+use nodeup_types::{BootstrapToken, Invalid, Mode, NodePath, Secret, Sha256Digest};
 
 use crate::Error;
 use crate::certificates::Certificates;

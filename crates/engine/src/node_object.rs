@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use nodeup_cluster::{Api, Node};
-use nodeup_fetch::{Heals, retry};
-use nodeup_plan::{Invalid, Join, Taint};
+use nodeup_fetch::{Retryable, retry};
+use nodeup_plan::{Join, Taint};
+use nodeup_types::Invalid;
 
 use crate::context::{Context, Purpose};
 use crate::membership::Joined;
@@ -28,7 +29,7 @@ pub(crate) async fn reconcile(
     let node = match node {
         Some(node) => node,
         None => match retry(patience, async || api.node(name).await).await {
-            Err(error) if error.may_heal() && !has_news => {
+            Err(error) if error.is_retryable() && !has_news => {
                 context.report.warn(format!("the Node's labels were not checked: {error}"));
                 return Ok(());
             }

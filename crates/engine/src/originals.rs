@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use nodeup_host::{Found, Root};
-use nodeup_plan::{Mode, NodePath, Sha256Digest};
+use nodeup_types::{Mode, NodePath, Sha256Digest};
 
 use crate::context::Context;
 use crate::state::{Original, Record, State};

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_host::facts;
-use nodeup_plan::{Action, Definitions, Goal, Plan, UnitAction, UnitName, UnitSource, Wanted};
+use nodeup_plan::{Action, Definitions, Goal, Plan, UnitAction, UnitSource, Wanted};
+use nodeup_types::UnitName;
 use serde::{Deserialize, Serialize};
 
 use crate::context::{Context, Purpose};

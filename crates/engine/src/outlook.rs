@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_host::Root;
-use nodeup_plan::{Layout, NodePath, Tree, walk};
+use nodeup_plan::{Layout, Tree, walk};
+use nodeup_types::NodePath;
 
 use crate::context::Context;
 use crate::originals;

@@ -1,7 +1,8 @@
 //! How far a node of a pool may go without a slot, with one, and once it is drained.
 
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Difference, Effect, Sha256Digest, UnitAction};
+use nodeup_plan::{Difference, Effect, UnitAction};
+use nodeup_types::Sha256Digest;
 
 use crate::context::Context;
 use crate::effects::Groundwork;

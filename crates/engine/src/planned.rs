@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_plan::{Content, NodePath, Tree, UNIT_DIRECTORY, UnitFile, UnitName, UnitSource, split_words};
+use nodeup_plan::{Content, Tree, UnitFile, UnitSource, split_words};
+use nodeup_types::{NodePath, UNIT_DIRECTORY, UnitName};
 
 use crate::context::Context;
 use crate::sources::variables;

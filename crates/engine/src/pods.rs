@@ -3,7 +3,8 @@
 use futures_util::future::try_join_all;
 use nodeup_host::containers;
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Change, NodePath, PodRestart, StaticPod};
+use nodeup_plan::{Change, PodRestart, StaticPod};
+use nodeup_types::NodePath;
 
 use crate::context::Context;
 use crate::state::State;

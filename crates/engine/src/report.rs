@@ -6,7 +6,8 @@ use std::pin::pin;
 use std::time::Instant;
 
 use futures_util::future::{Either, select};
-use nodeup_plan::{Action, Change, ChangeKind, Effect, PodRestart, UnitAction, UnitName};
+use nodeup_plan::{Action, Change, ChangeKind, Effect, PodRestart, UnitAction};
+use nodeup_types::UnitName;
 use serde::Serialize;
 
 #[derive(Clone, Debug, Serialize)]

@@ -5,10 +5,8 @@ use std::time::Duration;
 use nodeup_cluster::Api;
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{containers, cri, facts, teardown};
-use nodeup_plan::{
-    Action, Body, Change, Difference, Effect, GoDuration, Job, Mode, NodePath, Plan, Stage, UNIT_SEARCH_PATH,
-    UnitAction, UnitName, View,
-};
+use nodeup_plan::{Action, Body, Change, Difference, Effect, Job, Plan, Stage, UNIT_SEARCH_PATH, UnitAction, View};
+use nodeup_types::{GoDuration, Mode, NodePath, UnitName};
 
 use crate::rollout::Leaving;
 use crate::state::{DIRECTORY, State};

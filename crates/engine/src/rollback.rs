@@ -1,7 +1,8 @@
 //! Going back to the last generation that passed the proof.
 
 use nodeup_host::Root;
-use nodeup_plan::{Difference, Invalid, KUBELET_DIRECTORY, NodePath, Plan};
+use nodeup_plan::{Difference, KUBELET_DIRECTORY, Plan};
+use nodeup_types::{Invalid, NodePath};
 
 use crate::history::{Generation, lasting_effects};
 use crate::rollout::Member;

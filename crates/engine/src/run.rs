@@ -6,7 +6,8 @@ use futures_util::future::try_join;
 use nodeup_fetch::Asset;
 use nodeup_host::systemd::{Status, Systemd};
 use nodeup_host::{facts, sandbox};
-use nodeup_plan::{Difference, NodePath, Stage, UnitName};
+use nodeup_plan::{Difference, Stage};
+use nodeup_types::{NodePath, UnitName};
 
 use crate::context::{Context, Purpose};
 use crate::effects::cloud::{self, Moment};

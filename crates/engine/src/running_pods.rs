@@ -2,7 +2,8 @@
 
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{containers, cri, facts, teardown};
-use nodeup_plan::{Action, ContainerdConfig, Effect, Invalid, NodePath, Plan, PodSettings, Tree, UnitName};
+use nodeup_plan::{Action, ContainerdConfig, Effect, Plan, PodSettings, Tree};
+use nodeup_types::{Invalid, NodePath, UnitName};
 
 use crate::context::{Context, Purpose};
 use crate::membership::{Joined, Reach};

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use nodeup_components::parts::BANNER;
 use nodeup_host::program::quote;
 use nodeup_host::systemd::last_words;
-use nodeup_plan::{
-    BootstrapToken, Content, NodePath, Plan, Sha256Digest, Source, UnitName, UnitSource, find_credentials,
-    is_secret_variable, redact_url,
+use nodeup_plan::{Content, Plan, Source, UnitSource};
+use nodeup_render::parts::BANNER;
+use nodeup_types::{
+    BootstrapToken, NodePath, Sha256Digest, UnitName, find_credentials, is_secret_variable, redact_url,
 };
 
 use crate::context::Context;

@@ -5,7 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 
 use nodeup_host::Root;
 use nodeup_host::program::{LARGEST_OUTPUT, Program};
-use nodeup_plan::{Checksum, Content, Mode, NodePath, OS_BUNDLES, Secret, Source, split_words};
+use nodeup_plan::{Checksum, Content, OS_BUNDLES, Source, split_words};
+use nodeup_types::{Mode, NodePath, Secret};
 
 use crate::context::Context;
 use crate::membership::Reach;

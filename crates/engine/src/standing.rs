@@ -1,7 +1,8 @@
 //! How a node stands, for `nodeup status`.
 
 use nodeup_cluster::{Kubeconfig, first_expiry};
-use nodeup_plan::{Content, Difference, Issued, NodePath, Plan};
+use nodeup_plan::{Content, Difference, Issued, Plan};
+use nodeup_types::NodePath;
 use serde::Serialize;
 
 use crate::context::Context;

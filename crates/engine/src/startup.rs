@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_fetch::Heals;
+use nodeup_fetch::Retryable;
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Stage, UnitName};
+use nodeup_plan::Stage;
+use nodeup_types::UnitName;
 
 use crate::context::Context;
 use crate::effects::commands;
@@ -36,7 +37,7 @@ pub(crate) async fn start(
         jobs::start_ahead(context, systemd, state, units, first, &mut dealt_with).await?;
         match Images::wait(context, systemd).await?.place(state).await {
             // A registry that is down is the change's fault only if it was up before.
-            Err(error) if error.may_heal() => return proof::prove_registries(context, state).await.and(Err(error)),
+            Err(error) if error.is_retryable() => return proof::prove_registries(context, state).await.and(Err(error)),
             Err(Error::Host(nodeup_host::Error::Failed(cause))) => return Err(Error::Unhealthy(cause)),
             placed => placed?,
         }

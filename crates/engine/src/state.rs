@@ -7,9 +7,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_fetch::Asset;
 use nodeup_host::{Attributes, KnownHashes, Root};
-use nodeup_plan::{
-    CloudTask, ClusterDns, Command, Mode, NodePath, PackageManager, Plan, Sha256Digest, Taint, UnitName,
-};
+use nodeup_plan::{CloudTask, ClusterDns, Command, PackageManager, Plan, Taint};
+use nodeup_types::{Mode, NodePath, Sha256Digest, UnitName};
 use serde::{Deserialize, Serialize};
 
 use crate::history::History;

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_components::parts::BANNER;
 use nodeup_host::Found;
-use nodeup_plan::{Content, HOSTS_DIRECTORY, NodePath, Script, UnitName};
+use nodeup_plan::{Content, HOSTS_DIRECTORY, Script};
+use nodeup_render::parts::BANNER;
+use nodeup_types::{NodePath, UnitName};
 
 use crate::context::Context;
 use crate::state::{Record, State};

@@ -1,7 +1,7 @@
 //! An archive that is unpacked whole into a directory.
 
 use nodeup_fetch::Asset;
-use nodeup_plan::{Mode, NodePath};
+use nodeup_types::{Mode, NodePath};
 
 use crate::Error;
 

@@ -7,9 +7,9 @@ use futures_util::future::try_join_all;
 use nodeup_host::systemd::{Status, Systemd, own_service};
 use nodeup_host::{Root, facts};
 use nodeup_plan::{
-    Causes, Change, Definition, Definitions, Goal, Invalid, NodePath, Tree, UNIT_DIRECTORY, UNIT_SEARCH_PATH,
-    UnitAction, UnitName, UnitSource, UnitState, decide,
+    Causes, Change, Definition, Definitions, Goal, Tree, UNIT_SEARCH_PATH, UnitAction, UnitSource, UnitState, decide,
 };
+use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY, UnitName};
 
 use crate::Error;
 use crate::context::Context;

@@ -4,10 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use nodeup_cluster::{Api, Lease, Node};
-use nodeup_fetch::{Fetcher, Heals, Options, Route};
+use nodeup_fetch::{Fetcher, Options, Retryable, Route};
 use nodeup_host::cri;
 use nodeup_host::systemd::{Status, Systemd};
-use nodeup_plan::{Action, Join, NodePath, UnitName, UnitSource, Wanted};
+use nodeup_plan::{Action, Join, UnitSource, Wanted};
+use nodeup_types::{NodePath, UnitName};
 
 use crate::context::Context;
 use crate::membership::Joined;
@@ -233,7 +234,7 @@ enum Lack {
 
 impl From<nodeup_cluster::Error> for Lack {
     fn from(error: nodeup_cluster::Error) -> Self {
-        if error.may_heal() { Self::Outage(error.to_string()) } else { Self::Fatal(error.into()) }
+        if error.is_retryable() { Self::Outage(error.to_string()) } else { Self::Fatal(error.into()) }
     }
 }
 

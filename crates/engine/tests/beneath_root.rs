@@ -7,10 +7,8 @@ use std::path::Path;
 
 use nodeup_engine::{CACHE_DIRECTORY, Engine, Outcome, Report};
 use nodeup_host::{Accounts, Root};
-use nodeup_plan::{
-    Access, Account, CloudTask, Command, Effect, File, Image, Mode, Mount, MountSource, NodePath, PackageManager,
-    Packages, Plan,
-};
+use nodeup_plan::{CloudTask, Command, Effect, File, Image, Mount, MountSource, PackageManager, Packages, Plan};
+use nodeup_types::{Access, Account, Mode, NodePath};
 
 const FSTAB: &str = "/dev/sda / ext4 defaults 0 1\n/dev/sdb\tnone\tswap\tsw 0 0\n# /old none swap sw 0 0\n";
 

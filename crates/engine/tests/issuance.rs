@@ -10,10 +10,8 @@ use std::time::Duration;
 
 use nodeup_engine::{CACHE_DIRECTORY, Engine, Error, Report};
 use nodeup_host::Root;
-use nodeup_plan::{
-    Authority, Change, Content, File, GoDuration, Issuance, Issued, Leaf, Mode, NodePath, Plan, Secret, Stored,
-    StoredKind, Usage,
-};
+use nodeup_plan::{Authority, Change, Content, File, Issuance, Issued, Leaf, Plan, Stored, StoredKind, Usage};
+use nodeup_types::{GoDuration, Mode, NodePath, Secret};
 use tempfile::TempDir;
 
 const SERVER: [&str; 2] = ["/pki/server.crt", "/pki/server.key"];

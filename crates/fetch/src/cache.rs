@@ -17,7 +17,8 @@ use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use nodeup_plan::{Checksum, Download, Mode, Packing, Sha256Digest};
+use nodeup_plan::{Checksum, Download, Packing};
+use nodeup_types::{Mode, Sha256Digest};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 

@@ -1,6 +1,6 @@
 //! Publishers' checksum files: a bare hash, or `sha256sum`'s lines, perhaps inside a PGP signature.
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 
 pub(crate) fn find(listing: &str, file: &str) -> Option<Sha256Digest> {
     let listed = listing.lines().find_map(|line| {

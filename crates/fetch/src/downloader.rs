@@ -4,7 +4,8 @@ use std::io;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use nodeup_plan::{Download, Sha256Digest};
+use nodeup_plan::Download;
+use nodeup_types::Sha256Digest;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 

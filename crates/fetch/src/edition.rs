@@ -1,9 +1,9 @@
 //! A document that is followed over time, and fetched again only if it has changed.
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use reqwest::StatusCode;
 
-use crate::{Error, Fault, Fetcher, Heals, Pacer, source};
+use crate::{Error, Fault, Fetcher, Pacer, Retryable, source};
 
 #[derive(Clone, Debug)]
 pub struct Edition {
@@ -32,8 +32,8 @@ impl Fetcher {
                 (Err(Fault::Status { status: StatusCode::NOT_MODIFIED, .. }), Some(known)) => return Ok(known.clone()),
                 (Err(fault), _) => fault,
             };
-            let line = format!("{}: {fault}", nodeup_plan::redact_url(url));
-            if !fault.may_heal() || !pacer.pause(&line, fault.asks_for_pause()).await {
+            let line = format!("{}: {fault}", nodeup_types::redact_url(url));
+            if !fault.is_retryable() || !pacer.pause(&line, fault.asks_for_pause()).await {
                 return Err(Error::one(url, fault));
             }
         }

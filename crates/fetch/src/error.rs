@@ -1,10 +1,11 @@
 use std::fmt;
 use std::time::Duration;
 
-use nodeup_plan::{LegacyAlgorithm, Sha256Digest, redact_url};
+use nodeup_plan::LegacyAlgorithm;
+use nodeup_types::{Sha256Digest, redact_url};
 use reqwest::StatusCode;
 
-use crate::{Heals, LoginFault};
+use crate::{LoginFault, Retryable};
 
 const NO_BUCKET: [&str; 2] = ["NoSuchBucket", "ContainerNotFound"];
 
@@ -67,20 +68,20 @@ impl Fault {
     }
 }
 
-impl From<nodeup_plan::Invalid> for Fault {
-    fn from(invalid: nodeup_plan::Invalid) -> Self {
+impl From<nodeup_types::Invalid> for Fault {
+    fn from(invalid: nodeup_types::Invalid) -> Self {
         Self::Unusable(invalid.to_string())
     }
 }
 
-impl Heals for Fault {
-    fn may_heal(&self) -> bool {
+impl Retryable for Fault {
+    fn is_retryable(&self) -> bool {
         match self {
             Self::Network(_) => true,
-            Self::Login(fault) => fault.may_heal(),
+            Self::Login(fault) => fault.is_retryable(),
             // The clock of a machine that has just booted may still be set.
             Self::Status { status, code, .. } => {
-                status.may_heal() || matches!(code.as_deref(), Some("RequestTimeTooSkewed" | "RequestTimeout"))
+                status.is_retryable() || matches!(code.as_deref(), Some("RequestTimeTooSkewed" | "RequestTimeout"))
             }
             _ => false,
         }
@@ -94,8 +95,8 @@ impl Heals for Fault {
     }
 }
 
-impl Heals for StatusCode {
-    fn may_heal(&self) -> bool {
+impl Retryable for StatusCode {
+    fn is_retryable(&self) -> bool {
         matches!(self.as_u16(), 408 | 425 | 429 | 500 | 502..=504 | 507 | 520..=599)
     }
 }
@@ -119,13 +120,13 @@ impl Error {
     }
 }
 
-impl Heals for Error {
-    fn may_heal(&self) -> bool {
-        self.faults().any(Heals::may_heal)
+impl Retryable for Error {
+    fn is_retryable(&self) -> bool {
+        self.faults().any(Retryable::is_retryable)
     }
 
     fn asks_for_pause(&self) -> Option<Duration> {
-        self.faults().filter(|fault| fault.may_heal()).map(Heals::asks_for_pause).min().flatten()
+        self.faults().filter(|fault| fault.is_retryable()).map(Retryable::asks_for_pause).min().flatten()
     }
 }
 

@@ -26,7 +26,8 @@ mod unpack;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use nodeup_plan::{Checksum, Download, Sha256Digest};
+use nodeup_plan::{Checksum, Download};
+use nodeup_types::Sha256Digest;
 use tokio::sync::Mutex;
 
 pub use cache::{Asset, Cache};
@@ -40,7 +41,7 @@ pub use no_proxy::NoProxy;
 pub use options::{Options, Proxies};
 pub use progress::{Progress, Watcher};
 use retry::Pacer;
-pub use retry::{Heals, retry};
+pub use retry::{Retryable, retry};
 pub use tls::{Tls, TlsError};
 use transfer::{Job, Proof};
 

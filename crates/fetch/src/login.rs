@@ -12,7 +12,7 @@ use tokio::process::Command;
 use tokio::sync::Mutex;
 
 use crate::http::fault;
-use crate::{Fault, Heals};
+use crate::{Fault, Retryable};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 /// How long a token is taken to last if its issuer does not say.
@@ -25,18 +25,18 @@ const LARGEST_ANSWER: usize = 8 << 20;
 #[error("{cause}")]
 pub struct LoginFault {
     cause: String,
-    may_heal: bool,
+    is_retryable: bool,
     /// Nobody has asked for a login, so a public file may be read without one.
     pub(crate) is_absent: bool,
 }
 
 impl LoginFault {
     pub(crate) fn lasting(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), may_heal: false, is_absent: false }
+        Self { cause: cause.into(), is_retryable: false, is_absent: false }
     }
 
     pub(crate) fn passing(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), may_heal: true, is_absent: false }
+        Self { cause: cause.into(), is_retryable: true, is_absent: false }
     }
 
     pub(crate) fn or_absent(self) -> Self {
@@ -48,9 +48,9 @@ impl LoginFault {
     }
 }
 
-impl Heals for LoginFault {
-    fn may_heal(&self) -> bool {
-        self.may_heal
+impl Retryable for LoginFault {
+    fn is_retryable(&self) -> bool {
+        self.is_retryable
     }
 }
 
@@ -126,8 +126,8 @@ impl Issuer<'_> {
         let answer = self.json::<serde_json::Value>(response).await.unwrap_or_default();
         let is_code = |code: &&str| code.len() < 40 && code.chars().all(|c| c.is_ascii_lowercase() || c == '_');
         let code = answer["error"].as_str().filter(is_code).map(|code| format!(" ({code})")).unwrap_or_default();
-        let may_heal = status.may_heal() || self.not_yet.contains(&status.as_u16());
-        Err(LoginFault { cause: format!("{} answered {status}{code}", self.name), may_heal, is_absent: false })
+        let is_retryable = status.is_retryable() || self.not_yet.contains(&status.as_u16());
+        Err(LoginFault { cause: format!("{} answered {status}{code}", self.name), is_retryable, is_absent: false })
     }
 
     pub(crate) async fn text(self, mut response: Response) -> Result<String, LoginFault> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use nodeup_plan::redact_url;
+use nodeup_types::redact_url;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Progress {

@@ -12,8 +12,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(20);
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
-pub trait Heals {
-    fn may_heal(&self) -> bool;
+pub trait Retryable {
+    fn is_retryable(&self) -> bool;
 
     /// What the server said in `Retry-After`.
     fn asks_for_pause(&self) -> Option<Duration> {
@@ -80,7 +80,7 @@ impl Pacer {
     }
 }
 
-pub async fn retry<T, E: Heals + Display>(
+pub async fn retry<T, E: Retryable + Display>(
     patience: Duration,
     mut attempt: impl AsyncFnMut() -> Result<T, E>,
 ) -> Result<T, E> {
@@ -88,7 +88,7 @@ pub async fn retry<T, E: Heals + Display>(
     loop {
         match attempt().await {
             Err(error)
-                if error.may_heal()
+                if error.is_retryable()
                     && pacer.pause_after(&error.to_string(), error.asks_for_pause(), error.is_costly()).await => {}
             outcome => return outcome,
         }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use nodeup_plan::Scheme;
+use nodeup_types::Scheme;
 use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_RANGE, ETAG};
 use reqwest::{Response, StatusCode};

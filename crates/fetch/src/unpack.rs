@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::io::{self, BufReader, Read, Write};
 
-use nodeup_plan::{Mode, Packing, Sha256Digest};
+use nodeup_plan::Packing;
+use nodeup_types::{Mode, Sha256Digest};
 use tar::EntryType;
 use tempfile::TempPath;
 

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use nodeup_plan::{Account, Mode, NodePath};
+use nodeup_types::{Account, Mode, NodePath};
 
 use crate::program::{self, Program};
 use crate::{Error, Root};

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use nodeup_plan::{Blob, NodePath};
+use nodeup_types::{Blob, NodePath};
 
 use crate::{Error, Root, cannot};
 

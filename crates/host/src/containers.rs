@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodeup_plan::NodePath;
 use nodeup_plan::grpc::{bytes_field, number, number_field, value, values};
+use nodeup_types::NodePath;
 
 use crate::{Error, cri};
 

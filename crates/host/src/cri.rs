@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use nodeup_plan::{NodePath, grpc};
+use nodeup_plan::grpc;
+use nodeup_types::NodePath;
 use tokio::net::UnixStream;
 
 use crate::Error;

@@ -4,7 +4,8 @@ use std::net::{IpAddr, Ipv6Addr};
 use std::process::Command;
 
 use nix::sys::statvfs::{FsFlags, statvfs};
-use nodeup_plan::{Facts, HOSTS_FILE, NodePath, UNIT_SEARCH_PATH, UnitName, Version};
+use nodeup_plan::{Facts, HOSTS_FILE, UNIT_SEARCH_PATH};
+use nodeup_types::{NodePath, UnitName, Version};
 
 use crate::{Accounts, Error, Found, Owner, Root, kernel, mounts};
 

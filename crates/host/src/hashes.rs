@@ -7,7 +7,7 @@ use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use serde::{Deserialize, Serialize};
 
 /// Smaller files are quick to read, and may be edited twice within one tick of the clock.

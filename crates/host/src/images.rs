@@ -7,7 +7,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use flate2::bufread::MultiGzDecoder;
-use nodeup_plan::{NodePath, Secret, grpc};
+use nodeup_plan::grpc;
+use nodeup_types::{NodePath, Secret};
 use serde_json::Value;
 
 use crate::program::{BRIEF, LENGTHY, Program};

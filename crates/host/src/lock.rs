@@ -2,7 +2,7 @@ use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::{Duration, Instant};
 
-use nodeup_plan::NodePath;
+use nodeup_types::NodePath;
 
 use crate::{Error, Root, cannot};
 

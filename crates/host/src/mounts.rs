@@ -3,7 +3,8 @@
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 
-use nodeup_plan::{MountSource, NodePath};
+use nodeup_plan::MountSource;
+use nodeup_types::NodePath;
 
 use crate::program::{BRIEF, Program};
 use crate::{Error, Root};

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_plan::{NodePath, PackageManager};
+use nodeup_plan::PackageManager;
+use nodeup_types::NodePath;
 
 use crate::program::{BRIEF, LENGTHY, Program, Ran, quote};
 use crate::{Error, Root};
@@ -130,8 +131,8 @@ fn judge(names: &[&str], installed: &Ran, earlier: &str) -> Result<(), Error> {
         format!("install {}", names.join(", "))
     };
     let message = format!("cannot {what}: {cause}{}", quote(earlier));
-    let may_heal = UNREACHABLE.iter().any(|words| installed.stderr.contains(words) || earlier.contains(words));
-    Err(if may_heal { Error::Passing(message) } else { Error::Failed(message) })
+    let is_retryable = UNREACHABLE.iter().any(|words| installed.stderr.contains(words) || earlier.contains(words));
+    Err(if is_retryable { Error::Passing(message) } else { Error::Failed(message) })
 }
 
 #[cfg(test)]

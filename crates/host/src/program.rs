@@ -135,7 +135,7 @@ impl Ran {
 /// The last lines of an output, indented to follow a message. A URL in them may hold a login.
 pub fn quote(output: &str) -> String {
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
-    let word = |word: &str| if word.contains("://") { nodeup_plan::redact_url(word) } else { word.to_owned() };
+    let word = |word: &str| if word.contains("://") { nodeup_types::redact_url(word) } else { word.to_owned() };
     let line =
         |line: &&str| line.split(' ').map(word).collect::<Vec<_>>().join(" ").chars().take(400).collect::<String>();
     lines.iter().skip(lines.len().saturating_sub(LINES_QUOTED)).map(|text| format!("\n  | {}", line(text))).collect()

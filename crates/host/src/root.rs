@@ -8,7 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use nodeup_plan::{Mode, NodePath, Sha256Digest};
+use nodeup_types::{Mode, NodePath, Sha256Digest};
 
 use crate::hashes::{Hashes, KnownHashes};
 use crate::{Error, Owner, cannot};

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodeup_plan::NodePath;
 use nodeup_plan::grpc::{bytes_field, number, number_field, value, values};
+use nodeup_types::NodePath;
 use serde_json::Value;
 
 use crate::Error;

@@ -4,7 +4,7 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use nodeup_plan::NodePath;
+use nodeup_types::NodePath;
 
 use crate::program::{BRIEF, Program};
 use crate::root::if_present;

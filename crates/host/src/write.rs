@@ -9,7 +9,7 @@ use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt, fchown, symlink};
 use std::path::{Path, PathBuf};
 
-use nodeup_plan::{Mode, NodePath, Sha256Digest};
+use nodeup_types::{Mode, NodePath, Sha256Digest};
 
 use crate::root::if_present;
 use crate::{Attributes, Error, Owner, Root, attributes, cannot};

@@ -1,6 +1,7 @@
 //! The config's downloads, told apart by their names, so that a node fetches only those that it uses.
 
-use nodeup_plan::{Checksum, Download, Invalid, LegacyAlgorithm, Packing, redact_url};
+use nodeup_plan::{Checksum, Download, LegacyAlgorithm, Packing};
+use nodeup_types::{Invalid, redact_url};
 
 const SCHEMES: [&str; 5] = ["http://", "https://", "s3://", "gs://", "azureblob://"];
 

@@ -2,8 +2,9 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_components::settings::Data;
-use nodeup_plan::{Cloud, Invalid, Located, Origin, Problems, Sha256Digest};
+use nodeup_plan::Cloud;
+use nodeup_render::settings::Data;
+use nodeup_types::{Invalid, Located, Origin, Problems, Sha256Digest};
 
 use crate::go::{Decode, field_named, go_struct};
 

@@ -1,6 +1,7 @@
 //! The distributions that kOps supports, and where things go on each.
 
-use nodeup_plan::{Facts, Invalid, NodePath, Origin, PackageManager, Problems, UNIT_DIRECTORY};
+use nodeup_plan::{Facts, PackageManager};
+use nodeup_types::{Invalid, NodePath, Origin, Problems, UNIT_DIRECTORY};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Project {

@@ -17,7 +17,8 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use nodeup_config::{Diagnostics, Documents, Input};
-use nodeup_plan::{Cloud, Facts, InstanceNeeds, Invalid, NodePath, Plan, Problems, Sha256Digest};
+use nodeup_plan::{Cloud, Facts, InstanceNeeds, Plan};
+use nodeup_types::{Invalid, NodePath, Problems, Sha256Digest};
 
 use boot::Role;
 use distribution::Distribution;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::Located;
+use nodeup_types::Located;
 
 use crate::go::{Duration, Ignored, IntOrString, go_struct};
 use crate::options::{ApiServer, ControllerManager, Kubelet, Options, Proxy, Scheduler};

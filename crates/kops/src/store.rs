@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nodeup_config::{Documents, Input};
-use nodeup_plan::{Invalid, Located, Problems, Secret};
+use nodeup_types::{Invalid, Located, Problems, Secret};
 
 use crate::go::{Decode, Ignored, go_struct};
 

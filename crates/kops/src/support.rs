@@ -1,6 +1,6 @@
 //! Refuses the configs that would leave a node half configured. No config names its release, so fields betray it.
 
-use nodeup_plan::{Origin, Problems};
+use nodeup_types::{Origin, Problems};
 
 use crate::node::NodeConfig;
 

@@ -2,10 +2,11 @@
 
 use nodeup_host::Root;
 use nodeup_host::systemd::own_service;
-use nodeup_plan::{NodePath, UNIT_DIRECTORY, UNIT_SEARCH_PATH, UnitFile, split_words};
+use nodeup_plan::{UNIT_SEARCH_PATH, UnitFile, split_words};
+use nodeup_types::{NodePath, UNIT_DIRECTORY};
 
 pub(crate) const AGENT_UNITS: [&str; 3] =
-    [nodeup_components::AGENT_UNIT, nodeup_kops::AGENT_UNIT, "nodeup-bootstrap.service"];
+    [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT, "nodeup-bootstrap.service"];
 
 pub(crate) fn is_unattended() -> bool {
     own_service().is_some_and(|own| AGENT_UNITS.contains(&own.as_str()))
@@ -25,7 +26,7 @@ pub(crate) fn is_enabled(root: &Root) -> bool {
 
 /// What the agent's unit passes to `--conf`.
 pub(crate) fn configs(root: &Root) -> Vec<String> {
-    let names = [nodeup_components::AGENT_UNIT, nodeup_kops::AGENT_UNIT];
+    let names = [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT];
     let mut paths =
         names.iter().flat_map(|name| UNIT_SEARCH_PATH.map(|directory| NodePath::fixed(directory).join(name)));
     let unit = UnitFile::parse(&paths.find_map(|path| root.text(&path)).unwrap_or_default());

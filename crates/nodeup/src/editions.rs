@@ -2,7 +2,7 @@
 
 use nodeup_fetch::Edition;
 use nodeup_host::Root;
-use nodeup_plan::{Mode, NodePath, Sha256Digest};
+use nodeup_types::{Mode, NodePath, Sha256Digest};
 
 fn path(url: &str) -> NodePath {
     NodePath::fixed("/run/nodeup/configs").join(Sha256Digest::of(url).to_string())

@@ -1,5 +1,5 @@
 use nodeup_config::Diagnostics;
-use nodeup_plan::{Invalid, Severity};
+use nodeup_types::{Invalid, Severity};
 
 /// The exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(crate) enum Failure {
     /// The config has errors. They may heal if they are due to the machine, such as its host name.
     Config {
         diagnostics: Diagnostics,
-        may_heal: bool,
+        is_retryable: bool,
     },
 }
 
@@ -38,7 +38,7 @@ impl Failure {
             | Self::Stopped
             | Self::Waiting
             | Self::AlreadyRegistered(_)
-            | Self::Config { may_heal: true, .. } => Status::Failed,
+            | Self::Config { is_retryable: true, .. } => Status::Failed,
             Self::Refused(_) | Self::Config { .. } => Status::Refused,
         }
     }
@@ -85,6 +85,6 @@ impl From<Invalid> for Failure {
 
 impl From<Diagnostics> for Failure {
     fn from(diagnostics: Diagnostics) -> Self {
-        Self::Config { diagnostics, may_heal: false }
+        Self::Config { diagnostics, is_retryable: false }
     }
 }

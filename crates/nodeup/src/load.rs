@@ -10,7 +10,7 @@ use nodeup_config::{Diagnostics, Input, LARGEST_CONFIG};
 use nodeup_engine::Engine;
 use nodeup_fetch::{Fault, Fetcher, Options};
 use nodeup_host::Root;
-use nodeup_plan::{Invalid, Scheme, Sha256Digest, redact_url};
+use nodeup_types::{Invalid, Scheme, Sha256Digest, redact_url};
 
 use crate::cli::Conf;
 use crate::editions;

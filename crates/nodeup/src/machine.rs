@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
-use nodeup_components::settings::Settings;
-use nodeup_components::{Component, nearest};
 use nodeup_config::{Config, Diagnostics};
 use nodeup_engine::{Installed, Memory, Report};
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Architecture, Facts, Invalid, NodePath, Version};
+use nodeup_plan::{Architecture, Facts};
+use nodeup_render::settings::Settings;
+use nodeup_render::{Component, nearest};
+use nodeup_types::{Invalid, NodePath, Version};
 use serde_json::{Map, Value};
 
 use crate::cli::Machine;
@@ -155,7 +156,7 @@ pub(crate) fn add_installed(facts: &mut Facts, root: &Root, memory: &Memory) {
 /// Errors that an ordinary machine would not have are this one's, and may heal.
 pub(crate) fn refusal(config: &Config, facts: &Facts, diagnostics: Diagnostics) -> Failure {
     let ordinary = Facts { architecture: facts.architecture, ..Facts::default() };
-    Failure::Config { diagnostics, may_heal: facts.measured && config.render(&ordinary).0.is_some() }
+    Failure::Config { diagnostics, is_retryable: facts.measured && config.render(&ordinary).0.is_some() }
 }
 
 pub(crate) fn warn(diagnostics: &Diagnostics, report: &Report) {
@@ -177,7 +178,7 @@ pub(crate) fn check(config: &Config, locations: &[Location], facts: &Facts, repo
             (None, diagnostics) => Err(refusal(config, facts, diagnostics)),
         },
         diagnostics if remote < locations.len() && diagnostics.errors > 0 => {
-            Err(Failure::Config { diagnostics, may_heal: false })
+            Err(Failure::Config { diagnostics, is_retryable: false })
         }
         _ => Ok(()),
     }

@@ -4,11 +4,12 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use nodeup_cloud::Provider;
-use nodeup_components::settings::Settings;
 use nodeup_engine::Memory;
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds, NodePath};
+use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds};
+use nodeup_render::settings::Settings;
+use nodeup_types::NodePath;
 
 use crate::dialect::Reach;
 use crate::failure::Failure;
@@ -36,7 +37,7 @@ pub(crate) async fn measure(
     // A drop-in of nodeup's own is either in the config or about to be removed.
     let list_foreign =
         |directory: &NodePath| root.list(directory).into_iter().filter(|path| !memory.owns(path)).collect();
-    facts.looked_up = nodeup_components::look_up(settings, &|path| root.exists(path), &list_foreign);
+    facts.looked_up = nodeup_render::look_up(settings, &|path| root.exists(path), &list_foreign);
     if reach.applies && root.is_machine() {
         wait_for_identity(settings, root, &mut facts).await;
     }
@@ -52,15 +53,12 @@ pub(crate) async fn ask(cloud: Cloud, patience: Duration) -> Result<Instance, Fa
 async fn wait_for_identity(settings: &Settings, root: &Root, facts: &mut Facts) {
     let deadline = Instant::now() + settings.timeout().0;
     // Each thing is waited for by itself, so that each is logged at once.
-    while let Some(awaited) = nodeup_components::awaited(settings, facts) {
+    while let Some(awaited) = nodeup_render::awaited(settings, facts) {
         let look = async || {
             if let Ok(Facts { hostname, interfaces, .. }) = facts::gather(root, &|_| false) {
                 (facts.hostname, facts.interfaces) = (hostname, interfaces);
             }
-            nodeup_components::awaited(settings, facts)
-                .filter(|still| *still == awaited)
-                .map(Awaited)
-                .map_or(Ok(()), Err)
+            nodeup_render::awaited(settings, facts).filter(|still| *still == awaited).map(Awaited).map_or(Ok(()), Err)
         };
         if retry(deadline.saturating_duration_since(Instant::now()), look).await.is_err() {
             return;
@@ -70,8 +68,8 @@ async fn wait_for_identity(settings: &Settings, root: &Root, facts: &mut Facts) 
 
 struct Awaited(String);
 
-impl Heals for Awaited {
-    fn may_heal(&self) -> bool {
+impl Retryable for Awaited {
+    fn is_retryable(&self) -> bool {
         true
     }
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use nodeup_cluster::{Api, CaBundle, Credential, Kubeconfig};
-use nodeup_plan::Secret;
+use nodeup_types::Secret;
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

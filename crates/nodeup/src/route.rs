@@ -1,9 +1,9 @@
 //! Puts the proxy and the CAs of a node's local layers in force for the layers that it fetches.
 
-use nodeup_components::settings::{ProxyUser, Settings};
 use nodeup_config::Config;
 use nodeup_fetch::{Fetcher, Options, Proxies};
 use nodeup_plan::{ProxyUrl, Source, check_trusted_ca};
+use nodeup_render::settings::{ProxyUser, Settings};
 
 use crate::load::{Location, Place};
 

@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use nodeup_engine::{ANTEROOM, Outcome, Report};
 use nodeup_host::systemd::{Systemd, show_status};
 use nodeup_host::{Lock, Root};
-use nodeup_plan::{Mode, NodePath};
+use nodeup_types::{Mode, NodePath};
 use serde_json::{Value, json};
 
 use crate::failure::Failure;

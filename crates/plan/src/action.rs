@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeup_types::{NodePath, UnitName};
 use serde::Serialize;
 
-use crate::{Definitions, Goal, NodePath, UnitName};
+use crate::{Definitions, Goal};
 
 /// Dependencies along which systemd passes a restart on.
 const SPREADS_RESTART: [&str; 4] = ["Requires", "Requisite", "BindsTo", "PartOf"];

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use nodeup_types::{Access, Mode, NodePath, Sha256Digest, holds_credential, holds_private_key, mask_credentials};
 use serde::Serialize;
 
 use crate::{
-    Access, Bootstrap, Causes, Content, Definitions, Effect, Entry, File, HOSTS_FILE, Image, Issued, Layout, Leaf,
-    Mode, NodePath, Plan, PodRestart, Sha256Digest, Source, Trust, UnitAction, UnitState, Wanted, decide,
-    holds_credential, holds_private_key, mask_credentials,
+    Bootstrap, Causes, Content, Definitions, Effect, Entry, File, HOSTS_FILE, Image, Issued, Layout, Leaf, Plan,
+    PodRestart, Source, Trust, UnitAction, UnitState, Wanted, decide,
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

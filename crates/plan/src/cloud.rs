@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
+use nodeup_types::Invalid;
 use serde::{Deserialize, Serialize};
-
-use crate::Invalid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cloud {
@@ -66,7 +65,7 @@ impl fmt::Display for Cloud {
     }
 }
 
-crate::serde_as_text!(Cloud);
+nodeup_types::serde_as_text!(Cloud);
 
 /// The facts that come from the cloud. Empty text or a zero means that there is none, or that nothing needed it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,11 +6,12 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 
+use nodeup_types::{NodePath, UnitName};
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::definition::read_unit;
-use crate::{NodePath, Tree, UnitName, matches_glob, split_words};
+use crate::{Tree, matches_glob, split_words};
 
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 /// Where the kubelet keeps its data, unless it is told otherwise.
@@ -157,7 +158,8 @@ fn flag<'a>(words: &'a [String], name: &str) -> Option<&'a str> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Entry, File, Layout, UNIT_DIRECTORY, walk};
+    use crate::{Entry, File, Layout, walk};
+    use nodeup_types::UNIT_DIRECTORY;
 
     #[test]
     fn the_kubelets_drop_ins_are_read_at_any_depth_in_the_order_of_its_walk() {

@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Bound, Deref};
 
+use nodeup_types::{NodePath, UnitName};
+
 use crate::{
-    Causes, Change, Content, Entry, KUBELET_GATE, Layout, Mount, NodePath, Plan, UNIT_SEARCH_PATH, UnitFile, UnitName,
-    Upkeep, Wanted, split_words,
+    Causes, Change, Content, Entry, KUBELET_GATE, Layout, Mount, Plan, UNIT_SEARCH_PATH, UnitFile, Upkeep, Wanted,
+    split_words,
 };
 
 /// Where systemd looks for a command that is given without a directory.

@@ -1,6 +1,5 @@
+use nodeup_types::{Sha256Digest, Version, redact_url};
 use serde::{Deserialize, Serialize};
-
-use crate::{Sha256Digest, Version, redact_url};
 
 /// A file to fetch.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,9 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use nodeup_types::NodePath;
 use serde::{Deserialize, Serialize};
-
-use crate::NodePath;
 
 /// The OS's packages. They are installed if missing, and never upgraded or removed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,9 +5,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use nodeup_types::{Invalid, NodePath, Version};
 use serde::{Deserialize, Serialize};
 
-use crate::{Inherited, Instance, Invalid, NodePath, Version};
+use crate::{Inherited, Instance};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Architecture {
@@ -45,7 +46,7 @@ impl fmt::Display for Architecture {
     }
 }
 
-crate::serde_as_text!(Architecture);
+nodeup_types::serde_as_text!(Architecture);
 
 /// The default is the ordinary machine that offline commands assume.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,9 +1,8 @@
 //! What a kubeadm cluster gives each node that joins it.
 
+use nodeup_types::{Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-
-use crate::{Sha256Digest, Version};
 
 const USUAL_REPOSITORY: &str = "registry.k8s.io";
 /// By the first minor version whose kubeadm has it. A mirror of the cluster's images may have no other tag.

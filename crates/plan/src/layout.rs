@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{File, Mount, NodePath, Plan, Unit, UnitFile, UnitName, UnitSource, Wanted};
+use nodeup_types::{NodePath, UNIT_DIRECTORY, UnitName};
 
-pub const UNIT_DIRECTORY: &str = "/etc/systemd/system";
+use crate::{File, Mount, Plan, Unit, UnitFile, UnitSource, Wanted};
 
 /// Where systemd looks for units, the strongest first.
 pub const UNIT_SEARCH_PATH: [&str; 5] = [
@@ -27,13 +27,6 @@ pub enum Entry {
 }
 
 pub type Layout = BTreeMap<NodePath, Entry>;
-
-impl UnitName {
-    /// Its place in the strongest directory, where a mask goes too.
-    pub fn path(&self) -> NodePath {
-        NodePath::fixed(UNIT_DIRECTORY).join(self.as_str())
-    }
-}
 
 impl Plan {
     pub fn layout(&self) -> Layout {

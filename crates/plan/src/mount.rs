@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::{Entry, File, Invalid, Mount, MountSource, NodePath, UNIT_DIRECTORY, UnitName};
+use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY, UnitName};
+
+use crate::{Entry, File, Mount, MountSource};
 
 /// Given a device and then a command, runs the command on the device if that is blank: it can be read, and blkid
 /// finds no file system, partition table or other signature. blkid's status is 0 or 2 then, as it is a partition or not.

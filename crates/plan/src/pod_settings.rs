@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use nodeup_types::NodePath;
 use toml_edit::Item;
 
-use crate::{ContainerdConfig, KUBELET_DIRECTORY, KubeletConfig, NodePath, Plan, Tree};
+use crate::{ContainerdConfig, KUBELET_DIRECTORY, KubeletConfig, Plan, Tree};
 
 const ROOT_DIR: &str = "the kubelet's rootDir";
 

@@ -1,6 +1,8 @@
 //! A plan less its joining, for a machine image or a warm pool.
 
-use crate::{Content, Image, KUBELET_GATE, NodePath, Plan, Stage, TIMER, Unit, UnitName, UnitSource, Upkeep, Wanted};
+use nodeup_types::{NodePath, UnitName};
+
+use crate::{Content, Image, KUBELET_GATE, Plan, Stage, TIMER, Unit, UnitSource, Upkeep, Wanted};
 
 impl Plan {
     /// It has nothing that names the machine or lets it in, and nothing that could start the kubelet.

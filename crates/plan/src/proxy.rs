@@ -1,8 +1,9 @@
 //! A forward proxy, and the private CAs that often come with one.
 
+use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY};
 use serde::{Deserialize, Serialize};
 
-use crate::{Invalid, NodePath, Source, UNIT_DIRECTORY};
+use crate::Source;
 
 /// What nodeup itself needs to know of the proxy. Services get it through files of the plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,8 +1,7 @@
 //! Where containerd and the kubelet learn how to reach a registry.
 
+use nodeup_types::NodePath;
 use serde::{Deserialize, Serialize};
-
-use crate::NodePath;
 
 pub const HOSTS_DIRECTORY: &str = "/etc/containerd/certs.d";
 

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
+use nodeup_types::{
+    Access, Account, Blob, GoDuration, Mode, NodePath, Secret, Sha256Digest, UNIT_DIRECTORY, UnitName, Version,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Account, Blob, CloudTask, ClusterDns, Command, CredentialProviders, Download, Enrolment, GoDuration, Image,
-    Inherited, Issuance, Issued, Join, Mode, Mount, NodePath, Packages, Proxy, Rollout, Script, Secret, Sha256Digest,
-    Source, Stored, StoredKind, Template, UNIT_DIRECTORY, UnitName, Version,
+    CloudTask, ClusterDns, Command, CredentialProviders, Download, Enrolment, Image, Inherited, Issuance, Issued, Join,
+    Mount, Packages, Proxy, Rollout, Script, Source, Stored, StoredKind, Template,
 };
 
 /// Everything that a node should have.

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use nodeup_types::{GoDuration, Invalid, Sha256Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, GoDuration, Invalid, Sha256Digest, Source, Taint, UnitAction};
+use crate::{Action, Source, Taint, UnitAction};
 
 /// The label that a pool's Nodes and Leases have.
 pub const POOL_LABEL: &str = "nodeup/pool";
@@ -75,7 +76,7 @@ impl fmt::Display for Limit {
     }
 }
 
-crate::serde_as_text!(Limit);
+nodeup_types::serde_as_text!(Limit);
 
 impl UnitAction {
     /// Whether it takes away something that is running, and so has to wait for a slot.

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeup_types::{GoDuration, NodePath, Sha256Digest, UnitName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Change, Content, GoDuration, Job, NodePath, Plan, Sha256Digest, UnitAction, UnitName};
+use crate::{Action, Change, Content, Job, Plan, UnitAction};
 
 /// The drop-in that keeps the kubelet off until the required scripts have passed. It matters only to a start.
 pub const KUBELET_GATE: &str = "/etc/systemd/system/kubelet.service.d/10-nodeup-hooks.conf";

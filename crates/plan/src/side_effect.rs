@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use nodeup_types::{NodePath, UnitName};
 use serde::Serialize;
 
-use crate::{Change, CloudTask, Command, Image, Mount, MountSource, NodePath, Plan, UnitName};
+use crate::{Change, CloudTask, Command, Image, Mount, MountSource, Plan};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(tag = "action", rename_all = "kebab-case")]

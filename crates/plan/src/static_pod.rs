@@ -4,12 +4,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeup_types::NodePath;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Body, Change, Content, NodePath, Plan, Upkeep, View};
-
-const MANIFEST_DIRECTORY: &str = "/etc/kubernetes/manifests";
+use crate::{Body, Change, Content, Plan, Upkeep, View};
 
 #[derive(Clone, Debug)]
 pub struct StaticPod {
@@ -31,13 +30,6 @@ pub struct PodRestart {
 impl PodRestart {
     pub fn reason(&self) -> String {
         format!("{} changed", self.because.iter().map(NodePath::as_str).collect::<Vec<_>>().join(", "))
-    }
-}
-
-impl NodePath {
-    /// Whether the kubelet reads it as a pod. It skips hidden files.
-    pub fn is_manifest(&self) -> bool {
-        self.beneath(MANIFEST_DIRECTORY) == Some(self.name()) && !self.name().starts_with('.')
     }
 }
 

@@ -1,8 +1,9 @@
 //! A text with secrets in it, which can be shown without them.
 
+use nodeup_types::{Invalid, Mode};
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, File, Invalid, Mode, Source};
+use crate::{Content, File, Source};
 
 /// TOML or YAML. Each secret becomes a quoted string, which both read alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

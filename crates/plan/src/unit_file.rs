@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::UnitName;
+use nodeup_types::UnitName;
 
 /// One `Key=value` line, continuations joined.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,7 +1,8 @@
 //! What a change from one plan to another restarts.
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
-use nodeup_plan::{Difference, File, Job, Mode, Plan, Unit, UnitSource, Upkeep, Wanted};
+use nodeup_plan::{Difference, File, Job, Plan, Unit, UnitSource, Upkeep, Wanted};
+use nodeup_types::Mode;
 
 fn plan(units: &[(&str, &str)], files: &[(&str, File)]) -> Plan {
     let mut plan = Plan::new("1m".parse().unwrap());

@@ -3,7 +3,8 @@
 
 use std::time::Duration;
 
-use nodeup_plan::{Difference, File, GoDuration, NodePath, Plan, Upkeep};
+use nodeup_plan::{Difference, File, Plan, Upkeep};
+use nodeup_types::{GoDuration, NodePath};
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/api.manifest";
 const POD: &str = "

@@ -3,8 +3,8 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use nodeup_components::Component;
-use nodeup_plan::Version;
+use nodeup_render::Component;
+use nodeup_types::Version;
 use time::{Date, Duration, OffsetDateTime};
 
 use crate::program::Run;
@@ -28,7 +28,7 @@ pub fn run(is_offline: bool) -> Result<()> {
         is_stale |= !findings.is_empty();
         is_unchecked |= published.inspect_err(|error| eprintln!("{error:#}")).is_err();
     }
-    ensure!(!is_stale, "a default is stale; change crates/components/src/releases.toml, then run `cargo xtask bless`");
+    ensure!(!is_stale, "a default is stale; change crates/render/src/releases.toml, then run `cargo xtask bless`");
     ensure!(!is_unchecked, "a publisher's tags could not be listed; --offline goes by the dates alone");
     Ok(())
 }

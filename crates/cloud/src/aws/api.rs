@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use nodeup_fetch::{Heals, Route, aws};
-use nodeup_plan::redact_url;
+use nodeup_fetch::{Retryable, Route, aws};
+use nodeup_types::redact_url;
 use reqwest::Url;
 
 use crate::answer::Answer;
@@ -81,7 +81,7 @@ impl Api<'_> {
 fn refusal(answer: &Answer, asked: &str, permission: &str) -> Error {
     let code = element(&answer.text, "Code").filter(|code| is_word(code));
     let message = element(&answer.text, "Message").unwrap_or_default();
-    let (detail, may_heal) = match code.unwrap_or_default() {
+    let (detail, is_retryable) = match code.unwrap_or_default() {
         "AccessDenied" | "UnauthorizedOperation" => (format!("; allow {permission} for the instance's role"), false),
         "RequestLimitExceeded" | "Throttling" => (String::new(), true),
         // A new role's keys take a moment to be known everywhere, and the clock may not be set yet.
@@ -92,10 +92,10 @@ fn refusal(answer: &Answer, asked: &str, permission: &str) -> Error {
         code if code == "ValidationError" || code.starts_with("Invalid") => {
             (format!(": {}", message.escape_debug()), false)
         }
-        _ => (String::new(), answer.status.may_heal()),
+        _ => (String::new(), answer.status.is_retryable()),
     };
     let got = code.map_or_else(|| answer.status.to_string(), str::to_owned);
-    Error::new(format!("asked {asked}, and got {got}{detail}"), may_heal).after(answer.retry_after)
+    Error::new(format!("asked {asked}, and got {got}{detail}"), is_retryable).after(answer.retry_after)
 }
 
 /// What the first element of that name holds, markup included.

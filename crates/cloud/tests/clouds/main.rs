@@ -64,6 +64,6 @@ impl World {
 
 #[track_caller]
 fn assert_lasting(error: &Error, words: &str) {
-    assert!(!error.may_heal() && error.to_string().contains(words), "{error:?}");
+    assert!(!error.is_retryable() && error.to_string().contains(words), "{error:?}");
     assert!(!error.to_string().contains("secret"), "{error}");
 }

@@ -68,7 +68,7 @@ async fn patience_ends_with_the_address_and_the_cause() {
         world.mock.disturb("", Trouble::Status(503), usize::MAX);
         let error = world.instance().await.unwrap_err();
         let (message, address) = (error.to_string(), world.variable("NODEUP_METADATA_URL"));
-        assert!(error.may_heal() && message.contains(&address) && message.contains("503"), "{error}");
+        assert!(error.is_retryable() && message.contains(&address) && message.contains("503"), "{error}");
     }
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::Blob;
 use nodeup_plan::grpc::{bytes_field, value};
+use nodeup_types::Blob;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nodeup_fetch::Heals;
+use nodeup_fetch::Retryable;
 use nodeup_plan::Cloud;
 use reqwest::StatusCode;
 
@@ -45,7 +45,7 @@ pub(super) enum Fault {
     )]
     NodeExists,
     #[error("answered {status}{}; {remedy}", quoted(reason))]
-    Status { status: StatusCode, reason: String, remedy: &'static str, may_heal: bool },
+    Status { status: StatusCode, reason: String, remedy: &'static str, is_retryable: bool },
     #[error("sent an answer that is not of its protocol; check that the address is the controller's")]
     Garbled,
 }
@@ -68,17 +68,17 @@ impl Fault {
         let text = String::from_utf8_lossy(body);
         let line = text.lines().next().unwrap_or_default();
         let reason: String = line.chars().filter(|letter| !letter.is_control()).take(LONGEST_REASON).collect();
-        let (remedy, may_heal) = match status {
+        let (remedy, is_retryable) = match status {
             StatusCode::CONFLICT if cloud == Cloud::OpenStack => return Self::NodeExists,
             StatusCode::CONFLICT => return Self::AlreadyRegistered,
             StatusCode::BAD_REQUEST => BAD_REQUESTS
                 .iter()
                 .find(|(words, ..)| reason.contains(words))
-                .map_or(("see its log", false), |(_, remedy, may_heal)| (*remedy, *may_heal)),
-            _ if status.may_heal() => ("see its log, and check that it can reach the API server", true),
+                .map_or(("see its log", false), |(_, remedy, is_retryable)| (*remedy, *is_retryable)),
+            _ if status.is_retryable() => ("see its log, and check that it can reach the API server", true),
             _ => ("check that the address is the controller's", false),
         };
-        Self::Status { status, reason, remedy, may_heal }
+        Self::Status { status, reason, remedy, is_retryable }
     }
 
     /// Whether asking another server would end the same way.
@@ -113,13 +113,13 @@ impl From<ControllerError> for Error {
     }
 }
 
-impl Heals for ControllerError {
-    fn may_heal(&self) -> bool {
+impl Retryable for ControllerError {
+    fn is_retryable(&self) -> bool {
         match &self.fault {
             // A new machine may not be in its cloud's inventory yet, nor have set its clock.
             Fault::NotPublished(_) | Fault::Unreachable(_) | Fault::Refused => true,
-            Fault::Token(error) => error.may_heal(),
-            Fault::Status { may_heal, .. } => *may_heal,
+            Fault::Token(error) => error.is_retryable(),
+            Fault::Status { is_retryable, .. } => *is_retryable,
             Fault::Untrusted(_)
             | Fault::Unusable(_)
             | Fault::AlreadyRegistered

@@ -12,8 +12,9 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use nodeup_cloud::{Provider, TokenForm};
-use nodeup_fetch::{Heals, retry};
-use nodeup_plan::{Secret, Signer};
+use nodeup_fetch::{Retryable, retry};
+use nodeup_plan::Signer;
+use nodeup_types::Secret;
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -125,7 +126,7 @@ impl<'a> Controller<'a> {
         while let Some(outcome) = racing.next().await {
             match outcome {
                 Ok(reply) => return Ok(reply),
-                Err(error) if error.fault.is_alike_everywhere() && !error.may_heal() => return Err(error.into()),
+                Err(error) if error.fault.is_alike_everywhere() && !error.is_retryable() => return Err(error.into()),
                 Err(error) => failures.push(error),
             }
         }

@@ -1,7 +1,7 @@
 //! The lines that follow a secret's key. They may be the secret's even where a slip of indentation or a stray quote
 //! has made YAML read them as something else, or not at all.
 
-use nodeup_plan::Position;
+use nodeup_types::Position;
 
 use super::spelling::{is_our_key, is_secret_key, is_word};
 use super::tree::Survey;

@@ -13,7 +13,7 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashSet;
 use std::ops::Range;
 
-use nodeup_plan::{Origin, Position, Problems, Severity, find_credentials};
+use nodeup_types::{Origin, Position, Problems, Severity, find_credentials};
 
 use self::blocks::Blocks;
 use self::tree::Survey;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nodeup_components::nearest;
+use nodeup_render::nearest;
 
 use crate::shape::KEY_NAMES;
 

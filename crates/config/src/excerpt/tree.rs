@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use nodeup_plan::Position;
+use nodeup_types::Position;
 
 use super::spelling::{is_our_key, is_secret_key, is_word};
 use crate::yaml::{Node, Value};

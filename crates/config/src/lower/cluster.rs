@@ -1,5 +1,6 @@
-use nodeup_components::settings;
-use nodeup_plan::{Bootstrap, BootstrapToken, Invalid, Located, Origin, Problems, Source, Trust, redact_url};
+use nodeup_plan::{Bootstrap, Source, Trust};
+use nodeup_render::settings;
+use nodeup_types::{BootstrapToken, Invalid, Located, Origin, Problems, redact_url};
 use serde_json::Value;
 
 use super::refuse_both;

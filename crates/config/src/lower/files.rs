@@ -1,8 +1,6 @@
-use nodeup_components::settings::UserFile;
-use nodeup_plan::{
-    self as plan, Content, Located, Mode, Problems, Secret, Source, holds_credential, holds_private_key,
-    mask_credentials,
-};
+use nodeup_plan::{self as plan, Content, Source};
+use nodeup_render::settings::UserFile;
+use nodeup_types::{Located, Mode, Problems, Secret, holds_credential, holds_private_key, mask_credentials};
 
 use crate::document::File;
 use crate::field::Slot;

@@ -1,8 +1,9 @@
 use std::mem::take;
 use std::time::Duration;
 
-use nodeup_components::settings::{self, Container, HookForm, Script};
-use nodeup_plan::{GoDuration, Located, Problems, Stage, When};
+use nodeup_plan::{Stage, When};
+use nodeup_render::settings::{self, Container, HookForm, Script};
+use nodeup_types::{GoDuration, Located, Problems};
 
 use super::refuse_both;
 use crate::document::Hook;

@@ -1,7 +1,8 @@
 //! Volumes and images.
 
-use nodeup_components::settings::{self, ImageSource};
-use nodeup_plan::{Located, Mount, MountSource, Problems, Source};
+use nodeup_plan::{Mount, MountSource, Source};
+use nodeup_render::settings::{self, ImageSource};
+use nodeup_types::{Located, Problems};
 
 use super::refuse_both;
 use crate::document::{Image, Volume};

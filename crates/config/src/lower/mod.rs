@@ -10,8 +10,8 @@ pub(crate) mod rollout;
 
 use std::net::IpAddr;
 
-use nodeup_components::settings::{self, NodeAddress, PinnedDownload, RegistryMirrors, Settings};
-use nodeup_plan::{Located, Origin, Problems};
+use nodeup_render::settings::{self, NodeAddress, PinnedDownload, RegistryMirrors, Settings};
+use nodeup_types::{Located, Origin, Problems};
 
 use crate::document::{Containerd, Document, Kubelet, Node, Program};
 use crate::download::{ADD_HASH, Download};

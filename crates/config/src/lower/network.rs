@@ -1,5 +1,6 @@
-use nodeup_components::settings::{self, ProxyUser};
-use nodeup_plan::{Located, Problems, ProxyUrl, Source, check_trusted_ca};
+use nodeup_plan::{ProxyUrl, Source, check_trusted_ca};
+use nodeup_render::settings::{self, ProxyUser};
+use nodeup_types::{Located, Problems};
 
 use crate::document::{Proxy, Trust};
 

@@ -1,9 +1,10 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use nodeup_components::quote::check_variable_name;
-use nodeup_components::settings::{self, Login, PinnedDownload};
-use nodeup_plan::{GoDuration, Invalid, Located, Origin, Problems, Source, Template, check_trusted_ca, redact_url};
+use nodeup_plan::{Source, Template, check_trusted_ca};
+use nodeup_render::quote::check_variable_name;
+use nodeup_render::settings::{self, Login, PinnedDownload};
+use nodeup_types::{GoDuration, Invalid, Located, Origin, Problems, redact_url};
 use serde_json::{Value, json};
 
 use crate::field::{Slot, missing};

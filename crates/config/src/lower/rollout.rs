@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use nodeup_components::settings::Settings;
-use nodeup_plan::{Drain, GoDuration, Limit, Located, Problems, Rollout, Source};
+use nodeup_plan::{Drain, Limit, Rollout, Source};
+use nodeup_render::settings::Settings;
+use nodeup_types::{GoDuration, Located, Problems};
 
 use crate::document;
 

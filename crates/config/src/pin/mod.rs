@@ -4,9 +4,10 @@ mod write;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_components::settings::{Program, Settings};
-use nodeup_components::{Component, expand_url};
-use nodeup_plan::{Architecture, Facts, Invalid, Located, Problems, Sha256Digest, Version};
+use nodeup_plan::{Architecture, Facts};
+use nodeup_render::settings::{Program, Settings};
+use nodeup_render::{Component, expand_url};
+use nodeup_types::{Invalid, Located, Problems, Sha256Digest, Version};
 
 use crate::download::ADD_HASH;
 use crate::yaml::Node;
@@ -45,7 +46,7 @@ impl Config {
             problems.add(problem.severity, &problem.origin, Invalid::new(&problem.cause, &problem.remedy));
         }
         let unpinned = without_hashes(&self.settings);
-        let plan = self.merged.as_ref().map(|_| nodeup_components::render(&unpinned, facts, &mut problems));
+        let plan = self.merged.as_ref().map(|_| nodeup_render::render(&unpinned, facts, &mut problems));
         let plan = plan.filter(|_| !problems.has_errors()).ok_or_else(|| Diagnostics::new(&problems, &self.files))?;
         let pin = |component: Component| {
             let version = plan.downloads.get(component.name())?.version.clone()?;

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
-use nodeup_components::Component;
-use nodeup_plan::{Architecture, Invalid, Sha256Digest, redact_url};
+use nodeup_plan::Architecture;
+use nodeup_render::Component;
+use nodeup_types::{Invalid, Sha256Digest, redact_url};
 
 use super::Pinned;
 use crate::text::{self, Encoding};

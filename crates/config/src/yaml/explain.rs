@@ -1,6 +1,6 @@
 //! The parser's errors, as a cause and a remedy.
 
-use nodeup_plan::Invalid;
+use nodeup_types::Invalid;
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
 use super::parse::DEEPEST;

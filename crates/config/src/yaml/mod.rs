@@ -9,7 +9,7 @@ mod parse;
 
 use std::rc::Rc;
 
-use nodeup_plan::Position;
+use nodeup_types::Position;
 
 pub(crate) use edit::{Editor, Fresh};
 pub(crate) use emit::emit;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use nodeup_plan::{Invalid, Origin, Position, Problem, Problems, Severity};
+use nodeup_types::{Invalid, Origin, Position, Problem, Problems, Severity};
 use serde_saphyr::granit_parser::{self as granit, Event, Marker, Parser, ScalarStyle, Span, Tag};
 
 use super::explain::{explain, no_break_space, too_deep};

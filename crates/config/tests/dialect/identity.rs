@@ -1,6 +1,7 @@
 //! The node's name, provider ID and addresses, and what it needs of the OS.
 
-use nodeup_plan::{Cloud, Content, Facts, Instance, NodePath, Plan, Severity, UnitName, UnitSource};
+use nodeup_plan::{Cloud, Content, Facts, Instance, Plan, UnitSource};
+use nodeup_types::{NodePath, Severity, UnitName};
 
 use crate::{MINIMAL, read};
 
@@ -123,7 +124,7 @@ fn a_host_name_is_awaited_only_if_it_is_used() {
             ("cloud: aws", false),
         ] {
             let layer = format!("node: {{{node}}}");
-            let awaited = nodeup_components::awaited(read(&[MINIMAL, &layer]).settings(), &facts);
+            let awaited = nodeup_render::awaited(read(&[MINIMAL, &layer]).settings(), &facts);
             assert_eq!(awaited.is_some(), is_used, "{hostname} with {node}");
             if is_used {
                 assert_one(Severity::Error, &[&layer], &facts, "the host name is still");

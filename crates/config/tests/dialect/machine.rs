@@ -1,6 +1,7 @@
 //! Packages, volumes and images.
 
-use nodeup_plan::{Facts, NodePath, PackageManager, Plan};
+use nodeup_plan::{Facts, PackageManager, Plan};
+use nodeup_types::NodePath;
 
 use crate::{MINIMAL, read};
 

@@ -2,7 +2,8 @@
 //!
 //! `AMD` and `ARM` stand for the hashes that are fetched, and `OLD` for another.
 
-use nodeup_plan::{Architecture, Invalid, Sha256Digest};
+use nodeup_plan::Architecture;
+use nodeup_types::{Invalid, Sha256Digest};
 use proptest::prelude::*;
 
 use super::mutations::{check, mutate, slips};
@@ -13,7 +14,7 @@ const BOTH: &[Architecture] = &Architecture::ALL;
 
 fn with_hashes(text: &str) -> String {
     let hashes = [("AMD", "amd64"), ("ARM", "arm64"), ("OLD", "old")];
-    let text = text.replace("DEFAULT", &nodeup_components::Component::Runc.default_version().unwrap().to_string());
+    let text = text.replace("DEFAULT", &nodeup_render::Component::Runc.default_version().unwrap().to_string());
     hashes.iter().fold(text, |text, (name, of)| text.replace(name, &Sha256Digest::of(of).to_string()))
 }
 

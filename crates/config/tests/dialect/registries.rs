@@ -1,4 +1,5 @@
-use nodeup_plan::{Body, Difference, Mode};
+use nodeup_plan::{Body, Difference};
+use nodeup_types::Mode;
 
 use super::*;
 

@@ -1,4 +1,5 @@
-use nodeup_plan::{Content, File, redact_url};
+use nodeup_plan::{Content, File};
+use nodeup_types::redact_url;
 use proptest::prelude::*;
 
 use super::mutations::{check, mutate, slips};

@@ -8,9 +8,10 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use nodeup_cloud::Provider;
 use nodeup_cluster::{CaBundle, Controller, ControllerSettings, Keypair, PrivateKey};
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Cloud, Enrolment, Signer, UnitName};
+use nodeup_plan::{Cloud, Enrolment, Signer};
+use nodeup_types::UnitName;
 
 use super::Certificates;
 use super::held::{Held, Standing};
@@ -173,8 +174,8 @@ enum Setback {
     Final(nodeup_cluster::Error),
 }
 
-impl Heals for Setback {
-    fn may_heal(&self) -> bool {
+impl Retryable for Setback {
+    fn is_retryable(&self) -> bool {
         matches!(self, Self::StaleNode | Self::NodeExists(_))
     }
 

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::future::try_join_all;
 use nodeup_cluster::{Issuer, Keypair, PrivateKey};
 use nodeup_fetch::retry;
-use nodeup_plan::{Issuance, Leaf, Plan, Sha256Digest};
+use nodeup_plan::{Issuance, Leaf, Plan};
+use nodeup_types::Sha256Digest;
 
 use super::Certificates;
 use super::held::{DAY, Held, Standing};

@@ -8,7 +8,8 @@ mod place;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_cluster::{Keypair, PrivateKey};
-use nodeup_plan::{Content, Invalid, NodePath, Plan};
+use nodeup_plan::{Content, Plan};
+use nodeup_types::{Invalid, NodePath};
 
 use self::held::Held;
 pub(crate) use self::issuance::register;

@@ -1,7 +1,8 @@
 //! A file of the plan that holds a certificate, its key, or both.
 
 use nodeup_cluster::{Keypair, Kubeconfig};
-use nodeup_plan::{Content, Issued, NodePath};
+use nodeup_plan::{Content, Issued};
+use nodeup_types::NodePath;
 
 use crate::context::Context;
 

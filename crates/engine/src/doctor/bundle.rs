@@ -5,7 +5,8 @@ use std::fmt::Write;
 
 use futures_util::future::join_all;
 use nodeup_host::program::Program;
-use nodeup_plan::{Body, Entry, HOSTS_DIRECTORY, NodePath, View, redact_url};
+use nodeup_plan::{Body, Entry, HOSTS_DIRECTORY, View};
+use nodeup_types::{NodePath, redact_url};
 
 use super::PATIENCE;
 use crate::planned::Files;

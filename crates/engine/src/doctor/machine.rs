@@ -2,7 +2,8 @@
 
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Found, Root, cri};
-use nodeup_plan::{KUBELET_DIRECTORY, KubeletConfig, NodePath, Plan, UnitName, Wanted};
+use nodeup_plan::{KUBELET_DIRECTORY, KubeletConfig, Plan, Wanted};
+use nodeup_types::{NodePath, UnitName};
 
 use super::Check;
 use crate::CACHE_DIRECTORY;
@@ -172,7 +173,8 @@ async fn units(generation: &Plan) -> Vec<Check> {
 mod tests {
     use std::time::Duration;
 
-    use nodeup_plan::{File, GoDuration, Mode};
+    use nodeup_plan::File;
+    use nodeup_types::{GoDuration, Mode};
 
     use super::*;
     use crate::Verdict;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 use nodeup_host::images::Login;
-use nodeup_plan::{HOSTS_DIRECTORY, Image, NodePath};
+use nodeup_plan::{HOSTS_DIRECTORY, Image};
+use nodeup_types::NodePath;
 
 use super::{Check, PATIENCE, Verdict};
 use crate::planned::Files;

@@ -7,7 +7,8 @@ mod mirrors;
 
 use std::time::Duration;
 
-use nodeup_plan::{GoDuration, Plan};
+use nodeup_plan::Plan;
+use nodeup_types::GoDuration;
 use serde::Serialize;
 
 use crate::contents;

@@ -1,7 +1,8 @@
 //! What the plan asks of the cloud: once in each boot, and again when a warm node enters service.
 
 use nodeup_cloud::Provider;
-use nodeup_plan::{Cloud, CloudTask, Effect, UnitName, Wanted};
+use nodeup_plan::{Cloud, CloudTask, Effect, Wanted};
+use nodeup_types::UnitName;
 
 use crate::Error;
 use crate::context::Context;

@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use nodeup_fetch::retry;
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Accounts, facts};
-use nodeup_plan::{Account, Change, Effect, NodePath};
+use nodeup_plan::{Change, Effect};
+use nodeup_types::{Account, NodePath};
 
 use super::packages::Packages;
 use super::volumes::Volumes;

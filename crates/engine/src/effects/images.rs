@@ -9,7 +9,8 @@ use nodeup_fetch::retry;
 use nodeup_host::images::{self, Ctr, ImageStatus};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Error as HostError, cri, facts};
-use nodeup_plan::{Change, Effect, HOSTS_FILE, Image, NodePath, Proxy, Script};
+use nodeup_plan::{Change, Effect, HOSTS_FILE, Image, Proxy, Script};
+use nodeup_types::NodePath;
 
 use crate::context::{Context, Purpose};
 use crate::planned::Files;

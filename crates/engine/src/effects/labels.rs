@@ -2,7 +2,7 @@
 
 use nodeup_host::kernel::has_selinux;
 use nodeup_host::program::{BRIEF, Program};
-use nodeup_plan::NodePath;
+use nodeup_types::NodePath;
 
 use crate::Error;
 use crate::context::Context;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 use nodeup_host::packages::Extent;
 use nodeup_host::program::{BRIEF, Program};
 use nodeup_host::{kernel, packages};
-use nodeup_plan::{Effect, NodePath, PackageManager};
+use nodeup_plan::{Effect, PackageManager};
+use nodeup_types::NodePath;
 
 use crate::Error;
 use crate::context::Context;
@@ -69,7 +70,8 @@ impl Packages {
 
         let outcome = context.report.step("install packages", self.run(context, manager)).await;
         // A repair that could not be tried stays owed.
-        state.effects.installing_with = self.interrupted.filter(|_| outcome.as_ref().is_err_and(Heals::may_heal));
+        state.effects.installing_with =
+            self.interrupted.filter(|_| outcome.as_ref().is_err_and(Retryable::is_retryable));
         state.save(context.root).and(outcome)
     }
 

@@ -7,7 +7,8 @@ use nodeup_fetch::retry;
 use nodeup_host::mounts::{self, Mounted};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Action, Effect, Invalid, Mount, MountSource, NodePath, Stage, UnitName};
+use nodeup_plan::{Action, Effect, Mount, MountSource, Stage};
+use nodeup_types::{Invalid, NodePath, UnitName};
 
 use super::labels;
 use crate::context::Context;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 
 use crate::Error;
 use crate::membership::Joined;
@@ -29,7 +29,7 @@ async fn ask(Files { context, .. }: Files<'_>, patience: Duration) -> Option<Res
     let api = Joined::read(context.root, join)?.api(context).ok()?;
     Some(match retry(patience, async || api.version().await).await {
         // A refusal is an answer.
-        Err(error) if error.may_heal() => Err(error),
+        Err(error) if error.is_retryable() => Err(error),
         _ => Ok(()),
     })
 }

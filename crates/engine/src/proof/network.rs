@@ -5,7 +5,8 @@ use std::time::Duration;
 use nodeup_fetch::retry;
 use nodeup_host::program::{BRIEF, Program};
 use nodeup_host::sandbox::{self, Settings};
-use nodeup_plan::{KubeletConfig, NodePath};
+use nodeup_plan::KubeletConfig;
+use nodeup_types::NodePath;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;

@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use nodeup_host::images::{self, Login};
 use nodeup_host::{containers, facts};
-use nodeup_plan::{HOSTS_DIRECTORY, Image, NodePath};
+use nodeup_plan::{HOSTS_DIRECTORY, Image};
+use nodeup_types::NodePath;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;

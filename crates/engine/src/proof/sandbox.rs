@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 use nodeup_host::sandbox::{self, Probe, Settings};
 use nodeup_host::{Root, cri, facts, images};
-use nodeup_plan::{File, Image, NodePath, Sha256Digest};
+use nodeup_plan::{File, Image};
+use nodeup_types::{NodePath, Sha256Digest};
 use serde_json::Value;
 
 use super::Baseline;
@@ -57,7 +58,7 @@ pub(super) async fn pull_ahead(old: Files<'_>, new: Files<'_>, routes: &BTreeMap
         return Ok(());
     }
     match pull(new, socket, PATIENCE_IN_SERVICE.min(new.context.plan.timeout.0)).await {
-        Err(error) if error.may_heal() => Err(Error::Failed(format!("the node stays as it is: {error}"))),
+        Err(error) if error.is_retryable() => Err(Error::Failed(format!("the node stays as it is: {error}"))),
         _ => Ok(()),
     }
 }

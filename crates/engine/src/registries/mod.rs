@@ -6,7 +6,8 @@ pub(crate) mod route;
 pub(crate) mod settings;
 
 use nodeup_host::images::{self, Login};
-use nodeup_plan::{NodePath, matches_image};
+use nodeup_plan::matches_image;
+use nodeup_types::NodePath;
 
 use crate::Error;
 use crate::planned::Files;

@@ -5,7 +5,8 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use nodeup_host::images::Login;
-use nodeup_plan::{NodePath, Secret, matches_image};
+use nodeup_plan::matches_image;
+use nodeup_types::{NodePath, Secret};
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::io::AsyncWriteExt;

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use nodeup_plan::{HOSTS_DIRECTORY, NodePath, api_host};
+use nodeup_plan::{HOSTS_DIRECTORY, api_host};
+use nodeup_types::NodePath;
 use toml_edit::{DocumentMut, Item, TableLike};
 
 use crate::planned::Files;

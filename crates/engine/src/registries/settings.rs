@@ -2,9 +2,10 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_components::parts::full_image_name;
 use nodeup_host::images::Login;
-use nodeup_plan::{ContainerdConfig, Secret};
+use nodeup_plan::ContainerdConfig;
+use nodeup_render::parts::full_image_name;
+use nodeup_types::Secret;
 
 use crate::planned::Files;
 

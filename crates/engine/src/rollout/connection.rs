@@ -1,7 +1,8 @@
 //! A member has two identities: the kubelet's for its own Node and pods, and the rollout's for the Leases.
 
 use nodeup_cluster::{Api, CaBundle, Credential, Kubeconfig, Pool};
-use nodeup_plan::{Invalid, Rollout, Secret, Source};
+use nodeup_plan::{Rollout, Source};
+use nodeup_types::{Invalid, Secret};
 
 use super::Member;
 use crate::Error;

@@ -3,8 +3,9 @@
 use std::time::Duration;
 
 use nodeup_cluster::Api;
-use nodeup_fetch::{Heals, retry};
-use nodeup_plan::{Drain, Effect, GoDuration, Invalid};
+use nodeup_fetch::{Retryable, retry};
+use nodeup_plan::{Drain, Effect};
+use nodeup_types::{GoDuration, Invalid};
 
 use super::{Member, PATIENCE};
 use crate::context::Context;
@@ -44,7 +45,7 @@ impl Leaving {
         };
         let node = join.node_name.clone();
         match retry(PATIENCE, async || api.delete_node(&node, true).await).await {
-            Err(error) if !error.may_heal() => {
+            Err(error) if !error.is_retryable() => {
                 return Err(refusal(format!("the Node could not be deleted: {error}")).into());
             }
             trial => trial?,

@@ -5,7 +5,8 @@ use std::num::NonZeroU32;
 use aws_lc_rs::pbkdf2;
 use nodeup_cluster::{Notice, Pool};
 use nodeup_fetch::retry;
-use nodeup_plan::{Rollout, Sha256Digest};
+use nodeup_plan::Rollout;
+use nodeup_types::Sha256Digest;
 
 use super::{Member, unchanged};
 use crate::Error;

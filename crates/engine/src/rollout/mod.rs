@@ -10,9 +10,10 @@ use std::time::{Duration, Instant, SystemTime};
 use futures_util::FutureExt;
 use futures_util::future::select;
 use nodeup_cluster::{Claimant, Notice, Pool, Turn};
-use nodeup_fetch::{Heals, retry};
+use nodeup_fetch::{Retryable, retry};
 use nodeup_host::Lock;
-use nodeup_plan::{Effect, NodePath, Plan, Rollout, Secret};
+use nodeup_plan::{Effect, Plan, Rollout};
+use nodeup_types::{NodePath, Secret};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use leaving::Leaving;
@@ -174,7 +175,7 @@ impl<'a> Member<'a> {
         let period = self.rollout.every.map_or(REST, |every| every.0);
         match self.state()?.boot.vain_turn {
             Some(turn) if turn.config == self.rollout.config && turn.at.elapsed().is_ok_and(|age| age < period) => {
-                let period = nodeup_plan::GoDuration(period);
+                let period = nodeup_types::GoDuration(period);
                 Err(Error::Failed(format!("the node rests for {period} after a turn that failed: {}", turn.cause)))
             }
             _ => Ok(()),
@@ -205,7 +206,7 @@ impl<'a> Member<'a> {
         let make_room = self.until_another_command_waits().map(|()| Ok(Turn::NotYet));
         match select(pin!(retry(self.patience(), take)), pin!(make_room)).await.factor_first().0 {
             // One failed request late in a wait does not cost the place in the line.
-            Err(error) if error.may_heal() && start.elapsed() > self.patience() * 2 => Ok(Turn::NotYet),
+            Err(error) if error.is_retryable() && start.elapsed() > self.patience() * 2 => Ok(Turn::NotYet),
             turn => turn.map_err(unchanged),
         }
     }

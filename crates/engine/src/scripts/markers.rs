@@ -1,7 +1,8 @@
 //! What the markers say of a script. Only its runner writes them, since that also runs at a boot without nodeup.
 
 use nodeup_host::{Root, facts};
-use nodeup_plan::{NodePath, Plan, Script, UnitAction, When};
+use nodeup_plan::{Plan, Script, UnitAction, When};
+use nodeup_types::NodePath;
 
 pub(super) struct Markers<'a> {
     pub(super) root: &'a Root,

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 use nodeup_host::program::{BRIEF, Program};
 use nodeup_host::systemd::{Status, Systemd};
 use nodeup_host::{Root, teardown};
-use nodeup_plan::{Action, Difference, Effect, NodePath, Script, Stage, UnitName};
+use nodeup_plan::{Action, Difference, Effect, Script, Stage};
+use nodeup_types::{NodePath, UnitName};
 use serde::Serialize;
 
 use crate::context::Context;

@@ -7,7 +7,8 @@ mod wants;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_host::{Accounts, Found, Owner};
-use nodeup_plan::{Access, Body, Change, Content, File, Mode, NodePath, Sha256Digest, Upkeep, View};
+use nodeup_plan::{Body, Change, Content, File, Upkeep, View};
+use nodeup_types::{Access, Mode, NodePath, Sha256Digest};
 
 pub(crate) use shared::FSTAB;
 pub(crate) use wants::{Data, Holder, Owners, Want, WantedFile};

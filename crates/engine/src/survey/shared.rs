@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use nodeup_host::{Accounts, Attributes, Owner};
-use nodeup_plan::{Body, HOSTS_FILE, Mode, NodePath, View};
+use nodeup_plan::{Body, HOSTS_FILE, View};
+use nodeup_types::{Mode, NodePath};
 
 use super::wants::Wish;
 use super::{Data, Holder, Want, WantedFile};

@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_components::parts::BANNER;
 use nodeup_host::Root;
-use nodeup_plan::{HOSTS_DIRECTORY, NodePath};
+use nodeup_plan::HOSTS_DIRECTORY;
+use nodeup_render::parts::BANNER;
+use nodeup_types::NodePath;
 
 use super::wants::Wish;
 use super::{Data, Holder, Want, WantedFile};

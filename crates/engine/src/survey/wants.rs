@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use nodeup_host::{Accounts, Attributes, Found, Owner};
-use nodeup_plan::{
-    Body, Content, Entry, File, Mode, NodePath, Sha256Digest, UNIT_DIRECTORY, UNIT_SEARCH_PATH, Unit, UnitFile,
-    UnitSource, Upkeep, View, Wanted,
-};
+use nodeup_plan::{Body, Content, Entry, File, UNIT_SEARCH_PATH, Unit, UnitFile, UnitSource, Upkeep, View, Wanted};
+use nodeup_types::{Mode, NodePath, Sha256Digest, UNIT_DIRECTORY};
 
 use crate::context::Context;
 use crate::membership::Membership;

@@ -1,6 +1,6 @@
 //! The instance's role and region, from version 2 of the metadata service.
 
-use nodeup_plan::redact_url;
+use nodeup_types::redact_url;
 
 use super::{Credentials, settings};
 use crate::http::{Client, Route};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::SystemTime;
 
 use aws_lc_rs::hmac;
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use time::OffsetDateTime;

@@ -8,7 +8,7 @@ mod swift;
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::Scheme;
+use nodeup_types::Scheme;
 use percent_encoding::percent_decode_str;
 use reqwest::{Response, StatusCode};
 use tokio::sync::Mutex;
@@ -16,7 +16,7 @@ use tokio::sync::Mutex;
 use crate::encoding::escape_path;
 use crate::http::{Client, Get, refusal};
 use crate::login::{Kept, Lease};
-use crate::{Fault, Heals, LoginFault, aws};
+use crate::{Fault, LoginFault, Retryable, aws};
 
 /// What is learnt once for all the transfers of a run.
 #[derive(Default)]
@@ -99,7 +99,7 @@ where
         // Azure tells a stranger that a private container does not exist, or that it conflicts with a policy.
         let is_denied = matches!(status.as_u16(), 401 | 403 | 409) || code.as_deref() == Some("ResourceNotFound");
         match absence {
-            Some(absence) if is_denied && !fault.may_heal() => return Err(absence.into()),
+            Some(absence) if is_denied && !fault.is_retryable() => return Err(absence.into()),
             None if is_stale && !is_renewed => kept.forget().await,
             _ => return Err(fault),
         }

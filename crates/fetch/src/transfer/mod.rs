@@ -7,14 +7,14 @@ mod stream;
 use std::io::Read;
 use std::path::PathBuf;
 
-use nodeup_plan::{Sha256Digest, redact_url};
+use nodeup_types::{Sha256Digest, redact_url};
 use reqwest::StatusCode;
 
 pub(crate) use proof::Proof;
 use spool::Spool;
 use stream::Transfer;
 
-use crate::{Error, Fault, Fetcher, Heals, Pacer};
+use crate::{Error, Fault, Fetcher, Pacer, Retryable};
 
 /// Consumes a file's bytes before they are verified. What it makes must vanish if it is dropped.
 pub(crate) trait Destination: Send + 'static {
@@ -69,7 +69,7 @@ impl Job<'_> {
         loop {
             for index in 0..mirrors.len() {
                 let mirror = &mut mirrors[index];
-                if mirror.fault.as_ref().is_some_and(|fault| !fault.may_heal()) {
+                if mirror.fault.as_ref().is_some_and(|fault| !fault.is_retryable()) {
                     continue;
                 }
                 match mirror.attempt(&self, &destination, &mut pacer).await {
@@ -84,7 +84,8 @@ impl Job<'_> {
                 }
             }
             let faults = mirrors.iter().filter_map(|mirror| Some((mirror.url, mirror.fault.as_ref()?)));
-            let soonest = faults.filter(|(_, fault)| fault.may_heal()).min_by_key(|(_, fault)| fault.asks_for_pause());
+            let soonest =
+                faults.filter(|(_, fault)| fault.is_retryable()).min_by_key(|(_, fault)| fault.asks_for_pause());
             let Some((url, fault)) = soonest else { break };
             if !pacer.pause(&format!("{}: {fault}", redact_url(url)), fault.asks_for_pause()).await {
                 break;
@@ -152,7 +153,7 @@ impl<D: Destination> Mirror<'_, D> {
                 },
                 Err(fault) => {
                     self.partial = Some(transfer);
-                    if !has_progressed || !fault.may_heal() {
+                    if !has_progressed || !fault.is_retryable() {
                         return Err(fault);
                     }
                     tracing::info!("{} broke off after {} bytes; going on", redact_url(self.url), self.reached);

@@ -2,7 +2,8 @@
 
 use aws_lc_rs::digest;
 use md5::{Digest, Md5};
-use nodeup_plan::{LegacyAlgorithm, Sha256Digest};
+use nodeup_plan::LegacyAlgorithm;
+use nodeup_types::Sha256Digest;
 use sha2::Sha256;
 
 use crate::Fault;

@@ -7,7 +7,8 @@ use std::io::{self, Read};
 use std::path::PathBuf;
 
 use bytes::{Buf, Bytes};
-use nodeup_plan::{LegacyAlgorithm, Scheme};
+use nodeup_plan::LegacyAlgorithm;
+use nodeup_types::Scheme;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 

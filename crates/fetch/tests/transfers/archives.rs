@@ -2,7 +2,8 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use nodeup_plan::{Packing, Sha256Digest};
+use nodeup_plan::Packing;
+use nodeup_types::Sha256Digest;
 use ruzstd::encoding::{CompressionLevel, compress_to_vec};
 use tar::{EntryType, Header};
 

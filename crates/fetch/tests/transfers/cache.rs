@@ -4,7 +4,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use nodeup_fetch::{Asset, Error, Fault, Options, Progress};
-use nodeup_plan::{Checksum, Download, LegacyAlgorithm, Packing, Sha256Digest};
+use nodeup_plan::{Checksum, Download, LegacyAlgorithm, Packing};
+use nodeup_types::Sha256Digest;
 
 use crate::server::Server;
 use crate::{Client, Home, archives, assert_fails, body, options, read, workstation};

@@ -16,7 +16,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use nodeup_fetch::{Asset, Cache, Fetcher, Options};
-use nodeup_plan::{Checksum, Download, Packing, Sha256Digest};
+use nodeup_plan::{Checksum, Download, Packing};
+use nodeup_types::Sha256Digest;
 use tempfile::TempDir;
 
 const SILENCE: Duration = Duration::from_secs(2);

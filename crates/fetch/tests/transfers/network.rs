@@ -3,7 +3,8 @@ use std::sync::{Arc, Barrier};
 use std::thread::sleep;
 use std::time::Duration;
 
-use nodeup_plan::{Packing, Sha256Digest};
+use nodeup_plan::Packing;
+use nodeup_types::Sha256Digest;
 
 use crate::server::Server;
 use crate::{Client, SILENCE, assert_fails, body, read, workstation};

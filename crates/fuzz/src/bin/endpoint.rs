@@ -2,7 +2,8 @@
 #![no_main]
 
 use nodeup_config::Config;
-use nodeup_plan::{Content, Facts, NodePath};
+use nodeup_plan::{Content, Facts};
+use nodeup_types::NodePath;
 use serde_json::json;
 
 libfuzzer_sys::fuzz_target!(|endpoint: &str| {

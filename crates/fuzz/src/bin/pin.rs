@@ -2,7 +2,8 @@
 #![no_main]
 
 use nodeup_config::{Config, Pin};
-use nodeup_plan::{Architecture, Facts, Sha256Digest};
+use nodeup_plan::{Architecture, Facts};
+use nodeup_types::Sha256Digest;
 
 libfuzzer_sys::fuzz_target!(|layer: &[u8]| {
     let architectures = &Architecture::ALL[..=layer.len() % 2];

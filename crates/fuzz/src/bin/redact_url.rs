@@ -1,7 +1,7 @@
 //! A URL shows neither its password nor its query, whatever they hold.
 #![no_main]
 
-use nodeup_plan::redact_url;
+use nodeup_types::redact_url;
 
 libfuzzer_sys::fuzz_target!(|text: &str| {
     const SECRET: &str = "\u{1f511}";

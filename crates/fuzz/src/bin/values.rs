@@ -4,7 +4,8 @@
 use std::fmt::{Debug, Display};
 use std::str::FromStr;
 
-use nodeup_plan::{BootstrapToken, GoDuration, Mode, NodePath, Sha256Digest, Taint, UnitName, Version};
+use nodeup_plan::Taint;
+use nodeup_types::{BootstrapToken, GoDuration, Mode, NodePath, Sha256Digest, UnitName, Version};
 
 fn round_trip<T: FromStr + Display + Debug + PartialEq>(text: &str) -> Option<T> {
     let value: T = text.parse().ok()?;

@@ -1,7 +1,7 @@
 //! systemd's D-Bus interface.
 
 use futures_util::future::try_join_all;
-use nodeup_plan::UnitName;
+use nodeup_types::UnitName;
 use tokio::sync::Semaphore;
 use zbus::wire::{DynamicType, OwnedVariant, Variant};
 use zbus::{Connection, Message, connection};

@@ -1,6 +1,6 @@
 //! What a unit has logged.
 
-use nodeup_plan::UnitName;
+use nodeup_types::UnitName;
 
 use super::systemctl;
 

@@ -14,7 +14,8 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::{StreamExt, stream};
 use nix::time::{ClockId, clock_gettime};
-use nodeup_plan::{Action, UnitName};
+use nodeup_plan::Action;
+use nodeup_types::UnitName;
 
 pub use journal::last_words;
 pub use notify::show_status;

@@ -1,6 +1,6 @@
 //! The same requests through `systemctl`, which needs no bus.
 
-use nodeup_plan::UnitName;
+use nodeup_types::UnitName;
 use tokio::process::Command;
 
 use super::{CALL_TIMEOUT, Properties};

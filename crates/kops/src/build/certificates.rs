@@ -1,9 +1,7 @@
 //! Keys, certificates and secrets: from kops-controller on a worker, and from the store where there is an API server.
 
-use nodeup_plan::{
-    Authority, Content, Enrolment, File, Issuance, Issued, Leaf, Mode, NodePath, Origin, Secret, Signer, Stored,
-    StoredKind, Usage,
-};
+use nodeup_plan::{Authority, Content, Enrolment, File, Issuance, Issued, Leaf, Signer, Stored, StoredKind, Usage};
+use nodeup_types::{Mode, NodePath, Origin, Secret};
 
 use super::{AS_WRITTEN, Builder};
 use crate::CLUSTER_CA;

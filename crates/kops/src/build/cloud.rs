@@ -1,7 +1,7 @@
 //! What only one cloud's nodes have.
 
-use nodeup_components::parts::full_image_name;
 use nodeup_plan::{Cloud, CloudTask, Command, Image};
+use nodeup_render::parts::full_image_name;
 
 use super::{Builder, commented};
 use crate::Boot;

@@ -2,7 +2,8 @@
 
 use std::fmt::{Display, Write};
 
-use nodeup_plan::{Cloud, Content, File, Mode, Secret};
+use nodeup_plan::{Cloud, Content, File};
+use nodeup_types::{Mode, Secret};
 
 use super::Builder;
 use crate::node::OpenStack;

@@ -1,11 +1,9 @@
 //! containerd and runc: their binaries, the unit and the mirrors.
 
-use nodeup_components::parts::{Dialect, add_mirrors};
-use nodeup_components::settings::{Mirror, RegistryMirrors};
-use nodeup_plan::{
-    Architecture, Content, Download, File, Invalid, Located, Mode, NodePath, Origin, PackageManager, Plan, Problems,
-    Severity, Unit, UnitName, UnitSource, Version, Wanted,
-};
+use nodeup_plan::{Architecture, Content, Download, File, PackageManager, Plan, Unit, UnitSource, Wanted};
+use nodeup_render::parts::{Dialect, add_mirrors};
+use nodeup_render::settings::{Mirror, RegistryMirrors};
+use nodeup_types::{Invalid, Located, Mode, NodePath, Origin, Problems, Severity, UnitName, Version};
 
 use super::downloads::program;
 use super::{Builder, containerd_config, logins, running};

@@ -1,7 +1,8 @@
 //! containerd's `config.toml`, and the files that it names.
 
-use nodeup_components::parts::{Dialect, HOSTS_DIRECTORY, dotted, set};
-use nodeup_plan::{Cloud, File, Invalid, UnitName};
+use nodeup_plan::{Cloud, File};
+use nodeup_render::parts::{Dialect, HOSTS_DIRECTORY, dotted, set};
+use nodeup_types::{Invalid, UnitName};
 use serde_json::json;
 use toml_edit::{DocumentMut, Table, Value, value};
 

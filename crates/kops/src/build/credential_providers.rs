@@ -1,6 +1,7 @@
 //! The plugin that logs the kubelet in to its cloud's registry.
 
-use nodeup_plan::{Cloud, CredentialProviders, NodePath};
+use nodeup_plan::{Cloud, CredentialProviders};
+use nodeup_types::NodePath;
 use serde_json::{Value, json};
 
 use super::kubelet::read_at_start;

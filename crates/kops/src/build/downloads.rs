@@ -1,6 +1,7 @@
 //! Programs from the config's assets, and images to load.
 
-use nodeup_plan::{Content, Download, Facts, File, Image, Mode, NodePath, Packing, Problems, Upkeep, Version};
+use nodeup_plan::{Content, Download, Facts, File, Image, Packing, Upkeep};
+use nodeup_types::{Mode, NodePath, Problems, Version};
 
 use super::{AS_WRITTEN, Builder};
 use crate::assets::Asset;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
-use nodeup_plan::{Content, File, Invalid, Mode, NodePath, Secret, Source, holds_credential};
+use nodeup_plan::{Content, File, Source};
+use nodeup_types::{Invalid, Mode, NodePath, Secret, holds_credential};
 
 use super::Builder;
 use crate::node::FileAsset;

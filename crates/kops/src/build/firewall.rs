@@ -1,7 +1,8 @@
 //! The host's packet filter.
 
-use nodeup_components::quote::shell_word;
-use nodeup_plan::{Command, File, Mode};
+use nodeup_plan::{Command, File};
+use nodeup_render::quote::shell_word;
+use nodeup_types::Mode;
 
 use super::{Builder, commented, running};
 

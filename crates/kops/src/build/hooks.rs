@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_components::parts::{HOSTS_DIRECTORY, check_unit, container_secret, full_image_name, move_secrets};
-use nodeup_components::quote::expanding_exec_argument;
-use nodeup_plan::{File, Located, NodePath, Problems, Unit, UnitFile, UnitName, UnitSource, Wanted};
+use nodeup_plan::{File, Unit, UnitFile, UnitSource, Wanted};
+use nodeup_render::parts::{HOSTS_DIRECTORY, check_unit, container_secret, full_image_name, move_secrets};
+use nodeup_render::quote::expanding_exec_argument;
+use nodeup_types::{Located, NodePath, Problems, UnitName};
 
 use super::{Builder, containerd, kubelet};
 use crate::AGENT_UNIT;

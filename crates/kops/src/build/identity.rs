@@ -1,6 +1,7 @@
 //! What the node is called, and what its cloud says of it.
 
-use nodeup_plan::{Cloud, Facts, Instance, Invalid, Origin};
+use nodeup_plan::{Cloud, Facts, Instance};
+use nodeup_types::{Invalid, Origin};
 
 use super::Builder;
 use crate::node::NodeConfig;

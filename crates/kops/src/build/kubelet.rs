@@ -1,9 +1,8 @@
 //! The kubelet: its binary, unit, flags and credentials.
 
-use nodeup_components::quote::environment_line;
-use nodeup_plan::{
-    Bootstrap, Cloud, File, Invalid, Join, Mode, NodePath, Origin, Unit, UnitName, UnitSource, Version, Wanted,
-};
+use nodeup_plan::{Bootstrap, Cloud, File, Join, Unit, UnitSource, Wanted};
+use nodeup_render::quote::environment_line;
+use nodeup_types::{Invalid, Mode, NodePath, Origin, UnitName, Version};
 
 use super::certificates::{Pair, Request, read_only};
 use super::{AS_WRITTEN, Builder, credential_providers, kubelet_config, running};

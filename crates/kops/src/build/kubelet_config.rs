@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use nodeup_plan::{Cloud, Instance, Invalid, Version, go_boolean};
+use nodeup_plan::{Cloud, Instance};
+use nodeup_types::{Invalid, Version, go_boolean};
 use serde_json::{Map, Value, json};
 
 use super::{Builder, containerd};

@@ -4,9 +4,10 @@
 //! the way with it (`ParseAuth` in its internal/cri/server/images/image_pull.go). kOps lets that happen. A node cannot
 //! mend its config, so nothing is refused here.
 
-use nodeup_components::parts::{BANNER, HOSTS_DIRECTORY, add_mirrors};
-use nodeup_components::settings::{Mirror, Registry, RegistryMirrors};
-use nodeup_plan::{Cloud, File, Image, Located, Mode, NodePath, Plan, Problems, Version, matches_image};
+use nodeup_plan::{Cloud, File, Image, Plan, matches_image};
+use nodeup_render::parts::{BANNER, HOSTS_DIRECTORY, add_mirrors};
+use nodeup_render::settings::{Mirror, Registry, RegistryMirrors};
+use nodeup_types::{Located, Mode, NodePath, Problems, Version};
 
 use super::Builder;
 use super::credential_providers::ECR;

@@ -26,11 +26,9 @@ mod pod;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use nodeup_components::parts::BANNER;
-use nodeup_plan::{
-    Cloud, Facts, File, GoDuration, InstanceNeeds, NodePath, Origin, Packages, Plan, Problems, Unit, UnitName,
-    UnitSource, Wanted,
-};
+use nodeup_plan::{Cloud, Facts, File, InstanceNeeds, Packages, Plan, Unit, UnitSource, Wanted};
+use nodeup_render::parts::BANNER;
+use nodeup_types::{GoDuration, NodePath, Origin, Problems, UnitName};
 use serde_json::Value;
 
 use crate::assets::Asset;

@@ -1,6 +1,7 @@
 //! Volumes, and the mounts that let programs run on Container-Optimized OS.
 
-use nodeup_plan::{File, Invalid, Mode, Mount, MountSource, NodePath};
+use nodeup_plan::{File, Mount, MountSource};
+use nodeup_types::{Invalid, Mode, NodePath};
 
 use super::Builder;
 use crate::distribution::Project;

@@ -2,7 +2,8 @@
 
 use std::net::IpAddr;
 
-use nodeup_plan::{File, Located, Mode, NodePath, Unit, UnitSource, Wanted};
+use nodeup_plan::{File, Unit, UnitSource, Wanted};
+use nodeup_types::{Located, Mode, NodePath};
 
 use super::certificates::{Pair, Request, read_only};
 use super::{AS_WRITTEN, Builder};

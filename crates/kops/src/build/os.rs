@@ -1,9 +1,7 @@
 //! Packages, the clock, automatic updates and log rotation.
 
-use nodeup_plan::{
-    Checksum, Cloud, Content, Download, File, Located, NodePath, PackageManager, Packing, Unit, UnitName, UnitSource,
-    Wanted,
-};
+use nodeup_plan::{Checksum, Cloud, Content, Download, File, PackageManager, Packing, Unit, UnitSource, Wanted};
+use nodeup_types::{Located, NodePath, UnitName};
 
 use super::{Builder, running};
 use crate::distribution::Project;

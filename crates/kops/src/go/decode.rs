@@ -3,9 +3,9 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_components::nearest;
-use nodeup_components::settings::{Data, Fields};
-use nodeup_plan::{Located, Origin, Problems};
+use nodeup_render::nearest;
+use nodeup_render::settings::{Data, Fields};
+use nodeup_types::{Located, Origin, Problems};
 use serde_json::Value;
 
 pub(crate) trait Decode: Default {
@@ -25,8 +25,8 @@ macro_rules! go_struct {
 
         impl $crate::go::Decode for $name {
             fn decode(
-                data: &nodeup_plan::Located<nodeup_components::settings::Data>,
-                problems: &mut nodeup_plan::Problems,
+                data: &nodeup_types::Located<nodeup_render::settings::Data>,
+                problems: &mut nodeup_types::Problems,
             ) -> Self {
                 let mut decoded = Self::default();
                 for (key, data) in $crate::go::fields(data, problems) {

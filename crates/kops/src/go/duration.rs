@@ -1,7 +1,7 @@
 use std::fmt;
 
-use nodeup_components::settings::Data;
-use nodeup_plan::{GoDuration, Located, Problems};
+use nodeup_render::settings::Data;
+use nodeup_types::{GoDuration, Located, Problems};
 
 use super::Decode;
 

@@ -1,8 +1,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use nodeup_components::settings::Data;
-use nodeup_plan::{Invalid, Located, Problems};
+use nodeup_render::settings::Data;
+use nodeup_types::{Invalid, Located, Problems};
 
 use super::Decode;
 

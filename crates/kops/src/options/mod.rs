@@ -10,8 +10,8 @@
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use nodeup_components::settings::Data;
-use nodeup_plan::{Located, Origin, Problems};
+use nodeup_render::settings::Data;
+use nodeup_types::{Located, Origin, Problems};
 use serde_json::{Value, json};
 
 use crate::go::{Decode, Duration, Quantity, fields, to_json, unknown_field};

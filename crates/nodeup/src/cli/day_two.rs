@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use nodeup_plan::GoDuration;
+use nodeup_types::GoDuration;
 
 #[derive(Debug, Args)]
 pub(crate) struct Status {

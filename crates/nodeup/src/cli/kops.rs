@@ -1,7 +1,7 @@
 //! The flags of kOps' nodeup that have no counterpart among ours.
 
 use clap::{Arg, ArgAction, Args, Command};
-use nodeup_plan::{GoDuration, go_boolean};
+use nodeup_types::{GoDuration, go_boolean};
 
 /// Logs always go to stderr, so these are taken and have no effect.
 const KLOG_WITH_VALUE: [&str; 7] = [

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 use nodeup_host::Root;
-use nodeup_plan::{GoDuration, NodePath, go_boolean};
+use nodeup_types::{GoDuration, NodePath, go_boolean};
 
 pub(crate) use self::day_two::{Reset, Rollback, Status};
 pub(crate) use self::doctor::Doctor;

@@ -3,7 +3,8 @@
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, ValueHint};
 use clap_complete::Shell;
-use nodeup_plan::{Architecture, GoDuration};
+use nodeup_plan::Architecture;
+use nodeup_types::GoDuration;
 
 use super::Machine;
 

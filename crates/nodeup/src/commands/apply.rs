@@ -53,10 +53,10 @@ impl Run<'_> {
             }
             // kOps' unit does not restart, so there the agent itself has to go on.
             let retries = kops.retries.unwrap_or(if self.is_kops && root.is_machine() { -1 } else { 0 });
-            let may_heal = |failure: &Failure| {
+            let is_retryable = |failure: &Failure| {
                 failure.status() == Status::Failed && !matches!(failure, Failure::Stopped | Failure::Rebooting(_))
             };
-            if !attempt.result.as_ref().is_err_and(may_heal) || (0..=retried).contains(&retries) {
+            if !attempt.result.as_ref().is_err_and(is_retryable) || (0..=retried).contains(&retries) {
                 return Ok(attempt);
             }
             attempt.show_failure();

@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use nodeup_components::parts::full_image_name;
 use nodeup_engine::{Check, Engine, Patient, Report, Verdict};
 use nodeup_host::Root;
 use nodeup_plan::Facts;
+use nodeup_render::parts::full_image_name;
 use serde_json::{Value, json};
 
 use crate::agent_units;
@@ -62,7 +62,7 @@ async fn find_plan(engine: &Engine, arguments: &Doctor, patient: &mut Patient) -
     if locations.is_empty() {
         return Check::failed("config", "nodeup has applied no config here, and has no unit", "name one with --conf");
     }
-    let names: Vec<String> = locations.iter().map(|location| nodeup_plan::redact_url(location)).collect();
+    let names: Vec<String> = locations.iter().map(|location| nodeup_types::redact_url(location)).collect();
     match load(engine, arguments, &locations, patient).await {
         Ok(()) => Check::ok("config", names.join(" + ")),
         Err(failure) => {

@@ -96,6 +96,6 @@ async fn compare(invocation: &Invocation, arguments: &Apply, report: &Report) ->
     let Installed { versions, sandbox_image } = Installed::by(&old);
     let plan = config.plan(&Facts { installed_versions: versions, sandbox_image, ..facts }, report)?;
     let difference = Difference::between(Some(&old), &plan);
-    let names: Vec<String> = arguments.against.iter().map(|location| nodeup_plan::redact_url(location)).collect();
+    let names: Vec<String> = arguments.against.iter().map(|location| nodeup_types::redact_url(location)).collect();
     Ok((plan, difference, format!("a node that has {}", names.join(" + "))))
 }

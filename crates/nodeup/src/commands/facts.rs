@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use nodeup_engine::{CACHE_DIRECTORY, Engine};
-use nodeup_plan::NodePath;
+use nodeup_types::NodePath;
 use serde_json::json;
 
 use crate::cli::{Facts, Output};

@@ -2,7 +2,8 @@
 
 use nodeup_engine::{Engine, Report};
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Difference, Facts, NodePath, Plan, redact_url};
+use nodeup_plan::{Difference, Facts, Plan};
+use nodeup_types::{NodePath, redact_url};
 
 use super::apply::PATIENCE;
 use super::attempt::{Attempt, check_usage};

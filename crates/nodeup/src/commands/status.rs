@@ -3,7 +3,7 @@ use std::time::{Duration, Instant};
 use nodeup_engine::{Engine, Outcome, Report};
 use nodeup_host::Root;
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{Mode, NodePath, UnitName};
+use nodeup_types::{Mode, NodePath, UnitName};
 use serde_json::{Value, json};
 
 use crate::agent_units::AGENT_UNITS;

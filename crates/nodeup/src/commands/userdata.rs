@@ -4,7 +4,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nodeup_config::Config;
 use nodeup_engine::Report;
-use nodeup_plan::{Facts, redact_url};
+use nodeup_plan::Facts;
+use nodeup_types::redact_url;
 use serde_json::json;
 
 use crate::cli::{Output, Userdata};

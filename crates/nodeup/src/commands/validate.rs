@@ -37,6 +37,6 @@ async fn check(arguments: &Validate) -> Result<Diagnostics, Failure> {
     let config = Config::load(&arguments.conf, Reach::offline(&arguments.conf, &Report::default())).await?;
     match config.render(&arguments.machine.offline()?) {
         (Some(_), diagnostics) => Ok(diagnostics),
-        (None, diagnostics) => Err(Failure::Config { diagnostics, may_heal: false }),
+        (None, diagnostics) => Err(Failure::Config { diagnostics, is_retryable: false }),
     }
 }

@@ -10,7 +10,8 @@ use std::fmt::Write;
 use std::path::Path;
 
 use nodeup_host::{Found, Root};
-use nodeup_plan::{Body, Change, Content, Entry, Invalid, Mode, NodePath, Plan, View};
+use nodeup_plan::{Body, Change, Content, Entry, Plan, View};
+use nodeup_types::{Invalid, Mode, NodePath};
 
 use crate::failure::Failure;
 use crate::show;

@@ -2,9 +2,8 @@
 
 use std::fmt::Write;
 
-use nodeup_plan::{
-    Account, Bootstrap, Image, Leaf, Mount, MountSource, Plan, Script, Source, Usage, Wanted, redact_url,
-};
+use nodeup_plan::{Bootstrap, Image, Leaf, Mount, MountSource, Plan, Script, Source, Usage, Wanted};
+use nodeup_types::{Account, redact_url};
 
 use crate::show;
 

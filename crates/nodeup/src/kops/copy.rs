@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use nodeup_config::Input;
 use nodeup_engine::Engine;
 use nodeup_host::Root;
-use nodeup_plan::{Blob, Mode, NodePath, Secret};
+use nodeup_types::{Blob, Mode, NodePath, Secret};
 use serde::{Deserialize, Serialize};
 
 use super::node_config::Found;
@@ -57,7 +57,7 @@ mod tests {
     fn a_saved_copy_opens_whole_and_a_newer_one_is_refused() {
         let saved = include_str!("../../../../testdata/state/kops-config.json");
         let found = read_from(saved).unwrap().unwrap();
-        let hash = nodeup_plan::Sha256Digest::of(&found.input.bytes).to_string();
+        let hash = nodeup_types::Sha256Digest::of(&found.input.bytes).to_string();
         assert_eq!(hash, "1461d3c895e99d4f03c2902e43fd4a149931e6fe3138d7a7afc4da2476510b85");
         assert_eq!(found.secrets.unwrap()["dockerconfig"].expose(), br#"{"auths": {}}"#);
 

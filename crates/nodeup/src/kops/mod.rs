@@ -10,7 +10,8 @@ use nodeup_config::Diagnostics;
 use nodeup_engine::Memory;
 use nodeup_host::{Root, facts};
 use nodeup_kops::{Audience, Boot};
-use nodeup_plan::{Cloud, Facts, NodePath, Plan};
+use nodeup_plan::{Cloud, Facts, Plan};
+use nodeup_types::NodePath;
 
 use crate::dialect::Reach;
 use crate::failure::Failure;

@@ -8,7 +8,7 @@ use nodeup_cluster::{Controller, ControllerSettings};
 use nodeup_config::Input;
 use nodeup_host::facts;
 use nodeup_kops::{Boot, ConfigServer};
-use nodeup_plan::Secret;
+use nodeup_types::Secret;
 
 use super::store::Store;
 use super::{Places, copy};

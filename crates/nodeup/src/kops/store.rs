@@ -2,9 +2,9 @@
 
 use futures_util::future::join_all;
 use nodeup_config::{Input, LARGEST_CONFIG};
-use nodeup_fetch::{Fetcher, Heals};
+use nodeup_fetch::{Fetcher, Retryable};
 use nodeup_kops::{Boot, Config, Object};
-use nodeup_plan::redact_url;
+use nodeup_types::redact_url;
 
 use super::Places;
 use crate::dialect::Reach;
@@ -47,7 +47,7 @@ impl Store {
                     heals: false,
                 }),
                 None => self.fetcher.document(&[location.to_owned()], None, LARGEST_CONFIG).await.map_err(|error| {
-                    Unread { cause: error.to_string(), is_missing: error.is_not_found(), heals: error.may_heal() }
+                    Unread { cause: error.to_string(), is_missing: error.is_not_found(), heals: error.is_retryable() }
                 }),
             };
         Ok(Input { bytes: bytes?, name })

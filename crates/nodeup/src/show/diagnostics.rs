@@ -2,7 +2,7 @@ use std::fmt::Write as _;
 use std::io::Write as _;
 
 use nodeup_config::{Diagnostic, Diagnostics, Place};
-use nodeup_plan::Severity;
+use nodeup_types::Severity;
 
 use super::{Colour, Paint};
 

@@ -3,9 +3,10 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nodeup_plan::{
-    Access, Account, Body, Checksum, Content, Download, File, Image, Issued, Mode, Mount, MountSource, NodePath, Plan,
-    Script, StoredKind, Unit, UnitName, UnitSource, Wanted, redact_url,
+    Body, Checksum, Content, Download, File, Image, Issued, Mount, MountSource, Plan, Script, StoredKind, Unit,
+    UnitSource, Wanted,
 };
+use nodeup_types::{Access, Account, Mode, NodePath, UnitName, redact_url};
 use serde_json::{Map, Value, json};
 
 /// Unit files are under `units` alone, and the links that enable them are left out. So is a unit of the OS's that the

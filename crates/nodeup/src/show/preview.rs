@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use nodeup_plan::{Action, Difference, Download, Plan, UnitAction, UnitName, UnitSource, Wanted};
+use nodeup_plan::{Action, Difference, Download, Plan, UnitAction, UnitSource, Wanted};
+use nodeup_types::UnitName;
 use serde_json::{Map, Value};
 
 use super::document::download_json;

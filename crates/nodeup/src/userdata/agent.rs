@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use nodeup_components::expand_url;
-use nodeup_components::quote::shell_word;
-use nodeup_plan::{Architecture, Invalid, NodePath, Sha256Digest, redact_url};
+use nodeup_plan::Architecture;
+use nodeup_render::expand_url;
+use nodeup_render::quote::shell_word;
+use nodeup_types::{Invalid, NodePath, Sha256Digest, redact_url};
 
 use super::Route;
 

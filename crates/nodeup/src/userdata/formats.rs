@@ -3,7 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use clap::ValueEnum;
-use nodeup_components::quote::shell_word;
+use nodeup_render::quote::shell_word;
 use serde_json::{Value, json};
 
 use super::{DIRECTORY, File};

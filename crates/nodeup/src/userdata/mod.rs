@@ -9,7 +9,7 @@ use std::io::Write;
 use clap::ValueEnum;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use nodeup_plan::{Invalid, redact_url};
+use nodeup_types::{Invalid, redact_url};
 
 pub(crate) use agent::{Agent, AgentHash};
 pub(crate) use formats::Format;

@@ -1,8 +1,8 @@
 //! The config's proxy and CAs, for the script's own download.
 
-use nodeup_components::quote::shell_word;
-use nodeup_components::settings::{ProxyUser, Settings};
 use nodeup_plan::{OS_BUNDLES, Proxy, Source};
+use nodeup_render::quote::shell_word;
+use nodeup_render::settings::{ProxyUser, Settings};
 
 const BUNDLE: &str = "/run/nodeup-ca.pem";
 

@@ -1,6 +1,6 @@
 //! The cache's bound, and progress on a terminal.
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 
 use crate::releases::Releases;
 use crate::workspace::Workspace;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use tar::{EntryType, Header};
 
 use crate::root::{apply, set_up};

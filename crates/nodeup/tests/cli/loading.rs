@@ -1,6 +1,6 @@
 //! Where a config comes from.
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 
 use crate::releases::Releases;
 use crate::workspace::{MINIMAL, Workspace, finish};

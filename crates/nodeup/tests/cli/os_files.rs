@@ -40,7 +40,7 @@ fn without_any_record_the_file_and_its_saved_copy_both_stay() {
     }
     apply(&workspace, MOTD);
     apply(&workspace, "");
-    let copy = format!("node/var/lib/nodeup/originals/{}", nodeup_plan::Sha256Digest::of("the OS's"));
+    let copy = format!("node/var/lib/nodeup/originals/{}", nodeup_types::Sha256Digest::of("the OS's"));
     assert_eq!([workspace.read("node/etc/motd"), workspace.read(&copy)], ["ours", "the OS's"]);
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::Duration;
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 
 use crate::workspace::MINIMAL;
 

@@ -124,7 +124,7 @@ fn what_is_no_longer_wanted_goes_and_what_it_replaced_comes_back() {
     assert!(workspace.path("node/etc/resolv.conf").is_symlink() && workspace.has("node/srv/shared/theirs"));
     // An empty directory would hide `_default` from containerd.
     assert!(!workspace.has("node/srv/a") && !workspace.has("node/etc/containerd/certs.d/a.test"));
-    assert!(!workspace.has(&format!("node/var/lib/nodeup/originals/{}", nodeup_plan::Sha256Digest::of("the OS's"))));
+    assert!(!workspace.has(&format!("node/var/lib/nodeup/originals/{}", nodeup_types::Sha256Digest::of("the OS's"))));
 }
 
 #[test]
@@ -185,7 +185,7 @@ fn a_secret_is_in_no_diff_whether_it_comes_goes_or_was_there() {
         [secret("hunter2"), secret("hunter3"), "files: [{path: /etc/key, content: public}]".into(), String::new()]
     {
         for form in ["text", "json"] {
-            let hash = nodeup_plan::Sha256Digest::of("hunter2").to_string();
+            let hash = nodeup_types::Sha256Digest::of("hunter2").to_string();
             workspace.with(&layer, &format!("--root node --dry-run -o {form}")).exits(0).hides("hunter").hides(&hash);
         }
         apply(&workspace, &layer).hides("hunter");

@@ -2,7 +2,7 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use serde_json::Value;
 
 use crate::workspace::{MINIMAL, TOKEN, Workspace};

@@ -1,8 +1,8 @@
 //! Which release of each program a node gets, and keeps.
 
 use flate2::read::GzDecoder;
-use nodeup_components::Component;
-use nodeup_plan::Sha256Digest;
+use nodeup_render::Component;
+use nodeup_types::Sha256Digest;
 use serde_json::{Value, json};
 
 use crate::releases::archive;

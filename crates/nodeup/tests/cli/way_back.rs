@@ -3,7 +3,7 @@
 use std::fs;
 
 use flate2::read::GzDecoder;
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 
 use crate::root::{apply, set_up};
 use crate::workspace::Workspace;

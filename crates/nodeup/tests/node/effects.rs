@@ -1,9 +1,9 @@
 //! What only kOps' plans ask for. Each plan reaches the engine as the stored generation of a node whose config is gone.
 
 use nodeup_plan::{
-    Access, Account, Cloud, CloudTask, Command, File, Mode, Mount, MountSource, NodePath, PackageManager, Packages,
-    Plan, Unit, UnitName, UnitSource, Wanted,
+    Cloud, CloudTask, Command, File, Mount, MountSource, PackageManager, Packages, Plan, Unit, UnitSource, Wanted,
 };
+use nodeup_types::{Access, Account, Mode, NodePath, UnitName};
 use serde_json::{Value, json};
 use xtask::clouds::{Machine, MockCloud};
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::ensure;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use serde_json::{Value, json};
 use xtask::clouds::{Cloud, Machine, MockCloud};
 pub(crate) use xtask::kops::node_config;

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use xtask::testbed::{seaweedfs, wait_for};
 
 use crate::world::{PATIENCE, World};

@@ -1,7 +1,7 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 

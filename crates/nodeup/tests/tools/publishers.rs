@@ -1,4 +1,4 @@
-use nodeup_components::Component;
+use nodeup_render::Component;
 use serde_json::Value;
 use xtask::testbed::{ARCH, Cluster, ClusterOptions, NodeOptions, sha256};
 

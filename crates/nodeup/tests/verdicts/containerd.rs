@@ -1,7 +1,7 @@
 //! config.toml and hosts.toml against containerd 1.7 and 2.
 
-use nodeup_components::settings::{Mirror, RegistryMirrors};
-use nodeup_plan::Version;
+use nodeup_render::settings::{Mirror, RegistryMirrors};
+use nodeup_types::Version;
 use xtask::testbed::{Node, Release};
 
 use crate::case::{self, Case, Verdict, located};

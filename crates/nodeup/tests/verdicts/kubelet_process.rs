@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use nodeup_components::quote::shell_word;
-use nodeup_plan::Version;
+use nodeup_render::quote::shell_word;
+use nodeup_types::Version;
 use serde_json::json;
 use xtask::testbed::{Cluster, Node};
 

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::Severity;
+use nodeup_types::Severity;
 use serde::Deserialize;
 use serde_json::{Value, json};
 

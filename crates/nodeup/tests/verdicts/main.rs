@@ -2,7 +2,7 @@
 #![cfg(target_os = "linux")]
 #![cfg(test)]
 
-#[path = "../../../components/tests/checks/case.rs"]
+#[path = "../../../render/tests/checks/case.rs"]
 mod case;
 mod comparison;
 mod containerd;
@@ -12,7 +12,7 @@ mod kubelet_process;
 mod kubelet_seeded;
 mod quoting;
 mod systemd;
-#[path = "../../../components/tests/checks/whole.rs"]
+#[path = "../../../render/tests/checks/whole.rs"]
 mod whole;
 
 use nodeup_plan::{Content, Entry, Plan};

@@ -3,8 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use nodeup_components::quote::shell_word;
-use nodeup_plan::{Entry, UNIT_DIRECTORY, UnitName};
+use nodeup_plan::Entry;
+use nodeup_render::quote::shell_word;
+use nodeup_types::{UNIT_DIRECTORY, UnitName};
 use serde_json::json;
 use xtask::testbed::Node;
 

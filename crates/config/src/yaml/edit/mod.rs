@@ -8,7 +8,7 @@ mod splice;
 
 use std::mem::discriminant;
 
-use nodeup_plan::{Invalid, Problems};
+use nodeup_types::{Invalid, Problems};
 
 pub(crate) use self::fresh::Fresh;
 use self::splice::{Page, Splice};

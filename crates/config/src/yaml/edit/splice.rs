@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use nodeup_plan::Position;
+use nodeup_types::Position;
 
 use super::fresh::{Fresh, Manner};
 use crate::text::MARK;

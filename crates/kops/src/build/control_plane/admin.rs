@@ -1,6 +1,7 @@
 //! kubectl, and a kubeconfig for whoever logs in.
 
-use nodeup_plan::{Access, Cloud, File, Mode};
+use nodeup_plan::{Cloud, File};
+use nodeup_types::{Access, Mode};
 
 use super::ADMINS;
 use crate::build::Builder;

@@ -2,7 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use nodeup_plan::{Cloud, File, Invalid, Mode, NodePath, Origin, Secret};
+use nodeup_plan::{Cloud, File};
+use nodeup_types::{Invalid, Mode, NodePath, Origin, Secret};
 
 use super::{ADMINS, SERVICE_ACCOUNTS, api_server_pod, authentication};
 use crate::build::certificates::Request;

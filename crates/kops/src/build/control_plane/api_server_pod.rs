@@ -1,6 +1,6 @@
 //! kube-apiserver's pod, with the sidecar that answers its probes.
 
-use nodeup_plan::{Mode, NodePath};
+use nodeup_types::{Mode, NodePath};
 use serde_json::{Value, json};
 
 use super::authentication::WEBHOOK_CONFIG;

@@ -2,7 +2,8 @@
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::{File, Mode};
+use nodeup_plan::File;
+use nodeup_types::Mode;
 use serde_json::{Value, json};
 
 use crate::CLUSTER_CA;

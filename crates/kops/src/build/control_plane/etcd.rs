@@ -1,6 +1,7 @@
 //! etcd-manager's pods, and the CAs with which it issues its own certificates.
 
-use nodeup_plan::{File, Mode, NodePath};
+use nodeup_plan::File;
+use nodeup_types::{Mode, NodePath};
 
 use crate::assets::base_name;
 use crate::build::Builder;

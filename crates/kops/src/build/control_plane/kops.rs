@@ -1,6 +1,7 @@
 //! kOps' own parts of the control plane: kops-controller, channels and the discovery service.
 
-use nodeup_plan::{File, Mode, NodePath, Registration};
+use nodeup_plan::{File, Registration};
+use nodeup_types::{Mode, NodePath};
 use serde_json::json;
 
 use super::{ADMINS, SERVICE_ACCOUNTS};

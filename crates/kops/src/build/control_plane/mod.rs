@@ -9,7 +9,7 @@ mod etcd;
 mod kops;
 
 use nodeup_config::{Documents, Input};
-use nodeup_plan::{Account, NodePath, Origin, Problems, redact_url};
+use nodeup_types::{Account, NodePath, Origin, Problems, redact_url};
 use serde_json::Value;
 
 use super::{AS_WRITTEN, Builder};

@@ -1,10 +1,10 @@
 //! `--install-systemd-unit`: kOps' own unit, for its user data. It does not read the config.
 
-use nodeup_components::quote::environment_line;
 use nodeup_engine::Outcome;
 use nodeup_host::facts;
 use nodeup_kops::{AGENT_ENVIRONMENT, AGENT_UNIT};
-use nodeup_plan::{Invalid, Mode, NodePath, UnitName};
+use nodeup_render::quote::environment_line;
+use nodeup_types::{Invalid, Mode, NodePath, UnitName};
 
 use super::place::{Item, own_binary, place, unit};
 use crate::cli::{Apply, Invocation, Output};

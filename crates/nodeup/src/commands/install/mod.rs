@@ -5,12 +5,13 @@ mod place;
 
 use std::path::Path;
 
-use nodeup_components::AGENT_UNIT;
-use nodeup_components::quote::environment_line;
 use nodeup_config::Config;
 use nodeup_engine::{Outcome, Report};
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Difference, Facts, Mode, NodePath, Source, UnitName, redact_url};
+use nodeup_plan::{Difference, Facts, Source};
+use nodeup_render::AGENT_UNIT;
+use nodeup_render::quote::environment_line;
+use nodeup_types::{Mode, NodePath, UnitName, redact_url};
 
 use crate::cli::{Install, Output};
 use crate::failure::{Failure, Status};
@@ -76,7 +77,7 @@ fn agent(root: &Root, facts: &Facts, items: &mut Vec<(NodePath, Item)>) -> Resul
     {
         return Ok(path);
     }
-    let path = nodeup_components::bin_directory(facts).join("nodeup");
+    let path = nodeup_render::bin_directory(facts).join("nodeup");
     items.push((path.clone(), Item::File { bytes: std::fs::read(current).map_err(lost)?, mode: Mode::EXECUTABLE }));
     Ok(path)
 }

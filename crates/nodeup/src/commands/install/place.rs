@@ -2,11 +2,12 @@
 
 use std::path::PathBuf;
 
-use nodeup_components::quote::exec_argument;
 use nodeup_engine::{CACHE_DIRECTORY, Engine, Outcome};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Found, Root};
-use nodeup_plan::{Action, Body, Change, Job, Mode, NodePath, UNIT_DIRECTORY, UnitAction, UnitName, View};
+use nodeup_plan::{Action, Body, Change, Job, UnitAction, View};
+use nodeup_render::quote::exec_argument;
+use nodeup_types::{Mode, NodePath, UNIT_DIRECTORY, UnitName};
 
 use crate::agent_units;
 use crate::failure::Failure;

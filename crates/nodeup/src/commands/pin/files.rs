@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nodeup_config::Input;
-use nodeup_plan::Invalid;
+use nodeup_types::Invalid;
 use tempfile::NamedTempFile;
 
 use crate::failure::Failure;

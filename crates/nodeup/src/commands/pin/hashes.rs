@@ -6,7 +6,8 @@ use futures_util::future::try_join_all;
 use nodeup_config::{Pin, Pinned};
 use nodeup_engine::Report;
 use nodeup_fetch::{Fetcher, Options};
-use nodeup_plan::{Architecture, Facts, Invalid, Sha256Digest, redact_url};
+use nodeup_plan::{Architecture, Facts};
+use nodeup_types::{Invalid, Sha256Digest, redact_url};
 use url::{Host, Url};
 
 use crate::cli;

@@ -39,7 +39,7 @@ async fn pin(arguments: &cli::Pin, is_dry_run: bool, report: &Report) -> Result<
     let config = Config::read(&inputs);
     let facts = arguments.machine.offline()?;
     let pins = config.pins(&facts, &arguments.architectures);
-    let pins = pins.map_err(|diagnostics| Failure::Config { diagnostics, may_heal: false })?;
+    let pins = pins.map_err(|diagnostics| Failure::Config { diagnostics, is_retryable: false })?;
     warn_of_ended_support(&pins, report);
     if arguments.check {
         return Ok(Outcome { pins, ..Outcome::default() });

@@ -1,6 +1,6 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::Sha256Digest;
+use nodeup_types::Sha256Digest;
 use serde_json::{Value, json};
 
 use super::{BOTH, NODE, content, entry, render, render_node, worker};

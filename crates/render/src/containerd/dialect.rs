@@ -1,0 +1,137 @@
+//! The versions of containerd's config, and where each keeps a setting.
+
+use nodeup_types::Version;
+
+const CRI: &str = "io.containerd.grpc.v1.cri";
+const IMAGES: &str = "io.containerd.cri.v1.images";
+const RUNTIME: &str = "io.containerd.cri.v1.runtime";
+const GRPC: &str = "io.containerd.server.v1.grpc";
+const TCP: &str = "io.containerd.server.v1.grpc-tcp";
+const DEBUG: &str = "io.containerd.server.v1.debug";
+
+/// Without any one of these, containerd does not serve the kubelet.
+pub(super) const CRI_PLUGINS: [&str; 3] = [CRI, IMAGES, RUNTIME];
+pub(super) const SHIM_SERVER: &str = "io.containerd.server.v1.ttrpc";
+pub(super) const SERVER_SOCKET: [&str; 3] = ["plugins", GRPC, "address"];
+
+/// What version 4 moved into plugins, the narrowest first.
+const SERVERS: [(&[&str], &[&str]); 12] = [
+    (&["grpc", "tcp_address"], &["plugins", TCP, "address"]),
+    (&["grpc", "tcp_tls_ca"], &["plugins", TCP, "tls_ca"]),
+    (&["grpc", "tcp_tls_cert"], &["plugins", TCP, "tls_cert"]),
+    (&["grpc", "tcp_tls_key"], &["plugins", TCP, "tls_key"]),
+    (&["grpc", "tcp_tls_common_name"], &["plugins", TCP, "tls_common_name"]),
+    (&["grpc"], &["plugins", GRPC]),
+    (&["ttrpc"], &["plugins", SHIM_SERVER]),
+    (&["debug", "address"], &["plugins", DEBUG, "address"]),
+    (&["debug", "uid"], &["plugins", DEBUG, "uid"]),
+    (&["debug", "gid"], &["plugins", DEBUG, "gid"]),
+    (&["metrics", "address"], &["plugins", "io.containerd.server.v1.metrics", "address"]),
+    (&["metrics", "grpc_histogram"], &["plugins", "io.containerd.metrics.v1.grpc-prometheus", "grpc_histogram"]),
+];
+
+/// The plugins that version 3 renamed, by their old and their new name.
+const RENAMED: [(&str, &str); 2] = [
+    ("io.containerd.internal.v1.restart", "io.containerd.monitor.container.v1.restart"),
+    ("io.containerd.monitor.v1.cgroups", "io.containerd.monitor.task.v1.cgroups"),
+];
+
+/// What stayed in the old CRI plugin when version 3 split it.
+const SERVER_KEYS: [&str; 6] = [
+    "disable_tcp_service",
+    "enable_tls_streaming",
+    "stream_idle_timeout",
+    "stream_server_address",
+    "stream_server_port",
+    "x509_key_pair_streaming",
+];
+const IMAGE_KEYS: [&str; 10] = [
+    "concurrent_layer_fetch_buffer",
+    "image_decryption",
+    "image_pull_progress_timeout",
+    "image_pull_with_sync_fs",
+    "max_concurrent_downloads",
+    "pinned_images",
+    "registry",
+    "runtime_platforms",
+    "stats_collect_period",
+    "use_local_image_pull",
+];
+/// These went from the `containerd` table to the top of the images plugin.
+const SNAPSHOT_KEYS: [&str; 3] = ["disable_snapshot_annotations", "discard_unpacked_layers", "snapshotter"];
+
+/// The `version` of a config.toml.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Dialect(pub i64);
+
+impl Dialect {
+    /// The newest that this containerd reads.
+    pub fn of(containerd: &Version) -> Self {
+        Self(match containerd.line() {
+            (..=1, _) => 2,
+            (2, ..=2) => 3,
+            _ => 4,
+        })
+    }
+
+    pub fn images(self) -> &'static str {
+        if self.0 == 2 { CRI } else { IMAGES }
+    }
+
+    pub fn runtime(self) -> &'static str {
+        if self.0 == 2 { CRI } else { RUNTIME }
+    }
+
+    pub fn sandbox_image(self) -> Vec<&'static str> {
+        if self.0 == 2 {
+            vec!["plugins", CRI, "sandbox_image"]
+        } else {
+            vec!["plugins", IMAGES, "pinned_images", "sandbox"]
+        }
+    }
+
+    /// For a key that belongs to another version or another plugin, the place that it may have in this one.
+    pub fn moved<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
+        let place = match key {
+            // From 2.3 on this is a setting of its own, and not the number of that name among the images' settings.
+            ["plugins", RUNTIME, "stats_collect_period"] => return None,
+            ["plugins", CRI | IMAGES | RUNTIME | "cri", rest @ ..] => self.place_in_cri(rest),
+            _ if self.0 < 4 => return SERVERS.iter().find_map(|(old, new)| replace_start(key, new, old)),
+            _ => return SERVERS.iter().find_map(|(old, new)| replace_start(key, old, new)),
+        };
+        (place != key).then_some(place)
+    }
+
+    /// For a key of a plugin that has another name in this version, its place.
+    pub(super) fn renamed<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
+        let mut names = RENAMED.iter().map(|&(old, new)| if self.0 == 2 { (new, old) } else { (old, new) });
+        names.find_map(|(from, to)| replace_start(key, &["plugins", from], &["plugins", to]))
+    }
+
+    fn place_in_cri<'a>(self, key: &[&'a str]) -> Vec<&'a str> {
+        let (plugin, rest): (&str, &[&str]) = match *key {
+            ["sandbox_image"] | ["pinned_images", "sandbox"] => return self.sandbox_image(),
+            ["containerd", name] | [name] if SNAPSHOT_KEYS.contains(&name) && self.0 == 2 => {
+                (CRI, &["containerd", name])
+            }
+            ["containerd", name] | [name] if SNAPSHOT_KEYS.contains(&name) => (IMAGES, &[name]),
+            ["containerd", "runtimes", name, "sandbox_mode" | "sandboxer"] => {
+                let last = if self.0 == 2 { "sandbox_mode" } else { "sandboxer" };
+                (self.runtime(), &["containerd", "runtimes", name, last])
+            }
+            [name, ..] if SERVER_KEYS.contains(&name) => (CRI, key),
+            [name, ..] if IMAGE_KEYS.contains(&name) => (self.images(), key),
+            _ => (self.runtime(), key),
+        };
+        [&["plugins", plugin], rest].concat()
+    }
+}
+
+/// Whether a key of any version is about one of containerd's sockets.
+pub(super) fn is_of_a_server(key: &[&str]) -> bool {
+    SERVERS.iter().any(|(old, new)| key.starts_with(old) || key.starts_with(new))
+}
+
+fn replace_start<'a>(key: &[&'a str], from: &[&'a str], to: &[&'a str]) -> Option<Vec<&'a str>> {
+    key.strip_prefix(from).map(|rest| [to, rest].concat())
+}

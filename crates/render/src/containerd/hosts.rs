@@ -1,0 +1,206 @@
+//! `certs.d/<registry>/hosts.toml`. containerd reads these at each pull, so they restart nothing.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv6Addr;
+
+use nodeup_plan::{HOSTS_DIRECTORY, Plan, Template, api_host};
+use nodeup_types::{GoDuration, Located, NodePath, Problems, Severity, Version, redact_url};
+use toml_edit::Key;
+
+use super::endpoint::{Endpoint, Refusal, Rule, remedy};
+use super::registries::EVERY_OTHER;
+use crate::renderer::BANNER;
+use crate::settings::{Containerd, Mirror, Registry, RegistryMirrors};
+
+const EVERY_OTHER_REGISTRY: &str = "_default";
+
+/// A mirror that has no error.
+#[derive(Clone)]
+struct Usable {
+    endpoint: Endpoint,
+    overrides_path: bool,
+    only_pulls: bool,
+    dial_timeout: Option<GoDuration>,
+}
+
+/// Adds a file for each registry. An endpoint that has an error is left out.
+pub fn add_mirrors(
+    plan: &mut Plan,
+    mirrors: &[RegistryMirrors],
+    registries: &[Registry],
+    version: &Version,
+    problems: &mut Problems,
+) {
+    let containerd = Containerd { mirrors: mirrors.into(), registries: registries.into(), ..Containerd::default() };
+    add_hosts(plan, &containerd, version, problems);
+}
+
+pub(super) fn add_hosts(plan: &mut Plan, containerd: &Containerd, version: &Version, problems: &mut Problems) {
+    let mut directories: BTreeMap<&str, Vec<Usable>> = BTreeMap::new();
+    for entry in &containerd.mirrors {
+        let mut seen = BTreeSet::new();
+        let usable = entry.mirrors.iter().filter_map(|mirror| {
+            let endpoint = judge(&entry.registry, mirror, version, &mut seen, problems)?;
+            let (overrides_path, only_pulls) =
+                (mirror.override_path.unwrap_or(endpoint.path.is_some()), mirror.only_pulls);
+            if mirror.dial_timeout.is_some() && version.line() < (2, 1) {
+                problems.warn(
+                    &mirror.endpoint.origin,
+                    "containerd ignores `dialTimeout` before 2.1",
+                    "remove it, or upgrade",
+                );
+            }
+            Some(Usable { endpoint, overrides_path, only_pulls, dial_timeout: mirror.dial_timeout })
+        });
+        let usable = usable.collect();
+        let Some(directory) = directory(&entry.registry, problems) else { continue };
+        if directories.insert(directory, usable).is_some() {
+            problems.error(&entry.registry.origin, "`*` and `_default` mean the same", "keep one of them");
+        }
+    }
+    // A directory hides `_default`, so it has to repeat those mirrors.
+    let inherited = directories.get(EVERY_OTHER_REGISTRY).cloned().unwrap_or_default();
+    for registry in containerd.registries.iter().filter(|registry| *registry.host != EVERY_OTHER) {
+        match directory(&registry.host, problems) {
+            Some(EVERY_OTHER_REGISTRY) => problems.error(&registry.host.origin, "this is no host", "write \"*\""),
+            Some(directory) => {
+                directories.entry(directory).or_insert_with(|| inherited.clone());
+                registry.add_certificates(plan);
+            }
+            None => {}
+        }
+    }
+    for (directory, mirrors) in directories {
+        let path = NodePath::fixed(HOSTS_DIRECTORY).join(directory).join("hosts.toml");
+        plan.files.insert(path, hosts_toml(containerd, directory, &mirrors).into_file());
+    }
+}
+
+fn directory<'a>(registry: &'a Located<String>, problems: &mut Problems) -> Option<&'a str> {
+    let (registry, origin) = (registry.as_str(), &registry.origin);
+    if matches!(registry, "*" | EVERY_OTHER_REGISTRY) {
+        return Some(EVERY_OTHER_REGISTRY);
+    }
+    if !is_registry_host(registry) {
+        let remedy = if registry.contains('*') {
+            "containerd has no wildcards: list each registry, or use \"*\" alone for all others"
+        } else {
+            "write the host as image names have it, such as docker.io or registry.example.com:5000"
+        };
+        problems.error(origin, format!("{:?} is not the host of a registry", redact_url(registry)), remedy);
+        return None;
+    }
+    if matches!(registry, "registry-1.docker.io" | "index.docker.io") {
+        problems.warn(origin, "containerd looks up Docker Hub's images under docker.io", "write docker.io");
+    }
+    Some(registry)
+}
+
+pub(super) fn is_registry_host(text: &str) -> bool {
+    let host = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |(host, _)| host);
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
+        None => text.len() <= 253 && !host.starts_with('-') && host.split('.').all(is_label),
+    }
+}
+
+/// containerd tries the tables in their order, and last the host that the file's top describes: `server` or,
+/// without that, the registry itself. So only a mirror as `server` keeps it from the registry.
+fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[Usable]) -> Template {
+    let mut text = Template::default();
+    let write = |mirror: &Usable, prefix: &str, text: &mut Template| {
+        text.text(&format!("capabilities = [\"pull\"{}]\n", if mirror.only_pulls { "" } else { ", \"resolve\"" }));
+        mirror.dial_timeout.inspect(|timeout| text.text(&format!("dial_timeout = \"{timeout}\"\n")));
+        text.text(if mirror.overrides_path { "override_path = true\n" } else { "" });
+        if let Some(settings) = containerd.registry(&mirror.endpoint.address) {
+            settings.write(prefix, mirror.endpoint.has_tls(), text);
+        }
+    };
+    text.text(BANNER);
+    let (mut tables, mut unchecked) = (mirrors, None);
+    match (mirrors.split_last().filter(|_| !containerd.falls_back(registry)), containerd.registry(registry)) {
+        (Some((last, others)), _) => {
+            text.text(&format!("\n# Tried last, in place of the registry.\nserver = {}\n", quoted(&last.endpoint.key)));
+            write(last, "", &mut text);
+            tables = others;
+        }
+        // Only newer releases turn from https to http by themselves.
+        (None, Some(own)) if own.is_insecure => {
+            text.text(&format!("\nserver = \"http://{}\"\n", api_host(registry)));
+            own.write("", false, &mut text);
+            unchecked = Some((format!("https://{}", api_host(registry)), own));
+        }
+        (None, Some(own)) => own.write("", true, &mut text),
+        (None, None) => {}
+    }
+    for mirror in tables {
+        let table = format!("host.{}", quoted(&mirror.endpoint.key));
+        text.text(&format!("\n[{table}]\n"));
+        write(mirror, &format!("{table}."), &mut text);
+    }
+    match unchecked.filter(|(url, _)| !tables.iter().any(|mirror| mirror.endpoint.key == *url)) {
+        Some((url, own)) => {
+            text.text(&format!("\n[host.\"{url}\"]\n"));
+            own.write(&format!("host.\"{url}\"."), true, &mut text);
+        }
+        None if mirrors.is_empty() => {
+            text.text("# No mirrors. This file keeps those of _default from applying.\n[host]\n");
+        }
+        // containerd 1.6 discards a file that lacks the table.
+        None if tables.is_empty() => text.text("\n[host]\n"),
+        None => {}
+    }
+    text
+}
+
+fn quoted(key: &str) -> String {
+    let written = Key::new(key).display_repr().into_owned();
+    if written.starts_with(['"', '\'']) { written } else { format!("\"{written}\"") }
+}
+
+fn judge(
+    registry: &str,
+    mirror: &Mirror,
+    version: &Version,
+    seen: &mut BTreeSet<String>,
+    problems: &mut Problems,
+) -> Option<Endpoint> {
+    let (text, origin) = (mirror.endpoint.as_str(), &mirror.endpoint.origin);
+    let subject = format!("the mirror {:?} of {}", redact_url(text), redact_url(registry));
+    let endpoint = match Endpoint::parse(text) {
+        Ok(endpoint) if seen.insert(endpoint.key.clone()) => endpoint,
+        Ok(endpoint) => {
+            let cause =
+                format!("{subject} breaks {}; a repeat makes containerd discard them all", Rule::Repeat.describe());
+            problems.error(origin, cause, format!("write `{}` once", redact_url(&endpoint.key)));
+            return None;
+        }
+        Err(Refusal { rule, cause }) => {
+            problems.error(origin, format!("{subject} breaks {}; {cause}", rule.describe()), remedy(text, rule));
+            return None;
+        }
+    };
+    // Its TOML parser ends a table's name at the first `]`, even between quotes.
+    if version.line().0 < 2 && endpoint.key.contains(['[', ']']) {
+        let what = if endpoint.is_ipv6 { "an IPv6 address" } else { "brackets" };
+        let cause = format!("{subject} has {what}, which containerd {version} cannot read in hosts.toml");
+        problems.error(origin, cause, "write a host name, or use containerd 2");
+        return None;
+    }
+    for warning in &endpoint.warnings {
+        problems.add(Severity::Warning, origin, warning.clone());
+    }
+    match (&endpoint.path, mirror.override_path) {
+        (Some(path), None) if !path.split('/').any(|name| name == "v2") => problems.warn(
+            origin,
+            format!("the path of {subject} has no /v2, and is used as the root of the registry's API"),
+            format!("if the API is at {path}/v2, write that; if not, add `overridePath: true`"),
+        ),
+        (None, Some(true)) => {
+            problems.warn(origin, format!("{subject} has no path, so its requests lose /v2"), "remove `overridePath`");
+        }
+        _ => {}
+    }
+    Some(endpoint)
+}

@@ -1,0 +1,160 @@
+//! containerd with runc and the CNI plugins: their binaries, the config, the mirrors and the unit.
+
+mod completion;
+mod config;
+mod crictl;
+mod dialect;
+mod endpoint;
+mod fragment;
+mod hosts;
+mod image;
+mod keys;
+mod registries;
+mod rules;
+mod runtimes;
+mod translation;
+
+use nodeup_plan::{CONTAINERD_CONFIG as CONFIG, Content, File, Layout, Plan, Unit, UnitSource, Upkeep, Wanted};
+use nodeup_types::{Mode, NodePath, Origin, UnitName, Version};
+
+pub use config::sandbox_image_in;
+pub use dialect::Dialect;
+pub use fragment::{dotted, holds_login, merge_toml, set, without_login};
+pub use hosts::add_mirrors;
+pub use image::full_image_name;
+pub use nodeup_plan::HOSTS_DIRECTORY;
+
+use crate::quote::exec_argument;
+use crate::release::Component;
+use crate::renderer::{BANNER, Renderer};
+
+pub(crate) const UNIT: &str = "containerd.service";
+const CNI_BIN: &str = "/opt/cni/bin";
+const CNI_CONFIG: &str = "/etc/cni/net.d";
+const OLDEST: (u64, u64) = (1, 6);
+
+/// What the kubelet and container hooks need to know of the runtime.
+pub(crate) struct Runtime {
+    pub(crate) socket: NodePath,
+    pub(crate) ctr: NodePath,
+    /// By its full name.
+    pub(crate) sandbox_image: Option<String>,
+    pub(crate) version: Version,
+    /// The config gives its default runtime the cgroup driver that the kubelet's config does not have.
+    pub(crate) has_own_cgroup_driver: bool,
+    /// config.toml, which the plan may hold as a secret.
+    text: String,
+}
+
+impl Runtime {
+    /// The plan's files, as far as they are known before a run.
+    pub(crate) fn view_of(&self, plan: &Plan) -> Layout {
+        let mut known = Plan { files: plan.files.clone(), ..Plan::new(plan.timeout) };
+        known.files.insert(NodePath::fixed(CONFIG), File::text(self.text.clone()));
+        known.layout()
+    }
+}
+
+pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
+    let installed = renderer.install(Component::Containerd);
+    let (binary, version) = match installed.clone() {
+        Some(version) => (add_binaries(renderer), version),
+        None => os_containerd(renderer),
+    };
+    check_version(renderer, &version);
+    let runc = renderer.install(Component::Runc).map(|_| add_runc(renderer));
+    if renderer.install(Component::Cni).is_some() {
+        let plugins = File::new(Content::EveryMember { name: Component::Cni.name().into(), within: String::new() });
+        let plugins = plugins.mode(Mode::EXECUTABLE).upkeep(Upkeep::Seed);
+        renderer.plan.files.insert(NodePath::fixed(CNI_BIN).join("*"), plugins);
+    }
+    renderer.plan.directories.insert(NodePath::fixed(CNI_CONFIG));
+
+    let config::Config { socket, sandbox_image, has_own_cgroup_driver, text } =
+        config::render(renderer, &version, runc.as_ref());
+    hosts::add_hosts(&mut renderer.plan, &renderer.settings.containerd, &version, renderer.problems);
+    registries::check(&renderer.settings.containerd, &version, renderer.problems);
+    add_unit(renderer, &binary, installed.is_some());
+    crictl::render(renderer, &socket);
+    renderer.plan.cri_socket = Some(socket.clone());
+    Runtime {
+        socket,
+        ctr: binary.parent().unwrap_or(binary).join("ctr"),
+        sandbox_image,
+        version,
+        has_own_cgroup_driver,
+        text,
+    }
+}
+
+/// Only the daemon restarts for its binary: a shim or runc is started anew for each container.
+fn add_binaries(renderer: &mut Renderer<'_>) -> NodePath {
+    for program in ["containerd", "containerd-shim-runc-v2", "ctr"] {
+        let content =
+            Content::Download { name: Component::Containerd.name().into(), member: Some(format!("bin/{program}")) };
+        renderer.plan.files.insert(renderer.places.bin.join(program), File::new(content).mode(Mode::EXECUTABLE));
+    }
+    renderer.places.bin.join("containerd")
+}
+
+fn add_runc(renderer: &mut Renderer<'_>) -> NodePath {
+    let path = renderer.places.sbin.join("runc");
+    let content = Content::Download { name: Component::Runc.name().into(), member: None };
+    renderer.plan.files.insert(path.clone(), File::new(content).mode(Mode::EXECUTABLE));
+    path
+}
+
+fn os_containerd(renderer: &mut Renderer<'_>) -> (NodePath, Version) {
+    let (program, facts) = (&renderer.settings.containerd.program, renderer.facts);
+    let origin = program.install.as_ref().map_or(Origin::key("containerd.install"), |install| install.origin.clone());
+    let stated = program.version.as_ref().map(|version| version.value.clone());
+    let version = facts.containerd_version.clone().or(stated);
+    let assumed = Component::Containerd.assumed_version().unwrap_or(Version::new(2, 0, 0));
+    if facts.measured && facts.containerd_path.is_none() {
+        renderer.problems.error(&origin, "this machine has no containerd of its own", "set `containerd.install: true`");
+    } else if version.is_none() {
+        let cause = format!("the version of the OS's own containerd is not known, so {assumed} is assumed");
+        renderer.problems.warn(
+            &origin,
+            cause,
+            "give `containerdVersion` in --facts, or `version` with `install: false`",
+        );
+    }
+    (facts.containerd_path.clone().unwrap_or(NodePath::fixed("/usr/bin/containerd")), version.unwrap_or(assumed))
+}
+
+fn check_version(renderer: &mut Renderer<'_>, version: &Version) {
+    if version.line() < OLDEST || version.line().0 > 2 {
+        let given = renderer.settings.containerd.program.version.as_ref();
+        let origin = given.map_or(Origin::key("containerd.version"), |given| given.origin.clone());
+        renderer.problems.error(&origin, format!("containerd {version} is not supported"), "use 1.6, 1.7 or 2.x");
+    }
+}
+
+fn add_unit(renderer: &mut Renderer<'_>, binary: &NodePath, is_ours: bool) {
+    let command = format!("{} --config {CONFIG}", exec_argument(binary.as_str()));
+    let source = match renderer.facts.containerd_unit.clone().filter(|_| !is_ours) {
+        Some(os_unit) => {
+            // Some vendors' units point the daemon at a config of their own.
+            let drop_in = format!("{BANNER}[Service]\nExecStart=\nExecStart={command}\n");
+            let path = NodePath::fixed("/etc/systemd/system/containerd.service.d/90-nodeup.conf");
+            renderer.plan.files.insert(path, File::text(drop_in));
+            UnitSource::Os(Some(os_unit))
+        }
+        None => {
+            // containerd finds its shim through PATH, and systemd's lacks /opt/bin.
+            let path = if is_ours && renderer.places.read_only_usr {
+                format!("Environment=PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin\n", renderer.places.bin)
+            } else {
+                String::new()
+            };
+            UnitSource::Text(format!(
+                include_str!("containerd.service.in"),
+                BANNER = BANNER,
+                path = path,
+                command = command
+            ))
+        }
+    };
+    renderer.plan.units.insert(UnitName::fixed(UNIT), Unit::new(source, Wanted::Running).required());
+}

@@ -1,0 +1,214 @@
+//! Settings of the right type that still stop containerd or its CRI plugin, or defeat the mirrors.
+
+use std::collections::BTreeMap;
+
+use nodeup_types::{Invalid, Origin, Problems, Severity, Version};
+use toml_edit::{Item, Table};
+
+use super::dialect::{CRI_PLUGINS, Dialect};
+use super::fragment::{Setting, get};
+use super::keys::is_plugin_uri;
+use crate::kubelet;
+use crate::renderer::Renderer;
+use crate::schema::suggest;
+use crate::settings::Containerd;
+
+pub(super) const RUNC: &str = "io.containerd.runc.v2";
+const OLD_RUNTIME: &str = "io.containerd.runtime.v1.linux";
+const IMPORTED_BY_DEFAULT: &str = "/etc/containerd/conf.d";
+const LOG_LEVELS: [&str; 8] = ["trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"];
+const SNAPSHOTTERS: [&str; 8] = ["overlayfs", "native", "btrfs", "zfs", "devmapper", "blockfile", "erofs", "aufs"];
+
+pub(super) fn check(
+    renderer: &mut Renderer<'_>,
+    settings: &BTreeMap<Vec<&str>, &Setting>,
+    config: &Table,
+    dialect: Dialect,
+    version: &Version,
+) {
+    let node = renderer.settings;
+    let imports = settings.get(&["imports"][..]).and_then(|setting| setting.item.as_array());
+    let has_imports = imports.is_some_and(|list| !list.is_empty())
+        || node.files.iter().any(|file| file.path.beneath(IMPORTED_BY_DEFAULT).is_some());
+    let containerd = &node.containerd;
+    let mut rules = Rules { config, dialect, version, has_imports, containerd, problems: renderer.problems };
+    let mut runtimes = BTreeMap::new();
+    // A key in the wrong plugin has its own error, and no effect.
+    for (key, setting) in settings.iter().filter(|(key, _)| dialect.moved(key).is_none()) {
+        match key[..] {
+            ["plugins", plugin, ref rest @ ..] if CRI_PLUGINS.contains(&plugin) => {
+                if let ["containerd", "runtimes", name, ..] = *rest {
+                    runtimes.entry(name).or_insert(&setting.origin);
+                }
+                rules.registry(rest, setting);
+                rules.runtime(rest, setting);
+            }
+            _ => rules.daemon(key, setting),
+        }
+    }
+    runtimes.iter().for_each(|(name, origin)| rules.runtime_type(name, origin));
+
+    // Newer pairs agree by themselves, since the kubelet asks containerd.
+    if version.line().0 < 2 || kubelet::release(node) < (1, 31) {
+        let name = rules.default_runtime();
+        let option = ["plugins", dialect.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
+        let origin = settings.get(&option[..]).map(|setting| &setting.origin).or(runtimes.get(name).copied());
+        let wanted = node.kubelet.uses_systemd_cgroups();
+        let differs = rules.text(&["containerd", "runtimes", name, "runtime_type"]) == RUNC
+            && get(config, &option).map_or(Some(false), Item::as_bool) == Some(!wanted);
+        if let Some(origin) = origin.filter(|_| differs) {
+            let cause =
+                format!("the runtime {name} and the kubelet use different cgroup drivers, so pods may not last");
+            rules.problems.warn(origin, cause, format!("set `SystemdCgroup = {wanted}` in its `options`"));
+        }
+    }
+}
+
+struct Rules<'a> {
+    /// With our defaults.
+    config: &'a Table,
+    dialect: Dialect,
+    version: &'a Version,
+    /// Other files add to this one, so what it lacks may not be missing.
+    has_imports: bool,
+    containerd: &'a Containerd,
+    problems: &'a mut Problems,
+}
+
+impl<'a> Rules<'a> {
+    /// A key of the plugin that holds the runtimes.
+    fn get(&self, key: &[&str]) -> Option<&'a Item> {
+        get(self.config, &[&["plugins", self.dialect.runtime()], key].concat())
+    }
+
+    fn text(&self, key: &[&str]) -> &'a str {
+        self.get(key).and_then(Item::as_str).unwrap_or_default()
+    }
+
+    fn default_runtime(&self) -> &'a str {
+        self.text(&["containerd", "default_runtime_name"])
+    }
+
+    fn has_bin_dirs(&self) -> bool {
+        let directories = self.get(&["cni", "bin_dirs"]).and_then(Item::as_array);
+        self.version.line() >= (2, 1) && directories.is_some_and(|list| !list.is_empty())
+    }
+
+    fn has_snapshotter(&self, name: &str) -> bool {
+        SNAPSHOTTERS.contains(&name) || get(self.config, &["proxy_plugins", name]).is_some()
+    }
+
+    fn missing(&mut self, origin: &Origin, cause: String, remedy: String) {
+        let severity = if self.has_imports { Severity::Warning } else { Severity::Error };
+        self.problems.add(severity, origin, Invalid { cause, remedy });
+    }
+
+    fn daemon(&mut self, key: &[&str], Setting { item, origin, .. }: &Setting) {
+        match (key, item.as_str()) {
+            ([list @ ("disabled_plugins" | "required_plugins")], _) => {
+                let is_old = self.version.line().0 < 2;
+                for name in item.as_array().into_iter().flatten().filter_map(|name| name.as_str()) {
+                    let is_cri = name == "cri" || name == CRI_PLUGINS[0] || (!is_old && CRI_PLUGINS.contains(&name));
+                    if is_cri && *list == "disabled_plugins" {
+                        self.problems.error(origin, format!("the kubelet needs the plugin {name}"), "remove it");
+                    } else if !name.contains('.') || (is_old && !is_plugin_uri(name)) {
+                        let remedy = "write its whole name, such as io.containerd.snapshotter.v1.zfs";
+                        self.problems.error(origin, format!("containerd refuses the short name {name:?}"), remedy);
+                    }
+                }
+            }
+            (["debug", "level"], Some(level)) if !level.is_empty() && !LOG_LEVELS.contains(&&*level.to_lowercase()) => {
+                let remedy = suggest(level, LOG_LEVELS, "write trace, debug, info, warn or error");
+                self.problems.error(origin, "containerd does not know this level", remedy);
+            }
+            _ => {}
+        }
+    }
+
+    fn registry(&mut self, key: &[&str], Setting { item, origin, .. }: &Setting) {
+        let path = get(self.config, &["plugins", self.dialect.images(), "registry", "config_path"]);
+        let path = path.and_then(Item::as_str).unwrap_or_default();
+        // This one release fills in an empty path even beside `mirrors`.
+        let reads_hosts = !path.is_empty() || *self.version == Version::new(2, 2, 0);
+        match key {
+            ["registry", "mirrors", _, ..] if reads_hosts => self.problems.error(
+                origin,
+                "`registry.mirrors` stops the CRI plugin from loading when hosts.toml files are in use",
+                "move the endpoints to `containerd.registryMirrors`",
+            ),
+            ["registry", "configs", _, "tls", ..] if reads_hosts && self.version.line().0 < 2 => self.problems.error(
+                origin,
+                "`registry.configs.*.tls` cannot be used together with hosts.toml files",
+                "move it to `containerd.registries`",
+            ),
+            ["registry", "config_path"] if item.is_str() => {
+                if let Err(invalid) = self.containerd.check_config_path(path) {
+                    self.problems.add(Severity::Error, origin, invalid);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn runtime(&mut self, key: &[&str], Setting { item, origin, .. }: &Setting) {
+        let (text, is_true) = (item.as_str().unwrap_or_default(), item.as_bool() == Some(true));
+        let runtimes = self.get(&["containerd", "runtimes"]).and_then(Item::as_table);
+        let lacks_old_runtime =
+            |name| self.dialect.0 == 2 && self.text(&["containerd", "runtimes", name, "runtime_type"]) != OLD_RUNTIME;
+        let only_for_old = format!("this stops the CRI plugin, unless the runtime's type is {OLD_RUNTIME}");
+        match *key {
+            ["containerd", "default_runtime_name"]
+                if item.is_str() && !runtimes.is_some_and(|runtimes| runtimes.contains_key(text)) =>
+            {
+                let names = runtimes.into_iter().flatten().map(|(name, _)| name);
+                let remedy = suggest(text, names, "add it to `containerd.runtimes`, with its `type` or `binary`");
+                self.missing(origin, format!("there is no runtime {text:?}, so the CRI plugin would not load"), remedy);
+            }
+            ["systemd_cgroup"] if is_true && lacks_old_runtime(self.default_runtime()) => {
+                self.problems.error(origin, only_for_old, "remove it; `SystemdCgroup` follows the kubelet's driver");
+            }
+            ["containerd", "no_pivot"] if is_true && lacks_old_runtime(self.default_runtime()) => {
+                self.problems.error(origin, only_for_old, "set `NoPivotRoot` in the runtime's `options`");
+            }
+            ["containerd", "runtimes", name, "runtime_engine" | "runtime_root"]
+                if !text.is_empty() && lacks_old_runtime(name) =>
+            {
+                self.problems.error(origin, only_for_old, "set `BinaryName` or `Root` in the runtime's `options`");
+            }
+            ["containerd", "runtimes", name, "privileged_without_host_devices_all_devices_allowed"] if is_true => {
+                let needed = "privileged_without_host_devices";
+                let is_set = self.get(&["containerd", "runtimes", name, needed]).and_then(Item::as_bool) == Some(true);
+                if !is_set && self.version.line() >= (1, 7) {
+                    let cause = format!("without `{needed}` this stops the CRI plugin");
+                    self.missing(origin, cause, "set both to true".into());
+                }
+            }
+            ["cni", "bin_dir"] if !text.is_empty() && self.has_bin_dirs() => {
+                let cause = "`bin_dir` together with `bin_dirs` stops the CRI plugin";
+                self.problems.error(origin, cause, "list every directory in `bin_dirs`, and set `bin_dir = \"\"`");
+            }
+            // Only a warning, since a vendor's build may have more.
+            ["snapshotter"] | ["containerd", "snapshotter"] if !text.is_empty() && !self.has_snapshotter(text) => {
+                let cause = format!("{text:?} is not a known snapshotter; the CRI plugin does not load without it");
+                self.problems.warn(origin, cause, suggest(text, SNAPSHOTTERS, "add it to `proxy_plugins`"));
+            }
+            _ => {}
+        }
+    }
+
+    /// containerd starts without it, but no pod does.
+    fn runtime_type(&mut self, name: &str, origin: &Origin) {
+        let is_set =
+            |key| self.get(&["containerd", "runtimes", name, key]).is_some_and(|item| item.as_str() != Some(""));
+        if is_set("runtime_type") || is_set("runtime_path") {
+            return;
+        }
+        let cause = format!("the runtime {name:?} has no `runtime_type`, so no pod can start with it");
+        let remedy = format!("add one, such as \"{RUNC}\"");
+        if name == self.default_runtime() {
+            self.missing(origin, cause, remedy);
+        } else {
+            self.problems.warn(origin, cause, remedy);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! A fragment that was written for another containerd, in the keys of the one that will read it.
+
+use nodeup_types::{Problems, Version};
+use toml_edit::{Item, Table, Value};
+
+use super::dialect::{Dialect, is_of_a_server};
+use super::fragment::{Setting, get};
+use super::keys;
+
+pub(super) struct Target<'a> {
+    pub(super) version: &'a Version,
+    /// What the fragments are merged over.
+    pub(super) defaults: &'a Table,
+    pub(super) has_hosts_files: bool,
+}
+
+impl Target<'_> {
+    pub(super) fn translate(&self, mut fragment: Vec<Setting>, problems: &mut Problems) -> Vec<Setting> {
+        let stated = fragment.iter().position(|setting| setting.key == ["version"]).map(|at| fragment.remove(at));
+        let Some(stated) = stated else {
+            // Config version 4 has the servers' keys under `plugins`, but their older places work with every containerd.
+            self.move_keys(&mut fragment, self.dialect(), |key| key[0] != "plugins" && is_of_a_server(key));
+            return fragment;
+        };
+        match stated.item.as_integer() {
+            Some(own @ 2..=4) => self.move_keys(&mut fragment, Dialect(own), |_| true),
+            _ => problems.error(&stated.origin, "nodeup reads config versions 2, 3 and 4", "write one of those"),
+        }
+        fragment.iter_mut().for_each(|setting| self.respell(setting));
+        fragment.retain(|setting| !self.says_nothing(setting));
+        let without_hosts_files = self.yield_to_inline_registries(&fragment, problems);
+        fragment.extend(without_hosts_files);
+        fragment
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::of(self.version)
+    }
+
+    fn reads(&self, key: &[&str]) -> bool {
+        keys::exists(key, self.dialect(), self.version)
+    }
+
+    /// Of two settings that end in one place, that wins which was right for the fragment's `own` version.
+    fn move_keys(&self, fragment: &mut [Setting], own: Dialect, is_movable: impl Fn(&[&str]) -> bool) {
+        fragment.sort_by_cached_key(|setting| own.moved(&setting.key()).is_none());
+        for setting in fragment {
+            let key = setting.key();
+            let place = self.dialect().moved(&key).or_else(|| self.dialect().renamed(&key));
+            if let Some(place) = place.filter(|place| is_movable(&key) && self.reads(place)) {
+                setting.key = owned(place);
+            }
+        }
+    }
+
+    /// For the settings that did more than move with their table.
+    fn respell(&self, setting: &mut Setting) {
+        let only_item = setting.item.as_array().filter(|list| list.len() == 1).and_then(|list| list.get(0));
+        (setting.key, setting.item) = match (&setting.key()[..], only_item) {
+            (["plugins", _, "cni", "bin_dirs"], Some(directory)) if self.version.line() < (2, 1) => {
+                (owned(vec!["plugins", self.dialect().runtime(), "cni", "bin_dir"]), Item::from(directory.clone()))
+            }
+            (key @ ["plugins", "io.containerd.runtime.v2.task", "sched_core"], _)
+                if setting.item.as_bool() == Some(true) && !self.reads(key) =>
+            {
+                let key = owned(vec!["plugins", "io.containerd.shim.v1.manager", "env"]);
+                (key, Value::from_iter(["SCHED_CORE=1"]).into())
+            }
+            // containerd's manual shows these in the plugin, which does not read them.
+            (["plugins", "io.containerd.server.v1.debug", name @ ("level" | "format" | "log_trace_id")], _) => {
+                (owned(vec!["debug", name]), setting.item.clone())
+            }
+            _ => return,
+        };
+    }
+
+    /// `containerd config default` prints every key, set or not. One that is not set must neither undo a default of
+    /// ours nor draw a warning for being unknown to this containerd.
+    fn says_nothing(&self, setting: &Setting) -> bool {
+        let (key, item) = (&setting.key()[..], &setting.item);
+        let is_zero = item.as_bool() == Some(false)
+            || item.as_integer() == Some(0)
+            || item.as_array().is_some_and(|list| list.is_empty());
+        match item.as_str() {
+            Some("") => {
+                let is_option = matches!(key, ["plugins", _, "containerd", "runtimes", _, "options", ..]);
+                is_option || is_of_a_server(key) || get(self.defaults, key).is_some() || !self.reads(key)
+            }
+            _ => item.is_table() || (is_zero && !self.reads(key)),
+        }
+    }
+
+    /// containerd refuses the old way to set up registries beside a `config_path`, so ours has to go.
+    fn yield_to_inline_registries(&self, fragment: &[Setting], problems: &mut Problems) -> Option<Setting> {
+        let key = vec!["plugins", self.dialect().images(), "registry", "config_path"];
+        let inline = fragment.iter().find(|setting| match setting.key()[..] {
+            ["plugins", _, "registry", "mirrors", _, ..] => true,
+            ["plugins", _, "registry", "configs", _, "tls", ..] => self.dialect().0 == 2,
+            _ => false,
+        })?;
+        if self.has_hosts_files || fragment.iter().any(|setting| setting.key() == key) {
+            return None;
+        }
+        let cause = "this is deprecated, and with it containerd reads no hosts.toml file";
+        problems.warn(&inline.origin, cause, "move it to `containerd.registryMirrors` or `containerd.registries`");
+        Some(Setting { key: owned(key), item: Item::from(""), origin: inline.origin.clone() })
+    }
+}
+
+fn owned(key: Vec<&str>) -> Vec<String> {
+    key.into_iter().map(str::to_owned).collect()
+}

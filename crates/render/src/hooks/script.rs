@@ -1,0 +1,166 @@
+//! A hook that is a script: its files, its unit, and the gate that keeps the kubelet off until it has passed.
+//!
+//! The gate is an assertion on a file. `Requires=` would restart the kubelet along with the hook.
+
+use std::fmt::Write;
+
+use nodeup_plan::{File, KUBELET_GATE, Script, Stage, Unit, UnitSource, Wanted};
+use nodeup_types::{Mode, NodePath, Problems, holds_credential};
+
+use super::INSTALL;
+use crate::renderer::{BANNER, Renderer};
+use crate::settings::{self, Hook, HookForm};
+use crate::{containerd, environment, kubelet};
+
+const RUNNER: &str = include_str!("runner.sh");
+const DEFAULT_INTERPRETER: &str = "#!/bin/sh -e\n";
+/// Leaves room for the suffixes of its files.
+const LONGEST_NAME: usize = 200;
+
+pub(super) fn entry(hook: &Hook, script: &settings::Script) -> Script {
+    let precedes_containerd = hook.before.iter().any(|unit| unit.as_str() == containerd::UNIT);
+    let stage = match script.stage {
+        Stage::BeforeKubelet if precedes_containerd => Stage::BeforeContainerd,
+        stage => stage,
+    };
+    let settings::Script { when, required, reboots, timeout, .. } = *script;
+    Script { unit: hook.name.value.clone(), stage, when, required, reboots, timeout }
+}
+
+/// This node's scripts, in the order in which they run.
+pub(super) fn in_order(renderer: &Renderer<'_>) -> Vec<Script> {
+    let of_this_node = renderer.settings.hooks.iter().filter(|hook| renderer.has_role(&hook.roles));
+    let as_script = |hook: &Hook| match &hook.form {
+        HookForm::Script(script) => Some(entry(hook, script)),
+        _ => None,
+    };
+    let mut scripts: Vec<Script> = of_this_node.filter_map(as_script).collect();
+    scripts.sort_by_key(|script| script.stage);
+    scripts
+}
+
+/// `head` is its `[Unit]` section so far, and `all` are this node's scripts.
+pub(super) fn unit(mut head: String, script: &Script, all: &[Script]) -> Unit {
+    let is_at_boot = script.stage.precedes_kubelet();
+    if is_at_boot {
+        head += "Wants=network-online.target\nAfter=network-online.target\n";
+        let order = if script.stage == Stage::BeforeKubelet { "After" } else { "Before" };
+        _ = writeln!(head, "{order}={}\nBefore={}", containerd::UNIT, kubelet::UNIT);
+        let earlier = &all[..all.iter().position(|other| other == script).unwrap_or_default()];
+        if let Some(previous) = earlier.last() {
+            _ = writeln!(head, "After={}", previous.unit);
+        }
+        head.extend(earlier.iter().rfind(|other| other.holds_kubelet()).map(assertion));
+    }
+    let ([_, environment], name) = (script.inputs(), script.unit.stem());
+    let text = format!(
+        "{head}\n[Service]\nType=oneshot\nRemainAfterExit=yes\nSyslogIdentifier={name}\n\
+         Environment=HOME=/root\nEnvironmentFile={environment}\n\
+         ExecStart=/bin/sh {} {name} {}{}\nTimeoutStartSec={}\nTimeoutStopSec=10\n{}",
+        Script::RUNNER,
+        script.when.name(),
+        if script.reboots { " reboot" } else { "" },
+        script.timeout.0.as_millis().div_ceil(1000).max(1),
+        if is_at_boot { INSTALL } else { "" },
+    );
+    Unit::new(UnitSource::Text(text), if is_at_boot { Wanted::Running } else { Wanted::Defined })
+}
+
+fn assertion(script: &Script) -> String {
+    format!("AssertPathExists={}\n", script.pass())
+}
+
+pub(super) fn files(problems: &mut Problems, hook: &Hook, script: &settings::Script) -> [(NodePath, File); 2] {
+    let (interpreter, text) = own_interpreter(script).map_or((DEFAULT_INTERPRETER, &**script.run), |text| ("", text));
+    let program = format!("{interpreter}{text}{}", if text.ends_with('\n') { "" } else { "\n" });
+    let program = if holds_credential(program.as_bytes()) { File::secret(program) } else { File::text(program) };
+    let [program_path, environment_path] = entry(hook, script).inputs();
+    [
+        (program_path, program.mode(Mode::from_bits(0o700))),
+        (environment_path, environment::file(&script.environment, problems).mode(Mode::PRIVATE)),
+    ]
+}
+
+/// The script from its `#!` on, which the kernel sees only at the very start.
+fn own_interpreter(script: &settings::Script) -> Option<&str> {
+    Some(script.run.trim_start_matches('\u{feff}').trim_start()).filter(|text| text.starts_with("#!"))
+}
+
+/// Adds what the scripts share.
+pub(super) fn finish(renderer: &mut Renderer<'_>, scripts: Vec<Script>) {
+    let plan = &mut renderer.plan;
+    if !scripts.is_empty() {
+        plan.files.insert(NodePath::fixed(Script::RUNNER), File::text(RUNNER));
+    }
+    let assertions: String = scripts.iter().filter(|script| script.holds_kubelet()).map(assertion).collect();
+    if !assertions.is_empty() {
+        plan.files.insert(NodePath::fixed(KUBELET_GATE), File::text(format!("{BANNER}[Unit]\n{assertions}")));
+    }
+    plan.scripts = scripts;
+}
+
+/// Finds what would fail, hang or loop only on a node.
+pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings::Script) {
+    let (problems, name) = (&mut *renderer.problems, hook.name.stem());
+    if name.contains(['\\', '@']) || name.len() > LONGEST_NAME {
+        let remedy = format!("use at most {LONGEST_NAME} letters, digits and `-_.:`");
+        problems.error(&hook.name.origin, "a script's name is also that of its files", remedy);
+    }
+    if own_interpreter(script).is_some_and(|text| text.contains("\r\n")) {
+        problems.error(&script.run.origin, "the script's lines end in CR LF", "end them in LF");
+    }
+    for needed in hook.requires.iter().filter(|_| matches!(script.stage, Stage::BeforeInstall | Stage::AfterReset)) {
+        let other = renderer.settings.hooks.iter().find(|other| other.name.value == needed.value);
+        let is_away = match other.map(|other| &other.form) {
+            Some(HookForm::Script(other)) => other.stage != script.stage,
+            Some(form) => !matches!(form, HookForm::Disabled | HookForm::Masked),
+            None => [containerd::UNIT, kubelet::UNIT].contains(&needed.as_str()),
+        };
+        if is_away {
+            let cause = format!("{} is not installed when a hook runs {}", needed.value, script.stage.name());
+            problems.error(&needed.origin, cause, "remove it, or choose another stage");
+        }
+    }
+    for (index, line) in script.run.lines().enumerate() {
+        let Some((cause, remedy)) = hazard(line, entry(hook, script).stage) else { continue };
+        let origin = &script.run.origin;
+        problems.warn(&if origin.is_block { origin.line(index) } else { origin.clone() }, cause, remedy);
+    }
+}
+
+/// systemd would run such a script early: a reset's at every boot.
+pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook) {
+    let stage_of = |hook: &Hook| if let HookForm::Script(script) = &hook.form { Some(script.stage) } else { None };
+    let own = stage_of(hook).unwrap_or(Stage::BeforeKubelet);
+    // `check` holds the first stage to a stricter rule.
+    for needed in hook.requires.iter().filter(|_| own != Stage::BeforeInstall) {
+        let named = renderer.settings.hooks.iter().filter(|other| other.name.value == needed.value);
+        if let Some(later) = named.filter_map(stage_of).min().filter(|stage| *stage > own.max(Stage::BeforeKubelet)) {
+            let cause = format!("{} runs {}, and this would run it sooner", needed.value, later.name());
+            renderer.problems.error(&needed.origin, cause, "remove it, or give both the same stage");
+        }
+    }
+}
+
+fn hazard(line: &str, stage: Stage) -> Option<(&'static str, &'static str)> {
+    let code = line.split('#').next().filter(|_| !stage.is_of_reset())?;
+    code.split([';', '&', '|']).find_map(|command| {
+        let words: Vec<&str> = command.split_whitespace().skip_while(|word| matches!(*word, "sudo" | "then")).collect();
+        let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
+        let restarts = ("a script that reboots by itself may do so at every boot", "use `reboot: true`");
+        match words.first()?.rsplit('/').next()? {
+            "reboot" => Some(restarts),
+            "systemctl" | "shutdown" if has(&["reboot", "-r"]) => Some(restarts),
+            "cloud-init" if stage.precedes_kubelet() && has(&["--wait", "-w"]) => Some((
+                "cloud-init may be waiting for this hook, which would then wait until its timeout",
+                "remove the line, or use the stage after-ready",
+            )),
+            "systemctl" if has(&["start", "restart", "--now"]) && !has(&["--no-block"]) => {
+                let waits = (stage.precedes_kubelet() && has(&["kubelet", kubelet::UNIT]))
+                    || (stage < Stage::BeforeKubelet && has(&["containerd", containerd::UNIT]));
+                waits.then_some(("that unit waits for this hook, so each would wait for the other", "add --no-block"))
+            }
+            _ => None,
+        }
+    })
+}

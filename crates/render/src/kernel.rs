@@ -1,0 +1,137 @@
+//! Kernel modules and sysctls, for now and for the next boot.
+
+use std::net::IpAddr;
+
+use nodeup_plan::{File, KernelSetting};
+use nodeup_types::NodePath;
+
+use crate::renderer::{BANNER, Renderer};
+use crate::settings::{NodeAddress, Settings};
+
+const DEFAULT_MODULES: [&str; 2] = ["overlay", "br_netfilter"];
+const DEFAULT_SYSCTLS: [(&str, &str); 3] = [
+    ("net.bridge.bridge-nf-call-ip6tables", "1"),
+    ("net.bridge.bridge-nf-call-iptables", "1"),
+    ("net.ipv4.ip_forward", "1"),
+];
+/// A machine that forwards ignores router advertisements unless it is told otherwise.
+const IPV6_SYSCTLS: [(&str, &str); 2] = [("net.ipv6.conf.all.accept_ra", "2"), ("net.ipv6.conf.all.forwarding", "1")];
+/// The sysctls that exist only once a module is loaded, by the start of their names.
+const OF_MODULES: [(&str, &str); 4] = [
+    ("net.ipv4.vs.", "ip_vs"),
+    ("net.netfilter.nf_conntrack_", "nf_conntrack"),
+    ("net.nf_conntrack_", "nf_conntrack"),
+    ("net.sctp.", "sctp"),
+];
+/// The kubelet sets these itself; with `protectKernelDefaults` it exits unless they are already so.
+const KUBELET_SYSCTLS: [(&str, &str); 6] = [
+    ("kernel.keys.root_maxbytes", "25000000"),
+    ("kernel.keys.root_maxkeys", "1000000"),
+    ("kernel.panic", "10"),
+    ("kernel.panic_on_oops", "1"),
+    ("vm.overcommit_memory", "1"),
+    ("vm.panic_on_oom", "0"),
+];
+
+pub(crate) fn render(renderer: &mut Renderer<'_>) {
+    let modules = modules(renderer);
+    let lines: String = modules.iter().map(|module| format!("{}\n", module.name)).collect();
+    renderer
+        .plan
+        .files
+        .insert(NodePath::fixed("/etc/modules-load.d/nodeup.conf"), File::text([BANNER, &lines].concat()));
+    renderer.plan.modules = modules;
+
+    let sysctls = sysctls(renderer);
+    // The last file by name wins, and the OS's own sysctl.conf is 99-sysctl.conf.
+    let lines: String = sysctls.iter().map(|sysctl| format!("{} = {}\n", sysctl.name, sysctl.value)).collect();
+    renderer.plan.files.insert(NodePath::fixed("/etc/sysctl.d/zz-nodeup.conf"), File::text([BANNER, &lines].concat()));
+    renderer.plan.sysctls = sysctls;
+}
+
+fn modules(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<()>> {
+    let mut modules =
+        Vec::from(DEFAULT_MODULES.map(|name| KernelSetting { name: name.into(), value: (), required: false }));
+    for name in &renderer.settings.kernel_modules {
+        if !is_name(name, "_-") {
+            let cause = format!("{:?} is not the name of a kernel module", name.value);
+            renderer.problems.error(&name.origin, cause, "give the bare name; options go in a file in /etc/modprobe.d");
+        }
+        put(&mut modules, KernelSetting { name: name.value.clone(), value: (), required: true });
+    }
+    for (start, module) in OF_MODULES {
+        let is_needed = renderer.settings.sysctls.iter().any(|pair| pair.0.replace('/', ".").starts_with(start));
+        if is_needed && modules.iter().all(|known| known.name != module) {
+            modules.push(KernelSetting { name: module.into(), value: (), required: false });
+        }
+    }
+    modules
+}
+
+fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
+    let kubelet = &renderer.settings.kubelet;
+    let protected = match kubelet.flag("protect-kernel-defaults") {
+        Some(value) => value.starts_with(['1', 't', 'T']),
+        None => kubelet.config.get("protectKernelDefaults").and_then(|field| field.boolean()) == Some(true),
+    };
+    let defaults = DEFAULT_SYSCTLS.iter().chain(IPV6_SYSCTLS.iter().filter(|_| uses_ipv6(renderer.settings)));
+    let defaults = defaults.chain(KUBELET_SYSCTLS.iter().filter(|_| protected));
+    let default =
+        |&(name, value): &(&str, &str)| KernelSetting { name: name.into(), value: value.into(), required: false };
+    let of_interface =
+        advertised_interface(renderer).map(|name| format!("net.ipv6.conf.{}.accept_ra", name.replace('.', "/")));
+    let mut sysctls = of_interface.iter().map(|name| default(&(name, "2"))).chain(defaults.map(default)).collect();
+    for pair in &renderer.settings.sysctls {
+        let (name, value) = (&pair.0, pair.1.trim());
+        let separates = |letter| matches!(letter, '.' | '/');
+        if !name.contains(separates) || !name.split(separates).all(|part| is_name(part, "_-*")) {
+            let cause = format!("{name:?} is not the name of a sysctl");
+            renderer.problems.error(&pair.origin, cause, "write it as `sysctl -a` does, such as vm.max_map_count");
+        }
+        if value.is_empty() || value.chars().any(|letter| letter.is_control() && letter != '\t') {
+            renderer.problems.error(&pair.origin, "a sysctl's value is one line of text", "write it on one line");
+        }
+        let contested = KUBELET_SYSCTLS.iter().find(|(own, wanted)| *own == name.replace('/', ".") && *wanted != value);
+        if let Some((name, wanted)) = contested.filter(|_| protected) {
+            let cause = format!("with protectKernelDefaults, the kubelet exits unless {name} is {wanted}");
+            renderer.problems.error(&pair.origin, cause, "remove it");
+        } else if let Some((name, wanted)) = contested {
+            let cause = format!("the kubelet sets {name} to {wanted} each time it starts");
+            renderer.problems.warn(&pair.origin, cause, "remove it");
+        }
+        put(&mut sysctls, KernelSetting { name: name.clone(), value: value.into(), required: true });
+    }
+    sysctls
+}
+
+/// The kernel passes `forwarding` on from `all` to each interface, and not `accept_ra`. networkd takes the
+/// advertisements itself.
+fn advertised_interface<'a>(&Renderer { settings, facts, .. }: &Renderer<'a>) -> Option<&'a str> {
+    let holder = |address: IpAddr| Some(facts.interfaces.iter().find(|(_, own)| own.contains(&address))?.0.as_str());
+    let interface = match &settings.node.address {
+        Some(NodeAddress::OfInterface(name)) => Some(name.as_str()),
+        Some(NodeAddress::Given(addresses)) => addresses.iter().copied().filter(IpAddr::is_ipv6).find_map(holder),
+        None => None,
+    };
+    let interface = interface.or_else(|| holder(facts.first_ipv6_address?));
+    interface.filter(|_| uses_ipv6(settings) && !facts.systemd_networkd)
+}
+
+fn uses_ipv6(Settings { cluster, node, .. }: &Settings) -> bool {
+    cluster.networks.iter().any(|network| network.contains(':'))
+        || matches!(&node.address, Some(NodeAddress::Given(addresses)) if addresses.iter().any(IpAddr::is_ipv6))
+}
+
+fn is_name(text: &str, punctuation: &str) -> bool {
+    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
+    !text.is_empty() && !text.starts_with('-') && text.chars().all(is_allowed)
+}
+
+/// Appends a setting, or puts it in the place of the default of that name, which comes first.
+fn put<V>(settings: &mut Vec<KernelSetting<V>>, setting: KernelSetting<V>) {
+    let defaults = settings.iter_mut().take(1 + DEFAULT_SYSCTLS.len() + IPV6_SYSCTLS.len() + KUBELET_SYSCTLS.len());
+    match defaults.into_iter().find(|known| known.name == setting.name) {
+        Some(known) => *known = setting,
+        None => settings.push(setting),
+    }
+}

@@ -1,0 +1,205 @@
+//! The KubeletConfiguration: our defaults, with the config's fields merged over them.
+
+use std::collections::BTreeMap;
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+
+use nodeup_plan::{Content, KUBELET_DIRECTORY};
+use nodeup_types::{Invalid, NodePath, Origin, Problem};
+use serde_json::{Map, Value, json};
+
+use super::gates::Gates;
+use super::identity::{Identity, is_dns_name};
+use super::overlay::Overlay;
+use super::{CA, MANIFESTS, drop_ins, fields, named_files, rules, shutdown, swap};
+use crate::containerd::Runtime;
+use crate::renderer::{BANNER, Renderer};
+use crate::settings::{Data, Fields, Kubelet};
+
+pub(super) const HEADER: [(&str, &str); 2] =
+    [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
+const DEFAULT_DOMAIN: &str = "cluster.local";
+const DEFAULT_HEALTHZ_PORT: u64 = 10248;
+
+pub(super) struct Config {
+    pub(super) content: Content,
+    pub(super) healthz_url: Option<String>,
+}
+
+pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &Identity) -> Config {
+    let (kubelet, release) = (&renderer.settings.kubelet, super::release(renderer.settings));
+    let fields = &fields::typed(&kubelet.config, release, renderer.problems);
+    if let Some(field) = fields.get("registerWithTaints").filter(|_| !identity.taints.is_empty()) {
+        let cause = "the kubelet ignores this, since `node.taints` replaces it";
+        renderer.problems.warn(&field.origin, cause, "move these to `node.taints`");
+    }
+    let mut config = defaults(renderer, runtime);
+    merge(&mut config, fields);
+    let in_force = in_force(renderer, runtime, fields, &config);
+    if in_force.is_complete {
+        renderer.plan.checkpoints = checkpoints(&in_force.fields, kubelet);
+    }
+    for (name, (key, value)) in from_other_keys(renderer, identity) {
+        if let Some(field) = fields.get(name) {
+            renderer.problems.error(&field.origin, format!("`{key}` sets this too"), "keep one of the two");
+        }
+        config.insert(name.into(), value);
+    }
+    swap::render(renderer, &mut config, &in_force);
+    shutdown::render(renderer, &config);
+
+    let mut text = BANNER.to_owned();
+    for (name, expected) in HEADER {
+        text += &format!("{name}: {expected}\n");
+        if let Some(field) = config.remove(name).filter(|given| given != expected).and(fields.get(name)) {
+            renderer.problems.error(&field.origin, format!("the kubelet reads only {expected}"), "remove this field");
+        }
+    }
+    if runtime.has_own_cgroup_driver {
+        // The kubelet asks at its start, so it has to restart when this changes.
+        text += "# containerd has the other cgroup driver, which a kubelet that asks it follows.\n";
+    }
+    let knows_dns = config.contains_key("clusterDNS");
+    if knows_dns {
+        config.entry("clusterDomain").or_insert(DEFAULT_DOMAIN.into());
+    }
+    match serde_saphyr::to_string(&config) {
+        Ok(yaml) => text += &yaml,
+        Err(error) => renderer.problems.error(&Origin::key("kubelet.config"), error.to_string(), "simplify it"),
+    }
+    let domain = !config.contains_key("clusterDomain");
+    let content = if knows_dns { Content::Text(text) } else { Content::AwaitingDns { text, domain } };
+    Config { content, healthz_url: healthz_url(&in_force.fields) }
+}
+
+/// The fields that the kubelet will run with: the config's, then its drop-ins', then the flags'.
+pub(super) struct InForce {
+    pub(super) fields: Fields,
+    /// False if the node may have a drop-in that could not be read, which can override any field.
+    pub(super) is_complete: bool,
+}
+
+/// Checks them too. `written` is the config with our defaults.
+fn in_force(renderer: &mut Renderer<'_>, runtime: &Runtime, stated: &Fields, written: &Map<String, Value>) -> InForce {
+    let (settings, release) = (renderer.settings, super::release(renderer.settings));
+    let flags = Overlay::of(&settings.kubelet, release, renderer.problems);
+    // The kubelet sets the gates of each source as it reads it, so no later one can mend them.
+    Gates::of(&flags.fields, release).check_names(settings, renderer.problems);
+    Gates::of(&flags.fields, release).check_dependencies(renderer.problems);
+    Gates::of(stated, release).check_names(settings, renderer.problems);
+
+    let mut fields = stated.clone();
+    let thresholds = written.get("evictionHard").unwrap_or(&Value::Null);
+    let mut thresholds = crate::inheritance::data(thresholds, "kubelet.config.evictionHard");
+    if let (Data::Map(all), Some(own)) = (&mut thresholds.value, stated.get("evictionHard").and_then(|it| it.fields()))
+    {
+        all.extend(own.clone());
+    }
+    fields.insert("evictionHard".into(), thresholds);
+    let is_complete = drop_ins::put_over(renderer, &mut fields);
+    flags.put_over(&mut fields);
+
+    for Problem { severity, origin, cause, remedy } in rules::check(renderer, runtime, &fields, &flags).iter() {
+        if is_complete {
+            renderer.problems.add(*severity, origin, Invalid::new(cause, remedy));
+        } else {
+            renderer.problems.warn(origin, format!("{cause}, unless a drop-in in `config-dir` mends that"), remedy);
+        }
+    }
+    named_files::check(renderer, runtime, &fields, &flags);
+    InForce { fields, is_complete }
+}
+
+/// The kubelet exits on a checkpoint of another policy.
+fn checkpoints(fields: &Fields, kubelet: &Kubelet) -> BTreeMap<NodePath, String> {
+    let directory = kubelet.root_dir.clone().unwrap_or(NodePath::fixed(KUBELET_DIRECTORY));
+    let managers =
+        [("cpu_manager_state", "cpuManagerPolicy", "none"), ("memory_manager_state", "memoryManagerPolicy", "None")];
+    let checkpoint = |(file, field, default): (&str, &str, &str)| {
+        let policy = fields.get(field).and_then(|field| field.text()).filter(|policy| !policy.is_empty());
+        (directory.join(file), policy.unwrap_or(default).to_owned())
+    };
+    managers.into_iter().map(checkpoint).collect()
+}
+
+fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
+    let authentication =
+        json!({"anonymous": {"enabled": false}, "webhook": {"enabled": true}, "x509": {"clientCAFile": CA}});
+    // These are the kubelet's own defaults, but it zeroes the rest as soon as a config sets one.
+    let eviction = json!({
+        "imagefs.available": "15%",
+        "imagefs.inodesFree": "5%",
+        "memory.available": "100Mi",
+        "nodefs.available": "10%",
+        "nodefs.inodesFree": "5%",
+    });
+    let mut config = vec![
+        ("authentication", authentication),
+        ("authorization", json!({"mode": "Webhook"})),
+        ("cgroupDriver", json!("systemd")),
+        ("containerRuntimeEndpoint", json!(format!("unix://{}", runtime.socket))),
+        ("evictionHard", eviction),
+        ("readOnlyPort", json!(0)),
+        ("rotateCertificates", json!(true)),
+        ("staticPodPath", json!(MANIFESTS)),
+    ];
+    if renderer.facts.systemd_resolved {
+        config.push(("resolvConf", json!("/run/systemd/resolve/resolv.conf")));
+    }
+    if renderer.places.read_only_usr {
+        config.push(("volumePluginDir", json!("/var/lib/kubelet/volumeplugins")));
+    }
+    config.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The fields that other keys of the config set, each with that key.
+fn from_other_keys(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec<(&'static str, (&'static str, Value))> {
+    let cluster = &renderer.settings.cluster;
+    let mut fields = Vec::new();
+    if !cluster.dns.is_empty() {
+        fields.push(("clusterDNS", ("cluster.dns", json!(cluster.dns))));
+    }
+    if let Some(domain) = &cluster.domain {
+        if !is_dns_name(domain.trim_end_matches('.')) {
+            let cause = format!("{:?} is not a domain name", domain.value);
+            renderer.problems.error(&domain.origin, cause, format!("write it in lower case, such as {DEFAULT_DOMAIN}"));
+        }
+        fields.push(("clusterDomain", ("cluster.domain", json!(domain.value))));
+    }
+    fields.extend(identity.provider_id.iter().map(|id| ("providerID", ("node.providerID", json!(id)))));
+    fields
+}
+
+fn merge(config: &mut Map<String, Value>, fields: &Fields) {
+    for (name, field) in fields {
+        match (&field.value, config.get_mut(name)) {
+            (Data::Null, _) => _ = config.remove(name),
+            // That is how hard eviction is turned off.
+            (Data::Map(inner), _) if inner.is_empty() && name == "evictionHard" => {
+                _ = config.insert(name.clone(), json!({}))
+            }
+            (Data::Map(inner), Some(Value::Object(default))) => merge(default, inner),
+            (data, _) => _ = config.insert(name.clone(), to_json(data)),
+        }
+    }
+}
+
+fn to_json(data: &Data) -> Value {
+    match data {
+        Data::Null => Value::Null,
+        Data::Scalar { value, .. } => value.clone(),
+        Data::List(items) => items.iter().map(|item| to_json(item)).collect(),
+        Data::Map(fields) => {
+            let mut map = Map::new();
+            merge(&mut map, fields);
+            Value::Object(map)
+        }
+    }
+}
+
+fn healthz_url(config: &Fields) -> Option<String> {
+    let port = config.get("healthzPort").and_then(|port| to_json(port).as_u64()).unwrap_or(DEFAULT_HEALTHZ_PORT);
+    let port = u16::try_from(port).ok().filter(|&port| port > 0)?;
+    let bound = config.get("healthzBindAddress").and_then(|address| address.text()?.parse::<IpAddr>().ok());
+    let address = bound.filter(|address| !address.is_unspecified()).unwrap_or(Ipv4Addr::LOCALHOST.into());
+    Some(format!("http://{}/healthz", SocketAddr::new(address, port)))
+}

@@ -1,0 +1,107 @@
+//! The `*.conf` files beneath `--config-dir`, which the kubelet merges over its config file.
+
+use nodeup_plan::{Content, KubeletConfig};
+use nodeup_types::{NodePath, Origin};
+use serde_json::Value;
+
+use super::config::HEADER;
+use super::gates::Gates;
+use super::{fields, machine};
+use crate::renderer::Renderer;
+use crate::settings::{Data, Fields, Settings, UserFile};
+
+/// The kubelet exits without it, and reads the `*.conf` files beneath it only at its start.
+pub(crate) fn directory(settings: &Settings) -> Option<NodePath> {
+    settings.kubelet.flag("config-dir")?.parse().ok()
+}
+
+pub(super) fn is_drop_in(path: &NodePath, directory: &NodePath) -> bool {
+    path.beneath(directory.as_str()).is_some_and(|rest| rest.ends_with(".conf"))
+}
+
+/// Merges the drop-ins of `files` over the config. Returns false if the node may have one that could not be read.
+pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool {
+    let settings = renderer.settings;
+    let Some(directory) = directory(settings) else {
+        return settings.kubelet.flag("config-dir").is_none_or(str::is_empty);
+    };
+    let own = || settings.files.iter().filter(|entry| renderer.has_role(&entry.roles));
+    let mut entries: Vec<_> = own().filter(|entry| is_drop_in(&entry.path, &directory)).collect();
+    entries.sort_by(|one, other| KubeletConfig::drop_in_order(&one.path, &other.path));
+
+    let looked_up = &renderer.facts.looked_up;
+    let is_foreign = |path: &NodePath| is_drop_in(path, &directory) && entries.iter().all(|entry| entry.path != *path);
+    // Away from the node, a directory that the config leaves empty is taken to be filled by something else.
+    let has_others =
+        if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { entries.is_empty() };
+    let overlaps = |tree: NodePath| machine::holds(&tree, &directory) || machine::holds(&directory, &tree);
+    let may_get_others =
+        own().filter_map(machine::unpacked_into).any(overlaps) || machine::a_hook_mentions(settings, directory.name());
+
+    let mut is_complete = !has_others && !may_get_others;
+    if !entries.is_empty() {
+        settle_default(config);
+    }
+    for entry in entries {
+        match read(renderer, entry) {
+            Some(patch) => merge(config, patch),
+            None => is_complete = false,
+        }
+    }
+    is_complete
+}
+
+/// The kubelet fills in its config file's defaults before it merges a drop-in, and this one depends on another field.
+fn settle_default(config: &mut Fields) {
+    let most = config.get("maxParallelImagePulls").and_then(|most| most.text()?.parse::<i64>().ok());
+    let default = crate::inheritance::data(&Value::Bool(most <= Some(1)), "kubelet.config.serializeImagePulls");
+    if config.get("serializeImagePulls").and_then(|stated| stated.boolean()).is_none() {
+        config.insert("serializeImagePulls".into(), default);
+    }
+}
+
+/// None if its text is secret, comes from elsewhere, or is beyond our reader.
+fn read(renderer: &mut Renderer<'_>, entry: &UserFile) -> Option<Fields> {
+    let Content::Text(text) = &entry.file.content else { return None };
+    let Ok(document) = serde_saphyr::from_str::<Value>(text) else {
+        let cause = "this drop-in is not one YAML document, and the kubelet exits if it cannot read it";
+        renderer.problems.warn(&entry.origin, cause, "check its syntax");
+        return None;
+    };
+    let Some(table) = document.as_object().filter(|_| HEADER.iter().all(|(name, value)| document[name] == *value))
+    else {
+        let header = HEADER.map(|(name, value)| format!("`{name}: {value}`")).join(" and ");
+        let cause = "the kubelet exits on a drop-in that does not say what it is";
+        renderer.problems.error(&entry.origin, cause, format!("start it with {header}"));
+        return Some(Fields::new());
+    };
+    let mut patch = crate::inheritance::fields(table, &format!("{}: ", entry.path));
+    place(&mut patch, &entry.origin);
+    let release = super::release(renderer.settings);
+    let patch = fields::typed_as_written(&patch, release, renderer.problems);
+    Gates::of(&patch, release).check_names(renderer.settings, renderer.problems);
+    Some(patch)
+}
+
+/// Points each field at the entry of `files` that it is in.
+fn place(fields: &mut Fields, entry: &Origin) {
+    for field in fields.values_mut() {
+        field.origin.position = entry.position;
+        match &mut field.value {
+            Data::Map(inner) => place(inner, entry),
+            Data::List(items) => items.iter_mut().for_each(|item| item.origin.position = entry.position),
+            Data::Null | Data::Scalar { .. } => {}
+        }
+    }
+}
+
+/// A JSON merge patch: maps are merged, a null removes, and anything else replaces.
+fn merge(config: &mut Fields, patch: Fields) {
+    for (name, field) in patch {
+        match (config.get_mut(&name).map(|known| &mut known.value), field.value) {
+            (_, Data::Null) => _ = config.remove(&name),
+            (Some(Data::Map(known)), Data::Map(inner)) => merge(known, inner),
+            (_, value) => _ = config.insert(name, nodeup_types::Located { value, origin: field.origin }),
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! The kubelet: its binary, config, environment, credentials and unit. The paths are kubeadm's.
+
+mod address;
+mod cloud;
+mod config;
+mod drop_ins;
+mod fields;
+mod flags;
+mod gates;
+mod identity;
+mod machine;
+mod named_files;
+mod overlay;
+mod providers;
+mod rules;
+mod shutdown;
+mod swap;
+mod template;
+mod values;
+
+use nodeup_plan::{
+    BOOTSTRAP_KUBECONFIG, Content, Facts, File, Join, KUBELET_ENVIRONMENT, Unit, UnitSource, Upkeep, Wanted,
+};
+use nodeup_types::{Mode, NodePath, Problems, UnitName, Version};
+
+use crate::containerd::Runtime;
+use crate::environment;
+use crate::quote::exec_argument;
+use crate::release::Component;
+use crate::renderer::{BANNER, Renderer};
+use crate::schema::Release;
+use crate::settings::Settings;
+pub(crate) use drop_ins::directory as drop_in_directory;
+use identity::Identity;
+pub(crate) use identity::is_dns_name;
+pub use machine::look_up;
+pub use values::quantity;
+
+pub(crate) const UNIT: &str = "kubelet.service";
+const CONFIG: &str = "/var/lib/kubelet/config.yaml";
+const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
+const CA: &str = "/etc/kubernetes/pki/ca.crt";
+const MANIFESTS: &str = "/etc/kubernetes/manifests";
+/// Labels and taints have a file of their own, so that changing them restarts nothing.
+const REGISTRATION: &str = "/etc/kubernetes/kubelet-registration.env";
+/// The first with `containerRuntimeEndpoint` in its config file.
+const OLDEST: (u64, u64) = (1, 27);
+
+pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
+    let settings = renderer.settings;
+    let binary = binary(renderer);
+    let identity = Identity::new(settings, renderer.facts, renderer.problems);
+    let config = config::render(renderer, runtime, &identity);
+    let environment = environment::file(&settings.kubelet.environment, renderer.problems);
+    providers::render(renderer);
+    let arguments = flags::arguments(renderer, &identity);
+
+    let unit = UnitName::fixed(UNIT);
+    let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
+    let files = [
+        (CONFIG, File::new(config.content).restarts(unit.clone())),
+        (CA, File::new(Content::ClusterCa).restarts(unit.clone())),
+        (BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone())),
+        (KUBELET_ENVIRONMENT, environment),
+        (REGISTRATION, File::text(flags::registration(&identity)).upkeep(Upkeep::UntilJoined)),
+    ];
+    renderer.plan.files.extend(files.map(|(path, file)| (NodePath::fixed(path), file)));
+    renderer.plan.directories.insert(NodePath::fixed(MANIFESTS));
+    renderer.plan.directories.extend(drop_in_directory(settings));
+    renderer.plan.kubelet_directory.clone_from(&settings.kubelet.root_dir);
+
+    let words = [binary.as_str()].into_iter().chain(arguments.iter().map(String::as_str));
+    let command = words.map(exec_argument).collect::<Vec<_>>().join(" \\\n  ");
+    let text = format!(
+        include_str!("kubelet.service.in"),
+        BANNER = BANNER,
+        ENVIRONMENT = KUBELET_ENVIRONMENT,
+        REGISTRATION = REGISTRATION,
+        command = command,
+    );
+    renderer.plan.units.insert(unit, Unit::new(UnitSource::Text(text), Wanted::Running).required());
+
+    let version = version(renderer);
+    renderer.plan.join = settings.cluster.bootstrap.clone().zip(version).map(|(bootstrap, kubelet_version)| Join {
+        bootstrap,
+        node_name: identity.name,
+        is_provisional: identity.is_provisional,
+        labels: identity.labels,
+        taints: identity.taints,
+        kubelet_version,
+        allow_skew: settings.kubelet.allow_skew,
+        ca_file: NodePath::fixed(CA),
+        kubeconfig: NodePath::fixed(KUBECONFIG),
+        healthz_url: config.healthz_url,
+        wait_for_ready: settings.wait_for_ready,
+    });
+}
+
+/// What the node's identity lacks that a machine gets while it boots, such as `a host name`.
+pub fn awaited(settings: &Settings, facts: &Facts) -> Option<String> {
+    Identity::new(settings, facts, &mut Problems::default()).awaited
+}
+
+/// The release whose rules apply. A missing version has its own error.
+pub(crate) fn release(settings: &Settings) -> Release {
+    settings.kubelet.program.version.as_ref().map_or(fields::NEWEST_KNOWN, |version| version.line().max(OLDEST))
+}
+
+fn binary(renderer: &mut Renderer<'_>) -> NodePath {
+    let ours = renderer.places.bin.join("kubelet");
+    if renderer.install(Component::Kubelet).is_some() {
+        let content = Content::Download { name: Component::Kubelet.name().into(), member: None };
+        renderer.plan.files.insert(ours.clone(), File::new(content).mode(Mode::EXECUTABLE));
+        return ours;
+    }
+    if let Some(install) = &renderer.settings.kubelet.program.install
+        && renderer.facts.measured
+        && renderer.facts.kubelet_path.is_none()
+    {
+        renderer.problems.error(&install.origin, "this machine has no kubelet of its own", "remove `install: false`");
+    }
+    renderer.facts.kubelet_path.clone().unwrap_or(NodePath::fixed("/usr/bin/kubelet"))
+}
+
+fn version(renderer: &mut Renderer<'_>) -> Option<Version> {
+    let version = renderer.settings.kubelet.program.version.as_ref()?;
+    if version.line() < OLDEST || version.line().0 != 1 {
+        let remedy = format!("use {}.{} or a later 1.x", OLDEST.0, OLDEST.1);
+        renderer.problems.error(&version.origin, format!("kubelet {} is not supported", version.value), remedy);
+    } else if version.line() > fields::NEWEST_KNOWN {
+        let (major, minor) = fields::NEWEST_KNOWN;
+        let cause = format!("this nodeup knows kubelets up to {major}.{minor}, so it checks a newer one only in part");
+        renderer.problems.warn(&version.origin, cause, "try the config on one node first, or upgrade nodeup");
+    }
+    Some(version.value.clone())
+}

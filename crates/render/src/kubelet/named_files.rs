@@ -1,0 +1,103 @@
+//! The files that the kubelet's settings name have to be there, and to hold what it expects.
+
+use nodeup_plan::Content;
+use nodeup_types::{NodePath, Origin};
+
+use super::overlay::Overlay;
+use super::providers::{CONFIG_FLAG, DIRECTORY_FLAG};
+use super::{CA, CONFIG, fields, machine};
+use crate::containerd::Runtime;
+use crate::renderer::Renderer;
+use crate::settings::{Fields, Kubelet};
+
+const EXITS: &str = "the kubelet exits";
+const NO_PODS: &str = "no pod starts";
+
+/// Each field with what happens without its file, and with words that the file has to hold.
+const FIELDS: [(&str, &str, &str); 4] = [
+    ("authentication/x509/clientCAFile", EXITS, "BEGIN CERTIFICATE"),
+    ("tlsCertFile", EXITS, "BEGIN CERTIFICATE"),
+    ("tlsPrivateKeyFile", EXITS, "PRIVATE KEY"),
+    ("resolvConf", NO_PODS, ""),
+];
+const SOCKETS: [&str; 2] = ["containerRuntimeEndpoint", "imageServiceEndpoint"];
+/// What nodeup or the OS supplies, and so is taken to be there.
+const USUAL: [&str; 4] = [CA, "/dev/null", "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
+
+pub(super) struct Named {
+    pub(super) path: NodePath,
+    origin: Origin,
+    without_it: &'static str,
+    marker: &'static str,
+}
+
+pub(super) fn of(kubelet: &Kubelet, config: &Fields, flags: &Overlay) -> Vec<Named> {
+    let mut named = Vec::new();
+    let is_serving = fields::at(config, "enableServer").and_then(|field| field.boolean()) != Some(false);
+    for (name, without_it, marker) in FIELDS.into_iter().filter(|(name, ..)| is_serving || !name.starts_with("tls")) {
+        let Some(field) = fields::at(config, name) else { continue };
+        // A relative path starts at the config's directory, and in a flag at the working directory.
+        let start = if flags.sets(name) { Some(NodePath::fixed("/")) } else { NodePath::fixed(CONFIG).parent() };
+        let path = field.text().zip(start).and_then(|(text, start)| absolute(text, &start));
+        named.extend(path.map(|path| Named { path, origin: field.origin.clone(), without_it, marker }));
+    }
+    // With `credentialProviders`, each program has a check of its own.
+    let pair = [CONFIG_FLAG, DIRECTORY_FLAG];
+    if kubelet.credential_providers.is_empty()
+        && pair.iter().all(|name| kubelet.flag(name).is_some_and(|it| !it.is_empty()))
+    {
+        for pair in pair.into_iter().filter_map(|name| super::flags::find(kubelet, name)) {
+            let path = absolute(&pair.1, &NodePath::fixed("/"));
+            named.extend(path.map(|path| Named { path, origin: pair.origin.clone(), without_it: EXITS, marker: "" }));
+        }
+    }
+    named.retain(|named| !USUAL.contains(&named.path.as_str()));
+    named
+}
+
+fn absolute(text: &str, start: &NodePath) -> Option<NodePath> {
+    let whole = if text.starts_with('/') { text.to_owned() } else { format!("{start}/{text}") };
+    whole.parse().ok().filter(|_| !text.is_empty())
+}
+
+pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields, flags: &Overlay) {
+    let settings = renderer.settings;
+    let own: Vec<_> = settings.files.iter().filter(|entry| renderer.has_role(&entry.roles)).collect();
+    for Named { path, origin, without_it, marker } in of(&settings.kubelet, config, flags) {
+        if let Some(entry) = own.iter().find(|entry| entry.path == path) {
+            if matches!(&entry.file.content, Content::Text(text) if !text.contains(marker)) {
+                let cause = format!("{path} has no `{marker}` line, so {without_it}");
+                renderer.problems.error(&origin, cause, "give its entry of `files` PEM text");
+            }
+            continue;
+        }
+        let is_written =
+            own.iter().map(|entry| &entry.path).chain(renderer.plan.files.keys()).any(|it| machine::holds(&path, it))
+                || own.iter().copied().filter_map(machine::unpacked_into).any(|tree| machine::holds(&tree, &path))
+                || machine::a_hook_mentions(settings, path.name());
+        // Only a warning, since a package or another unit may still write it.
+        let cause = match renderer.facts.looked_up.get(&path) {
+            _ if is_written => continue,
+            Some(true) => continue,
+            Some(false) => format!("neither this machine nor the config has {path}, and {without_it} without it"),
+            None => format!("the config does not write {path}, and {without_it} unless the machine has it"),
+        };
+        renderer.problems.warn(&origin, cause, "add it to `files`, or mend the path");
+    }
+    sockets(renderer, runtime, config);
+}
+
+fn sockets(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields) {
+    let shortest = |path: &str| path.trim_start_matches("/var").to_owned();
+    for field in SOCKETS.into_iter().filter_map(|name| config.get(name)) {
+        let Some(endpoint) = field.text().filter(|endpoint| !endpoint.is_empty()) else { continue };
+        let remedy = format!("write unix://{}, or remove it", runtime.socket);
+        let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
+        if path.contains("://") {
+            renderer.problems.error(&field.origin, "on Linux, the kubelet takes only a Unix socket here", remedy);
+        } else if shortest(path) != shortest(runtime.socket.as_str()) && renderer.settings.hooks.is_empty() {
+            let cause = "this is not containerd's socket, and the kubelet exits unless something else serves it";
+            renderer.problems.warn(&field.origin, cause, remedy);
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! A credential provider's login goes only to the hosts that it is for.
+//!
+//! The kubelet picks a provider by an image's name, and containerd offers its login to every host on the way.
+
+use nodeup_plan::matches_image;
+use nodeup_types::{Located, Problems};
+
+use crate::settings::{Containerd, CredentialProvider, Mirror, Registry, RegistryMirrors, Settings};
+
+/// Takes the hosts that a login is not for out of the way to each registry that has a provider.
+pub(crate) fn confine(settings: &mut Settings, problems: &mut Problems) {
+    let containerd = &settings.containerd;
+    let (mut own_mirrors, mut without_fallback) = (Vec::<RegistryMirrors>::new(), Vec::new());
+    for provider in &settings.kubelet.credential_providers {
+        let may_have_login = |mirror: &&Mirror| mirror.is_on_the_node() || is_for(provider, mirror);
+        for host in provider.match_images.iter().filter_map(|pattern| pattern.split('/').next()) {
+            let mirrors = containerd.mirrors_of(host);
+            let registry = Located { value: host.to_owned(), origin: provider.name.origin.clone() };
+            let stranger = mirrors.iter().find(|mirror| !may_have_login(mirror));
+            let is_mirror = mirrors.iter().any(|mirror| mirror.host().as_deref() == Some(host));
+            match stranger.filter(|_| !containerd.has_own_mirrors(host) && !is_mirror) {
+                Some(mirror) if host.contains('*') => problems.error(
+                    &mirror.endpoint.origin,
+                    format!("this mirror would be offered the login that {} has for {host}", provider.name.value),
+                    "list the registries that it serves in place of \"*\", or add it to that provider's `matchImages`",
+                ),
+                Some(_) if own_mirrors.iter().all(|entry| *entry.registry != host) => {
+                    let mirrors = mirrors.iter().filter(may_have_login).cloned().collect();
+                    own_mirrors.push(RegistryMirrors { registry: registry.clone(), mirrors });
+                }
+                _ => {}
+            }
+            let is_cache =
+                |mirror: &Mirror| mirror.host().is_some_and(|it| is_of_a_cloud(&it)) && is_for(provider, mirror);
+            let is_stated =
+                [host, "*"].iter().any(|it| containerd.registry(it).is_some_and(|it| it.fallback.is_some()));
+            if mirrors.iter().any(is_cache) && !is_of_a_cloud(host) && !host.contains('*') && !is_stated {
+                without_fallback.push(registry);
+            }
+        }
+    }
+    let Containerd { mirrors, registries, index, .. } = &mut settings.containerd;
+    index.take();
+    mirrors.extend(own_mirrors);
+    for host in without_fallback {
+        let fallback = Some(Located { value: false, origin: host.origin.clone() });
+        match registries.iter_mut().find(|registry| registry.host.value == host.value) {
+            Some(registry) => registry.fallback = fallback,
+            None => {
+                let (ca, client, login, headers, is_insecure) = Default::default();
+                registries.push(Registry { host, ca, client, login, headers, is_insecure, fallback });
+            }
+        }
+    }
+}
+
+pub(crate) fn is_ecr(host: &str) -> bool {
+    host.contains(".dkr.ecr") || host.contains(".dkr-ecr")
+}
+
+/// A registry that takes a cloud's own login, and can be a pull-through cache.
+fn is_of_a_cloud(host: &str) -> bool {
+    is_ecr(host) || [".pkg.dev", ".azurecr.io"].iter().any(|domain| host.ends_with(domain))
+}
+
+fn is_for(provider: &CredentialProvider, mirror: &Mirror) -> bool {
+    let mut hosts = provider.match_images.iter().filter_map(|pattern| pattern.split('/').next());
+    mirror.host().is_some_and(|mirror| hosts.any(|host| matches_image(host, &mirror)))
+}

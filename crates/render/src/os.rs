@@ -1,0 +1,127 @@
+//! Where things go on each kind of Linux.
+
+use std::str::FromStr;
+
+use nodeup_plan::{Facts, PackageManager};
+use nodeup_types::{Invalid, NodePath, Origin};
+
+use crate::renderer::Renderer;
+
+const READ_ONLY_USR: [&str; 2] = ["flatcar", "fedora-coreos"];
+
+/// A distribution, by the `ID` of its os-release.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Os(&'static str);
+
+impl Os {
+    pub const NAMES: [&str; 10] =
+        ["debian", "ubuntu", "rhel", "rocky", "almalinux", "centos", "fedora", "amzn", "flatcar", "fedora-coreos"];
+
+    /// The machine's own, or else its closest known relative.
+    fn of(facts: &Facts) -> Option<Self> {
+        let ids = [&facts.os_id].into_iter().chain(&facts.os_id_like);
+        ids.map(|id| if id == "coreos" { "flatcar" } else { id }).find_map(|id| id.parse().ok())
+    }
+}
+
+impl FromStr for Os {
+    type Err = Invalid;
+
+    fn from_str(text: &str) -> Result<Self, Invalid> {
+        Self::NAMES.into_iter().find(|name| *name == text).map(Self).ok_or_else(|| {
+            let remedy = format!("name the one that it is most like: {}", Self::NAMES.join(", "));
+            Invalid::new(format!("`{text}` is not a known distribution"), remedy)
+        })
+    }
+}
+
+/// A distribution that is not known is no reason to stop: any Linux with systemd can be a node.
+pub(crate) fn check(renderer: &mut Renderer<'_>) {
+    let id = &renderer.facts.os_id;
+    let cause = match Os::of(renderer.facts) {
+        _ if renderer.settings.node.os.is_some() => return,
+        Some(Os(known)) if known == id => return,
+        Some(Os(relative)) => format!("{id:?} is not a known distribution, and is taken for {relative} by its ID_LIKE"),
+        None => format!("{id:?} is not a known distribution, nor like one, and is taken for any Linux with systemd"),
+    };
+    let remedy = format!("name the one that it is most like: {}", Os::NAMES.join(", "));
+    renderer.problems.warn(&Origin::key("node.os"), cause, remedy);
+}
+
+fn major_version(facts: &Facts) -> Option<u64> {
+    facts.os_version_id.split('.').next()?.parse().ok()
+}
+
+/// The major version of a machine that has RHEL's numbers.
+fn rhel_version(facts: &Facts) -> Option<u64> {
+    let is_rhel = |id: &str| ["rhel", "rocky", "almalinux", "centos", "ol"].contains(&id);
+    major_version(facts)
+        .filter(|_| is_rhel(&facts.os_id) || (facts.os_id != "amzn" && facts.os_id_like.iter().any(|id| is_rhel(id))))
+}
+
+/// Whether its glibc is older than 2.34. That goes by the release, so that a render is the same on and off the node.
+pub(crate) fn has_old_glibc(facts: &Facts) -> bool {
+    let major = major_version(facts).unwrap_or(u64::MAX);
+    match facts.os_id.as_str() {
+        "debian" => major < 12,
+        "ubuntu" => major < 22,
+        "amzn" => major == 2,
+        "sles" | "opensuse-leap" => {
+            major < 15 || ["15.1", "15.2", "15.3", "15.4", "15.5"].contains(&&*facts.os_version_id)
+        }
+        _ => rhel_version(facts).is_some_and(|major| major < 9),
+    }
+}
+
+/// From RHEL 10 on, `br_netfilter` and the `xt_*` modules are in a package that cloud images lack.
+pub(crate) fn extra_modules(facts: &Facts) -> Option<String> {
+    rhel_version(facts).filter(|major| *major >= 10).map(|_| "kernel-modules-extra".into())
+}
+
+/// Where programs can be installed on this machine.
+pub fn bin_directory(facts: &Facts) -> NodePath {
+    Places::new(None, facts).bin
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Places {
+    pub(crate) read_only_usr: bool,
+    pub(crate) bin: NodePath,
+    pub(crate) sbin: NodePath,
+    pub(crate) package_manager: Option<PackageManager>,
+    pub(crate) trust_store: TrustStore,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum TrustStore {
+    Debian,
+    RedHat,
+    Flatcar,
+    Suse,
+}
+
+impl Places {
+    pub(crate) fn new(os: Option<Os>, facts: &Facts) -> Self {
+        let os = os.or_else(|| Os::of(facts));
+        let read_only_usr = facts.read_only_usr || os.is_some_and(|os| READ_ONLY_USR.contains(&os.0));
+        let (bin, sbin) = if read_only_usr { ("/opt/bin", "/opt/bin") } else { ("/usr/local/bin", "/usr/local/sbin") };
+        let is_like = |id: &str| facts.os_id == id || facts.os_id_like.iter().any(|like| like == id);
+        let trust_store = match os.map(|os| os.0) {
+            None if is_like("suse") || is_like("sles") => TrustStore::Suse,
+            None if is_like("azurelinux") || is_like("mariner") => TrustStore::RedHat,
+            None | Some("debian" | "ubuntu") => TrustStore::Debian,
+            Some("flatcar") => TrustStore::Flatcar,
+            Some(_) => TrustStore::RedHat,
+        };
+        let package_manager = os.and_then(|os| package_manager(os.0)).filter(|_| !read_only_usr);
+        Self { read_only_usr, bin: NodePath::fixed(bin), sbin: NodePath::fixed(sbin), package_manager, trust_store }
+    }
+}
+
+fn package_manager(id: &str) -> Option<PackageManager> {
+    match id {
+        "debian" | "ubuntu" => Some(PackageManager::Apt),
+        "rhel" | "rocky" | "almalinux" | "centos" | "fedora" | "amzn" => Some(PackageManager::Dnf),
+        _ => None,
+    }
+}

@@ -1,0 +1,31 @@
+//! A node's part in a rollout: the pool's label, and the timer that runs the agent again.
+
+use nodeup_plan::{POOL_LABEL, TIMER, Unit, UnitSource, Wanted};
+use nodeup_types::UnitName;
+
+use crate::AGENT_UNIT;
+use crate::renderer::{BANNER, Renderer};
+
+pub(crate) fn render(renderer: &mut Renderer<'_>) {
+    let Some(rollout) = &renderer.settings.rollout else { return };
+    if let Some(label) = renderer.settings.node.labels.iter().find(|label| label.0 == POOL_LABEL) {
+        renderer.problems.error(&label.origin, "nodeup sets this label from `rollout.pool`", "remove it");
+    }
+    renderer.plan.rollout = Some(rollout.value.clone());
+    let Some(every) = rollout.every else { return };
+    // From three quarters of the period to five, so that nodes that booted together drift apart.
+    let (least, spread) = (every.0.as_millis() * 3 / 4, every.0.as_millis() / 2);
+    let text = format!(
+        "{BANNER}[Unit]\nDescription=Look for a changed node config about every {every}\n\n\
+         [Timer]\nUnit={AGENT_UNIT}\nOnActiveSec={least}ms\nOnUnitInactiveSec={least}ms\nRandomizedDelaySec={spread}ms\n\
+         AccuracySec=1s\n\n[Install]\nWantedBy=timers.target\n"
+    );
+    let timer = Unit::new(UnitSource::Text(text), Wanted::Running);
+    if renderer.plan.units.insert(UnitName::fixed(TIMER), timer).is_some() {
+        renderer.problems.error(
+            &rollout.origin,
+            format!("a hook is named {TIMER}, which this writes"),
+            "rename the hook",
+        );
+    }
+}

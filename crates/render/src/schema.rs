@@ -1,0 +1,140 @@
+//! The keys that another program reads, with their types, from a table in a text file.
+//!
+//! A line is `TYPE [@FIRST..LAST] NAME…`, and the lines indented below it are the keys of each of those names.
+//! `[TYPE]` is a list, `*` is any name, and `@` gives the release lines that have the key. A name may be on several
+//! lines, and then has the keys of all of them.
+
+use std::iter::Peekable;
+use std::ops::RangeInclusive;
+
+use nodeup_types::{GoDuration, Invalid};
+
+use crate::nearest;
+
+/// A major and a minor version.
+pub(crate) type Release = (u64, u64);
+
+#[derive(Debug)]
+pub(crate) struct Entry {
+    names: Vec<&'static str>,
+    /// The type's name. Each reader of a table gives meaning to its own.
+    pub(crate) kind: &'static str,
+    /// What follows a colon in the type: `int:0..100`, `choice:a|b`.
+    detail: &'static str,
+    pub(crate) is_list: bool,
+    releases: RangeInclusive<Release>,
+    keys: Vec<Entry>,
+}
+
+impl Entry {
+    /// The whole table, as the keys of a nameless entry.
+    pub(crate) fn parse(table: &'static str) -> Self {
+        let mut lines = table.lines().filter(|line| !line.is_empty() && !line.trim().starts_with('#')).peekable();
+        Self { keys: Self::block(&mut lines, 0), ..Self::line("table") }
+    }
+
+    fn block(lines: &mut Peekable<impl Iterator<Item = &'static str>>, indent: usize) -> Vec<Self> {
+        let mut entries = Vec::new();
+        while let Some(line) = lines.next_if(|line| line.len() - line.trim_start().len() == indent) {
+            entries.push(Self { keys: Self::block(lines, indent + 2), ..Self::line(line) });
+        }
+        debug_assert!(indent > 0 || lines.peek().is_none(), "a line is badly indented");
+        entries
+    }
+
+    fn line(line: &'static str) -> Self {
+        let mut words = line.split_whitespace().peekable();
+        let written = words.next().unwrap_or_default();
+        let bare = written.trim_matches(['[', ']']);
+        let (kind, detail) = bare.split_once(':').unwrap_or((bare, ""));
+        let range = words.next_if(|word| word.starts_with('@')).and_then(|word| word[1..].split_once(".."));
+        let (first, last) = range.unwrap_or_default();
+        let release = |text: &str| {
+            let (major, minor) = text.split_once('.')?;
+            major.parse().ok().zip(minor.parse().ok())
+        };
+        let releases = release(first).unwrap_or((0, 0))..=release(last).unwrap_or((u64::MAX, 0));
+        Self { names: words.collect(), kind, detail, is_list: bare != written, releases, keys: Vec::new() }
+    }
+
+    pub(crate) fn choices(&self) -> impl Iterator<Item = &'static str> + Clone {
+        self.detail.split('|')
+    }
+
+    /// A choice's fault. The empty text is none, since it stands for the default.
+    pub(crate) fn check_choice(&self, text: &str, reader: &str) -> Result<(), Invalid> {
+        if text.is_empty() || self.choices().any(|choice| choice == text) {
+            return Ok(());
+        }
+        let all = format!("write one of {}", self.choices().collect::<Vec<_>>().join(", "));
+        Err(Invalid::new(format!("{reader} does not know this value"), suggest(text, self.choices(), &all)))
+    }
+
+    /// An integer's range, if the table gives one. An end that it leaves out is that of 32 bits.
+    pub(crate) fn range(&self) -> RangeInclusive<i64> {
+        let Some((least, most)) = self.detail.split_once("..") else { return i64::MIN..=i64::MAX };
+        least.parse().unwrap_or(i32::MIN.into())..=most.parse().unwrap_or(i32::MAX.into())
+    }
+}
+
+/// Why a name is no key at some place.
+pub(crate) enum Absence {
+    Until(Release),
+    RemovedAfter(Release),
+    Unknown,
+}
+
+/// One key of a table, as one release has it.
+#[derive(Clone)]
+pub(crate) struct Place {
+    entry: &'static Entry,
+    /// Further lines with the same name.
+    others: Vec<&'static Entry>,
+    release: Release,
+}
+
+impl Place {
+    pub(crate) fn top(table: &'static Entry, release: Release) -> Self {
+        Self { entry: table, others: Vec::new(), release }
+    }
+
+    pub(crate) fn entry(&self) -> &'static Entry {
+        self.entry
+    }
+
+    fn keys(&self) -> impl Iterator<Item = &'static Entry> {
+        [self.entry].into_iter().chain(self.others.iter().copied()).flat_map(|entry| &entry.keys)
+    }
+
+    pub(crate) fn key(&self, name: &str) -> Result<Self, Absence> {
+        let named = || self.keys().filter(|key| key.names.contains(&name) || key.names == ["*"]);
+        let mut current = named().filter(|key| key.releases.contains(&self.release));
+        if let Some(entry) = current.next() {
+            return Ok(Self { entry, others: current.collect(), release: self.release });
+        }
+        Err(match named().next().map(|key| &key.releases) {
+            Some(releases) if self.release < *releases.start() => Absence::Until(*releases.start()),
+            Some(releases) => Absence::RemovedAfter(*releases.end()),
+            None => Absence::Unknown,
+        })
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.keys().filter(|key| key.releases.contains(&self.release)).flat_map(|key| key.names.iter().copied())
+    }
+}
+
+/// A remedy: the word that was probably meant, or else `otherwise`.
+pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    nearest(word, known).map_or(otherwise.to_owned(), |meant| format!("did you mean `{meant}`?"))
+}
+
+/// Go's `time.ParseDuration`, in seconds.
+pub(crate) fn seconds(text: &str) -> Option<f64> {
+    let (sign, size) = text.strip_prefix('-').map_or((1.0, text), |size| (-1.0, size));
+    size.parse::<GoDuration>().ok().map(|duration| sign * duration.0.as_secs_f64())
+}
+
+pub(crate) fn not_a_duration() -> Invalid {
+    Invalid::new("this is not a duration", "give each number a unit from ms to h, as in \"90s\", \"5m\" or \"1h30m\"")
+}

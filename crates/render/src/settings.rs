@@ -1,0 +1,340 @@
+//! What a config says, whatever its dialect.
+
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::net::IpAddr;
+use std::time::Duration;
+
+use nodeup_plan::{Architecture, Bootstrap, Cloud, File, Mount, Source, Stage, Taint, When};
+use nodeup_types::{GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
+
+use crate::Os;
+
+/// Names with their values. An origin points at the name.
+pub type Pairs = Vec<Located<(String, String)>>;
+
+#[derive(Clone, Debug, Default)]
+pub struct Settings {
+    pub cluster: Cluster,
+    pub node: Node,
+    pub kubelet: Kubelet,
+    pub containerd: Containerd,
+    pub runc: Program,
+    pub cni: Program,
+    /// None unless the config asks for it.
+    pub crictl: Option<Program>,
+    pub hooks: Vec<Hook>,
+    pub files: Vec<UserFile>,
+    pub proxy: Option<Proxy>,
+    pub trusted_cas: Vec<Source>,
+    pub sysctls: Pairs,
+    pub kernel_modules: Vec<Located<String>>,
+    pub packages: Vec<Located<String>>,
+    pub volumes: Vec<Located<Mount>>,
+    pub images: Vec<Image>,
+    pub rollout: Option<Located<nodeup_plan::Rollout>>,
+    pub wait_for_ready: bool,
+    pub timeout: Option<GoDuration>,
+}
+
+impl Settings {
+    /// The deadline of each wait.
+    pub fn timeout(&self) -> GoDuration {
+        self.timeout.unwrap_or(GoDuration(Duration::from_secs(300)))
+    }
+}
+
+impl Settings {
+    /// Everything that a run may read.
+    pub fn sources(&self) -> Vec<&Source> {
+        let mut sources: Vec<&Source> = self.cluster.bootstrap.iter().flat_map(Bootstrap::sources).collect();
+        sources.extend(self.proxy.iter().map(|proxy| &proxy.url.value).chain(&self.trusted_cas));
+        sources.extend(self.rollout.iter().map(|rollout| &rollout.kubeconfig));
+        for file in &self.files {
+            if let nodeup_plan::Content::Sourced { source, .. } = &file.file.content {
+                sources.push(source);
+            }
+        }
+        for registry in &self.containerd.registries {
+            sources.extend(registry.ca.iter().chain(registry.headers.iter().map(|(_, value)| value)));
+            sources.extend(registry.client.iter().flat_map(|(certificate, key)| [certificate, key]));
+            sources.extend(registry.login.iter().flat_map(|login| [&login.username, &login.password]));
+        }
+        let variables = self.kubelet.credential_providers.iter().flat_map(|provider| &provider.env);
+        sources.into_iter().chain(variables.map(|(_, value)| value)).collect()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cluster {
+    /// None only in a config that has errors.
+    pub bootstrap: Option<Bootstrap>,
+    pub dns: Vec<IpAddr>,
+    pub domain: Option<Located<String>>,
+    pub networks: Vec<String>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    pub role: Option<String>,
+    /// None for a machine of no cloud, and never metal.
+    pub cloud: Option<Cloud>,
+    pub name: Option<Located<String>>,
+    pub provider_id: Option<Located<String>>,
+    pub address: Option<NodeAddress>,
+    pub os: Option<Os>,
+    /// Whether to run with swap, or to turn it off.
+    pub swap: Option<Located<bool>>,
+    pub labels: Pairs,
+    pub taints: Vec<Located<Taint>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum NodeAddress {
+    Given(Vec<IpAddr>),
+    OfInterface(Located<String>),
+}
+
+/// Which release of a program to install, and from where.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub version: Option<Located<Version>>,
+    pub download: Option<Located<PinnedDownload>>,
+    pub install: Option<Located<bool>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PinnedDownload {
+    /// With `%v` and `%p`. Empty for the publisher's.
+    pub urls: Vec<Located<String>>,
+    pub sha256: BTreeMap<Architecture, Sha256Digest>,
+    pub pinned_for: Option<Located<Version>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Kubelet {
+    pub program: Program,
+    pub allow_skew: bool,
+    pub root_dir: Option<NodePath>,
+    pub config: Fields,
+    pub flags: Pairs,
+    pub environment: Pairs,
+    pub credential_providers: Vec<CredentialProvider>,
+}
+
+#[derive(Clone, Debug)]
+pub struct CredentialProvider {
+    pub name: Located<String>,
+    pub download: Option<Located<PinnedDownload>>,
+    pub match_images: Vec<String>,
+    pub default_cache_duration: GoDuration,
+    pub api_version: String,
+    pub args: Vec<String>,
+    pub env: Vec<(Located<String>, Source)>,
+    pub token_attributes: Option<Located<serde_json::Value>>,
+}
+
+impl Kubelet {
+    /// The value of a flag, however its dashes are written.
+    pub(crate) fn flag(&self, name: &str) -> Option<&str> {
+        self.flags.iter().find(|pair| pair.0.trim_start_matches('-').replace('_', "-") == name).map(|pair| &*pair.1)
+    }
+
+    /// The flag wins over the field, as it does in the kubelet.
+    pub(crate) fn uses_systemd_cgroups(&self) -> bool {
+        self.flag("cgroup-driver").or_else(|| self.config.get("cgroupDriver")?.text()) != Some("cgroupfs")
+    }
+}
+
+/// The fields of a document of another program's. An origin points at the field's name.
+pub type Fields = BTreeMap<String, Located<Data>>;
+
+/// A value in a document of another program's.
+#[derive(Clone, Debug)]
+pub enum Data {
+    /// Removes the default.
+    Null,
+    /// As it was written, and as YAML reads it: `1.10` is the number 1.1, but may be meant as text.
+    Scalar {
+        text: String,
+        value: serde_json::Value,
+    },
+    List(Vec<Located<Data>>),
+    Map(Fields),
+}
+
+impl Data {
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Self::Scalar { text, .. } = self { Some(text) } else { None }
+    }
+
+    pub(crate) fn fields(&self) -> Option<&Fields> {
+        if let Self::Map(fields) = self { Some(fields) } else { None }
+    }
+
+    /// YAML 1.1's booleans, quoted or not.
+    pub(crate) fn boolean(&self) -> Option<bool> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => Some(true),
+            "false" | "no" | "n" | "off" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Containerd {
+    pub program: Program,
+    pub sandbox_image: Option<Located<String>>,
+    /// TOML, merged in order over the defaults.
+    pub config: Vec<Located<String>>,
+    pub runtimes: Vec<ContainerRuntime>,
+    pub mirrors: Vec<RegistryMirrors>,
+    pub registries: Vec<Registry>,
+    /// Made at the first lookup, after which the two lists must not change.
+    pub index: OnceCell<Index>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ContainerRuntime {
+    pub name: Located<String>,
+    /// None for runc's.
+    pub kind: Option<String>,
+    pub binary: Option<NodePath>,
+    pub config_file: Option<NodePath>,
+    pub is_default: bool,
+}
+
+/// The place of each name in [`Containerd::mirrors`] and [`Containerd::registries`].
+#[derive(Clone, Debug)]
+pub struct Index {
+    pub(crate) mirrors: BTreeMap<String, usize>,
+    pub(crate) registries: BTreeMap<String, usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Registry {
+    /// With its port, or `*`.
+    pub host: Located<String>,
+    pub ca: Option<Source>,
+    /// A certificate and its key.
+    pub client: Option<(Source, Source)>,
+    pub login: Option<Located<Login>>,
+    pub headers: Vec<(Located<String>, Source)>,
+    pub is_insecure: bool,
+    pub fallback: Option<Located<bool>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Login {
+    pub username: Source,
+    pub password: Source,
+}
+
+#[derive(Clone, Debug)]
+pub struct RegistryMirrors {
+    pub registry: Located<String>,
+    pub mirrors: Vec<Mirror>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Mirror {
+    pub endpoint: Located<String>,
+    /// None leaves it to the endpoint's path.
+    pub override_path: Option<bool>,
+    /// It is asked for content by its digest, and never what a tag stands for.
+    pub only_pulls: bool,
+    pub dial_timeout: Option<GoDuration>,
+}
+
+impl Mirror {
+    pub fn at(endpoint: Located<String>) -> Self {
+        Self { endpoint, override_path: None, only_pulls: false, dial_timeout: None }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Hook {
+    pub name: Located<UnitName>,
+    pub roles: Vec<String>,
+    pub requires: Vec<Located<UnitName>>,
+    pub before: Vec<Located<UnitName>>,
+    pub form: HookForm,
+    /// How long a service or a container may take to start.
+    pub timeout: Option<GoDuration>,
+}
+
+#[derive(Clone, Debug)]
+pub enum HookForm {
+    /// The body of a `[Service]` section.
+    Manifest(Located<String>),
+    /// A whole unit file.
+    RawManifest(Located<String>),
+    Container(Container),
+    Script(Script),
+    Disabled,
+    Masked,
+}
+
+#[derive(Clone, Debug)]
+pub struct Script {
+    pub run: Located<String>,
+    pub stage: Stage,
+    pub when: When,
+    pub required: bool,
+    pub reboots: bool,
+    pub timeout: GoDuration,
+    pub environment: Pairs,
+}
+
+#[derive(Clone, Debug)]
+pub struct Container {
+    pub image: Located<String>,
+    pub command: Vec<String>,
+    pub environment: Pairs,
+}
+
+#[derive(Clone, Debug)]
+pub struct UserFile {
+    pub path: NodePath,
+    pub origin: Origin,
+    pub roles: Vec<String>,
+    pub file: File,
+    /// What `file` comes from, if that is fetched. It depends on the architecture.
+    pub download: Option<Located<PinnedDownload>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Proxy {
+    pub url: Located<Source>,
+    pub no_proxy: Vec<String>,
+    pub users: Vec<ProxyUser>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ProxyUser {
+    Downloads,
+    Packages,
+    Containerd,
+    Kubelet,
+}
+
+impl ProxyUser {
+    pub const ALL: [Self; 4] = [Self::Downloads, Self::Packages, Self::Containerd, Self::Kubelet];
+    pub const NAMES: [&str; 4] = ["downloads", "packages", "containerd", "kubelet"];
+}
+
+#[derive(Clone, Debug)]
+pub struct Image {
+    pub source: Located<ImageSource>,
+    pub is_pinned: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum ImageSource {
+    Registry(String),
+    /// An archive on the node.
+    File(NodePath),
+    /// An archive to download, with `%p`.
+    Urls(PinnedDownload),
+}

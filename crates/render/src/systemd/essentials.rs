@@ -1,0 +1,115 @@
+//! What a unit must have, with its drop-ins, for systemd to load it.
+
+use std::fmt::Write;
+
+use nodeup_types::{Invalid, NodePath, Problems, Severity};
+
+use super::command;
+use super::source::{Spot, Unit};
+
+const TIMES: [&str; 6] =
+    ["OnCalendar", "OnActiveSec", "OnBootSec", "OnStartupSec", "OnUnitActiveSec", "OnUnitInactiveSec"];
+const PATHS: [&str; 5] = ["PathExists", "PathExistsGlob", "PathChanged", "PathModified", "DirectoryNotEmpty"];
+const LISTENERS: [&str; 8] = [
+    "ListenStream",
+    "ListenDatagram",
+    "ListenSequentialPacket",
+    "ListenFIFO",
+    "ListenNetlink",
+    "ListenSpecial",
+    "ListenMessageQueue",
+    "ListenUSBFunction",
+];
+
+type Verdict<'a> = Result<(), (Spot<'a>, Invalid)>;
+
+pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
+    let Some(file) = unit.sources.first().filter(|_| unit.has_file).map(|source| source.whole()) else { return };
+    let needs = |section: &str, keys: &[&str]| {
+        if !unit.list(section, keys).is_empty() {
+            return Ok(());
+        }
+        let cause = format!("systemd refuses a {} without {}=", unit.name.kind(), keys[0]);
+        let others = if keys.len() > 1 { ", or a key like it," } else { "" };
+        Err((file, Invalid::new(cause, format!("add it{others} to [{section}]"))))
+    };
+    let watches_clock =
+        || ["OnClockChange", "OnTimezoneChange"].iter().any(|key| unit.boolean("Timer", key) == Some(true));
+    let verdict = match unit.name.kind() {
+        "service" => service(unit, file),
+        "timer" if !watches_clock() => needs("Timer", &TIMES),
+        "socket" => needs("Socket", &LISTENERS),
+        "path" => needs("Path", &PATHS),
+        "mount" => needs("Mount", &["What"]).and_then(|()| named_after(unit, "Mount", "Where")),
+        "automount" => named_after(unit, "Automount", "Where"),
+        "swap" => named_after(unit, "Swap", "What"),
+        _ => Ok(()),
+    };
+    if let Err((spot, invalid)) = verdict {
+        // The drop-ins of a template's instances may supply what it lacks.
+        spot.report(if unit.name.is_template() { Severity::Warning } else { Severity::Error }, invalid, problems);
+    }
+}
+
+fn service<'a>(unit: &Unit<'a>, file: Spot<'a>) -> Verdict<'a> {
+    let refuse = |spot, cause: &str, remedy: &str| Err((spot, Invalid::new(cause, remedy)));
+    let starts = unit.list("Service", &["ExecStart"]);
+    let kind = unit.last("Service", "Type");
+    let is_oneshot = kind.map_or(starts.is_empty(), |kind| kind.value == "oneshot");
+    let only_stops =
+        unit.last("Service", "ExecStop").is_some() && unit.boolean("Service", "RemainAfterExit") == Some(true);
+    let only_acts = unit.value("Unit", "SuccessAction").is_some_and(|action| action != "none");
+    // In a unit of nodeup's own, the fault is in the drop-in.
+    let blame = |spot: Spot<'a>| match unit.sources.last() {
+        Some(last) if !spot.source.is_from_config() => last.whole(),
+        _ => spot,
+    };
+
+    if starts.is_empty() && !(is_oneshot && (only_stops || only_acts)) {
+        return refuse(blame(file), "systemd refuses a service without ExecStart=", "add the command to [Service]");
+    }
+    let second = starts.first().filter(|first| command::count(first.value) > 1).or(starts.get(1));
+    if let Some(second) = second.filter(|_| !is_oneshot) {
+        let remedy = if std::ptr::eq(second.spot.source, starts[0].spot.source) {
+            "add Type=oneshot, or make the earlier ones ExecStartPre="
+        } else {
+            "put an empty ExecStart= before it, which drops the unit's own"
+        };
+        return refuse(second.spot, "systemd refuses a second ExecStart= command, unless Type=oneshot", remedy);
+    }
+    let restart = unit.last("Service", "Restart").filter(|restart| matches!(restart.value, "always" | "on-success"));
+    if let Some(restart) = restart.filter(|_| is_oneshot) {
+        let cause = format!("systemd refuses Restart={} with Type=oneshot", restart.value);
+        return refuse(blame(restart.spot), &cause, "write Restart=on-failure, or use a timer");
+    }
+    match kind.filter(|kind| kind.value == "dbus" && unit.last("Service", "BusName").is_none()) {
+        Some(kind) => refuse(kind.spot, "systemd refuses Type=dbus without BusName=", "add it, or use another type"),
+        None => Ok(()),
+    }
+}
+
+fn named_after<'a>(unit: &Unit<'a>, section: &str, key: &str) -> Verdict<'a> {
+    let Some(given) = unit.last(section, key).filter(|given| !given.value.contains('%')) else { return Ok(()) };
+    // A swap's device may also be given by a label.
+    let Ok(path) = given.value.parse::<NodePath>() else { return Ok(()) };
+    let name = format!("{}.{}", escaped(&path), unit.name.kind());
+    if name == unit.name.as_str() {
+        return Ok(());
+    }
+    let cause = format!("systemd refuses a {} that is not named after its {key}=", unit.name.kind());
+    Err((given.spot, Invalid::new(cause, format!("name the unit {name}"))))
+}
+
+/// As `systemd-escape --path` gives it.
+fn escaped(path: &NodePath) -> String {
+    let mut name = String::new();
+    for byte in path.as_str()[1..].bytes() {
+        match byte {
+            b'/' => name.push('-'),
+            b'.' if !name.is_empty() => name.push('.'),
+            _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => name.push(char::from(byte)),
+            _ => _ = write!(name, "\\x{byte:02x}"),
+        }
+    }
+    if name.is_empty() { "-".into() } else { name }
+}
