@@ -1,11 +1,11 @@
-//! Writes `docs/config-reference.md` from the dialect's shapes.
+//! Writes `docs/reference/config-keys.md` from the dialect's shapes.
 
 use std::collections::VecDeque;
 use std::{env, fs};
 
 use nodeup_config::{Key, Shape};
 
-const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/config-reference.md");
+const PATH: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/reference/config-keys.md");
 
 const OPENING: &str = "\
 # Config reference
@@ -106,5 +106,5 @@ fn the_reference_is_up_to_date() {
         fs::write(PATH, reference()).unwrap();
     }
     let is_current = fs::read_to_string(PATH).is_ok_and(|text| text == reference());
-    assert!(is_current, "docs/config-reference.md is stale; run this test with NODEUP_BLESS=1");
+    assert!(is_current, "docs/reference/config-keys.md is stale; run this test with NODEUP_BLESS=1");
 }

@@ -212,7 +212,7 @@ fn at_length_the_guides_command_takes_over_a_worker_that_is_ready() {
     let before = (containers(&node, "."), node.read(KUBECONFIG).unwrap());
     pool.calls();
 
-    let guide = include_str!("../../../../docs/kops.md");
+    let guide = include_str!("../../../../docs/guides/kops.md");
     let command = guide.split("```").find(|block| block.contains("systemd-run")).unwrap().trim_start_matches("sh");
     assert!(node.sh(&format!("cd /root{command}")).unwrap().trim_end().ends_with("success"));
     assert_eq!((containers(&node, "."), node.read(KUBECONFIG).unwrap()), before);

@@ -1,6 +1,6 @@
 //! `cargo xtask bench`: our agent, kOps' and the bare downloads, in turns, each on a new node.
 //!
-//! `docs/performance.md` has the method.
+//! `docs/development/benchmark.md` has the method.
 
 mod assets;
 mod growth;

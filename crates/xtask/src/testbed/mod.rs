@@ -1,6 +1,6 @@
 //! Throwaway Kubernetes clusters whose nodes run a real systemd, in namespaces with no route out.
 //!
-//! It needs root. It guards against accidents and is not a security boundary. `docs/testbed.md` is the manual.
+//! It needs root. It guards against accidents and is not a security boundary. `docs/development/testbed.md` is the manual.
 //!
 //! ```no_run
 //! use xtask::testbed::{Cluster, ClusterOptions, NodeOptions};
