@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, channel};
 
 use nodeup_cluster::{Api, CaBundle, Credential, Endpoint, Error, Hosts, Kubeconfig};
+use nodeup_testbed::Authority;
 use nodeup_types::Secret;
 use serde_json::json;
 use tokio_rustls::rustls::client::danger::HandshakeSignatureValid;
@@ -16,7 +17,6 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, UnixTi
 use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use tokio_rustls::rustls::{self, DigitallySignedStruct, DistinguishedName, ServerConfig, SignatureScheme};
 use x509_parser::x509::X509Version;
-use xtask::testbed::Authority;
 
 /// It takes any certificate, since rustls would not judge one of version 1.
 #[derive(Debug)]

@@ -12,9 +12,9 @@ use nodeup_cloud::Provider;
 use nodeup_cluster::{CaBundle, Controller, ControllerSettings, Error, Keypair, NodeConfig, PrivateKey};
 use nodeup_fetch::{Options, Retryable};
 use nodeup_plan::{Cloud, Signer};
-use xtask::clouds::{AzureVerifier, MockCloud};
-use xtask::kops::{self, CLUSTER_NAME, CONTROLLER_HOST};
-use xtask::testbed::Authority;
+use nodeup_testbed::Authority;
+use nodeup_testbed::clouds::{AzureVerifier, MockCloud};
+use nodeup_testbed::kops::{self, CLUSTER_NAME, CONTROLLER_HOST};
 
 const CONFIG: &str = "ClusterName: kops.test\n# é\n";
 const PATIENCE: Duration = Duration::from_secs(60);

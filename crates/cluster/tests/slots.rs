@@ -8,10 +8,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use nodeup_cluster::{Api, CaBundle, Claimant, Credential, Endpoint, Hosts, Pool, Turn};
 use nodeup_fetch::retry;
+use nodeup_testbed::{Cluster, ClusterOptions};
 use nodeup_types::Secret;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
-use xtask::testbed::{Cluster, ClusterOptions};
 
 const LIMIT: usize = 3;
 const PATIENCE: Duration = Duration::from_secs(900);

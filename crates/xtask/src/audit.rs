@@ -5,15 +5,15 @@ use std::process::Command;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
+use nodeup_testbed::cargo::workspace;
+use nodeup_testbed::program::Run;
 
-use crate::checks::workspace;
 use crate::conda;
-use crate::program::Run;
 
 /// As cargo-deny spells it, which fetches it with git.
 const RUSTSEC: &str = "https://github.com/RustSec/advisory-db";
 
-pub fn licences() -> Result<()> {
+pub(crate) fn licences() -> Result<()> {
     deny()?.args(["licenses", "sources"]).show()
 }
 
@@ -26,7 +26,7 @@ pub(crate) fn can_reach_rustsec() -> bool {
     Command::new("git").args(["ls-remote", RUSTSEC, "HEAD"]).env("GIT_TERMINAL_PROMPT", "0").text().is_ok()
 }
 
-pub fn advisories() -> Result<()> {
+pub(crate) fn advisories() -> Result<()> {
     let mut deny = deny()?;
     if let Some(clone) = local_database() {
         let clone = fs::canonicalize(&clone)

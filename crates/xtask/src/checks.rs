@@ -1,14 +1,15 @@
 //! `cargo xtask test`: every check, cheapest first, and a summary of what ran and what could not.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 use std::{env, fs};
 
 use anyhow::{Result, ensure};
+use nodeup_testbed::cargo::{cargo, workspace};
+use nodeup_testbed::host_tools::{self, Tool};
+use nodeup_testbed::program::Run;
 
-use crate::host_tools::{self, Tool};
-use crate::program::Run;
 use crate::{audit, fuzz, macos};
 
 const FUZZ_SECONDS: u32 = 10;
@@ -27,7 +28,7 @@ enum Outcome {
 }
 
 /// Runs the checks and stops at the first that fails. With `CI=true`, a skipped one is a failure too.
-pub fn run(slow: bool) -> Result<()> {
+pub(crate) fn run(slow: bool) -> Result<()> {
     let mut summary = Vec::new();
     let mut skipped = Vec::new();
     let mut check = |name: &'static str, step: &dyn Fn() -> Result<Outcome>| -> Result<()> {
@@ -71,13 +72,13 @@ pub fn run(slow: bool) -> Result<()> {
 }
 
 /// The slow lane, which CI leaves out.
-pub fn run_in_vm() -> Result<()> {
+pub(crate) fn run_in_vm() -> Result<()> {
     ensure!(cfg!(target_os = "linux") && host_tools::is_root(), "these tests need root on Linux; run this with sudo");
     cargo_test(false).args(["--test", "node", "--", "--ignored", "--test-threads=1", IN_A_VM]).show()
 }
 
 /// Runs the tests that compare with checked-in files, and has them rewrite those.
-pub fn bless() -> Result<()> {
+pub(crate) fn bless() -> Result<()> {
     cargo_test(false).env("NODEUP_BLESS", "1").show()
 }
 
@@ -149,7 +150,7 @@ fn real_node_tests(slow: bool) -> Result<Outcome> {
     }
     #[cfg(target_os = "linux")]
     {
-        eprintln!("{}", crate::testbed::prepare()?);
+        eprintln!("{}", nodeup_testbed::prepare()?);
         if slow {
             // On their own, since a compiler beside them would starve the other nodes.
             ignored(&["--test-threads=1", AS_RELEASED]).show()?;
@@ -166,22 +167,6 @@ fn cargo_test(slow: bool) -> Command {
         command.env("NODEUP_SLOW", "1");
     }
     command
-}
-
-pub(crate) fn cargo() -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    // `cargo run` set these for xtask. Build scripts that watch them would run again whenever they differ.
-    for (name, _) in env::vars_os() {
-        if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {
-            command.env_remove(name);
-        }
-    }
-    command.current_dir(workspace());
-    command
-}
-
-pub(crate) fn workspace() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
 
 #[cfg(test)]

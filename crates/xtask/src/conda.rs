@@ -5,8 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-
-use crate::program::{self, Run};
+use nodeup_testbed::program::{self, Run};
 
 /// Installs exactly these packages, without what they depend on, unless they are there.
 pub(crate) fn install(directory: &Path, packages: &[String]) -> Result<()> {

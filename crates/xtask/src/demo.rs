@@ -9,28 +9,32 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use serde_json::Value;
-
-use crate::checks::cargo;
-use crate::host_tools::is_root;
-use crate::program::Run;
-use crate::testbed::{Cluster, ClusterOptions, Node, NodeOptions, TIMEOUT_SCALE, sha256_file, wait_for};
+use nodeup_testbed::cargo;
+use nodeup_testbed::host_tools::is_root;
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{Cluster, ClusterOptions, Node, NodeOptions, TIMEOUT_SCALE, sha256_file, wait_for};
 
 const CONFIG: &str = "/etc/nodeup/config.yaml";
 const UNITS: [&str; 2] = ["containerd.service", "kubelet.service"];
 
 #[derive(Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Leave the cluster up to explore, until Ctrl-C
     #[arg(long)]
-    pub keep: bool,
+    keep: bool,
     /// Use this nodeup rather than build one
     #[arg(long, value_name = "FILE")]
-    pub agent: Option<PathBuf>,
+    agent: Option<PathBuf>,
 }
 
-pub fn run(Arguments { keep, agent }: Arguments) -> Result<()> {
-    let agent = agent.map_or_else(|| build("nodeup"), Ok)?;
+pub(crate) fn run(Arguments { keep, agent }: Arguments) -> Result<()> {
+    let agent = match agent {
+        Some(agent) => agent,
+        None => {
+            heading("Build nodeup");
+            cargo::build("nodeup")?
+        }
+    };
     if !is_root() {
         println!("The testbed needs root, so the rest runs under sudo.");
         let mut sudo = Command::new("sudo");
@@ -58,16 +62,6 @@ pub fn run(Arguments { keep, agent }: Arguments) -> Result<()> {
 
 fn heading(text: &str) {
     println!("\n==> {text}");
-}
-
-/// Builds one of the workspace's programs, and returns its path.
-pub fn build(program: &str) -> Result<PathBuf> {
-    heading(&format!("Build {program}"));
-    let mut build = cargo();
-    build.args(["build", "--workspace", "--bin", program, "--message-format=json-render-diagnostics"]);
-    let messages = build.stderr(Stdio::inherit()).text()?;
-    let executable = |line| Some(serde_json::from_str::<Value>(line).ok()?["executable"].as_str()?.into());
-    messages.lines().find_map(executable).with_context(|| format!("cargo built no {program}"))
 }
 
 fn config(cluster: &Cluster) -> Result<String> {

@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-
-use crate::checks::{cargo, workspace};
-use crate::host_tools::{self, Tool};
-use crate::program::{self, Run};
+use nodeup_testbed::cargo::{cargo, workspace};
+use nodeup_testbed::host_tools::{self, Tool};
+use nodeup_testbed::program::{self, Run};
 
 const CARGO_FUZZ_VERSION: &str = "0.13.2";
 pub(crate) const MANIFEST: &str = "crates/fuzz/Cargo.toml";
 
 /// Runs the named targets, or all of them, each for so many seconds.
-pub fn run(targets: &[String], seconds: u32) -> Result<()> {
+pub(crate) fn run(targets: &[String], seconds: u32) -> Result<()> {
     prepare()?;
     let tool = cargo_fuzz()?;
     let fuzz = |verb: &str| {

@@ -5,22 +5,22 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use nodeup_testbed::cargo::{cargo, workspace};
+use nodeup_testbed::program::{self, Run};
 
-use crate::checks::{cargo, workspace};
 use crate::conda;
-use crate::program::{self, Run};
 
 const TARGET: &str = "aarch64-apple-darwin";
 /// The oldest Rust that the workspace supports, so this checks that too.
 const RUST_VERSION: &str = env!("CARGO_PKG_RUST_VERSION");
 
 /// Why the check cannot run here, if it cannot.
-pub fn obstacle() -> Option<String> {
+pub(crate) fn obstacle() -> Option<String> {
     let lacks_both = !has_target() && program::find("micromamba").is_none();
     lacks_both.then(|| format!("it needs `rustup target add {TARGET}`, or micromamba"))
 }
 
-pub fn check() -> Result<()> {
+pub(crate) fn check() -> Result<()> {
     if let Some(obstacle) = obstacle() {
         anyhow::bail!(obstacle);
     }

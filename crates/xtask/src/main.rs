@@ -1,5 +1,20 @@
 //! `cargo xtask`.
 
+mod audit;
+#[cfg(target_os = "linux")]
+mod bench;
+mod checks;
+mod conda;
+#[cfg(target_os = "linux")]
+mod demo;
+#[cfg(target_os = "linux")]
+mod dist;
+mod fuzz;
+mod macos;
+mod stale;
+#[cfg(target_os = "linux")]
+mod testbed;
+
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -20,13 +35,13 @@ enum Task {
     Bless,
     /// Boot a node from user data, run a pod on it, and change its config (uses sudo)
     #[cfg(target_os = "linux")]
-    Demo(xtask::demo::Arguments),
+    Demo(demo::Arguments),
     /// Time a node's way to Ready, beside the bare downloads and kOps' nodeup (needs root)
     #[cfg(target_os = "linux")]
-    Bench(xtask::bench::Arguments),
+    Bench(bench::Arguments),
     /// Write the release files to dist/
     #[cfg(target_os = "linux")]
-    Dist(xtask::dist::Arguments),
+    Dist(dist::Arguments),
     /// Check the dependencies' licences, and RustSec's advisories
     Audit,
     /// Say which default releases are near their end of life, or have a newer patch
@@ -47,26 +62,26 @@ enum Task {
     CheckMacos,
     /// Prepare, start and explore throwaway clusters (needs root)
     #[cfg(target_os = "linux")]
-    Testbed(xtask::testbed::cli::Arguments),
+    Testbed(testbed::Arguments),
 }
 
 fn main() -> ExitCode {
     let result = match Task::parse() {
-        Task::Test { vm: true, .. } => xtask::checks::run_in_vm(),
-        Task::Test { slow, .. } => xtask::checks::run(slow),
-        Task::Bless => xtask::checks::bless(),
+        Task::Test { vm: true, .. } => checks::run_in_vm(),
+        Task::Test { slow, .. } => checks::run(slow),
+        Task::Bless => checks::bless(),
         #[cfg(target_os = "linux")]
-        Task::Demo(arguments) => xtask::demo::run(arguments),
+        Task::Demo(arguments) => demo::run(arguments),
         #[cfg(target_os = "linux")]
-        Task::Bench(arguments) => xtask::bench::run(arguments),
+        Task::Bench(arguments) => bench::run(arguments),
         #[cfg(target_os = "linux")]
-        Task::Dist(arguments) => xtask::dist::run(arguments),
-        Task::Audit => xtask::audit::licences().and_then(|()| xtask::audit::advisories()),
-        Task::Stale { offline } => xtask::stale::run(offline),
-        Task::Fuzz { targets, seconds } => xtask::fuzz::run(&targets, seconds),
-        Task::CheckMacos => xtask::macos::check(),
+        Task::Dist(arguments) => dist::run(arguments),
+        Task::Audit => audit::licences().and_then(|()| audit::advisories()),
+        Task::Stale { offline } => stale::run(offline),
+        Task::Fuzz { targets, seconds } => fuzz::run(&targets, seconds),
+        Task::CheckMacos => macos::check(),
         #[cfg(target_os = "linux")]
-        Task::Testbed(arguments) => xtask::testbed::cli::run(arguments),
+        Task::Testbed(arguments) => testbed::run(arguments),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -4,15 +4,14 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use nodeup_render::Component;
+use nodeup_testbed::program::Run;
 use nodeup_types::Version;
 use time::{Date, Duration, OffsetDateTime};
-
-use crate::program::Run;
 
 /// Long enough for a release of nodeup to reach its users before the line ends.
 const NOTICE: Duration = Duration::days(90);
 
-pub fn run(is_offline: bool) -> Result<()> {
+pub(crate) fn run(is_offline: bool) -> Result<()> {
     let today = OffsetDateTime::now_utc().date();
     let (mut is_stale, mut is_unchecked) = (false, false);
     for component in Component::ALL {

@@ -1,5 +1,5 @@
 use nodeup_plan::{Cloud, CloudTask, InstanceNeeds};
-use xtask::clouds::Trouble;
+use nodeup_testbed::clouds::Trouble;
 
 use crate::{BODY, World, assert_lasting};
 

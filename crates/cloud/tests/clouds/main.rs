@@ -13,7 +13,7 @@ use std::time::Duration;
 use nodeup_cloud::{Error, Provider};
 use nodeup_fetch::Options;
 use nodeup_plan::{Cloud, Instance, InstanceNeeds};
-use xtask::clouds::MockCloud;
+use nodeup_testbed::clouds::MockCloud;
 
 const BODY: &[u8] = br#"{"apiVersion":"bootstrap.kops.k8s.io/v1alpha1"}"#;
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -2,7 +2,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use nodeup_plan::Cloud;
-use xtask::clouds::DriveFormat;
+use nodeup_testbed::clouds::DriveFormat;
 
 use crate::World;
 

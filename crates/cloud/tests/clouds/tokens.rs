@@ -3,8 +3,8 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodeup_cloud::TokenForm;
 use nodeup_plan::Cloud;
+use nodeup_testbed::clouds::{AzureVerifier, Trouble};
 use serde_json::Value;
-use xtask::clouds::{AzureVerifier, Trouble};
 
 use crate::{BODY, World, assert_lasting};
 

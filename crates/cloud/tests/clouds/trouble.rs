@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use nodeup_plan::{Cloud, InstanceNeeds};
-use xtask::clouds::Trouble;
+use nodeup_testbed::clouds::Trouble;
 
 use crate::{BODY, World, assert_lasting};
 

@@ -91,7 +91,7 @@ fn the_bytes_do_not_depend_on_the_user_the_locale_or_the_time_zone() {
             ("HOME", "/nonexistent"),
             ("HOSTNAME", "other"),
         ]);
-        if xtask::host_tools::is_root() {
+        if nodeup_testbed::host_tools::is_root() {
             command.uid(65534).gid(65534);
         }
         finish(&mut command, "").exits(0)

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Context;
-use xtask::testbed::wait_for;
+use nodeup_testbed::wait_for;
 
 use crate::root::{apply, set_up};
 use crate::workspace::{MINIMAL, Workspace, finish};

@@ -1,6 +1,6 @@
 //! The configs that a machine has in `/configs`, and their downloads.
 
-use xtask::testbed::sha256;
+use nodeup_testbed::sha256;
 
 use crate::manager::POISON;
 

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Seek};
 
-use xtask::program::Run;
+use nodeup_testbed::program::Run;
 
 use crate::configs::NEW;
 use crate::kills::UPGRADE;

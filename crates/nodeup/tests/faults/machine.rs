@@ -13,10 +13,10 @@ use std::thread;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nix::sched::{CloneFlags, unshare};
+use nodeup_testbed::Authority;
+use nodeup_testbed::host_tools::{self, Tool};
+use nodeup_testbed::program::{Run, SYSTEM_PATH};
 use serde_json::json;
-use xtask::host_tools::{self, Tool};
-use xtask::program::{Run, SYSTEM_PATH};
-use xtask::testbed::Authority;
 
 use crate::configs;
 use crate::manager::Manager;

@@ -108,7 +108,7 @@ impl Point {
 
     /// Whether this is the call on the file that is staged for a path.
     pub(crate) fn is_staging(&self, call: &str, path: &str) -> bool {
-        self.is(call, &xtask::testbed::sha256(path))
+        self.is(call, &nodeup_testbed::sha256(path))
     }
 
     pub(crate) fn can_meet(&self, fault: Fault) -> bool {

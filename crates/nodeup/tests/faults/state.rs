@@ -3,7 +3,7 @@
 use std::fs;
 use std::thread;
 
-use xtask::program::Run;
+use nodeup_testbed::program::Run;
 
 use crate::configs::{NEW, OLD};
 use crate::disks::rehearse_upgrade;

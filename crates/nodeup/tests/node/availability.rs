@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{fs, thread};
 
 use anyhow::ensure;
+use nodeup_testbed::program::Run;
+use nodeup_testbed::wait_for;
 use serde_json::{Value, json};
-use xtask::program::Run;
-use xtask::testbed::wait_for;
 
 use crate::pool::{fleet, view};
 use crate::world::{NODEUP, PATIENCE, World, cluster};

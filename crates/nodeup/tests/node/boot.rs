@@ -1,9 +1,9 @@
 //! From user data to a pod, and back up after a reboot.
 
+use nodeup_testbed::{Cluster, ClusterOptions, DiskFile, Node, NodeOptions, sha256, wait_for};
 use serde_json::Value;
-use xtask::testbed::{Cluster, ClusterOptions, DiskFile, Node, NodeOptions, sha256, wait_for};
 
-use crate::world::{NODEUP, PATIENCE, World, agent_result, cluster, layers, minimal, mirror, user_data};
+use crate::world::{PATIENCE, World, agent_result, cluster, layers, minimal, mirror, user_data};
 
 fn boot(cluster: &Cluster, user_data: String) -> Node {
     let node = cluster.boot(NodeOptions { user_data: Some(user_data), ..NodeOptions::default() }).unwrap();
@@ -170,12 +170,6 @@ fn ignition_leads_to_a_pod_with_a_read_only_usr_and_the_os_own_containerd() {
             .iter()
             .all(|request| !request.path.contains("containerd-") && !request.path.contains("runc"))
     );
-}
-
-#[test]
-#[ignore = "needs root on Linux"]
-fn the_demo_runs() {
-    xtask::demo::run(xtask::demo::Arguments { keep: false, agent: Some(NODEUP.into()) }).unwrap();
 }
 
 #[test]

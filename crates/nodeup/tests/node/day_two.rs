@@ -1,7 +1,7 @@
 //! `status` and `reset`.
 
+use nodeup_testbed::{Node, wait_for};
 use serde_json::Value;
-use xtask::testbed::{Node, wait_for};
 
 use crate::world::{PATIENCE, World, agent_result};
 

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use xtask::program::Run;
-use xtask::testbed::{Cluster, ClusterOptions, NodeOptions, sha256_file};
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{Cluster, ClusterOptions, NodeOptions, sha256_file};
 
+use crate::release::build_release;
 use crate::world::{CONTAINERD, KUBELET, World, agent_result, layers, minimal, mirror};
 
 #[test]
 #[ignore = "needs root on Linux"]
 fn at_length_debian_11_boots_to_a_pod_takes_a_change_and_goes_back_from_a_bad_one() {
     // A debug build needs the glibc of the machine that built it. The slow lane names a released one.
-    let agent = option_env!("NODEUP_BINARY").map_or_else(|| xtask::dist::native_binary().unwrap(), PathBuf::from);
+    let agent = option_env!("NODEUP_BINARY").map_or_else(|| build_release().binary, PathBuf::from);
     let cluster = Cluster::start_for_debian_11(ClusterOptions::default()).unwrap();
     let token = cluster.create_token().unwrap();
     let base = layers(&[&minimal(&cluster, &token), &mirror(&cluster, "mirror/images"), "wait: {timeout: 90s}"]);

@@ -1,7 +1,7 @@
 //! `nodeup doctor` on a real node.
 
+use nodeup_testbed::{Authority, Node, RegistryOptions, sha256};
 use serde_json::{Value, json};
-use xtask::testbed::{Authority, Node, RegistryOptions, sha256};
 
 use crate::world::{World, disk};
 

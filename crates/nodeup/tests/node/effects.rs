@@ -3,9 +3,9 @@
 use nodeup_plan::{
     Cloud, CloudTask, Command, File, Mount, MountSource, PackageManager, Packages, Plan, Unit, UnitSource, Wanted,
 };
+use nodeup_testbed::clouds::{Machine, MockCloud};
 use nodeup_types::{Access, Account, Mode, NodePath, UnitName};
 use serde_json::{Value, json};
-use xtask::clouds::{Machine, MockCloud};
 
 use crate::packages::{SOURCES, publish};
 use crate::world::{CONTAINERD, KUBELET, Ran, World};

@@ -1,6 +1,6 @@
 //! Files whose sources only a running node has, and what they restart.
 
-use xtask::testbed::sha256;
+use nodeup_testbed::sha256;
 
 use crate::world::{CONTAINERD, KUBELET, World};
 

@@ -1,6 +1,6 @@
 //! The three forms of hook, their order, and their failures.
 
-use xtask::testbed::wait_for;
+use nodeup_testbed::wait_for;
 
 use crate::world::{CONTAINERD, KUBELET, PATIENCE, World, layers};
 

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use xtask::testbed::VmHost;
+use nodeup_testbed::VmHost;
 
 use crate::world::NODEUP;
 
@@ -25,7 +25,7 @@ fn boot(program: &Path) -> VmHost {
 #[ignore = "needs root on Linux, and minutes"]
 fn in_a_vm_the_demo_runs_on_a_host_with_only_cgroup_v2() {
     // Cargo builds it for the tests of its own package, which `--workspace --test node` leaves out.
-    let xtask = xtask::demo::build("xtask").unwrap();
+    let xtask = nodeup_testbed::cargo::build("xtask").unwrap();
     let host = boot(&xtask);
     let before = host.sh(HOST_STATE).unwrap();
 

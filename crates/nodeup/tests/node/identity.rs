@@ -3,8 +3,8 @@
 use std::thread;
 
 use anyhow::ensure;
-use xtask::clouds::{Cloud, Machine, MockCloud, Trouble};
-use xtask::testbed::wait_for;
+use nodeup_testbed::clouds::{Cloud, Machine, MockCloud, Trouble};
+use nodeup_testbed::wait_for;
 
 use crate::world::{PATIENCE, World, agent_result, disk};
 

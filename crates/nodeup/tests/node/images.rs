@@ -2,8 +2,8 @@
 
 use std::io::Write;
 
+use nodeup_testbed::{ARCH, sha256};
 use serde_json::json;
-use xtask::testbed::{ARCH, sha256};
 
 use crate::world::{BARE_FACTS, CONTAINERD, KUBELET, World};
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use nodeup_testbed::{DiskFile, NodeOptions};
 use serde_json::json;
-use xtask::testbed::{DiskFile, NodeOptions};
 
 use crate::doctor::doctor;
 use crate::world::{KUBELET, NODEUP, World};

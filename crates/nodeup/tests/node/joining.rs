@@ -1,6 +1,6 @@
 //! The ways to name a cluster and a node, and what stops a join.
 
-use xtask::testbed::{NodeOptions, sha256, wait_for};
+use nodeup_testbed::{NodeOptions, sha256, wait_for};
 
 use crate::world::{CONTAINERD, KUBELET, NODEUP, PATIENCE, World, agent_result, disk};
 

@@ -1,6 +1,6 @@
 //! Kills at points that a seed picks from the trace of an upgrade. `tests/faults` tries every point, on a fake.
 
-use xtask::testbed::sha256;
+use nodeup_testbed::sha256;
 
 use crate::world::{CONTAINERD, KUBELET, World, is_slow_lane};
 

@@ -6,12 +6,12 @@ use std::sync::Arc;
 use anyhow::ensure;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use nodeup_testbed::clouds::{Cloud, Machine, MockCloud};
+pub(crate) use nodeup_testbed::kops::node_config;
+use nodeup_testbed::kops::{CLUSTER_NAME, CONTROLLER_HOST, CONTROLLER_PORT, Controller};
+use nodeup_testbed::{Balancer, Cluster, DiskFile, Node, NodeOptions, wait_for};
 use nodeup_types::Sha256Digest;
 use serde_json::{Value, json};
-use xtask::clouds::{Cloud, Machine, MockCloud};
-pub(crate) use xtask::kops::node_config;
-use xtask::kops::{CLUSTER_NAME, CONTROLLER_HOST, CONTROLLER_PORT, Controller};
-use xtask::testbed::{Balancer, Cluster, DiskFile, Node, NodeOptions, wait_for};
 
 use crate::world::{NODEUP, PATIENCE, Ran};
 

@@ -7,10 +7,10 @@ use std::sync::Arc;
 use anyhow::ensure;
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use nodeup_testbed::clouds::Cloud;
+use nodeup_testbed::kops::{CLUSTER_NAME, DiscoveryService};
+use nodeup_testbed::{Authority, Cluster, DiskFile, Node, NodeOptions, sha256_file, wait_for};
 use serde_json::{Value, json};
-use xtask::clouds::Cloud;
-use xtask::kops::{CLUSTER_NAME, DiscoveryService};
-use xtask::testbed::{Authority, Cluster, DiskFile, Node, NodeOptions, sha256_file, wait_for};
 
 use crate::kops::{
     AGENT, BOOT_CONFIG, Pool, WORKER, agent_files, apply, assert_settled, containers, hash, node_config, run, run_under,
@@ -70,7 +70,7 @@ impl Store {
         let mut config = node_config(cluster);
         let kubectl = format!("{}@", sha256_file(&builds.kubectl.path).unwrap());
         let kubectl = kubectl + &cluster.publish("kubectl", builds.kubectl.path.as_path());
-        config["Assets"][xtask::testbed::ARCH].as_array_mut().unwrap().push(kubectl.into());
+        config["Assets"][nodeup_testbed::ARCH].as_array_mut().unwrap().push(kubectl.into());
         config["APIServerConfig"] = json!({
             "ClusterDNSDomain": "cluster.local",
             "KubeAPIServer": {

@@ -1,7 +1,7 @@
 //! A kOps node gets the proof, the way back and the guard for its pods, as any other does.
 
+use nodeup_testbed::clouds::Cloud;
 use serde_json::{Value, json};
-use xtask::clouds::Cloud;
 
 use crate::kops::{BOOT_CONFIG, Pool, apply, containers, hash, node_config, run};
 use crate::world::cluster;

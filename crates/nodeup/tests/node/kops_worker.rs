@@ -5,12 +5,12 @@ use std::process::Command;
 use std::sync::Arc;
 
 use anyhow::Context;
-use serde_json::json;
-use xtask::clouds::Cloud;
-use xtask::host_tools::{self, Tool};
-use xtask::testbed::{
+use nodeup_testbed::clouds::Cloud;
+use nodeup_testbed::host_tools::{self, Tool};
+use nodeup_testbed::{
     Balancer, Cluster, Demand, Node, NodeOptions, PrivateRegistry, RegistryOptions, sha256, sha256_file, wait_for,
 };
+use serde_json::json;
 
 use crate::kops::{
     AGENT, BOOT_CONFIG, Pool, WORKER, agent_log, apply, assert_settled, containers, disk, hash, node_config, run,

@@ -4,9 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{Cluster, sha256, wait_for};
 use serde_json::json;
-use xtask::program::Run;
-use xtask::testbed::{Cluster, sha256, wait_for};
 
 use crate::world::{CONTAINERD, KUBELET, PATIENCE, World};
 

@@ -1,8 +1,8 @@
 //! A pool that rolls changes out, and its operator.
 
+use nodeup_testbed::Cluster;
+use nodeup_testbed::program::Run;
 use serde_json::{Value, json};
-use xtask::program::Run;
-use xtask::testbed::Cluster;
 
 use crate::world::{NODEUP, World};
 

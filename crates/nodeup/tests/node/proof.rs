@@ -1,6 +1,6 @@
 //! Success means that a pod can start.
 
-use xtask::testbed::{Authority, RegistryOptions, sha256};
+use nodeup_testbed::{Authority, RegistryOptions, sha256};
 
 use crate::world::{World, layers, mirror};
 

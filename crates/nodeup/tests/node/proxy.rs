@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use xtask::host_tools::{self, TINYPROXY};
-use xtask::testbed::{Cluster, DiskFile, Node, NodeOptions};
+use nodeup_testbed::host_tools::{self, TINYPROXY};
+use nodeup_testbed::{Cluster, DiskFile, Node, NodeOptions};
 
 use crate::packages;
 use crate::world::{World, agent_result, cluster, minimal, user_data};

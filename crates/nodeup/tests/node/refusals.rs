@@ -1,6 +1,6 @@
 //! Bad input leaves a live node as it was.
 
-use xtask::testbed::sha256;
+use nodeup_testbed::sha256;
 
 use crate::world::{CONTAINERD, KUBELET, World, disk};
 

@@ -3,8 +3,8 @@
 use std::io::{BufRead, BufReader, Write};
 use std::sync::{Arc, Mutex};
 
+use nodeup_testbed::{Authority, Cluster, Demand, PrivateRegistry, RegistryOptions, sha256};
 use serde_json::json;
-use xtask::testbed::{Authority, Cluster, Demand, PrivateRegistry, RegistryOptions, sha256};
 
 use crate::doctor::doctor;
 use crate::world::{CONTAINERD, KUBELET, World, layers};

@@ -1,12 +1,29 @@
 //! nodeup as people get it. These build a release, so only `cargo xtask test --slow` runs them.
 
 use std::path::Path;
+use std::path::PathBuf;
 use std::process::Command;
 
-use xtask::program::Run;
-use xtask::testbed::{DiskFile, NodeOptions, sha256_file};
+use nodeup_testbed::cargo::{cargo, workspace};
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{ARCH, DiskFile, NodeOptions, sha256_file};
 
 use crate::world::{agent_result, cluster, minimal};
+
+pub(crate) struct ReleaseFiles {
+    pub(crate) binary: PathBuf,
+    package: PathBuf,
+}
+
+/// Runs `cargo xtask dist` for this machine's architecture.
+pub(crate) fn build_release() -> ReleaseFiles {
+    cargo().args(["xtask", "dist", "--arch", ARCH]).show().unwrap();
+    let dist = workspace().join("dist");
+    ReleaseFiles {
+        binary: dist.join("linux").join(ARCH).join("nodeup"),
+        package: dist.join(format!("nodeup_{}_{ARCH}.deb", env!("CARGO_PKG_VERSION"))),
+    }
+}
 
 /// Boots a node with this file, runs the script, and waits for the agent's unit to make it a node.
 fn assert_bootstraps(file: DiskFile, script: &str) {
@@ -21,7 +38,7 @@ fn assert_bootstraps(file: DiskFile, script: &str) {
 #[test]
 #[ignore = "needs root on Linux"]
 fn as_released_the_package_bootstraps_a_node() {
-    let [binary, package] = xtask::dist::native_release().unwrap();
+    let ReleaseFiles { binary, package } = build_release();
     for file in [binary.with_extension("xz"), binary, package.clone()] {
         let stated = std::fs::read_to_string(file.with_added_extension("sha256")).unwrap();
         assert_eq!(stated.trim(), sha256_file(&file).unwrap());

@@ -1,6 +1,6 @@
 //! Exactly the units whose inputs changed restart, and no owed restart is lost.
 
-use xtask::testbed::sha256;
+use nodeup_testbed::sha256;
 
 use crate::world::{CONTAINERD, KUBELET, World, layers, mirror};
 

@@ -15,7 +15,7 @@ fn a_kubelet_or_a_runtime_that_does_not_work_is_rolled_back_and_the_pods_live_on
     let broken_binary = world.cluster.publish("broken", "#!/bin/sh\nexit 1\n");
     let broken_binary = format!(
         "kubelet: {{download: {{urls: ['{broken_binary}'], sha256: '{}'}}}}",
-        xtask::testbed::sha256(b"#!/bin/sh\nexit 1\n")
+        nodeup_testbed::sha256(b"#!/bin/sh\nexit 1\n")
     );
     world.node.sh("rm -r /var/cache/nodeup").unwrap();
 

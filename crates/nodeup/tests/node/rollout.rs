@@ -5,8 +5,8 @@ use std::fs::File;
 use std::path::Path;
 
 use anyhow::ensure;
+use nodeup_testbed::{Cluster, DiskFile, Node, NodeOptions, wait_for};
 use serde_json::{Value, json};
-use xtask::testbed::{Cluster, DiskFile, Node, NodeOptions, wait_for};
 
 use crate::pool::{KUBECONFIG, allow_taints, create, fleet, give_slot_to_a_dead_node, kubeconfig, view};
 use crate::world::{CONTAINERD, KUBELET, NODEUP, PATIENCE, World, cluster, layers, minimal, mirror};

@@ -1,7 +1,7 @@
 //! A change that running pods cannot survive waits for a drain.
 
 use anyhow::ensure;
-use xtask::testbed::wait_for;
+use nodeup_testbed::wait_for;
 
 use crate::pool::create;
 use crate::world::{CONTAINERD, KUBELET, PATIENCE, World, disk, layers};

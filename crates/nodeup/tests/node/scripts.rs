@@ -1,8 +1,8 @@
 //! Hooks that are scripts: their stages, how often they run, their failures and their reboots.
 
 use anyhow::ensure;
+use nodeup_testbed::{Node, NodeOptions, sha256, wait_for};
 use serde_json::Value;
-use xtask::testbed::{Node, NodeOptions, sha256, wait_for};
 
 use crate::world::{
     BARE_FACTS, CONTAINERD, KUBELET, PATIENCE, World, agent_result, cluster, layers, minimal, mirror, user_data,

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
+use nodeup_testbed::{seaweedfs, wait_for};
 use nodeup_types::Sha256Digest;
-use xtask::testbed::{seaweedfs, wait_for};
 
 use crate::world::{PATIENCE, World};
 
@@ -27,7 +27,7 @@ fn a_node_joins_from_an_s3_server_that_checks_signatures() {
     )
     .unwrap();
     // Through the filer, which needs no signature.
-    let (odd_key, architecture) = ("a%20b%2Bc%3Dd/%C3%A9.yaml", xtask::testbed::ARCH);
+    let (odd_key, architecture) = ("a%20b%2Bc%3Dd/%C3%A9.yaml", nodeup_testbed::ARCH);
     for (file, key) in
         [("/run/config", odd_key), ("/opt/kubelet", &format!("v{}/{architecture}/kubelet", kubelet.version))]
     {

@@ -1,6 +1,6 @@
 //! The work that a run spares itself. How much time that saves is for the benchmark to say.
 
-use xtask::testbed::{sha256, wait_for};
+use nodeup_testbed::{sha256, wait_for};
 
 use crate::world::{CONTAINERD, KUBELET, PATIENCE, Ran, World};
 

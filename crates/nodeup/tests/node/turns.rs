@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use nodeup_testbed::{DiskFile, NodeOptions, wait_for};
 use serde_json::{Value, json};
-use xtask::testbed::{DiskFile, NodeOptions, wait_for};
 
 use crate::pool::{KUBECONFIG, allow_taints, fleet, give_slot_to_a_dead_node, view};
 use crate::world::{CONTAINERD, NODEUP, PATIENCE, World, agent_result, is_slow_lane, kill_at_start_of, layers};

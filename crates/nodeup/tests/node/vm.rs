@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use nodeup_testbed::{Cluster, Vm, VmOs, wait_for};
 use serde_json::json;
-use xtask::testbed::{Cluster, Vm, VmOs, wait_for};
 
 use crate::world::{NODEUP, Ran, cluster, layers, minimal, mirror};
 

@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::ensure;
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{Cluster, ClusterOptions, DiskFile, Node, NodeOptions, scaled, sha256_file, wait_for};
 use serde_json::Value;
-use xtask::program::Run;
-use xtask::testbed::{Cluster, ClusterOptions, DiskFile, Node, NodeOptions, scaled, sha256_file, wait_for};
 
 pub(crate) const NODEUP: &str = match option_env!("NODEUP_BINARY") {
     Some(released) => released,

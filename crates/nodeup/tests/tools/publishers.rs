@@ -1,6 +1,6 @@
 use nodeup_render::Component;
+use nodeup_testbed::{ARCH, Cluster, ClusterOptions, NodeOptions, sha256};
 use serde_json::Value;
-use xtask::testbed::{ARCH, Cluster, ClusterOptions, NodeOptions, sha256};
 
 use super::{CLUSTER, NODEUP};
 

@@ -1,8 +1,8 @@
 //! config.toml and hosts.toml against containerd 1.7 and 2.
 
 use nodeup_render::settings::{Mirror, RegistryMirrors};
+use nodeup_testbed::{Node, Release};
 use nodeup_types::Version;
-use xtask::testbed::{Node, Release};
 
 use crate::case::{self, Case, Verdict, located};
 use crate::comparison::{Comparison, validate};

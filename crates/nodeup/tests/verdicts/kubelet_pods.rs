@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use anyhow::ensure;
+use nodeup_testbed::{Cluster, Node, wait_for};
 use serde_json::json;
-use xtask::testbed::{Cluster, Node, wait_for};
 
 use crate::case::{self, Case, Verdict};
 use crate::kubelet_process::CONFIG;

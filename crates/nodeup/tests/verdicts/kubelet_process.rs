@@ -3,9 +3,9 @@
 use std::path::PathBuf;
 
 use nodeup_render::quote::shell_word;
+use nodeup_testbed::{Cluster, Node};
 use nodeup_types::Version;
 use serde_json::json;
-use xtask::testbed::{Cluster, Node};
 
 use crate::case::{self, Case, DROP_INS};
 use crate::{attempt, boot, containerd, text_of};

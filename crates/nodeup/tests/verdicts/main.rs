@@ -16,7 +16,7 @@ mod systemd;
 mod whole;
 
 use nodeup_plan::{Content, Entry, Plan};
-use xtask::testbed::{Cluster, ClusterOptions, Node, NodeOptions};
+use nodeup_testbed::{Cluster, ClusterOptions, Node, NodeOptions};
 
 fn boot() -> (Cluster, Node) {
     let cluster = Cluster::start(ClusterOptions::default()).unwrap();

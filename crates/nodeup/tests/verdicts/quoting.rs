@@ -1,7 +1,7 @@
 //! Quoted text against the systemd and the shell that read it.
 
 use nodeup_render::quote::{environment_line, exec_argument, expanding_exec_argument, shell_word};
-use xtask::testbed::Node;
+use nodeup_testbed::Node;
 
 const WORDS: &str = r#"; \; $A ${A} $$ $ %n %% % %F " ' \ \\ \n \x41 `a` $(a) #a ;a a=b * ~ -a ü 🦀 "a" 'a'"#;
 const SPACED: [&str; 12] = [

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use nodeup_plan::Entry;
 use nodeup_render::quote::shell_word;
+use nodeup_testbed::Node;
 use nodeup_types::{UNIT_DIRECTORY, UnitName};
 use serde_json::json;
-use xtask::testbed::Node;
 
 use crate::case::{self, Case, Verdict};
 use crate::comparison::{Comparison, validate};

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-
-use crate::program::Run;
-use crate::testbed::{ARCH, Cluster, sha256_file};
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{ARCH, Cluster, sha256_file};
 
 /// An archive's members come ten times, in gzip members that follow each other.
 const TENFOLD: &str = r#"source=$1 target=$2

@@ -6,10 +6,10 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
+use nodeup_testbed::program::Run;
 use serde_json::{Map, Value, json};
 
 use super::stage::{Stage, minimal_config};
-use crate::program::Run;
 
 /// A layer with this many of something.
 type Layer = fn(usize) -> Value;

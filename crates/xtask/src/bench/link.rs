@@ -12,9 +12,8 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
-
-use crate::program::Run;
-use crate::testbed::{Cluster, Node};
+use nodeup_testbed::program::Run;
+use nodeup_testbed::{Cluster, Node};
 
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 const DEVICE: &str = "delay0";

@@ -14,16 +14,16 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use nodeup_testbed::host_tools::{self, Tool};
 
 use self::assets::Assets;
 use self::link::Link;
 use self::results::{Measure, Results, Subject};
 use self::stage::Stage;
 use crate::dist;
-use crate::host_tools::{self, Tool};
 
 #[derive(Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// A binary of kOps' nodeup, to compare with
     #[arg(long, value_name = "PATH")]
     peer: Option<PathBuf>,
@@ -41,7 +41,7 @@ pub struct Arguments {
     growth: bool,
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let ours = arguments.agent.map_or_else(dist::native_binary, Ok)?;
     if arguments.growth {
         return growth::run(&ours.canonicalize()?, arguments.runs);

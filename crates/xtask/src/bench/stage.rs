@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use nodeup_testbed::clouds::{Cloud, Machine, MockCloud};
+use nodeup_testbed::kops::{CLUSTER_NAME, CONTROLLER_HOST, Controller, node_config};
+use nodeup_testbed::{ARCH, Balancer, Cluster, ClusterOptions, DiskFile, Node, NodeOptions};
 use serde_json::{Value, json};
 
 use super::assets::Assets;
 use super::link::Link;
 use super::results::Subject;
 use super::stopwatch::{Joined, calm_down, time, time_briefly, time_to_ready};
-use crate::clouds::{Cloud, Machine, MockCloud};
-use crate::kops::{CLUSTER_NAME, CONTROLLER_HOST, Controller, node_config};
-use crate::testbed::{ARCH, Balancer, Cluster, ClusterOptions, DiskFile, Node, NodeOptions};
 
 const AGENT: &str = "/opt/kops/bin/nodeup";
 const BOOT_CONFIG: &str = "/opt/kops/conf/kube_env.yaml";

@@ -6,9 +6,8 @@ use std::thread;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-
-use crate::program::stdout_text;
-use crate::testbed::{Cluster, Node};
+use nodeup_testbed::program::stdout_text;
+use nodeup_testbed::{Cluster, Node};
 
 const TIMED: &str = r#"start=$EPOCHREALTIME
 /usr/bin/time --output /run/used --format '%U %S %M' "$@" >/run/printed

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
+use nodeup_testbed::program::Run;
 
 use super::Architecture;
-use crate::program::Run;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MANUAL: &str = "usr/share/man/man1/nodeup.1";

@@ -10,15 +10,15 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
+use nodeup_testbed::cargo::workspace;
+use nodeup_testbed::host_tools::{self, Tool};
+use nodeup_testbed::program::Run;
+use nodeup_testbed::sha256_file;
 
 use crate::audit;
-use crate::checks::workspace;
-use crate::host_tools::{self, Tool};
-use crate::program::Run;
-use crate::testbed::{ARCH, sha256_file};
 
 #[derive(Args)]
-pub struct Arguments {
+pub(crate) struct Arguments {
     /// Repeats
     #[arg(long = "arch", default_values = ["amd64", "arm64"])]
     architectures: Vec<Architecture>,
@@ -55,20 +55,14 @@ impl Architecture {
     }
 }
 
-pub fn run(arguments: Arguments) -> Result<()> {
+pub(crate) fn run(arguments: Arguments) -> Result<()> {
     audit::licences()?;
     arguments.architectures.into_iter().try_for_each(release)
 }
 
 /// Builds this machine's binary as it would be released.
-pub fn native_binary() -> Result<PathBuf> {
+pub(crate) fn native_binary() -> Result<PathBuf> {
     toolchain::build(Architecture::NATIVE)
-}
-
-/// Writes this machine's release files, and gives the binary and the package.
-pub fn native_release() -> Result<[PathBuf; 2]> {
-    release(Architecture::NATIVE)?;
-    Ok([directory().join("linux").join(ARCH).join("nodeup"), deb::path(Architecture::NATIVE)])
 }
 
 fn directory() -> PathBuf {

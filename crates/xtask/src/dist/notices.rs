@@ -5,11 +5,11 @@ use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result};
+use nodeup_testbed::cargo::{cargo, workspace};
+use nodeup_testbed::program::Run;
 use serde_json::Value;
 
 use super::{Architecture, toolchain};
-use crate::checks::{cargo, workspace};
-use crate::program::Run;
 
 /// Ours, and then each distinct text once, with everything that it covers.
 pub(super) fn gather(architecture: Architecture) -> Result<String> {

@@ -6,13 +6,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use nodeup_testbed::cargo::{cargo, workspace};
+use nodeup_testbed::debian::{self, Archive};
+use nodeup_testbed::host_tools::{self, Tool};
+use nodeup_testbed::program::Run;
 
 use super::Architecture;
-use crate::checks::{cargo, workspace};
 use crate::conda;
-use crate::debian::{self, Archive};
-use crate::host_tools::{self, Tool};
-use crate::program::Run;
 
 const RUST_VERSION: &str = env!("CARGO_PKG_RUST_VERSION");
 

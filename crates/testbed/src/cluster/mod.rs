@@ -1,0 +1,227 @@
+//! A control plane, a registry and a file server on a private network, ready for nodes to join.
+
+mod api;
+mod balancer;
+mod control_plane;
+mod kubeadm;
+mod private_registry;
+mod registry;
+mod workloads;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::Result;
+
+use self::api::Api;
+pub(super) use self::api::as_admin;
+pub use self::balancer::Balancer;
+use self::control_plane::ControlPlane;
+pub use self::private_registry::{Demand, PrivateRegistry, RegistryOptions};
+use self::registry::Registry;
+use super::content::Content;
+use super::network::{API_HOST, API_PORT, GATEWAY, REGISTRY_HOST, REGISTRY_PORT, Slot, nth_address};
+use super::node::{DiskFile, Node, NodeOptions};
+use super::pki::Authority;
+use super::prerequisites::{Prerequisites, VmOs, debian_11, prepare};
+use super::sandbox::Sandbox;
+use super::vm::{Role, Vm};
+use super::web::FileServer;
+use super::web::http::Request;
+use crate::program::Run;
+
+/// The settings that differ between real clusters and that a joining node must find out.
+#[derive(Clone, Debug)]
+pub struct ClusterOptions {
+    /// An IPv4 range outside 10.77.0.0/24 (nodes) and 10.244.0.0/16 (pods).
+    pub service_range: String,
+    pub cluster_domain: String,
+}
+
+impl Default for ClusterOptions {
+    fn default() -> Self {
+        Self { service_range: "10.96.0.0/12".into(), cluster_domain: "cluster.local".into() }
+    }
+}
+
+/// A running cluster. Nothing of it is left once it and its nodes are dropped, or their process has died.
+pub struct Cluster {
+    control_plane: ControlPlane,
+    registry: Registry,
+    files: FileServer,
+    // After the daemons, which must be reaped before the sandbox in here is dropped.
+    api: Api,
+    builds: Prerequisites,
+    options: ClusterOptions,
+    cluster_dns: Ipv4Addr,
+    ca: Arc<Authority>,
+    /// Nodes trust this one from the start. The cluster's own they must be told about.
+    web_ca: Authority,
+    nodes: AtomicUsize,
+}
+
+impl Cluster {
+    /// Starts a cluster, after fetching whatever prerequisites are not cached.
+    pub fn start(options: ClusterOptions) -> Result<Self> {
+        Self::start_with(prepare()?, options)
+    }
+
+    /// Starts a cluster whose nodes are Debian 11, and whose downloads run there.
+    pub fn start_for_debian_11(options: ClusterOptions) -> Result<Self> {
+        Self::start_with(debian_11::fetch(prepare()?)?, options)
+    }
+
+    fn start_with(builds: Prerequisites, options: ClusterOptions) -> Result<Self> {
+        let cluster_dns = nth_address(&options.service_range, 10)?;
+        let api = Api { sandbox: Arc::new(Sandbox::create()?), kubectl: builds.kubectl.path.clone() };
+        let ca = Arc::new(Authority::new("kubernetes", &rcgen::PKCS_RSA_SHA256)?);
+        let web_ca = Authority::new("nodeup testbed", &rcgen::PKCS_ECDSA_P256_SHA256)?;
+        let registry = Registry::start(&api.sandbox, &builds, &web_ca)?;
+        let files = FileServer::new(builds.clone(), &web_ca)?;
+        let control_plane = ControlPlane::start(&api, &builds, &ca, &options)?;
+        let nodes = AtomicUsize::new(0);
+        let cluster = Self { control_plane, registry, files, api, builds, options, cluster_dns, ca, web_ca, nodes };
+        cluster.start_file_server()?;
+        cluster.set_up_for_joining()?;
+        Ok(cluster)
+    }
+
+    /// Boots a new node from a fresh disk.
+    pub fn boot(&self, options: NodeOptions) -> Result<Node> {
+        let slot = Slot::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
+        Node::create(self.api.sandbox.clone(), &self.builds.rootfs, slot, &self.web_ca.pem(), &options)
+    }
+
+    /// Boots a virtual machine with these blank disks, each as `/dev/disk/by-id/virtio-NAME`.
+    pub fn boot_vm(&self, os: VmOs, disks: &[&str]) -> Result<Vm> {
+        let slot = Slot::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
+        let mut vm = Vm::create(self.api.sandbox.clone(), os, Role::Node, disks)?;
+        vm.power_on("")?;
+        vm.set_up_as_node(slot, &self.web_ca.pem())?;
+        Ok(vm)
+    }
+
+    /// What its directory and cgroups are named for.
+    pub fn id(&self) -> &str {
+        &self.api.sandbox.id
+    }
+
+    /// Its directory on the host. The daemons' logs are in `logs/`.
+    pub fn dir(&self) -> &Path {
+        &self.api.sandbox.dir
+    }
+
+    pub fn prerequisites(&self) -> &Prerequisites {
+        &self.builds
+    }
+
+    /// The API server's URL, as nodes reach it.
+    pub fn api_server(&self) -> String {
+        format!("https://{API_HOST}:{API_PORT}")
+    }
+
+    pub fn ca_pem(&self) -> String {
+        self.ca.pem()
+    }
+
+    /// The CA of the file server and the registry, which nodes have in their OS's store.
+    pub fn web_ca_pem(&self) -> String {
+        self.web_ca.pem()
+    }
+
+    /// The `sha256:…` that kubeadm prints as `--discovery-token-ca-cert-hash`.
+    pub fn ca_hash(&self) -> String {
+        self.ca.pin()
+    }
+
+    /// The DNS address in kubeadm's ConfigMap. No server runs there.
+    pub fn cluster_dns(&self) -> Ipv4Addr {
+        self.cluster_dns
+    }
+
+    /// Runs kubectl as the administrator and returns its standard output.
+    pub fn kubectl(&self, arguments: &[&str]) -> Result<String> {
+        self.api.kubectl().args(arguments).text()
+    }
+
+    /// A command that runs one of the host's programs on the cluster's network.
+    pub fn command(&self, program: impl AsRef<Path>) -> Command {
+        self.api.sandbox.command(program)
+    }
+
+    /// A socket on the nodes' gateway, for a server of the test's own. Port 0 takes a free one.
+    pub fn listen(&self, port: u16) -> Result<TcpListener> {
+        self.api.sandbox.on_network(|| Ok(TcpListener::bind((GATEWAY, port))?))
+    }
+
+    /// Runs `work` on a thread whose sockets are on the cluster's network.
+    pub fn on_network<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+        self.api.sandbox.on_network(work)
+    }
+
+    /// kubectl as the administrator, for a command that takes input or keeps running.
+    pub fn kubectl_command(&self) -> Command {
+        self.api.kubectl()
+    }
+
+    /// Applies the project's manifest for rollouts, and gives the token that it makes.
+    pub fn rollout_token(&self) -> Result<String> {
+        let manifest = include_bytes!("../../../../deploy/rollout-rbac.yaml");
+        self.kubectl_command().args(["apply", "--filename=-"]).feed(manifest)?;
+        crate::wait_for("the rollout's token", crate::wait::PATIENCE, || {
+            self.kubectl(&[
+                "get",
+                "secret/rollout",
+                "-n=nodeup-system",
+                "-o=go-template={{.data.token | base64decode}}",
+            ])
+        })
+    }
+
+    /// Kills the API server. etcd keeps the data.
+    pub fn stop_api_server(&self) {
+        self.control_plane.stop_api_server();
+    }
+
+    /// Starts the API server if it is down, and returns once it is ready.
+    pub fn start_api_server(&self) -> Result<()> {
+        self.control_plane.start_api_server(&self.api)
+    }
+
+    /// The plain-http address of the registry, as nodes reach it, without a trailing slash.
+    pub fn registry_url(&self) -> String {
+        format!("http://{REGISTRY_HOST}:{REGISTRY_PORT}")
+    }
+
+    /// The access log of the registry, at both its addresses, in Apache's combined format.
+    pub fn registry_log(&self) -> Result<Vec<String>> {
+        self.registry.log()
+    }
+
+    /// Adds an image of busybox and these files to the registry, and returns its reference.
+    pub fn publish_image(&self, name: &str, files: &[DiskFile]) -> Result<String> {
+        self.registry.publish(name, files)
+    }
+
+    /// Serves `content` at `path`, in place of anything there, and returns its https URL. Plain http works too.
+    pub fn publish(&self, path: &str, content: impl Into<Content>) -> String {
+        self.files.publish(path, content.into())
+    }
+
+    /// Every request so far, for published files and to the publishers' addresses.
+    pub fn file_server_log(&self) -> Vec<Request> {
+        self.files.log()
+    }
+
+    /// Breaks the connections to the file server and the publishers, and refuses new ones. The registry stays up.
+    pub fn stop_file_server(&self) {
+        self.files.stop();
+    }
+
+    pub fn start_file_server(&self) -> Result<()> {
+        self.files.start(&self.api.sandbox)
+    }
+}

@@ -1,0 +1,75 @@
+//! Throwaway Kubernetes clusters whose nodes run a real systemd, in namespaces with no route out.
+//!
+//! It needs root. It guards against accidents and is not a security boundary. `docs/development/testbed.md` is the manual.
+//!
+//! ```no_run
+//! use nodeup_testbed::{Cluster, ClusterOptions, NodeOptions};
+//!
+//! let cluster = Cluster::start(ClusterOptions::default())?;
+//! let node = cluster.boot(NodeOptions::named("worker"))?;
+//! assert_eq!(node.sh("hostname")?, "worker\n");
+//! # anyhow::Ok(())
+//! ```
+
+pub mod cargo;
+#[cfg(target_os = "linux")]
+pub mod clouds;
+#[cfg(target_os = "linux")]
+mod cluster;
+#[cfg(target_os = "linux")]
+mod content;
+#[cfg(target_os = "linux")]
+pub mod debian;
+#[cfg(target_os = "linux")]
+mod digest;
+pub mod host_tools;
+#[cfg(target_os = "linux")]
+mod kept;
+#[cfg(target_os = "linux")]
+pub mod kops;
+#[cfg(target_os = "linux")]
+mod network;
+#[cfg(target_os = "linux")]
+mod node;
+#[cfg(target_os = "linux")]
+mod pki;
+#[cfg(target_os = "linux")]
+mod prerequisites;
+pub mod program;
+#[cfg(target_os = "linux")]
+mod sandbox;
+#[cfg(target_os = "linux")]
+mod state_dir;
+#[cfg(target_os = "linux")]
+mod vm;
+#[cfg(target_os = "linux")]
+mod vm_host;
+#[cfg(target_os = "linux")]
+mod wait;
+#[cfg(target_os = "linux")]
+mod web;
+
+#[cfg(target_os = "linux")]
+pub use self::cluster::{Balancer, Cluster, ClusterOptions, Demand, PrivateRegistry, RegistryOptions};
+#[cfg(target_os = "linux")]
+pub use self::content::Content;
+#[cfg(target_os = "linux")]
+pub use self::digest::{sha256, sha256_file};
+#[cfg(target_os = "linux")]
+pub use self::kept::KeptCluster;
+#[cfg(target_os = "linux")]
+pub use self::node::{DiskFile, Node, NodeOptions};
+#[cfg(target_os = "linux")]
+pub use self::pki::{Authority, Identity};
+#[cfg(target_os = "linux")]
+pub use self::prerequisites::{ARCH, Prerequisites, Program, Release, VmOs, prepare, seaweedfs};
+#[cfg(target_os = "linux")]
+pub use self::sandbox::sweep;
+#[cfg(target_os = "linux")]
+pub use self::vm::Vm;
+#[cfg(target_os = "linux")]
+pub use self::vm_host::VmHost;
+#[cfg(target_os = "linux")]
+pub use self::wait::{TIMEOUT_SCALE, scaled, wait_for};
+#[cfg(target_os = "linux")]
+pub use self::web::http::Request;

@@ -1,0 +1,145 @@
+//! Kubernetes and etcd: from conda-forge where the host has micromamba, and otherwise from their publishers.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::ARCH;
+use super::cache::Cache;
+use crate::digest::sha256_file;
+use crate::program::{self, Run};
+
+pub(super) const VERSION: &str = "1.34.3";
+const PUBLISHED_ETCD: &str = "3.6.5";
+const PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kubectl", "kubelet"];
+
+pub(super) fn fetch(cache: &Cache) -> Result<PathBuf> {
+    cache.entry("kubernetes", include_str!("kubernetes.rs"), |entry, scratch| {
+        match program::find("micromamba") {
+            Some(micromamba) => from_conda_forge(&micromamba, entry, scratch)?,
+            None => from_publishers("https://dl.k8s.io", "https://github.com", entry, scratch)?,
+        }
+        let banner = Command::new(entry.join("etcd")).arg("--version").text()?;
+        let etcd = banner.split_whitespace().nth(2).with_context(|| format!("etcd names no version in {banner:?}"))?;
+        fs::write(entry.join("etcd.version"), etcd)?;
+        Ok(fs::write(entry.join("kubelet.sha256"), sha256_file(&entry.join("kubelet"))?)?)
+    })
+}
+
+fn from_conda_forge(micromamba: &Path, entry: &Path, scratch: &Path) -> Result<()> {
+    let prefix = scratch.join("env");
+    Command::new(micromamba)
+        .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
+        .arg(&prefix)
+        .args(["server", "node", "client"].map(|part| format!("kubernetes-{part}={VERSION}")))
+        .arg("etcd")
+        .env("MAMBA_ROOT_PREFIX", scratch.join("mamba"))
+        .text()?;
+    for name in PROGRAMS.into_iter().chain(["etcd"]) {
+        fs::copy(prefix.join("bin").join(name), entry.join(name))
+            .with_context(|| format!("conda-forge's packages hold no {name}"))?;
+    }
+    Ok(())
+}
+
+fn from_publishers(kubernetes: &str, github: &str, entry: &Path, scratch: &Path) -> Result<()> {
+    for name in PROGRAMS {
+        let url = format!("{kubernetes}/release/v{VERSION}/bin/linux/{ARCH}/{name}");
+        let expected = curl(&format!("{url}.sha256")).text()?;
+        download(&url, expected.trim(), &entry.join(name))?;
+        fs::set_permissions(entry.join(name), Permissions::from_mode(0o755))?;
+    }
+    let release = format!("{github}/etcd-io/etcd/releases/download/v{PUBLISHED_ETCD}");
+    let folder = format!("etcd-v{PUBLISHED_ETCD}-linux-{ARCH}");
+    let name = format!("{folder}.tar.gz");
+    let sums = curl(&format!("{release}/SHA256SUMS")).text()?;
+    let expected = sums
+        .lines()
+        .find_map(|line| line.strip_suffix(&name)?.split_whitespace().next())
+        .with_context(|| format!("{release}/SHA256SUMS does not list {name}"))?;
+    let archive = scratch.join(&name);
+    download(&format!("{release}/{name}"), expected, &archive)?;
+    let mut tar = Command::new("tar");
+    tar.args(["--no-same-owner", "--strip-components=1", "-xzf"]).arg(archive).arg("-C").arg(entry);
+    tar.arg(format!("{folder}/etcd")).text().map(drop)
+}
+
+fn download(url: &str, expected: &str, file: &Path) -> Result<()> {
+    curl(url).arg("--output").arg(file).text()?;
+    let actual = sha256_file(file)?;
+    ensure!(actual == expected, "{url} has SHA-256 {actual}, but its publisher lists {expected}; try again");
+    Ok(())
+}
+
+fn curl(url: &str) -> Command {
+    let mut command = Command::new("curl");
+    command.args(["--fail", "--silent", "--show-error", "--location", "--retry", "3", "--connect-timeout", "30", url]);
+    command
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::HashMap;
+    use std::net::TcpListener;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::digest::sha256;
+    use crate::web::http::{Response, Server};
+
+    fn published() -> HashMap<String, Vec<u8>> {
+        let mut files = HashMap::new();
+        for name in PROGRAMS {
+            let path = format!("/release/v{VERSION}/bin/linux/{ARCH}/{name}");
+            files.insert(format!("{path}.sha256"), sha256(name).into());
+            files.insert(path, name.into());
+        }
+        let dir = tempfile::tempdir().unwrap();
+        let folder = format!("etcd-v{PUBLISHED_ETCD}-linux-{ARCH}");
+        fs::create_dir(dir.path().join(&folder)).unwrap();
+        fs::write(dir.path().join(&folder).join("etcd"), "etcd").unwrap();
+        let archive = Command::new("tar").args(["-cz", &folder]).current_dir(&dir).output().unwrap().stdout;
+        let release = format!("/etcd-io/etcd/releases/download/v{PUBLISHED_ETCD}");
+        let sums = format!("{}  etcd-darwin.zip\n{}  {folder}.tar.gz\n", sha256("other"), sha256(&archive));
+        files.insert(format!("{release}/SHA256SUMS"), sums.into());
+        files.insert(format!("{release}/{folder}.tar.gz"), archive);
+        files
+    }
+
+    fn fetch_from(files: HashMap<String, Vec<u8>>) -> Result<tempfile::TempDir> {
+        let listener = TcpListener::bind("127.0.0.1:0")?;
+        let url = format!("http://{}", listener.local_addr()?);
+        let _server = Server::start(
+            listener,
+            None,
+            Arc::new(move |request| {
+                files.get(&request.path).map_or(Response::NotFound, |body| Response::Ok(body.clone().into()))
+            }),
+        )?;
+        let (entry, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
+        from_publishers(&url, &url, entry.path(), scratch.path())?;
+        Ok(entry)
+    }
+
+    #[test]
+    fn every_program_comes_from_its_publisher() {
+        let entry = fetch_from(published()).unwrap();
+        for name in PROGRAMS.into_iter().chain(["etcd"]) {
+            assert_eq!(fs::read_to_string(entry.path().join(name)).unwrap(), name);
+        }
+        assert_eq!(fs::metadata(entry.path().join("kubelet")).unwrap().permissions().mode() & 0o777, 0o755);
+    }
+
+    #[test]
+    fn a_damaged_download_is_refused() {
+        for suffix in ["/kubelet", ".tar.gz"] {
+            let mut files = published();
+            files.iter_mut().find(|(path, _)| path.ends_with(suffix)).unwrap().1.push(0);
+            let error = fetch_from(files).unwrap_err().to_string();
+            assert!(error.contains(&format!("{suffix} has SHA-256")), "{error}");
+        }
+    }
+}

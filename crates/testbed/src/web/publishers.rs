@@ -1,0 +1,79 @@
+//! The download addresses of Kubernetes, containerd, runc and the CNI plugins, in their publishers' formats.
+//!
+//! Any version in a build's line gets that build, so a config's versions keep working when Debian moves on.
+
+use super::http::{Request, Response};
+use crate::content::Content;
+use crate::digest::sha256;
+use crate::network::{GITHUB_ASSETS_HOST, GITHUB_HOST, KUBERNETES_HOST};
+use crate::prerequisites::{ARCH, Prerequisites, Release};
+
+const RUNC_ARCHITECTURES: [&str; 8] = ["386", "amd64", "arm64", "armel", "armhf", "ppc64le", "riscv64", "s390x"];
+const ASSET_PREFIX: &str = "/github-production-release-asset";
+
+pub(super) fn answer(builds: &Prerequisites, request: &Request) -> Response {
+    let path = request.path.as_str();
+    let response = match request.host.as_str() {
+        KUBERNETES_HOST => kubernetes(&builds.kubelet, path).map(Response::Ok),
+        GITHUB_HOST => github(builds, path)
+            .map(|_| Response::Redirect(format!("https://{GITHUB_ASSETS_HOST}{ASSET_PREFIX}{path}?sp=r&sig=testbed"))),
+        GITHUB_ASSETS_HOST => path.strip_prefix(ASSET_PREFIX).and_then(|path| github(builds, path)).map(Response::Ok),
+        _ => None,
+    };
+    response.unwrap_or(Response::NotFound)
+}
+
+fn kubernetes(kubelet: &Release, path: &str) -> Option<Content> {
+    let (version, file) = path.strip_prefix("/release/v")?.split_once(&format!("/bin/linux/{ARCH}/"))?;
+    match file {
+        _ if minor(version)? != minor(&kubelet.version)? => None,
+        "kubelet" => Some(kubelet.download.clone().into()),
+        "kubelet.sha256" => Some(kubelet.sha256.clone().into()),
+        _ => None,
+    }
+}
+
+fn github(builds: &Prerequisites, path: &str) -> Option<Content> {
+    let (repository, rest) = path.split_once("/releases/download/v")?;
+    let (version, file) = rest.split_once('/')?;
+    let containerd = format!("containerd-{version}-linux-{ARCH}.tar.gz");
+    match (repository, minor(version)?) {
+        ("/containerd/containerd", (2, _)) if file.starts_with("containerd-static-") => {
+            archive(builds.containerd_static.as_ref()?, &containerd.replacen('-', "-static-", 1), ".sha256sum", file)
+        }
+        ("/containerd/containerd", (2, _)) => archive(&builds.containerd_2, &containerd, ".sha256sum", file),
+        ("/containerd/containerd", (1, 7)) => archive(&builds.containerd_1_7, &containerd, ".sha256sum", file),
+        ("/containernetworking/plugins", (1, _)) => {
+            archive(&builds.cni, &format!("cni-plugins-linux-{ARCH}-v{version}.tgz"), ".sha256", file)
+        }
+        ("/opencontainers/runc", (1, _)) if file == "runc.sha256sum" => Some(runc_sums(&builds.runc.sha256).into()),
+        ("/opencontainers/runc", (1, _)) if file == format!("runc.{ARCH}") => Some(builds.runc.download.clone().into()),
+        _ => None,
+    }
+}
+
+/// The archive called `name`, or the `sha256sum` line beside it.
+fn archive(release: &Release, name: &str, checksum_suffix: &str, file: &str) -> Option<Content> {
+    match file.strip_prefix(name)? {
+        "" => Some(release.download.clone().into()),
+        suffix => (suffix == checksum_suffix).then(|| format!("{}  {name}\n", release.sha256).into()),
+    }
+}
+
+/// A clear-signed list of all of a release's files. Only this architecture's hash is real; the signature is not.
+fn runc_sums(real: &str) -> String {
+    let mut text =
+        format!("-----BEGIN PGP SIGNED MESSAGE-----\nHash: SHA256\n\n{}  libseccomp-2.5.6.tar.gz\n", sha256("lib"));
+    for name in RUNC_ARCHITECTURES.into_iter().chain(["tar.xz"]) {
+        text += &format!("{}  runc.{name}\n", if name == ARCH { real.into() } else { sha256(name) });
+    }
+    text + &format!("-----BEGIN PGP SIGNATURE-----\n\n{}\n=test\n-----END PGP SIGNATURE-----\n", sha256("signature"))
+}
+
+/// The first two numbers of a version that has exactly three.
+fn minor(version: &str) -> Option<(u32, u32)> {
+    match version.split('.').map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()?[..] {
+        [major, minor, _] => Some((major, minor)),
+        _ => None,
+    }
+}
