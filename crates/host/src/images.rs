@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, PipeWriter, Read, Write};
 use std::path::Path;
-use std::time::Duration;
 
 use flate2::bufread::MultiGzDecoder;
-use nodeup_plan::grpc;
 use nodeup_types::{NodePath, Secret};
 use serde_json::Value;
 
+use crate::cri::client::call;
+use crate::cri::messages::{
+    AuthConfig, Image, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse, PullImageRequest,
+};
 use crate::program::{BRIEF, LENGTHY, Program};
-use crate::{Error, cannot, cri};
+use crate::{Error, cannot};
 
 const GZIP: [u8; 2] = [0x1f, 0x8b];
 const LARGEST_INDEX: u64 = 8 << 20;
@@ -40,25 +42,22 @@ pub struct ImageStatus {
 
 /// None if the runtime does not have it.
 pub async fn status(socket: &NodePath, name: &str) -> Result<Option<ImageStatus>, Error> {
-    let reply = call(socket, "ImageStatus", name, &[], BRIEF).await;
-    let reply =
-        reply.map_err(|cause| Error::Failed(format!("containerd does not say whether it has {name}: {cause}")))?;
-    let Some(image) = grpc::value(&reply, 1).filter(|image| !image.is_empty()) else { return Ok(None) };
-    let texts =
-        |field| grpc::values(image, field).into_iter().flatten().map(|text| String::from_utf8_lossy(text).into_owned());
-    let is_meant = |tag: &String| [name, &format!("{name}:latest")].iter().any(|name| tag.ends_with(name));
-    let tags: Vec<String> = texts(2).chain(texts(1)).filter(is_meant).collect();
-    let references = if tags.is_empty() { texts(3).collect() } else { tags };
-    Ok(Some(ImageStatus { id: texts(1).collect(), references, is_pinned: grpc::number(image, 8) == Some(1) }))
+    let request = ImageStatusRequest { image: ImageSpec { image: name.into() } };
+    let response: ImageStatusResponse = call(socket, "ImageService/ImageStatus", &request, BRIEF)
+        .await
+        .map_err(|cause| Error::Failed(format!("containerd does not say whether it has {name}: {cause}")))?;
+    let Some(image) = response.image.filter(|image| !image.id.is_empty()) else { return Ok(None) };
+    let is_requested = |tag: &String| tag.ends_with(name) || tag.ends_with(&format!("{name}:latest"));
+    let tags: Vec<String> = image.repo_tags.into_iter().chain([image.id.clone()]).filter(is_requested).collect();
+    let references = if tags.is_empty() { image.repo_digests } else { tags };
+    Ok(Some(ImageStatus { id: image.id, references, is_pinned: image.pinned }))
 }
 
 /// Each image that the runtime has, by its ID and by one name that it can be pulled by.
 pub async fn list(socket: &NodePath) -> Vec<(String, String)> {
-    let reply = tokio::time::timeout(BRIEF, cri::call(socket, "ImageService", "ListImages", &[])).await;
-    let Ok(Ok(reply)) = reply else { return Vec::new() };
-    let first = |image, field| Some(String::from_utf8_lossy(grpc::values(image, field)?.first()?).into_owned());
-    let named = |image| Some((first(image, 1)?, first(image, 2).or_else(|| first(image, 3))?));
-    grpc::values(&reply.message, 1).unwrap_or_default().into_iter().filter_map(named).collect()
+    let response: ListImagesResponse = call(socket, "ImageService/ListImages", &(), BRIEF).await.unwrap_or_default();
+    let named = |image: Image| Some((image.id, image.repo_tags.into_iter().chain(image.repo_digests).next()?));
+    response.images.into_iter().filter_map(named).collect()
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -71,29 +70,20 @@ pub struct Login {
 
 /// As the kubelet pulls, so containerd's mirrors, logins and snapshotter all apply.
 pub async fn pull(socket: &NodePath, name: &str, login: Option<&Login>) -> Result<(), Error> {
-    let auth = login.map(|Login { username, password, host }| {
-        let server = host.as_ref().map(|host| format!("https://{host}")).unwrap_or_default();
-        let fields = [(1, username.as_bytes()), (2, password.expose()), (4, server.as_bytes())];
-        grpc::bytes_field(2, fields.map(|(field, value)| grpc::bytes_field(field, value)).concat())
+    let auth = login.map(|login| AuthConfig {
+        username: login.username.clone(),
+        password: login.password.expose().to_vec(),
+        server_address: login.host.as_ref().map(|host| format!("https://{host}")).unwrap_or_default(),
     });
-    call(socket, "PullImage", name, &auth.unwrap_or_default(), LENGTHY).await.map(drop).map_err(|cause| {
+    let request = PullImageRequest { image: ImageSpec { image: name.into() }, auth };
+    call(socket, "ImageService/PullImage", &request, LENGTHY).await.map_err(|cause| {
+        let cause = cause.to_string();
         if LASTING.iter().any(|words| cause.contains(words)) {
             Error::Failed(format!("cannot pull {name}: {cause}; check its name, and the registry's mirrors and login"))
         } else {
             Error::Passing(format!("cannot pull {name}: {cause}"))
         }
     })
-}
-
-/// Both methods take an `ImageSpec` as their field 1, which has the name as its own.
-async fn call(socket: &NodePath, method: &str, name: &str, more: &[u8], deadline: Duration) -> Result<Vec<u8>, String> {
-    let request = [&grpc::bytes_field(1, grpc::bytes_field(1, name)), more].concat();
-    match tokio::time::timeout(deadline, cri::call(socket, "ImageService", method, &request)).await {
-        Ok(Ok(reply)) if reply.is_ok() => Ok(reply.message),
-        Ok(Ok(reply)) => Err(reply.complaint),
-        Ok(Err(error)) => Err(format!("{socket}: {error}")),
-        Err(_) => Err(format!("{socket} does not answer")),
-    }
 }
 
 pub struct Ctr {

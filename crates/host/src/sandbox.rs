@@ -3,15 +3,18 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use nodeup_plan::grpc::{bytes_field, number, number_field, value, values};
 use nodeup_types::NodePath;
 use serde_json::Value;
 
 use crate::Error;
-use crate::containers::{self, READY, call, text_map};
+use crate::containers::{self, call};
+use crate::cri::messages::{
+    ContainerConfig, ContainerMetadata, CreateContainerRequest, Id, ImageSpec, LinuxPodSandboxConfig,
+    LinuxSandboxSecurityContext, NamespaceMode, NamespaceOption, PodSandboxConfig, PodSandboxMetadata, PodSandboxState,
+    PodSandboxStatusResponse, RunPodSandboxRequest, StatusRequest, StatusResponse,
+};
 
 const NAME: &str = "nodeup-probe";
-const NODE_NAMESPACE: usize = 2;
 /// An image whose program cannot hold a sandbox has ended by then.
 const HOLD: Duration = Duration::from_millis(150);
 
@@ -41,9 +44,7 @@ pub struct Probe<'a> {
 }
 
 pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
-    let status = call(socket, "Status", &number_field(1, 1)).await?;
-    let info = text_map(&status, 2);
-    let conditions = value(&status, 1).and_then(|status| values(status, 1)).unwrap_or_default();
+    let StatusResponse { status, info } = call(socket, "Status", &StatusRequest { verbose: true }).await?;
     let [config, cni] = ["config", "cniconfig"]
         .map(|key| info.get(key).and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default());
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
@@ -51,7 +52,7 @@ pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
     let names =
         plugins.flat_map(|plugin| [plugin["Network"]["type"].clone(), plugin["Network"]["ipam"]["type"].clone()]);
     Ok(Settings {
-        has_network: conditions.iter().any(|it| value(it, 1) == Some(b"NetworkReady") && number(it, 2) == Some(1)),
+        has_network: status.conditions.iter().any(|condition| condition.r#type == "NetworkReady" && condition.status),
         default_runtime: config["containerd"]["defaultRuntimeName"].as_str().unwrap_or_default().to_owned(),
         runtimes: serde_json::from_value(config["containerd"]["runtimes"].clone()).unwrap_or_default(),
         plugins: names.filter_map(|name| Some(name.as_str().filter(|name| !name.is_empty())?.to_owned())).collect(),
@@ -59,45 +60,55 @@ pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
     })
 }
 
+/// Starts a sandbox, checks that it stays up, and removes it.
 pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
-    let Probe { runtime, uses_systemd, has_own_network, container } = probe;
-    let network = if has_own_network { Vec::new() } else { number_field(1, NODE_NAMESPACE) };
-    let uid = format!("{NAME}-{}", std::process::id());
-    let metadata = [bytes_field(1, NAME), bytes_field(2, uid), bytes_field(3, "kube-system")].concat();
-    // An empty seccomp profile is the runtime's default, which the kubelet asks for too.
-    let security = [bytes_field(1, network), bytes_field(9, [])].concat();
-    let linux = [bytes_field(1, if uses_systemd { "system.slice" } else { "/" }), bytes_field(2, security)].concat();
-    let config = [bytes_field(1, metadata), bytes_field(8, linux)].concat();
-    let started = call(socket, "RunPodSandbox", &[bytes_field(1, &config), bytes_field(2, runtime)].concat()).await?;
-    let id = value(&started, 1).unwrap_or_default();
-    let started = match container {
-        Some(image) => start_container(socket, id, &config, image).await,
+    let request = RunPodSandboxRequest { config: sandbox_config(probe), runtime_handler: probe.runtime.into() };
+    let sandbox: Id = call(socket, "RunPodSandbox", &request).await?;
+    let started = match probe.container {
+        Some(image) => start_container(socket, &sandbox.id, request.config, image).await,
         None => Ok(()),
     };
     tokio::time::sleep(HOLD).await;
-    let status = call(socket, "PodSandboxStatus", &bytes_field(1, id)).await;
-    containers::remove_pod(socket, id).await?;
+    let response = call::<PodSandboxStatusResponse>(socket, "PodSandboxStatus", &sandbox).await;
+    containers::remove_pod(socket, &sandbox.id).await?;
     started?;
-    if value(&status?, 1).and_then(|status| number(status, 3)) != Some(READY) {
+    if response?.status.state != PodSandboxState::Ready as i32 {
         return Err(Error::Failed("it ended at once; check that the sandbox image is a pause image".into()));
     }
     Ok(())
 }
 
-async fn start_container(socket: &NodePath, pod: &[u8], pod_config: &[u8], image: &str) -> Result<(), Error> {
-    let config = [bytes_field(1, bytes_field(1, NAME)), bytes_field(2, bytes_field(1, image))].concat();
-    let request = [bytes_field(1, pod), bytes_field(2, config), bytes_field(3, pod_config)].concat();
-    let created = call(socket, "CreateContainer", &request).await?;
-    call(socket, "StartContainer", &bytes_field(1, value(&created, 1).unwrap_or_default())).await.map(drop)
+fn sandbox_config(probe: Probe<'_>) -> PodSandboxConfig {
+    let uid = format!("{NAME}-{}", std::process::id());
+    let network = if probe.has_own_network { NamespaceMode::Pod } else { NamespaceMode::Node };
+    let namespace_options = NamespaceOption { network: network.into() };
+    PodSandboxConfig {
+        metadata: PodSandboxMetadata { name: NAME.into(), uid, namespace: "kube-system".into() },
+        linux: LinuxPodSandboxConfig {
+            cgroup_parent: if probe.uses_systemd { "system.slice" } else { "/" }.into(),
+            security_context: LinuxSandboxSecurityContext { namespace_options, seccomp: () },
+        },
+    }
 }
 
-/// Removes what a probe that was cut short has left.
+async fn start_container(
+    socket: &NodePath,
+    sandbox_id: &str,
+    sandbox_config: PodSandboxConfig,
+    image: &str,
+) -> Result<(), Error> {
+    let config =
+        ContainerConfig { metadata: ContainerMetadata { name: NAME.into() }, image: ImageSpec { image: image.into() } };
+    let request = CreateContainerRequest { pod_sandbox_id: sandbox_id.into(), config, sandbox_config };
+    let container: Id = call(socket, "CreateContainer", &request).await?;
+    call(socket, "StartContainer", &container).await
+}
+
+/// Removes the sandboxes that interrupted probes have left behind.
 pub async fn sweep(socket: &NodePath) -> Result<(), Error> {
-    let listed = call(socket, "ListPodSandbox", &[]).await?;
-    for pod in values(&listed, 1).unwrap_or_default() {
-        let uid = value(pod, 2).and_then(|metadata| value(metadata, 2)).unwrap_or_default();
-        if uid.starts_with(NAME.as_bytes()) {
-            containers::remove_pod(socket, value(pod, 1).unwrap_or_default()).await?;
+    for pod in containers::list_pods(socket).await? {
+        if pod.metadata.uid.starts_with(NAME) {
+            containers::remove_pod(socket, &pod.id).await?;
         }
     }
     Ok(())

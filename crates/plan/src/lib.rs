@@ -11,7 +11,6 @@ mod download;
 mod effect;
 mod enrolment;
 mod facts;
-pub mod grpc;
 mod hosts;
 mod inherited;
 mod issuance;

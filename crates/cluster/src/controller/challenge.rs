@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_plan::grpc::{bytes_field, value};
 use nodeup_types::Blob;
+use prost::Message;
 use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair, KeyUsagePurpose};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
@@ -34,6 +34,21 @@ const MOST_CONNECTIONS: usize = 64;
 const VALIDITY: Duration = Duration::from_secs(24 * 60 * 60);
 
 type Failure = Box<dyn StdError + Send + Sync>;
+
+/// This and the response are defined in kOps' `proto/kops/bootstrap/v1/bootstrap.proto`.
+#[derive(Message)]
+struct ChallengeRequest {
+    #[prost(string, tag = "1")]
+    challenge_id: String,
+    #[prost(bytes, tag = "2")]
+    challenge_random: Vec<u8>,
+}
+
+#[derive(Message)]
+struct ChallengeResponse {
+    #[prost(bytes, tag = "1")]
+    challenge_response: Vec<u8>,
+}
 
 /// It stops listening when it is dropped.
 pub(super) struct Listener {
@@ -177,9 +192,10 @@ impl Responder {
     }
 
     fn answer(&self, message: &[u8]) -> Result<Vec<u8>, Code> {
-        let (id, nonce) = value(message, 1).zip(value(message, 2)).ok_or(Code::InvalidArgument)?;
-        let secret = self.secrets().remove(&*String::from_utf8_lossy(id)).ok_or(Code::NotFound)?;
-        Ok(bytes_field(1, Sha256::new().chain_update(secret).chain_update(nonce).finalize()))
+        let request = ChallengeRequest::decode(message).map_err(|_| Code::InvalidArgument)?;
+        let secret = self.secrets().remove(&request.challenge_id).ok_or(Code::NotFound)?;
+        let digest = Sha256::new().chain_update(secret).chain_update(request.challenge_random).finalize();
+        Ok(ChallengeResponse { challenge_response: digest.to_vec() }.encode_to_vec())
     }
 
     fn secrets(&self) -> MutexGuard<'_, HashMap<String, [u8; 16]>> {

@@ -6,7 +6,6 @@ use futures_util::stream::FuturesUnordered;
 use h2::RecvStream;
 use h2::server::SendResponse;
 use http::{HeaderMap, HeaderValue, Request, Response};
-use nodeup_plan::grpc::{frame, unframe};
 use tokio::io::{AsyncRead, AsyncWrite};
 
 const LARGEST_MESSAGE: usize = 4 << 10;
@@ -58,9 +57,31 @@ async fn call(
     response.headers_mut().insert("content-type", HeaderValue::from_static("application/grpc"));
     let mut sending = respond.send_response(response, false)?;
     if let Ok(message) = &outcome {
-        sending.send_data(frame(message).into(), false)?;
+        sending.send_data(frame(message), false)?;
     }
     let mut trailers = HeaderMap::new();
     trailers.insert("grpc-status", outcome.map_or_else(|code| code as u16, |_| 0).into());
     sending.send_trailers(trailers)
+}
+
+/// Puts the prefix before a message: a compression flag and four bytes of length.
+fn frame(message: &[u8]) -> Bytes {
+    [&[0][..], &(message.len() as u32).to_be_bytes(), message].concat().into()
+}
+
+/// Returns the one message in a body, or None if the body is malformed or compressed.
+fn unframe(body: &[u8]) -> Option<&[u8]> {
+    let (length, message) = body.strip_prefix(&[0])?.split_first_chunk()?;
+    (usize::try_from(u32::from_be_bytes(*length)) == Ok(message.len())).then_some(message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_body_that_is_compressed_or_cut_short_is_refused() {
+        assert_eq!(unframe(&frame(b"id")), Some(&b"id"[..]));
+        assert_eq!([unframe(b"\x01\0\0\0\x02id"), unframe(b"\0\0\0\0\x03id"), unframe(b"\0")], [None; 3]);
+    }
 }

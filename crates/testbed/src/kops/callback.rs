@@ -6,6 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use prost::Message;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -16,6 +17,21 @@ use crate::program::Run;
 const PORT: u16 = 3987;
 const METHOD: &str = "kops.bootstrap.v1.CallbackService/Challenge";
 
+/// This and the response are defined in kOps' `proto/kops/bootstrap/v1/bootstrap.proto`.
+#[derive(Message)]
+struct ChallengeRequest {
+    #[prost(string, tag = "1")]
+    challenge_id: String,
+    #[prost(bytes, tag = "2")]
+    challenge_random: Vec<u8>,
+}
+
+#[derive(Message)]
+struct ChallengeResponse {
+    #[prost(bytes, tag = "1")]
+    challenge_response: Vec<u8>,
+}
+
 /// It dials the address that the cloud reports, and not the one that the node claims.
 pub(super) fn challenge(settings: &Settings, node: &Verified, challenge: &Value) -> Result<()> {
     let field = |name: &str| {
@@ -25,8 +41,7 @@ pub(super) fn challenge(settings: &Settings, node: &Verified, challenge: &Value)
     let (id, secret) = (field("challengeID")?, STANDARD.decode(field("challengeSecret")?)?);
     let mut nonce = [0; 16];
     aws_lc_rs::rand::fill(&mut nonce).ok().context("no random numbers")?;
-    let length = u8::try_from(id.len())?;
-    let request = [&[0, 0, 0, 0, length + 20, 0x0a, length][..], id.as_bytes(), &[0x12, 16], &nonce].concat();
+    let request = frame(&ChallengeRequest { challenge_id: id.into(), challenge_random: nonce.into() });
 
     let (directory, caller) = (tempfile::tempdir()?, settings.ca.client(&settings.caller, "")?);
     fs::write(directory.path().join("node.crt"), STANDARD.decode(field("ca")?)?)?;
@@ -41,7 +56,12 @@ pub(super) fn challenge(settings: &Settings, node: &Verified, challenge: &Value)
         .feed(&request)?;
     ensure!(headers.lines().any(|line| line.trim() == "grpc-status: 0"), "the node answered {headers:?}");
     let proof = Sha256::new().chain_update(secret).chain_update(nonce).finalize();
-    let expected = [&[0, 0, 0, 0, 34, 0x0a, 32][..], &proof].concat();
+    let expected = frame(&ChallengeResponse { challenge_response: proof.to_vec() });
     ensure!(fs::read(directory.path().join("reply"))? == expected, "the node's proof is wrong");
     Ok(())
+}
+
+/// Encodes a message as a gRPC body: a compression flag, four bytes of length, and the message.
+fn frame(message: &impl Message) -> Vec<u8> {
+    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat()
 }
