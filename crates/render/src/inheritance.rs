@@ -20,9 +20,6 @@ pub(crate) fn put_beneath(settings: &mut Settings, inherited: &Inherited) {
     ];
     kubelet.retain(|name, _| !set_by_other_keys.contains(&(name, true)));
     settings.kubelet.config = merge(fields(&kubelet, KUBELET_CONFIG), std::mem::take(&mut settings.kubelet.config));
-    let origin = Origin::key("the ConfigMap kube-system/kubeadm-config: imageRepository");
-    let sandbox_image = inherited.sandbox_image.clone().map(|value| Located { value, origin });
-    settings.containerd.sandbox_image = settings.containerd.sandbox_image.take().or(sandbox_image);
 }
 
 /// A null stays, so that it removes our default too.

@@ -1,6 +1,7 @@
 //! Turns settings and facts into a plan. Pure: a boot, a dry run and a golden test all run this same code.
 
 mod containerd;
+mod drop_in_names;
 mod environment;
 mod files;
 mod firewall;
@@ -30,7 +31,7 @@ mod volumes;
 use nodeup_plan::{Facts, Plan};
 use nodeup_types::Problems;
 
-pub use containerd::{holds_login, merge_toml, sandbox_image_in, without_login};
+pub use containerd::{check_containerd_import, holds_login, merge_toml, sandbox_image_in, without_login};
 pub use environment::sets_a_secret;
 pub use kubelet::{awaited, look_up};
 pub use os::{Os, bin_directory};
@@ -69,6 +70,7 @@ pub fn render(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Pl
     proxy::render(&mut renderer);
     trust::render(&mut renderer);
     files::render(&mut renderer);
+    drop_in_names::check(&mut renderer);
     readers::render(&mut renderer, &runtime);
     packages::render(&mut renderer);
     firewall::check(&mut renderer);

@@ -4,7 +4,7 @@ use nodeup_plan::{Facts, Plan};
 use nodeup_types::Problems;
 
 use crate::os::Places;
-use crate::settings::Settings;
+use crate::settings::{Settings, UserFile};
 
 const DEFAULT_ROLE: &str = "worker";
 
@@ -29,6 +29,12 @@ impl<'a> Renderer<'a> {
     /// Whether a hook or a file with these `roles` is for this node.
     pub(crate) fn has_role(&self, roles: &[String]) -> bool {
         is_for(roles, self.role())
+    }
+
+    /// The entries of `files` that are for this node.
+    pub(crate) fn own_files(&self) -> impl Iterator<Item = &'a UserFile> + use<'a> {
+        let role = self.role();
+        self.settings.files.iter().filter(move |entry| is_for(&entry.roles, role))
     }
 
     pub(crate) fn role(&self) -> &'a str {

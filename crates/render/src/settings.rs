@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use nodeup_plan::{Architecture, Bootstrap, Cloud, File, Mount, Source, Stage, Taint, When};
+use nodeup_plan::{Architecture, Bootstrap, Cloud, Content, File, Mount, Source, Stage, Taint, When};
 use nodeup_types::{GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 use crate::Os;
@@ -51,7 +51,7 @@ impl Settings {
         sources.extend(self.proxy.iter().map(|proxy| &proxy.url.value).chain(&self.trusted_cas));
         sources.extend(self.rollout.iter().map(|rollout| &rollout.kubeconfig));
         for file in &self.files {
-            if let nodeup_plan::Content::Sourced { source, .. } = &file.file.content {
+            if let Content::Sourced { source, .. } = &file.file.content {
                 sources.push(source);
             }
         }
@@ -302,6 +302,17 @@ pub struct UserFile {
     pub file: File,
     /// What `file` comes from, if that is fetched. It depends on the architecture.
     pub download: Option<Located<PinnedDownload>>,
+}
+
+impl UserFile {
+    /// Its text, if the config holds that. It may be a secret, so no message may quote it.
+    pub(crate) fn text(&self) -> Option<&str> {
+        match &self.file.content {
+            Content::Text(text) => Some(text),
+            Content::Secret(secret) => std::str::from_utf8(secret.expose()).ok(),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]

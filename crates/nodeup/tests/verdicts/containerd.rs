@@ -72,6 +72,26 @@ fn has_each_whole_file_in_force(node: &Node, version: &str) {
     }
 }
 
+/// containerd 2.1 would lose this runtime beside our config.toml if the drop-in were written as it is given.
+fn has_an_old_drop_in_in_force(node: &Node, version: &str) {
+    const DROP_IN: &str = "/etc/containerd/conf.d/old.toml";
+    let content = "version = 2\n[plugins.'io.containerd.grpc.v1.cri'.containerd]\ndefault_runtime_name = 'gpu'\n\
+                   runtimes.gpu.runtime_type = 'io.containerd.runc.v2'";
+    let case = Case { files: vec![serde_json::json!({"path": DROP_IN, "content": content})], ..Case::default() };
+    let (plan, _) = case::render(&case.with_containerd(version).settings());
+    node.sh("mkdir -p /etc/containerd/conf.d").unwrap();
+    for path in [CONFIG, DROP_IN] {
+        node.write(path, text_of(&plan, path), 0o600).unwrap();
+    }
+    let (serves, log) = while_serving(node, plan.cri_socket.unwrap().as_str(), "true");
+    assert!(serves && !log.contains("Ignoring unknown key"), "{log}");
+    let dump = node.sh("containerd config dump && rm -r /etc/containerd/conf.d").unwrap();
+    assert!(
+        dump.contains("default_runtime_name = 'gpu'") && dump.matches("SystemdCgroup = true").count() == 2,
+        "{dump}"
+    );
+}
+
 /// Whether containerd can read the hosts.toml that nodeup writes for its version 2.
 fn reads_hosts(node: &Node, endpoints: &[&str]) -> bool {
     const HOSTS: &str = "/etc/containerd/certs.d/registry.k8s.io/hosts.toml";
@@ -101,6 +121,9 @@ fn containerd_agrees() {
         compare_configs(&node, version, &mut comparison);
         knows_every_default(&node, version);
         has_each_whole_file_in_force(&node, version);
+        if !version.starts_with("1.") {
+            has_an_old_drop_in_in_force(&node, version);
+        }
         assert!(reads_hosts(&node, &[]), "{version}");
         assert!(reads_hosts(&node, &["http://registry.test:5000/v2/mirror/images", "registry.test:1"]), "{version}");
         assert_eq!(reads_hosts(&node, &["http://[::1]:1"]), !version.starts_with("1."), "{version}");

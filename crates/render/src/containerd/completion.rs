@@ -6,23 +6,21 @@ use toml_edit::{Item, Table, Value};
 use super::CNI_BIN;
 use super::dialect::{Dialect, SERVER_SOCKET, SHIM_SERVER};
 use super::fragment::{get, set};
-use super::rules::RUNC;
+use super::shims::RUNC;
 
-/// containerd's own default, which it drops once there is a config.toml. NVIDIA's and Kata's installers count on it.
-pub(super) const DROP_INS: &str = "/etc/containerd/conf.d/*.toml";
+/// containerd imports `*.toml` from here only while there is no config.toml. NVIDIA's and Kata's installers count on it.
+pub(super) const DROP_IN_DIRECTORY: &str = "/etc/containerd/conf.d";
 
-pub(super) fn complete(config: &mut Table, dialect: Dialect, version: &Version, uses_systemd: bool) {
-    yield_to_bin_dir(config, dialect);
-    follow_cgroup_driver(config, dialect, uses_systemd);
-    // In 1.x an import replaces a plugin's whole table.
-    if version.line().0 >= 2 {
-        import_drop_ins(config);
-    }
-    if version.line() >= (2, 1) {
-        avoid_transfer_service(config, dialect);
+/// Adds settings to `config`. `merged` is `config` with its imports merged over it.
+pub(super) fn complete(config: &mut Table, merged: &Table, version: &Version, uses_systemd: bool) {
+    let dialect = Dialect::of(version);
+    yield_to_bin_dir(config, merged, dialect);
+    follow_cgroup_driver(config, merged, dialect, uses_systemd);
+    if version.line() >= (2, 1) && !transfer_service_can_pull(merged, dialect) {
+        set(config, &["plugins", dialect.images(), "use_local_image_pull"], true);
     }
     if dialect.0 >= 4 {
-        follow_main_socket(config);
+        follow_main_socket(config, merged);
     }
 }
 
@@ -38,70 +36,72 @@ pub(super) fn uses_systemd(config: &Table, dialect: Dialect) -> Option<bool> {
 }
 
 /// A runtime of runc's type uses cgroupfs unless it is told otherwise, and its pods would be killed.
-fn follow_cgroup_driver(config: &mut Table, dialect: Dialect, uses_systemd: bool) {
-    let path = ["plugins", dialect.runtime(), "containerd", "runtimes"];
-    let runtimes = path.iter().try_fold(config, |table, name| table.get_mut(name)?.as_table_mut());
-    for table in runtimes.into_iter().flat_map(Table::iter_mut).filter_map(|(_, runtime)| runtime.as_table_mut()) {
-        let option = ["options", "SystemdCgroup"];
-        if table.get("runtime_type").and_then(Item::as_str) == Some(RUNC) && get(table, &option).is_none() {
-            set(table, &option, uses_systemd);
+fn follow_cgroup_driver(config: &mut Table, merged: &Table, dialect: Dialect, uses_systemd: bool) {
+    for (name, runtime) in runtimes(merged, dialect) {
+        let key = ["plugins", dialect.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
+        if runtime.get("runtime_type").and_then(Item::as_str) == Some(RUNC) && get(merged, &key).is_none() {
+            set(config, &key, uses_systemd);
         }
     }
 }
 
-fn import_drop_ins(config: &mut Table) {
-    let imports = config.entry("imports").or_insert(Value::from_iter([DROP_INS]).into()).as_array_mut();
-    if let Some(imports) = imports.filter(|imports| imports.iter().all(|it| it.as_str() != Some(DROP_INS))) {
-        imports.push(DROP_INS);
+/// Each runtime's name and table.
+pub(super) fn runtimes(config: &Table, dialect: Dialect) -> impl Iterator<Item = (&str, &Item)> {
+    let table = get(config, &["plugins", dialect.runtime(), "containerd", "runtimes"]);
+    table.and_then(Item::as_table).into_iter().flatten()
+}
+
+pub(super) fn import_drop_ins(config: &mut Table) {
+    let pattern = format!("{DROP_IN_DIRECTORY}/*.toml");
+    if let Some(imports) = config.entry("imports").or_insert(Value::from_iter([&pattern]).into()).as_array_mut()
+        && imports.iter().all(|import| import.as_str() != Some(&pattern))
+    {
+        imports.push(pattern);
     }
 }
 
 /// The transfer service unpacks only for the default snapshotter and for those in its list, and it takes a
 /// `config_path` with colons for one directory. The CRI plugin's own way to pull has neither limit.
-fn avoid_transfer_service(config: &mut Table, dialect: Dialect) {
+fn transfer_service_can_pull(config: &Table, dialect: Dialect) -> bool {
     let images = |key| ["plugins", dialect.images(), key];
     let transfer = get(config, &["plugins", "io.containerd.transfer.v1.local", "unpack_config"]);
     let entries = (0..).map_while(|index: usize| transfer?.get(index));
     let listed: Vec<&str> = entries.filter_map(|entry| entry.get("snapshotter")?.as_str()).collect();
-    let runtimes = get(config, &["plugins", dialect.runtime(), "containerd", "runtimes"]);
-    let of_runtimes = [runtimes, get(config, &images("runtime_platforms"))]
-        .into_iter()
-        .filter_map(|table| table?.as_table())
-        .flat_map(Table::iter)
-        .filter_map(|(_, runtime)| runtime.get("snapshotter"));
+    let platforms = get(config, &images("runtime_platforms")).and_then(Item::as_table).into_iter().flatten();
+    let of_runtimes = runtimes(config, dialect).chain(platforms).filter_map(|(_, runtime)| runtime.get("snapshotter"));
     let is_unserved = |name: &str| !["", "overlayfs"].contains(&name) && !listed.contains(&name);
     let snapshotters = of_runtimes.chain(get(config, &images("snapshotter")));
     let hosts = get(config, &["plugins", dialect.images(), "registry", "config_path"]).and_then(Item::as_str);
-    if snapshotters.filter_map(Item::as_str).any(is_unserved) || hosts.is_some_and(|path| path.contains(':')) {
-        set(config, &images("use_local_image_pull"), true);
-    }
+    !snapshotters.filter_map(Item::as_str).any(is_unserved) && !hosts.is_some_and(|path| path.contains(':'))
 }
 
 /// Before version 4, containerd put the shims' socket beside the main one, with the same owner, by itself.
-fn follow_main_socket(config: &mut Table) {
-    let Some(socket) = get(config, &SERVER_SOCKET).and_then(Item::as_str) else { return };
+fn follow_main_socket(config: &mut Table, merged: &Table) {
+    let Some(socket) = get(merged, &SERVER_SOCKET).and_then(Item::as_str) else { return };
     let address = ("address", Some(Item::from(format!("{socket}.ttrpc"))));
-    let owner = ["uid", "gid"].map(|name| (name, get(config, &[&SERVER_SOCKET[..2], &[name]].concat()).cloned()));
+    let owner = ["uid", "gid"].map(|name| (name, get(merged, &[&SERVER_SOCKET[..2], &[name]].concat()).cloned()));
     let key = |name| ["plugins", SHIM_SERVER, name];
-    if get(config, &key("address")).is_some() {
+    if get(merged, &key("address")).is_some() {
         return;
     }
     for (name, value) in [address].into_iter().chain(owner) {
         // The id 0 is what `containerd config default` prints for none.
-        let is_unset = get(config, &key(name)).is_none_or(|stated| stated.as_integer() == Some(0));
-        if let Some(value) = value.filter(|_| is_unset) {
+        let is_unset = get(merged, &key(name)).is_none_or(|stated| stated.as_integer() == Some(0));
+        if is_unset && let Some(value) = value {
             set(config, &key(name), value);
         }
     }
 }
 
 /// containerd refuses `bin_dir` beside a `bin_dirs` other than its build's default, so ours has to go.
-fn yield_to_bin_dir(config: &mut Table, dialect: Dialect) {
+fn yield_to_bin_dir(config: &mut Table, merged: &Table, dialect: Dialect) {
+    let directory = get(merged, &["plugins", dialect.runtime(), "cni", "bin_dir"]).and_then(Item::as_str);
     let path = ["plugins", dialect.runtime(), "cni"];
     let Some(cni) = path.iter().try_fold(config, |table, name| table.get_mut(name)?.as_table_mut()) else { return };
-    let has_directory = cni.get("bin_dir").and_then(Item::as_str).is_some_and(|directory| !directory.is_empty());
     let directories = cni.get("bin_dirs").and_then(Item::as_array);
-    if has_directory && directories.is_some_and(|list| list.iter().map(Value::as_str).eq([Some(CNI_BIN)])) {
+    if directory.is_some_and(|directory| !directory.is_empty())
+        && directories.is_some_and(|list| list.iter().map(Value::as_str).eq([Some(CNI_BIN)]))
+    {
         cni.remove("bin_dirs");
     }
 }

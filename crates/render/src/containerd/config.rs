@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 
 use nodeup_plan::{Content, File, Template};
-use nodeup_types::{Mode, NodePath, Secret, UnitName, Version};
-use toml_edit::{DocumentMut, Item, Table, Value};
+use nodeup_types::{Located, Mode, NodePath, Origin, Secret, UnitName, Version};
+use toml_edit::{DocumentMut, Table, Value};
 
 use super::dialect::{Dialect, SERVER_SOCKET};
 use super::fragment::{Setting, get, parse, set};
+use super::imports::{self, Imports};
+use super::runtime::Runtime;
+use super::shims::{self, RUNC};
 use super::translation::Target;
 use super::{
     CNI_BIN, CNI_CONFIG, CONFIG, HOSTS_DIRECTORY, UNIT, completion, full_image_name, keys, registries, rules, runtimes,
@@ -16,64 +19,118 @@ use crate::renderer::{BANNER, Renderer};
 use crate::support::default_sandbox_image;
 
 const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
+/// Where a sandbox image that is inherited from the cluster comes from.
+const IMAGE_REPOSITORY: &str = "the ConfigMap kube-system/kubeadm-config: imageRepository";
 
-pub(super) struct Config {
-    pub(super) socket: NodePath,
-    pub(super) sandbox_image: Option<String>,
-    pub(super) has_own_cgroup_driver: bool,
-    pub(super) text: String,
-}
-
-/// Adds the file.
-pub(super) fn render(renderer: &mut Renderer<'_>, version: &Version, runc: Option<&NodePath>) -> Config {
-    let (containerd, dialect) = (&renderer.settings.containerd, Dialect::of(version));
+/// Adds config.toml to the plan, and checks it together with the entries of `files` that it imports.
+pub(super) fn render(
+    renderer: &mut Renderer<'_>,
+    version: &Version,
+    binary: &NodePath,
+    runc: Option<&NodePath>,
+) -> Runtime {
+    let dialect = Dialect::of(version);
     let mut config = defaults(renderer, dialect, version, runc);
-    let mut settings = runtimes::settings(&containerd.runtimes, dialect, renderer.problems);
-    let target = Target { version, defaults: &config, has_hosts_files: containerd.has_hosts_files() };
-    for fragment in &containerd.config {
-        let parsed = parse(fragment, renderer.problems);
-        settings.extend(target.translate(parsed, renderer.problems));
-    }
-    for setting in &settings {
-        set(&mut config, &setting.key(), setting.item.clone());
-    }
+    let (settings, imports) = apply_settings(renderer, &mut config, version);
     let uses_systemd = renderer.settings.kubelet.uses_systemd_cgroups();
-    completion::complete(&mut config, dialect, version, uses_systemd);
-    let has_own_cgroup_driver = completion::uses_systemd(&config, dialect) == Some(!uses_systemd);
+    let merged = with_settings(config.clone(), &imports.settings);
+    completion::complete(&mut config, &merged, version, uses_systemd);
+    let merged = with_settings(config.clone(), &imports.settings);
 
-    // A value that a later layer replaces never reaches containerd.
-    let in_force: BTreeMap<Vec<&str>, &Setting> = settings.iter().map(|setting| (setting.key(), setting)).collect();
+    // A value that a later layer or an import replaces has no effect, so it is not checked.
+    let in_force: BTreeMap<_, _> = settings.iter().chain(&imports.settings).map(|it| (it.key(), it)).collect();
     for setting in in_force.values() {
-        keys::check(setting, &config, dialect, version, renderer.problems);
+        keys::check(setting, &merged, dialect, version, renderer.problems);
     }
-    rules::check(renderer, &in_force, &config, dialect, version);
+    rules::check(renderer, &in_force, &merged, dialect, version);
     let address = in_force.get(&SERVER_SOCKET[..]).or_else(|| in_force.get(&["grpc", "address"][..]));
     let socket = address.and_then(|given| {
         let path = given.item.as_str().filter(|path| !path.is_empty())?;
         renderer.problems.check(&given.origin, path.parse())
     });
+    let sandbox_image = get(&merged, &dialect.sandbox_image()).and_then(|image| full_image_name(image.as_str()?).ok());
+    renderer.plan.pinned_images.extend(sandbox_image.clone());
+    add_file(renderer, config, &settings, dialect);
 
-    let root = Item::Table(config.clone());
-    let sandbox = dialect.sandbox_image().iter().try_fold(&root, |item, key| item.get(*key)).and_then(Item::as_str);
-    let sandbox = sandbox.and_then(|image| full_image_name(image).ok());
-    renderer.plan.pinned_images.extend(sandbox.clone());
+    let runtimes = completion::runtimes(&merged, dialect);
+    let specs = runtimes.filter_map(|(_, runtime)| runtime.get("base_runtime_spec")?.as_str()?.parse().ok());
+    Runtime {
+        socket: socket.unwrap_or(NodePath::fixed(DEFAULT_SOCKET)),
+        ctr: binary.parent().unwrap_or(binary.clone()).join("ctr"),
+        sandbox_image,
+        has_own_cgroup_driver: completion::uses_systemd(&merged, dialect) == Some(!uses_systemd),
+        read_at_start: imports.paths.into_iter().chain(specs).collect(),
+        rewritten_imports: imports.rewritten,
+    }
+}
 
+/// Merges `containerd.runtimes` and `containerd.config` over the defaults. Returns their settings, and the imports.
+fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Version) -> (Vec<Setting>, Imports) {
+    let (containerd, dialect) = (&renderer.settings.containerd, Dialect::of(version));
+    let has_hosts_files = containerd.has_hosts_files();
+    let mut settings = runtimes::settings(&containerd.runtimes, dialect, renderer.problems);
+    settings.extend(containerd.sandbox_image.iter().map(|image| Setting {
+        key: dialect.sandbox_image().into_iter().map(str::to_owned).collect(),
+        item: image.as_str().into(),
+        origin: image.origin.clone(),
+    }));
+    // runc's type is only the default of `containerd.runtimes`, so TOML may replace it.
+    let stated = settings.iter().filter(|setting| setting.item.as_str() != Some(RUNC));
+    let of_other_keys: BTreeMap<_, _> = stated.map(|setting| (setting.key.clone(), setting.clone())).collect();
+    let contradiction = |setting: &Setting| {
+        let other = of_other_keys.get(&setting.key).filter(|other| other.item.as_str() != setting.item.as_str())?;
+        Some(format!("`{}` gives {} another value", other.origin.key, setting.key.last()?))
+    };
+
+    let target = Target { version, defaults: config, has_hosts_files };
+    for fragment in &containerd.config {
+        for setting in target.translate(parse(fragment, renderer.problems), renderer.problems) {
+            match contradiction(&setting) {
+                Some(cause) => renderer.problems.warn(&setting.origin, cause + ", so this is left out", "remove one"),
+                None => settings.push(setting),
+            }
+        }
+    }
+    shims::replace_runc_v1(&mut settings, version, renderer.problems);
+    *config = with_settings(std::mem::take(config), &settings);
+    // In containerd 1.x an import replaces a plugin's whole table, so nothing is imported by default.
+    if version.line().0 >= 2 {
+        completion::import_drop_ins(config);
+    }
+
+    let target = Target { version, defaults: config, has_hosts_files };
+    let imports = imports::read(renderer, &target);
+    for setting in &imports.settings {
+        if let Some(cause) = contradiction(setting) {
+            renderer.problems.error(&setting.origin, cause + ", which this file would replace", "remove one");
+        }
+    }
+    if !settings.iter().any(|setting| setting.key().ends_with(&["registry", "config_path"]))
+        && let Some(empty_path) = target.yield_to_inline_registries(&imports.settings, renderer.problems)
+    {
+        set(config, &empty_path.key(), empty_path.item.clone());
+    }
+    (settings, imports)
+}
+
+fn with_settings(mut config: Table, settings: &[Setting]) -> Table {
+    for setting in settings {
+        set(&mut config, &setting.key(), setting.item.clone());
+    }
+    config
+}
+
+fn add_file(renderer: &mut Renderer<'_>, config: Table, settings: &[Setting], dialect: Dialect) {
     let text = format!("{BANNER}{}", DocumentMut::from(config));
     let mut with_logins = Template::default();
     with_logins.text(&text);
-    registries::write_logins(&renderer.settings.containerd, &settings, dialect, &mut with_logins, renderer.problems);
+    registries::write_logins(&renderer.settings.containerd, settings, dialect, &mut with_logins, renderer.problems);
     let file = if settings.iter().any(Setting::is_login) {
-        File::new(Content::Secret(Secret::new(text.clone()))).mode(Mode::PRIVATE)
+        File::new(Content::Secret(Secret::new(text))).mode(Mode::PRIVATE)
     } else {
         with_logins.into_file()
     };
     renderer.plan.files.insert(NodePath::fixed(CONFIG), file.restarts(UnitName::fixed(UNIT)));
-    Config {
-        socket: socket.unwrap_or(NodePath::fixed(DEFAULT_SOCKET)),
-        sandbox_image: sandbox,
-        has_own_cgroup_driver,
-        text,
-    }
 }
 
 /// The sandbox image that a config.toml of any version names.
@@ -84,11 +141,13 @@ pub fn sandbox_image_in(text: &str) -> Option<String> {
 
 fn defaults(renderer: &mut Renderer<'_>, dialect: Dialect, version: &Version, runc: Option<&NodePath>) -> Table {
     let settings = renderer.settings;
-    let sandbox_image =
-        settings.containerd.sandbox_image.as_ref().map_or(default_sandbox_image(renderer.facts), |image| {
-            renderer.problems.check(&image.origin, full_image_name(image));
-            image
-        });
+    let inherited = renderer.facts.inherited.as_ref().and_then(|inherited| inherited.sandbox_image.clone());
+    let inherited = inherited.map(|value| Located { value, origin: Origin::key(IMAGE_REPOSITORY) });
+    let chosen = settings.containerd.sandbox_image.as_ref().or(inherited.as_ref());
+    let sandbox_image = chosen.map_or(default_sandbox_image(renderer.facts), |image| {
+        renderer.problems.check(&image.origin, full_image_name(image));
+        image
+    });
     let systemd_cgroup = settings.kubelet.uses_systemd_cgroups();
 
     let mut config = Table::new();
@@ -108,9 +167,11 @@ fn defaults(renderer: &mut Renderer<'_>, dialect: Dialect, version: &Version, ru
     }
     runtime(&["cni", "conf_dir"], CNI_CONFIG.into());
     runtime(&["containerd", "default_runtime_name"], "runc".into());
-    runtime(&["containerd", "runtimes", "runc", "runtime_type"], "io.containerd.runc.v2".into());
+    runtime(&["containerd", "runtimes", "runc", "runtime_type"], RUNC.into());
     runtime(&["containerd", "runtimes", "runc", "options", "SystemdCgroup"], systemd_cgroup.into());
-    if let Some(runc) = runc.filter(|_| renderer.places.read_only_usr) {
+    if renderer.places.read_only_usr
+        && let Some(runc) = runc
+    {
         runtime(&["containerd", "runtimes", "runc", "options", "BinaryName"], runc.as_str().into());
     }
     config

@@ -132,6 +132,16 @@ pub(super) fn is_of_a_server(key: &[&str]) -> bool {
     SERVERS.iter().any(|(old, new)| key.starts_with(old) || key.starts_with(new))
 }
 
+/// Whether containerd 2.3 moves an old key to its new place by itself, in a file of an older config version.
+pub(super) fn is_migrated(key: &[&str], file_has_runtimes: bool) -> bool {
+    match key {
+        // The images plugin's migration returns early unless the same file has a `runtimes` table.
+        ["plugins", CRI | "cri", "containerd", name] if SNAPSHOT_KEYS.contains(name) => file_has_runtimes,
+        ["plugins", plugin, ..] => ![IMAGES, RUNTIME].contains(plugin),
+        _ => true,
+    }
+}
+
 fn replace_start<'a>(key: &[&'a str], from: &[&'a str], to: &[&'a str]) -> Option<Vec<&'a str>> {
     key.strip_prefix(from).map(|rest| [to, rest].concat())
 }

@@ -4,6 +4,7 @@ use nodeup_types::{Located, Origin, Problems};
 use toml_edit::{Document, DocumentMut, Item, Key, Table, TableLike, Value};
 
 /// One value of the config's TOML.
+#[derive(Clone)]
 pub(super) struct Setting {
     pub(super) key: Vec<String>,
     pub(super) item: Item,

@@ -9,7 +9,7 @@ use toml_edit::{Item, Table, TableLike, Value};
 
 use super::dialect::Dialect;
 use super::fragment::{Setting, dotted, get};
-use super::rules::RUNC;
+use super::shims::RUNC;
 use crate::schema::{Absence, Entry, Place, not_a_duration, seconds, suggest};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
@@ -128,7 +128,7 @@ pub(super) fn is_plugin_uri(name: &str) -> bool {
 }
 
 /// The keys of `registry.auths` are URLs.
-fn shown(key: &[&str]) -> String {
+pub(super) fn shown(key: &[&str]) -> String {
     let names: Vec<String> = key.iter().map(|name| redact_url(name)).collect();
     dotted(&names.iter().map(String::as_str).collect::<Vec<_>>())
 }

@@ -8,13 +8,16 @@ mod endpoint;
 mod fragment;
 mod hosts;
 mod image;
+mod imports;
 mod keys;
 mod registries;
 mod rules;
+mod runtime;
 mod runtimes;
+mod shims;
 mod translation;
 
-use nodeup_plan::{CONTAINERD_CONFIG as CONFIG, Content, File, Layout, Plan, Unit, UnitSource, Upkeep, Wanted};
+use nodeup_plan::{CONTAINERD_CONFIG as CONFIG, Content, File, Unit, UnitSource, Upkeep, Wanted};
 use nodeup_types::{Mode, NodePath, Origin, UnitName, Version};
 
 pub use config::sandbox_image_in;
@@ -22,7 +25,9 @@ pub use dialect::Dialect;
 pub use fragment::{dotted, holds_login, merge_toml, set, without_login};
 pub use hosts::add_mirrors;
 pub use image::full_image_name;
+pub use imports::check_containerd_import;
 pub use nodeup_plan::HOSTS_DIRECTORY;
+pub(crate) use runtime::Runtime;
 
 use crate::quote::exec_argument;
 use crate::release::Component;
@@ -32,28 +37,6 @@ pub(crate) const UNIT: &str = "containerd.service";
 const CNI_BIN: &str = "/opt/cni/bin";
 const CNI_CONFIG: &str = "/etc/cni/net.d";
 const OLDEST: (u64, u64) = (1, 6);
-
-/// What the kubelet and container hooks need to know of the runtime.
-pub(crate) struct Runtime {
-    pub(crate) socket: NodePath,
-    pub(crate) ctr: NodePath,
-    /// By its full name.
-    pub(crate) sandbox_image: Option<String>,
-    pub(crate) version: Version,
-    /// The config gives its default runtime the cgroup driver that the kubelet's config does not have.
-    pub(crate) has_own_cgroup_driver: bool,
-    /// config.toml, which the plan may hold as a secret.
-    text: String,
-}
-
-impl Runtime {
-    /// The plan's files, as far as they are known before a run.
-    pub(crate) fn view_of(&self, plan: &Plan) -> Layout {
-        let mut known = Plan { files: plan.files.clone(), ..Plan::new(plan.timeout) };
-        known.files.insert(NodePath::fixed(CONFIG), File::text(self.text.clone()));
-        known.layout()
-    }
-}
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
     let installed = renderer.install(Component::Containerd);
@@ -70,21 +53,13 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
     }
     renderer.plan.directories.insert(NodePath::fixed(CNI_CONFIG));
 
-    let config::Config { socket, sandbox_image, has_own_cgroup_driver, text } =
-        config::render(renderer, &version, runc.as_ref());
+    let runtime = config::render(renderer, &version, &binary, runc.as_ref());
     hosts::add_hosts(&mut renderer.plan, &renderer.settings.containerd, &version, renderer.problems);
     registries::check(&renderer.settings.containerd, &version, renderer.problems);
     add_unit(renderer, &binary, installed.is_some());
-    crictl::render(renderer, &socket);
-    renderer.plan.cri_socket = Some(socket.clone());
-    Runtime {
-        socket,
-        ctr: binary.parent().unwrap_or(binary).join("ctr"),
-        sandbox_image,
-        version,
-        has_own_cgroup_driver,
-        text,
-    }
+    crictl::render(renderer, &runtime.socket);
+    renderer.plan.cri_socket = Some(runtime.socket.clone());
+    runtime
 }
 
 /// Only the daemon restarts for its binary: a shim or runc is started anew for each container.

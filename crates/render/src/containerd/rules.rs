@@ -5,17 +5,17 @@ use std::collections::BTreeMap;
 use nodeup_types::{Invalid, Origin, Problems, Severity, Version};
 use toml_edit::{Item, Table};
 
+use super::completion::DROP_IN_DIRECTORY;
 use super::dialect::{CRI_PLUGINS, Dialect};
 use super::fragment::{Setting, get};
 use super::keys::is_plugin_uri;
+use super::shims::{LINUX_V1, RUNC, RUNC_V1};
 use crate::kubelet;
+use crate::release::Component;
 use crate::renderer::Renderer;
 use crate::schema::suggest;
 use crate::settings::Containerd;
 
-pub(super) const RUNC: &str = "io.containerd.runc.v2";
-const OLD_RUNTIME: &str = "io.containerd.runtime.v1.linux";
-const IMPORTED_BY_DEFAULT: &str = "/etc/containerd/conf.d";
 const LOG_LEVELS: [&str; 8] = ["trace", "debug", "info", "warn", "warning", "error", "fatal", "panic"];
 const SNAPSHOTTERS: [&str; 8] = ["overlayfs", "native", "btrfs", "zfs", "devmapper", "blockfile", "erofs", "aufs"];
 
@@ -29,9 +29,12 @@ pub(super) fn check(
     let node = renderer.settings;
     let imports = settings.get(&["imports"][..]).and_then(|setting| setting.item.as_array());
     let has_imports = imports.is_some_and(|list| !list.is_empty())
-        || node.files.iter().any(|file| file.path.beneath(IMPORTED_BY_DEFAULT).is_some());
+        || node.files.iter().any(|file| file.path.beneath(DROP_IN_DIRECTORY).is_some());
     let containerd = &node.containerd;
-    let mut rules = Rules { config, dialect, version, has_imports, containerd, problems: renderer.problems };
+    let has_only_runc_v2 = Component::Containerd.is_installed(node, renderer.facts)
+        && !renderer.own_files().any(|file| file.path.name().starts_with("containerd-shim") || file.path.name() == "*");
+    let mut rules =
+        Rules { config, dialect, version, has_imports, has_only_runc_v2, containerd, problems: renderer.problems };
     let mut runtimes = BTreeMap::new();
     // A key in the wrong plugin has its own error, and no effect.
     for (key, setting) in settings.iter().filter(|(key, _)| dialect.moved(key).is_none()) {
@@ -71,6 +74,8 @@ struct Rules<'a> {
     version: &'a Version,
     /// Other files add to this one, so what it lacks may not be missing.
     has_imports: bool,
+    /// nodeup installs containerd, with no shim but that of `RUNC`, and the config adds none.
+    has_only_runc_v2: bool,
     containerd: &'a Containerd,
     problems: &'a mut Problems,
 }
@@ -95,7 +100,8 @@ impl<'a> Rules<'a> {
     }
 
     fn has_snapshotter(&self, name: &str) -> bool {
-        SNAPSHOTTERS.contains(&name) || get(self.config, &["proxy_plugins", name]).is_some()
+        let is_removed = name == "aufs" && self.version.line().0 >= 2;
+        (SNAPSHOTTERS.contains(&name) && !is_removed) || get(self.config, &["proxy_plugins", name]).is_some()
     }
 
     fn missing(&mut self, origin: &Origin, cause: String, remedy: String) {
@@ -154,8 +160,8 @@ impl<'a> Rules<'a> {
         let (text, is_true) = (item.as_str().unwrap_or_default(), item.as_bool() == Some(true));
         let runtimes = self.get(&["containerd", "runtimes"]).and_then(Item::as_table);
         let lacks_old_runtime =
-            |name| self.dialect.0 == 2 && self.text(&["containerd", "runtimes", name, "runtime_type"]) != OLD_RUNTIME;
-        let only_for_old = format!("this stops the CRI plugin, unless the runtime's type is {OLD_RUNTIME}");
+            |name| self.dialect.0 == 2 && self.text(&["containerd", "runtimes", name, "runtime_type"]) != LINUX_V1;
+        let only_for_old = format!("this stops the CRI plugin, unless the runtime's type is {LINUX_V1}");
         match *key {
             ["containerd", "default_runtime_name"]
                 if item.is_str() && !runtimes.is_some_and(|runtimes| runtimes.contains_key(text)) =>
@@ -190,25 +196,40 @@ impl<'a> Rules<'a> {
             // Only a warning, since a vendor's build may have more.
             ["snapshotter"] | ["containerd", "snapshotter"] if !text.is_empty() && !self.has_snapshotter(text) => {
                 let cause = format!("{text:?} is not a known snapshotter; the CRI plugin does not load without it");
-                self.problems.warn(origin, cause, suggest(text, SNAPSHOTTERS, "add it to `proxy_plugins`"));
+                self.problems.warn(
+                    origin,
+                    cause,
+                    suggest(text, SNAPSHOTTERS.into_iter().filter(|name| *name != text), "add it to `proxy_plugins`"),
+                );
             }
             _ => {}
         }
     }
 
-    /// containerd starts without it, but no pod does.
+    /// containerd starts with a runtime that has no shim, but no pod starts with that runtime.
     fn runtime_type(&mut self, name: &str, origin: &Origin) {
         let is_set =
             |key| self.get(&["containerd", "runtimes", name, key]).is_some_and(|item| item.as_str() != Some(""));
-        if is_set("runtime_type") || is_set("runtime_path") {
+        let shim = self.text(&["containerd", "runtimes", name, "runtime_type"]);
+        let is_old_shim = [RUNC_V1, LINUX_V1].contains(&shim);
+        if is_set("runtime_path") {
             return;
         }
-        let cause = format!("the runtime {name:?} has no `runtime_type`, so no pod can start with it");
-        let remedy = format!("add one, such as \"{RUNC}\"");
-        if name == self.default_runtime() {
-            self.missing(origin, cause, remedy);
-        } else {
-            self.problems.warn(origin, cause, remedy);
+        if !is_set("runtime_type") {
+            let cause = format!("the runtime {name:?} has no `runtime_type`, so no pod can start with it");
+            let remedy = format!("add one, such as \"{RUNC}\"");
+            if name == self.default_runtime() {
+                self.missing(origin, cause, remedy);
+            } else {
+                self.problems.warn(origin, cause, remedy);
+            }
+        } else if is_old_shim && (self.version.line().0 >= 2 || self.has_only_runc_v2) {
+            let is_removed = self.version.line().0 >= 2;
+            let lack = if is_removed { "containerd 2 no longer has" } else { "nodeup does not install" };
+            let cause = format!("{lack} the shim {shim}, so no pod can start with the runtime {name:?}");
+            let severity =
+                if is_removed && name == self.default_runtime() { Severity::Error } else { Severity::Warning };
+            self.problems.add(severity, origin, Invalid::new(cause, format!("write {RUNC} as its `runtime_type`")));
         }
     }
 }

@@ -5,7 +5,7 @@ use toml_edit::Item;
 
 use super::dialect::Dialect;
 use super::fragment::Setting;
-use super::rules::RUNC;
+use super::shims::RUNC;
 use crate::kubelet::is_dns_name;
 use crate::settings::ContainerRuntime;
 

@@ -23,14 +23,19 @@ impl Target<'_> {
             return fragment;
         };
         match stated.item.as_integer() {
-            Some(own @ 2..=4) => self.move_keys(&mut fragment, Dialect(own), |_| true),
+            Some(own @ 2..=4) => self.convert(&mut fragment, Dialect(own)),
             _ => problems.error(&stated.origin, "nodeup reads config versions 2, 3 and 4", "write one of those"),
         }
-        fragment.iter_mut().for_each(|setting| self.respell(setting));
-        fragment.retain(|setting| !self.says_nothing(setting));
         let without_hosts_files = self.yield_to_inline_registries(&fragment, problems);
         fragment.extend(without_hosts_files);
         fragment
+    }
+
+    /// Converts the settings of a file of config version `own`.
+    pub(super) fn convert(&self, settings: &mut Vec<Setting>, own: Dialect) {
+        self.move_keys(settings, own, |_| true);
+        settings.iter_mut().for_each(|setting| self.respell(setting));
+        settings.retain(|setting| !self.says_nothing(setting));
     }
 
     fn dialect(&self) -> Dialect {
@@ -46,8 +51,9 @@ impl Target<'_> {
         fragment.sort_by_cached_key(|setting| own.moved(&setting.key()).is_none());
         for setting in fragment {
             let key = setting.key();
-            let place = self.dialect().moved(&key).or_else(|| self.dialect().renamed(&key));
-            if let Some(place) = place.filter(|place| is_movable(&key) && self.reads(place)) {
+            if is_movable(&key)
+                && let Some(place) = new_place(&key, self.version)
+            {
                 setting.key = owned(place);
             }
         }
@@ -91,7 +97,7 @@ impl Target<'_> {
     }
 
     /// containerd refuses the old way to set up registries beside a `config_path`, so ours has to go.
-    fn yield_to_inline_registries(&self, fragment: &[Setting], problems: &mut Problems) -> Option<Setting> {
+    pub(super) fn yield_to_inline_registries(&self, fragment: &[Setting], problems: &mut Problems) -> Option<Setting> {
         let key = vec!["plugins", self.dialect().images(), "registry", "config_path"];
         let inline = fragment.iter().find(|setting| match setting.key()[..] {
             ["plugins", _, "registry", "mirrors", _, ..] => true,
@@ -105,6 +111,12 @@ impl Target<'_> {
         problems.warn(&inline.origin, cause, "move it to `containerd.registryMirrors` or `containerd.registries`");
         Some(Setting { key: owned(key), item: Item::from(""), origin: inline.origin.clone() })
     }
+}
+
+/// Returns the key that this containerd reads in place of one that belongs to another config version or plugin.
+pub(super) fn new_place<'a>(key: &[&'a str], version: &Version) -> Option<Vec<&'a str>> {
+    let dialect = Dialect::of(version);
+    dialect.moved(key).or_else(|| dialect.renamed(key)).filter(|place| keys::exists(place, dialect, version))
 }
 
 fn owned(key: Vec<&str>) -> Vec<String> {

@@ -2,7 +2,7 @@
 
 use nodeup_plan::{Content, KubeletConfig};
 use nodeup_types::{NodePath, Origin};
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::config::HEADER;
 use super::gates::Gates;
@@ -15,18 +15,18 @@ pub(crate) fn directory(settings: &Settings) -> Option<NodePath> {
     settings.kubelet.flag("config-dir")?.parse().ok()
 }
 
-pub(super) fn is_drop_in(path: &NodePath, directory: &NodePath) -> bool {
+pub(crate) fn is_drop_in(path: &NodePath, directory: &NodePath) -> bool {
     path.beneath(directory.as_str()).is_some_and(|rest| rest.ends_with(".conf"))
 }
 
 /// Merges the drop-ins of `files` over the config. Returns false if the node may have one that could not be read.
 pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool {
     let settings = renderer.settings;
+    warn_of_unread_drop_ins(renderer);
     let Some(directory) = directory(settings) else {
         return settings.kubelet.flag("config-dir").is_none_or(str::is_empty);
     };
-    let own = || settings.files.iter().filter(|entry| renderer.has_role(&entry.roles));
-    let mut entries: Vec<_> = own().filter(|entry| is_drop_in(&entry.path, &directory)).collect();
+    let mut entries: Vec<_> = renderer.own_files().filter(|entry| is_drop_in(&entry.path, &directory)).collect();
     entries.sort_by(|one, other| KubeletConfig::drop_in_order(&one.path, &other.path));
 
     let looked_up = &renderer.facts.looked_up;
@@ -35,8 +35,8 @@ pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool
     let has_others =
         if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { entries.is_empty() };
     let overlaps = |tree: NodePath| machine::holds(&tree, &directory) || machine::holds(&directory, &tree);
-    let may_get_others =
-        own().filter_map(machine::unpacked_into).any(overlaps) || machine::a_hook_mentions(settings, directory.name());
+    let may_get_others = renderer.own_files().filter_map(machine::unpacked_into).any(overlaps)
+        || machine::a_hook_mentions(settings, directory.name());
 
     let mut is_complete = !has_others && !may_get_others;
     if !entries.is_empty() {
@@ -49,6 +49,41 @@ pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool
         }
     }
     is_complete
+}
+
+/// Warns of each entry of `files` that looks like a drop-in, but that the kubelet skips for its name or its place.
+fn warn_of_unread_drop_ins(renderer: &mut Renderer<'_>) {
+    let (settings, directory) = (renderer.settings, directory(renderer.settings));
+    // The flag may also come from a drop-in of the kubelet's unit.
+    let has_flag_elsewhere = machine::a_hook_mentions(settings, "config-dir")
+        || renderer.own_files().filter_map(UserFile::text).any(|text| text.contains("--config-dir"));
+    for entry in renderer.own_files() {
+        let path = &entry.path;
+        let fields = || serde_saphyr::from_str::<Map<String, Value>>(entry.text()?).ok();
+        let is_kubelet_config = |fields: &Map<String, Value>| fields.get("kind").is_some_and(|it| it == HEADER[1].1);
+        if directory.as_ref().is_some_and(|directory| path.beneath(directory.as_str()).is_some()) {
+            let has_settings = match fields() {
+                Some(fields) if is_kubelet_config(&fields) => true,
+                Some(fields) if fields.contains_key("kind") => false,
+                Some(fields) => fields.keys().any(|name| fields::is_known(name, super::release(settings))),
+                None => [".yaml", ".yml", ".json"].iter().any(|suffix| path.name().ends_with(suffix)),
+            };
+            if has_settings && !path.name().ends_with(".conf") {
+                let cause = format!("the kubelet skips {path}, since it reads only the *.conf files in `config-dir`");
+                renderer.problems.warn(&entry.origin, cause, "end its name in .conf");
+            }
+        } else if let Some(parent) = path.parent().filter(|parent| parent.name().ends_with(".d"))
+            && !has_flag_elsewhere
+            && entry.text().is_some_and(|text| text.contains(HEADER[1].1))
+            && fields().is_some_and(|fields| is_kubelet_config(&fields))
+        {
+            let remedy = match &directory {
+                Some(directory) => format!("move it to {directory}"),
+                None => format!("add `config-dir: {parent}` to `kubelet.flags`"),
+            };
+            renderer.problems.warn(&entry.origin, format!("the kubelet reads no drop-ins from {parent}"), remedy);
+        }
+    }
 }
 
 /// The kubelet fills in its config file's defaults before it merges a drop-in, and this one depends on another field.

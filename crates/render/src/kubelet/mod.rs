@@ -30,7 +30,7 @@ use crate::release::Component;
 use crate::renderer::{BANNER, Renderer};
 use crate::schema::Release;
 use crate::settings::Settings;
-pub(crate) use drop_ins::directory as drop_in_directory;
+pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
 use identity::Identity;
 pub(crate) use identity::is_dns_name;
 pub use machine::look_up;

@@ -62,7 +62,7 @@ fn absolute(text: &str, start: &NodePath) -> Option<NodePath> {
 
 pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields, flags: &Overlay) {
     let settings = renderer.settings;
-    let own: Vec<_> = settings.files.iter().filter(|entry| renderer.has_role(&entry.roles)).collect();
+    let own: Vec<_> = renderer.own_files().collect();
     for Named { path, origin, without_it, marker } in of(&settings.kubelet, config, flags) {
         if let Some(entry) = own.iter().find(|entry| entry.path == path) {
             if matches!(&entry.file.content, Content::Text(text) if !text.contains(marker)) {

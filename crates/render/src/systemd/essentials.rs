@@ -49,6 +49,25 @@ pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
         // The drop-ins of a template's instances may supply what it lacks.
         spot.report(if unit.name.is_template() { Severity::Warning } else { Severity::Error }, invalid, problems);
     }
+    warn_of_endless_retries(unit, problems);
+}
+
+/// systemd's default limit is five starts in ten seconds, which a oneshot that takes two seconds to fail never reaches.
+fn warn_of_endless_retries(unit: &Unit<'_>, problems: &mut Problems) {
+    let has_limit =
+        [("Unit", "StartLimitIntervalSec"), ("Unit", "StartLimitInterval"), ("Service", "StartLimitInterval")]
+            .iter()
+            .any(|(section, key)| unit.last(section, key).is_some());
+    if let Some(restart) = unit.last("Service", "Restart")
+        && ["on-failure", "on-abnormal", "on-abort", "on-watchdog"].contains(&restart.value)
+        && unit.value("Service", "Type") == Some("oneshot")
+        && !has_limit
+    {
+        let cause = "systemd starts this oneshot again for ever if it keeps timing out, or takes a few seconds to fail";
+        let remedy = "below a [Unit] line, add StartLimitIntervalSec=1h and StartLimitBurst=5 to limit the tries, \
+                      or StartLimitIntervalSec=0 if they are meant to go on";
+        restart.spot.warn(cause, remedy, problems);
+    }
 }
 
 fn service<'a>(unit: &Unit<'a>, file: Spot<'a>) -> Verdict<'a> {
@@ -80,7 +99,7 @@ fn service<'a>(unit: &Unit<'a>, file: Spot<'a>) -> Verdict<'a> {
     let restart = unit.last("Service", "Restart").filter(|restart| matches!(restart.value, "always" | "on-success"));
     if let Some(restart) = restart.filter(|_| is_oneshot) {
         let cause = format!("systemd refuses Restart={} with Type=oneshot", restart.value);
-        return refuse(blame(restart.spot), &cause, "write Restart=on-failure, or use a timer");
+        return refuse(blame(restart.spot), &cause, "remove it, or use a timer");
     }
     match kind.filter(|kind| kind.value == "dbus" && unit.last("Service", "BusName").is_none()) {
         Some(kind) => refuse(kind.spot, "systemd refuses Type=dbus without BusName=", "add it, or use another type"),

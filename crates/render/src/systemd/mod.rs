@@ -13,7 +13,7 @@ mod source;
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::{Content, UNIT_SEARCH_PATH, UnitSource};
+use nodeup_plan::{UNIT_SEARCH_PATH, UnitSource};
 use nodeup_types::{Located, Origin, Problems, UnitName};
 
 use crate::renderer::{Renderer, is_for};
@@ -101,7 +101,9 @@ impl<'a> UnitFiles<'a> {
             };
             let (name, drop_in) =
                 relative.split_once(".d/").map_or((relative, None), |(name, file)| (name, Some(file)));
-            let (Ok(name), Some(text)) = (name.parse::<UnitName>(), text(&entry.file.content)) else { continue };
+            // An empty file masks its unit, and so has nothing to check.
+            let text = entry.text().filter(|text| !text.is_empty());
+            let (Ok(name), Some(text)) = (name.parse::<UnitName>(), text) else { continue };
             if let Some(file) = drop_in.filter(|file| !file.ends_with(".conf") || file.contains('/')) {
                 // Scripts and environment files are often kept there too.
                 if ["[Service]", "[Unit]"].iter().any(|header| text.contains(header)) {
@@ -128,14 +130,4 @@ impl<'a> UnitFiles<'a> {
         let sources = main.iter().chain(parts.iter().map(|part| &part.source)).collect();
         Unit { name, sources, has_file: !main.is_empty(), is_enabled: false }
     }
-}
-
-/// An empty file masks its unit, and so has nothing to check.
-fn text(content: &Content) -> Option<&str> {
-    let text = match content {
-        Content::Text(text) => Some(text.as_str()),
-        Content::Secret(secret) => std::str::from_utf8(secret.expose()).ok(),
-        _ => None,
-    };
-    text.filter(|text| !text.is_empty())
 }

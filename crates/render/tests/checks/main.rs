@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod case;
+mod imports;
 mod mirrors;
 mod properties;
 mod scale;

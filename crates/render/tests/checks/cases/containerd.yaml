@@ -80,3 +80,11 @@
 - {is: warning, says: deprecated, really: ok, toml: "version = 2\nplugins.'io.containerd.grpc.v1.cri'.registry.mirrors.'a.test'.endpoint = ['https://m.test']"}
 - {is: warning, containerd: 1.7.24, says: deprecated, toml: "version = 2\n$IMAGES.registry.configs.'m.test'.tls.insecure_skip_verify = true"}
 - {is: error, really: ok, says: "2, 3 and 4", toml: "version = 1"}
+
+# The shims and the snapshotter that containerd 2.0 removed.
+- {is: warning, really: ok, containerd: 2.1.9, says: is used in its place, toml: "$RUNTIME.containerd.runtimes.runc.runtime_type = 'io.containerd.runc.v1'"}
+- {is: error, really: ok, containerd: 2.1.9, says: no longer has the shim, toml: "$RUNTIME.containerd.runtimes.runc.runtime_type = 'io.containerd.runtime.v1.linux'"}
+- {is: warning, really: ok, containerd: 2.1.9, says: no longer has the shim, toml: "$RUNTIME.containerd.runtimes.old.runtime_type = 'io.containerd.runtime.v1.linux'"}
+- {is: ok, containerd: 2.1.9, toml: "$RUNTIME.containerd.runtimes.old = {runtime_type = 'io.containerd.runc.v1', runtime_path = '/opt/shim'}"}
+- {is: warning, really: ok, containerd: 1.7.24, says: does not install the shim, toml: "$RUNTIME.containerd.runtimes.old.runtime_type = 'io.containerd.runc.v1'"}
+- {is: warning, really: error, containerd: 2.1.9, says: not a known snapshotter, toml: "$IMAGES.snapshotter = 'aufs'"}

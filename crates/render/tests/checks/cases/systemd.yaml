@@ -121,3 +121,8 @@
   says: nodeup.service after kubelet.service
   really: ok
   hooks: [{name: a, requires: [nodeup.service], before: [kubelet.service], manifest: ExecStart=/bin/true}]
+
+# A oneshot that fails slowly never reaches systemd's default limit of starts.
+- {is: warning, really: ok, says: StartLimitBurst=5, hooks: [{name: a, manifest: "Type=oneshot\nRestart=on-failure\nExecStart=/bin/true"}]}
+- {is: ok, hooks: [{name: a, manifest: "Type=oneshot\nRestart=on-failure\nExecStart=/bin/true\n[Unit]\nStartLimitIntervalSec=1h\nStartLimitBurst=5"}]}
+- {is: ok, hooks: [{name: a, manifest: "Restart=on-failure\nExecStart=/bin/true"}]}
