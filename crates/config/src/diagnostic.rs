@@ -2,20 +2,23 @@
 
 use std::fmt;
 
-use nodeup_types::{Problem, Severity};
+use nodeup_types::{Problem, Redactor, Severity};
 use serde::Serialize;
 
-use crate::excerpt::SourceFile;
+use crate::document::KEY_NAMES;
+use crate::source_file::SourceFile;
 
 const MOST_SHOWN: usize = 200;
 const LONGEST_SENTENCE: usize = 500;
+/// Outside quotes, a shorter word of a message is taken for the message's own, even if a secret has it too.
+const SHORTEST_UNQUOTED_SECRET: usize = 12;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Place {
     pub file: String,
     pub line: u32,
     pub column: u32,
-    /// The line, with secrets masked.
+    /// The line, with secrets masked. None if the file could not be parsed.
     pub source: Option<String>,
     /// Where `column` falls in `source`, in characters from 0.
     #[serde(skip)]
@@ -56,12 +59,29 @@ impl Diagnostic {
     fn new(problem: &Problem, files: &[SourceFile]) -> Self {
         let source = problem.origin.position.and_then(|at| Some((files.get(at.file as usize)?, at)));
         let place = source.map(|(file, at)| {
-            let (source, caret) = file.excerpt(at).map_or((None, 0), |(source, caret)| (Some(source), caret));
-            Place { file: file.name.clone(), line: at.line, column: at.column, source, caret }
+            let (source, caret) = file.masked().and_then(|text| text.excerpt(at)).unzip();
+            Place { file: file.name.clone(), line: at.line, column: at.column, source, caret: caret.unwrap_or(0) }
         });
-        let masked = source.map(|(file, at)| file.masked_words(at)).unwrap_or_default();
-        let key = printable(&masked.hide_in_key(&problem.origin.key));
-        let [message, remedy] = [&problem.cause, &problem.remedy].map(|text| printable(&masked.hide_in_sentence(text)));
+        // A message may quote a value that has swallowed a secret.
+        let (mut quoted, mut unquoted) = (Redactor::default(), Redactor::default());
+        let is_ours = |word: &str| KEY_NAMES.contains(word) || matches!(word, "true" | "false");
+        for word in source.and_then(|(file, at)| Some(file.masked()?.masked_words(at))).unwrap_or_default() {
+            let lower_case = word.to_lowercase();
+            if !is_ours(&word) && !is_ours(&lower_case) {
+                for spelling in [&word, &lower_case] {
+                    quoted.add(spelling);
+                    if word.len() >= SHORTEST_UNQUOTED_SECRET {
+                        unquoted.add(spelling);
+                    }
+                }
+            }
+        }
+        let [message, remedy] = [&problem.cause, &problem.remedy].map(|text| {
+            let (start, end) = text.find(['`', '"']).zip(text.rfind(['`', '"'])).unwrap_or_default();
+            let parts = [(&unquoted, &text[..start]), (&quoted, &text[start..end]), (&unquoted, &text[end..])];
+            printable(&parts.map(|(redactor, part)| redactor.hide_known(part)).concat())
+        });
+        let key = printable(&quoted.hide_known(&problem.origin.key));
         Self { severity: problem.severity, place, key, message, remedy }
     }
 }

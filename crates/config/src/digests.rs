@@ -3,11 +3,11 @@
 //! Nodes store these, so no release may change how they are made.
 
 use nodeup_render::{holds_login, without_login};
-use nodeup_types::Sha256Digest;
+use nodeup_types::{PLACEHOLDER, Sha256Digest};
 use serde_json::Value;
 
 use crate::layers::flatten;
-use crate::secrets::{PLACEHOLDER, conceal};
+use crate::secrets::conceal_for_digest;
 use crate::yaml::{self, Node};
 
 /// What differs between the nodes of a pool that have the same config.
@@ -29,7 +29,7 @@ pub(crate) fn of_config(merged: &Node) -> Sha256Digest {
 
 /// For a pool: the name, which covers no secret, and a hash that does if the config holds any.
 pub(crate) fn for_pool(merged: &Node) -> (String, Option<Sha256Digest>) {
-    let (flat, mut public) = (flatten(merged), canonical(&conceal(merged).0));
+    let (flat, mut public) = (flatten(merged), canonical(&conceal_for_digest(merged)));
     widen_masks(&mut public);
     // One login conceals the whole fragment, whose other settings still count.
     let fragment = flat.get("containerd").and_then(|section| section.get("config")?.text());

@@ -1,6 +1,8 @@
 //! Every key of the dialect. The doc comments here become the schema's descriptions and the reference.
 
+use std::collections::BTreeSet;
 use std::net::IpAddr;
+use std::sync::LazyLock;
 
 use nodeup_plan::{Limit, Source, Stage, Taint, When};
 use nodeup_render::Os;
@@ -15,6 +17,11 @@ use crate::shape::Shape;
 use crate::source::Content;
 use crate::values::{ApiVersion, Exclusion, Kind, Named, Network, NodeCloud, OneOrMore, Toml};
 use crate::yaml::Node as YamlNode;
+
+pub(crate) static DOCUMENT: LazyLock<Shape> = LazyLock::new(Document::shape);
+
+/// The name of every key, wherever it belongs.
+pub(crate) static KEY_NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| DOCUMENT.key_names().into_iter().collect());
 
 section! {
     Document {

@@ -1,9 +1,9 @@
 //! Other dialects' YAML, read within this one's limits and with its errors.
 
 use nodeup_render::settings::Data;
-use nodeup_types::{Located, Origin, Position, Problems};
+use nodeup_types::{Located, Origin, Problems};
 
-use crate::excerpt::SourceFile;
+use crate::source_file::SourceFile;
 use crate::yaml::{Budget, Repeats};
 use crate::{Diagnostics, Input, foreign};
 
@@ -16,7 +16,7 @@ impl Documents {
     pub fn read(&mut self, input: &Input, problems: &mut Problems) -> Option<Located<Data>> {
         let index = self.0.len() as u32;
         let file = SourceFile::parse(Repeats::Kept, index, input, &mut Budget::default(), problems);
-        let origin = Origin { position: Some(Position { file: index, line: 1, column: 1 }), ..Origin::default() };
+        let origin = Origin::start_of(index);
         let document = file.documents.as_ref().map(|documents| match documents.first() {
             Some(first) => foreign::data(first, origin),
             None => Located { value: Data::Null, origin },

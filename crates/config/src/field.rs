@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use nodeup_render::nearest;
 use nodeup_types::{Invalid, Located, Origin, Problem, Problems};
 
-use crate::shape::{DOCUMENT, Shape};
+use crate::document::DOCUMENT;
+use crate::shape::Shape;
 use crate::yaml::{Node, Pair, Style, Value};
 
 pub(crate) const UNKNOWN_KEY: &str = "unknown key";

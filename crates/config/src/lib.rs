@@ -8,6 +8,7 @@ mod download;
 mod excerpt;
 mod field;
 mod foreign;
+mod input;
 mod layers;
 mod lower;
 mod pin;
@@ -16,6 +17,7 @@ mod schema;
 mod secrets;
 mod shape;
 mod source;
+mod source_file;
 mod text;
 mod values;
 mod yaml;
@@ -24,27 +26,21 @@ use std::collections::BTreeSet;
 
 use nodeup_plan::{Facts, Plan};
 use nodeup_render::settings::Settings;
-use nodeup_types::{Invalid, Origin, Position, Problem, Problems};
+use nodeup_types::{Invalid, Origin, Problem, Problems};
 
 pub use diagnostic::{Diagnostic, Diagnostics, Place};
 pub use documents::Documents;
+pub use input::Input;
 pub use pin::{Pin, Pinned};
 pub use schema::schema;
 pub use shape::{Key, Shape};
+use source_file::SourceFile;
 pub use text::LARGEST_CONFIG;
 use yaml::Node;
 
-/// One file of a config.
-#[derive(Clone)]
-pub struct Input {
-    /// As errors show it.
-    pub name: String,
-    pub bytes: Vec<u8>,
-}
-
 /// A config that has been read, whether or not it is valid.
 pub struct Config {
-    files: Vec<excerpt::SourceFile>,
+    files: Vec<SourceFile>,
     /// The layers as one document. None if a file could not be parsed.
     merged: Option<Node>,
     settings: Settings,
@@ -61,16 +57,15 @@ impl Config {
         let mut budget = yaml::Budget::default();
         let mut files = Vec::new();
         for (index, input) in (0..).zip(inputs) {
-            files.push(excerpt::SourceFile::parse(yaml::Repeats::Refused, index, input, &mut budget, &mut problems));
+            files.push(SourceFile::parse(yaml::Repeats::Refused, index, input, &mut budget, &mut problems));
         }
         let layers = files.iter().flat_map(|file| file.documents.iter().flatten());
         let is_parsed = files.iter().all(|file| file.documents.is_some());
-        let repeated = problems.iter().filter_map(yaml::repeated_key).map(str::to_owned).collect();
+        let repeated = files.iter().flat_map(|file| &file.repeated_keys).map(|key| key.to_string()).collect();
         let is_whole = !problems.has_errors();
         let merged = if is_parsed { layers::merge(layers, &mut problems, &mut notes) } else { None };
         if merged.is_none() && !problems.has_errors() {
-            let origin = Origin { position: Some(Position { file: 0, line: 1, column: 1 }), ..Origin::default() };
-            problems.error(&origin, "the config is empty", "start it with `apiVersion: nodeup/v1`");
+            problems.error(&Origin::start_of(0), "the config is empty", "start it with `apiVersion: nodeup/v1`");
         }
         let document = merged.as_ref().and_then(|node| field::read_at(node, String::new(), &mut problems));
         let certain = problems.len();
@@ -138,17 +133,17 @@ impl Config {
 
     /// The text of one of the inputs with anything that may be a secret masked, for a diff.
     pub fn masked_text(&self, file: usize) -> String {
-        self.files.get(file).map(|source| source.masked_text(file as u32)).unwrap_or_default()
+        self.files.get(file).and_then(SourceFile::masked).map(excerpt::MaskedText::whole).unwrap_or_default()
     }
 
     /// The keys whose values are secrets, such as `cluster.bootstrapToken`, even if a later layer replaces them.
     pub fn secret_keys(&self) -> BTreeSet<String> {
         let layers = self.files.iter().flat_map(|file| file.documents.iter().flatten());
-        layers.chain(&self.merged).flat_map(|node| secrets::conceal(node).1).collect()
+        layers.chain(&self.merged).flat_map(|node| secrets::secret_keys(node)).collect()
     }
 }
 
 /// Every key of the dialect.
 pub fn shape() -> Shape {
-    shape::DOCUMENT.clone()
+    document::DOCUMENT.clone()
 }

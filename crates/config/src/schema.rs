@@ -2,7 +2,8 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::shape::{DOCUMENT, Shape};
+use crate::document::DOCUMENT;
+use crate::shape::Shape;
 
 /// YAML 1.1's booleans, which an editor that reads YAML 1.2 takes for text.
 const BOOLEAN_WORDS: &str = "^([Tt][Rr][Uu][Ee]|[Ff][Aa][Ll][Ss][Ee]|[Yy]([Ee][Ss])?|[Nn][Oo]?|[Oo][Nn]|[Oo][Ff][Ff])$";

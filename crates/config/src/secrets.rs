@@ -2,28 +2,42 @@
 
 use std::rc::Rc;
 
-use base64::Engine;
 use nodeup_types::{
-    Mode, Position, holds_credential, is_secret_after, is_secret_argument, is_secret_variable, mask_credentials,
-    names_a_secret, redact_url,
+    Mode, PLACEHOLDER, Position, find_password_arguments, holds_credential, is_secret_after, is_secret_argument,
+    is_secret_variable, mask_credentials, mask_named_credentials, names_a_secret, redact_url,
 };
 
 use crate::layers::flatten;
-use crate::source::BASE64;
+use crate::source::decode_base64;
 use crate::yaml::{Node, Pair, Style, Value};
 
-pub(crate) const PLACEHOLDER: &str = "<secret>";
-
-/// The document with a placeholder for each secret, and the keys of those.
-pub(crate) fn conceal(document: &Node) -> (Node, Vec<String>) {
-    let mut keys = Vec::new();
-    let concealed = walk(&flatten(document), &[], "", false, &mut keys);
-    (concealed, keys)
+/// Which credential patterns apply to values that are not marked as secret.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Patterns {
+    All,
+    /// Only those that never change from one release to the next.
+    Stable,
 }
 
-/// Hides also what may give a secret away: the hash of a secret download, and a command's arguments.
+/// The keys whose values are secrets.
+pub(crate) fn secret_keys(document: &Node) -> Vec<String> {
+    conceal(document, Patterns::All).1
+}
+
+/// The document with a placeholder for each secret, as every release conceals it.
+pub(crate) fn conceal_for_digest(document: &Node) -> Node {
+    conceal(document, Patterns::Stable).0
+}
+
+/// Also hides what may give a secret away: the hash of a secret download, and a command's arguments.
 pub(crate) fn conceal_for_display(document: &Node) -> Node {
-    without_clues(&conceal(document).0, false)
+    without_clues(&conceal(document, Patterns::All).0, false)
+}
+
+fn conceal(document: &Node, patterns: Patterns) -> (Node, Vec<String>) {
+    let mut keys = Vec::new();
+    let concealed = walk(&flatten(document), &[], "", false, patterns, &mut keys);
+    (concealed, keys)
 }
 
 fn hidden(node: &Node) -> Node {
@@ -61,34 +75,36 @@ pub(crate) fn public_contents(document: &Node) -> impl Iterator<Item = Position>
     files.iter().filter(is_public).filter_map(|file| Some(file.pair("content")?.at))
 }
 
-/// An entry of `files` says so or, if it says nothing, has a credential or a mode that hides it.
+/// Whether an entry of `files` has `secret: true` or, lacking that key, holds a credential or has a private mode.
 fn is_secret_file(file: &Node) -> bool {
     let content = file.get("content");
     let plain = content.and_then(Node::text).map(|text| text.as_bytes().to_vec());
     let encoded = content.and_then(|content| content.get("base64")?.text());
-    let decoded = encoded.and_then(|text| BASE64.decode(text.split_whitespace().collect::<String>()).ok());
+    let decoded = encoded.and_then(|text| decode_base64(text).ok());
     let mode = file.get("mode").and_then(|mode| mode.text()?.parse::<Mode>().ok());
     let is_secret = || mode.is_some_and(Mode::hides) || plain.or(decoded).is_some_and(|it| holds_credential(&it));
     file.get("secret").and_then(Node::boolean).unwrap_or_else(is_secret)
 }
 
 /// `path` has the keys alone; `key` also has the indexes of lists.
-fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<String>) -> Node {
+fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, patterns: Patterns, keys: &mut Vec<String>) -> Node {
     let value = match &node.value {
         Value::Scalar(text, _) => {
-            let Some(shown) = replacement(text, path, is_marked) else { return node.clone() };
+            let Some(shown) = replacement(text, path, is_marked, patterns) else { return node.clone() };
             keys.push(key.strip_suffix(".base64").unwrap_or(key).to_owned());
             Value::Scalar(shown.into(), Style::Quoted)
         }
         Value::List(items) => {
+            let words: Vec<&str> = items.iter().map(|item| item.text().unwrap_or_default()).collect();
+            let passwords = if patterns == Patterns::All { find_password_arguments(&words) } else { Vec::new() };
             let item = |(index, item): (usize, &Node)| {
-                let (flag, key) =
-                    (index.checked_sub(1).and_then(|before| items[before].text()), format!("{key}[{index}]"));
-                if flag.zip(item.text()).is_some_and(|(flag, word)| is_secret_after(flag, word)) {
+                let key = format!("{key}[{index}]");
+                let follows_flag = index > 0 && item.text().is_some_and(|word| is_secret_after(words[index - 1], word));
+                if follows_flag || passwords.binary_search(&index).is_ok() {
                     keys.push(key);
                     return hidden(item);
                 }
-                walk(item, path, &key, is_marked, keys)
+                walk(item, path, &key, is_marked, patterns, keys)
             };
             Value::List(Rc::new(items.iter().enumerate().map(item).collect()))
         }
@@ -106,7 +122,7 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<S
                 // No secret lies deeper, and a config of long keys must not cost their square.
                 let key = if path.len() < 6 { format!("{key}{dot}{}", pair.key) } else { key.to_owned() };
                 let path = [path, &[&pair.key]].concat();
-                Pair { node: walk(&pair.node, &path, &key, is_marked, keys), ..pair.clone() }
+                Pair { node: walk(&pair.node, &path, &key, is_marked, patterns, keys), ..pair.clone() }
             };
             Value::Map(Rc::new(pairs.iter().map(pair).collect()))
         }
@@ -115,15 +131,16 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<S
     node.with(value)
 }
 
-fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
+fn replacement(text: &str, path: &[&str], is_marked: bool, patterns: Patterns) -> Option<String> {
+    let mask = if patterns == Patterns::All { mask_credentials } else { mask_named_credentials };
     match path.strip_suffix(&["base64"]).unwrap_or(path) {
         ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => Some(PLACEHOLDER.into()),
         ["files", "content"] if is_marked => Some(PLACEHOLDER.into()),
-        ["files", "content"] => match BASE64.decode(text.split_whitespace().collect::<String>()) {
+        ["files", "content"] => match decode_base64(text) {
             Ok(bytes) if path.ends_with(&["base64"]) => {
-                mask_credentials(&String::from_utf8_lossy(&bytes)).map(|_| PLACEHOLDER.into())
+                mask(&String::from_utf8_lossy(&bytes)).map(|_| PLACEHOLDER.into())
             }
-            _ => mask_credentials(text),
+            _ => mask(text),
         },
         ["kubelet" | "hooks", "environment", name] | ["hooks", "execContainer", "environment", name]
             if is_secret_variable(name, text) =>
@@ -147,6 +164,6 @@ fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
             Some(redact_url(text)).filter(|shown| shown != text)
         }
         _ if holds_credential(text.as_bytes()) => Some(PLACEHOLDER.into()),
-        _ => mask_credentials(text),
+        _ => mask(text),
     }
 }

@@ -1,16 +1,5 @@
 //! The dialect's keys and types as data, for the schema and the reference.
 
-use std::collections::BTreeSet;
-use std::sync::LazyLock;
-
-use crate::document::Document;
-use crate::field::Field;
-
-pub(crate) static DOCUMENT: LazyLock<Shape> = LazyLock::new(Document::shape);
-
-/// The name of every key, wherever it belongs.
-pub(crate) static KEY_NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| DOCUMENT.key_names().into_iter().collect());
-
 #[derive(Clone, Debug)]
 pub enum Shape {
     /// Text, for which a number or a boolean may stand. The word says what it is, such as `duration`.
@@ -39,7 +28,7 @@ pub struct Key {
 }
 
 impl Shape {
-    fn key_names(&self) -> Vec<&'static str> {
+    pub(crate) fn key_names(&self) -> Vec<&'static str> {
         match self {
             Self::List(inner) | Self::Map(inner) | Self::Named(_, inner) => inner.key_names(),
             Self::Either(shapes) => shapes.iter().flat_map(Self::key_names).collect(),

@@ -6,15 +6,14 @@ use nodeup_plan::{Architecture, Source};
 use nodeup_render::expand_url;
 use nodeup_render::quote::check_variable_name;
 use nodeup_render::settings::PinnedDownload;
-use nodeup_types::{Invalid, Located, NodePath, Origin, Problems, Scheme, Secret, redact_url};
+use nodeup_types::{Invalid, Located, NodePath, Origin, PLACEHOLDER, Problems, Scheme, Secret, redact_url};
 
 use crate::download::Hashes;
 use crate::field::{Field, Slot, expected, missing, section};
-use crate::secrets::PLACEHOLDER;
 use crate::shape::Shape;
 use crate::yaml::{Node, Value};
 
-pub(crate) const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PAD_INDIFFERENT);
+const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PAD_INDIFFERENT);
 
 section! {
     Reference {
@@ -93,7 +92,9 @@ impl Field for Content {
             problems.error(origin, "only `urls` take a hash", "remove it");
         }
         let (origin, source) = match (base64, file, env, exec, urls) {
-            (Slot::Given(text), ..) => (text.origin.clone(), decoded(&text)),
+            (Slot::Given(text), ..) => {
+                (text.origin.clone(), decode_base64(&text).map(|bytes| Source::Inline(Secret::new(bytes))))
+            }
             (_, Slot::Given(path), ..) => (path.origin, Ok(Source::File(path.value))),
             (_, _, Slot::Given(name), ..) => {
                 (name.origin.clone(), check_variable_name(&name).map(|()| Source::Env(name.value)))
@@ -117,11 +118,10 @@ impl Field for Content {
     }
 }
 
-fn decoded(text: &str) -> Result<Source, Invalid> {
+/// Line breaks and missing padding are accepted.
+pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, Invalid> {
     let compact: String = text.split_whitespace().collect();
-    let bytes =
-        BASE64.decode(compact).map_err(|_| Invalid::new("this is not base64", "encode it again with `base64`"))?;
-    Ok(Source::Inline(Secret::new(bytes)))
+    BASE64.decode(compact).map_err(|_| Invalid::new("this is not base64", "encode it again with `base64`"))
 }
 
 fn filled<T>(values: Vec<T>) -> Result<Vec<T>, Invalid> {

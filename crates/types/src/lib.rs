@@ -2,12 +2,12 @@
 
 mod account;
 mod boolean;
-mod credential;
 mod digest;
 mod duration;
 mod mode;
 mod path;
 mod problem;
+mod redact;
 mod scheme;
 mod secret;
 mod text;
@@ -17,14 +17,18 @@ mod version;
 
 pub use account::{Access, Account};
 pub use boolean::go_boolean;
-pub use credential::{find_credentials, holds_credential, holds_private_key, is_secret_after, mask_credentials};
 pub use digest::Sha256Digest;
 pub use duration::GoDuration;
 pub use mode::Mode;
 pub use path::NodePath;
 pub use problem::{Invalid, Located, Origin, Position, Problem, Problems, Severity};
+pub use redact::{
+    MASK, Redactor, ends_like_a_secret, find_credentials, find_password_arguments, find_possible_credentials,
+    holds_credential, holds_private_key, is_secret_after, is_secret_argument, is_secret_variable, mask_credentials,
+    mask_named_credentials, names_a_secret, redact_url,
+};
 pub use scheme::Scheme;
-pub use secret::{Blob, Secret, is_secret_argument, is_secret_variable, names_a_secret, redact_url};
+pub use secret::{Blob, PLACEHOLDER, Secret};
 pub use token::BootstrapToken;
 pub use unit_name::{UNIT_DIRECTORY, UnitName};
 pub use version::Version;

@@ -43,6 +43,16 @@ impl Origin {
         Self { key: key.to_owned(), ..Self::default() }
     }
 
+    /// For a problem with a file as a whole.
+    pub fn start_of(file: u32) -> Self {
+        Self::at(Position { file, line: 1, column: 1 })
+    }
+
+    /// For a place that belongs to no key.
+    pub fn at(position: Position) -> Self {
+        Self { position: Some(position), ..Self::default() }
+    }
+
     /// The origin of a line, counted from 0, of a multi-line value.
     pub fn line(&self, index: usize) -> Self {
         let below = if self.is_block { index as u32 } else { 0 };

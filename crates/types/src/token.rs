@@ -7,6 +7,8 @@ use crate::{Invalid, Secret};
 pub struct BootstrapToken(Secret);
 
 impl BootstrapToken {
+    pub(crate) const LENGTH: usize = 23;
+
     /// Space around the token, as files and commands add, is dropped.
     pub fn parse(bytes: &[u8]) -> Result<Self, Invalid> {
         let token = bytes.trim_ascii();
@@ -14,7 +16,7 @@ impl BootstrapToken {
             6 => *byte == b'.',
             _ => byte.is_ascii_lowercase() || byte.is_ascii_digit(),
         };
-        if token.len() == 23 && token.iter().enumerate().all(fits) {
+        if token.len() == Self::LENGTH && token.iter().enumerate().all(fits) {
             return Ok(Self(Secret::new(token)));
         }
         Err(Invalid::new(

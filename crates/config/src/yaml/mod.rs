@@ -13,7 +13,7 @@ use nodeup_types::Position;
 
 pub(crate) use edit::{Editor, Fresh};
 pub(crate) use emit::emit;
-pub(crate) use parse::{Budget, Repeats, parse, parse_with, repeated_key};
+pub(crate) use parse::{Budget, Repeats, parse};
 
 /// Cheap to clone, so that an alias costs nothing.
 #[derive(Clone, Debug)]

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::rc::Rc;
 
-use nodeup_types::{Invalid, Origin, Position, Problem, Problems, Severity};
+use nodeup_types::{Invalid, Origin, Position, Problems, Severity};
 use serde_saphyr::granit_parser::{self as granit, Event, Marker, Parser, ScalarStyle, Span, Tag};
 
 use super::explain::{explain, no_break_space, too_deep};
@@ -64,44 +64,50 @@ struct Builder<'a> {
     anchors: HashMap<usize, Anchored>,
     open: Vec<Collection>,
     documents: Vec<Node>,
+    /// Reported only if the whole file parses, since until then a key may be a piece of a secret.
+    repeated: Vec<(Position, Rc<str>, u32)>,
 }
 
-/// The documents of a file. None, with the fault recorded, if it is not YAML or is past a limit.
-pub(crate) fn parse(text: &str, file: u32, budget: &mut Budget, problems: &mut Problems) -> Option<Vec<Node>> {
-    parse_with(Repeats::Refused, text, file, budget, problems)
+pub(crate) struct Parsed {
+    pub(crate) documents: Vec<Node>,
+    /// The keys that were refused because their map already had them.
+    pub(crate) repeated_keys: Vec<Rc<str>>,
 }
 
-pub(crate) fn parse_with(
+/// Returns None, with the error recorded, if the text is not YAML or is past a limit.
+pub(crate) fn parse(
     repeats: Repeats,
     text: &str,
     file: u32,
     budget: &mut Budget,
     problems: &mut Problems,
-) -> Option<Vec<Node>> {
-    let mut builder =
-        Builder { file, repeats, budget, problems, anchors: HashMap::new(), open: Vec::new(), documents: Vec::new() };
+) -> Option<Parsed> {
+    let mut builder = Builder {
+        file,
+        repeats,
+        budget,
+        problems,
+        anchors: HashMap::new(),
+        open: Vec::new(),
+        documents: Vec::new(),
+        repeated: Vec::new(),
+    };
     let options =
         granit::options! { emit_comments: false, flow_nesting_limit: DEEPEST, block_nesting_limit: DEEPEST + 1 };
     let outcome = Parser::new_from_str_with_options(text, options).try_for_each(|next| match next {
         Ok((event, span)) => builder.accept(event, span),
         Err(error) => Err((builder.position(error.marker()), explain(&error, text))),
     });
-    match outcome {
-        Ok(()) => Some(builder.documents),
-        Err((position, invalid)) => {
-            builder.problems.add(Severity::Error, &origin(position), invalid);
-            None
-        }
+    if let Err((position, invalid)) = outcome {
+        builder.problems.add(Severity::Error, &Origin::at(position), invalid);
+        return None;
     }
-}
-
-fn origin(position: Position) -> Origin {
-    Origin { position: Some(position), ..Origin::default() }
-}
-
-/// The key that a problem says is repeated.
-pub(crate) fn repeated_key(problem: &Problem) -> Option<&str> {
-    Some(problem.cause.strip_prefix("the key `")?.rsplit_once("` is repeated")?.0)
+    for (position, key, line) in &builder.repeated {
+        let cause = format!("the key `{key}` is repeated; it is also on line {line}");
+        builder.problems.error(&Origin::at(*position), cause, "keep one, or start a new layer with `---`");
+    }
+    let repeated_keys = builder.repeated.into_iter().map(|(_, key, _)| key).collect();
+    Some(Parsed { documents: builder.documents, repeated_keys })
 }
 
 impl Builder<'_> {
@@ -216,14 +222,13 @@ impl Builder<'_> {
                 let maps =
                     if let Value::List(maps) = &node.value { maps.as_slice() } else { std::slice::from_ref(node) };
                 if !maps.iter().all(|map| matches!(map.value, Value::Map(_))) {
-                    self.problems.error(&origin(key.start), "`<<` merges only maps", "give it an alias of a map");
+                    self.problems.error(&Origin::at(key.start), "`<<` merges only maps", "give it an alias of a map");
                 }
                 inherited.extend(maps.iter().flat_map(Node::pairs));
             } else if let Some(line) = lines.insert(name.clone(), key.start.line)
                 && self.repeats == Repeats::Refused
             {
-                let cause = format!("the key `{name}` is repeated; it is also on line {line}");
-                self.problems.error(&origin(key.start), cause, "keep one, or start a new layer with `---`");
+                self.repeated.push((key.start, name.clone(), line));
             } else {
                 let end = end.or(*key_end).unwrap_or(key.end);
                 pairs.push(Pair { key: name.clone(), at: key.start, end, node: node.clone() });

@@ -77,15 +77,45 @@ fn harmless_lines_are_shown_whole() {
         "cluster:\n  bootstrapToken: {file: relative/path}",
         "cluster:\n  bootstrapToken:\n    file: relative/path",
         "cluster:\n  bootstrapToken: k3x9qa.w7m2zp5vj8r4tn6c\n  colour: blue",
-        "cluster:\n  bootstrapToken: k3x9qa.w7m2zp5vj8r4tn6c\n  dns: [10.0.0.1",
         "kubelet:\n  environment: {GOMAXPROCS: [4]}",
-        "kubelet:\n  config:\n    tlsPrivateKeyFile: a: b",
         "kubelet:\n  config:\n    authorization: {mode: webhook}",
-        "node:\n\trole: web",
         r#"{"kind": "NodeConfig", "hooks": [{"execContainer": {"image": "r.test:5000/a@sha256:1"}}]}"#,
     ] {
         let place = diagnostics(&[MINIMAL, layer]).pop().unwrap().place.unwrap();
-        assert_eq!(place.source.unwrap(), layer.lines().last().unwrap().replace('\t', "→"));
+        assert_eq!(place.source.unwrap(), layer.lines().last().unwrap());
+    }
+}
+
+#[test]
+fn a_file_that_is_not_yaml_gets_a_place_and_no_excerpt() {
+    for (layer, line) in [
+        ("cluster:\n  bootstrapToken: k3x9qa.w7m2zp5vj8r4tn6c\n  dns: [10.0.0.1", 3),
+        ("kubelet:\n  config:\n    tlsPrivateKeyFile: a: b", 3),
+        ("node:\n\trole: web", 2),
+        ("a: {zq7zq7: 1, zq7zq7: 2}\nb: *zq7zq7", 2),
+    ] {
+        let found = diagnostics(&[MINIMAL, layer]);
+        assert!(!leaks(&format!("{found:?}")), "{found:?}");
+        let place = found[0].place.clone().unwrap();
+        assert_eq!((place.line, place.source), (line, None));
+    }
+}
+
+#[test]
+fn a_secret_outside_its_key_is_masked() {
+    for layer in [
+        "files: [{path: /a, content: a, content: zq7zq7}]",
+        "files: [{path: /a, secret: true, content: ab,zq7zq7}]",
+        "files: [{path: /a, con,tent: zq7zq7}]",
+        "files: [{path: /a 'zq7zq7', secret: true}]",
+        "files:\n  - path: /a\n    content: |\n      a\n    login: zq7zq7",
+        "files:\n  - path: /a\n    content: a\n    owner: root\n      zq7zq7",
+        "cluster:\n  bootstrapToken: a #zq7zq7",
+        "colour: blue\n# content: |\n#   zq7zq7",
+        "colour: [é, &a zq7zq7, {password: *a}]",
+    ] {
+        let printed = format!("{:?}{}", diagnostics(&[MINIMAL, layer]), read(&[MINIMAL, layer]).masked_text(1));
+        assert!(!leaks(&printed) && printed.contains("***"), "{printed}");
     }
 }
 

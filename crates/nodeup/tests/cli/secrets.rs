@@ -80,6 +80,28 @@ fn a_value_that_only_looks_like_a_credential_is_masked_and_its_file_keeps_its_mo
 }
 
 #[test]
+fn the_password_on_a_command_line_is_masked_and_other_uses_of_its_flag_are_not() {
+    let harmless = ["mkdir -p /srv/data1", "docker run -p 8080:80 web", "docker login -p \"$PASSWORD\""];
+    let script = harmless.join("\n") + "\ndocker login -u me -p zq7 r.test\nmysql -pzq7\nsshpass -p zq7 ssh h.test\n";
+    let container = json!({"image": "r.test/crane:1", "command": ["crane", "auth", "login", "-p", "zq7", "r.test"]});
+    let layer = json!({
+        "files": [{"path": "/etc/login.sh", "content": script}],
+        "hooks": [
+            {"name": "a", "run": script},
+            {"name": "b", "manifest": "ExecStart=/usr/bin/ctr images pull -u me:zq7 r.test/a:1"},
+            {"name": "c", "execContainer": container},
+        ],
+    });
+    let ((_releases, workspace), layer) = (set_up(), layer.to_string());
+    for command in SHOWING {
+        workspace.with(&layer, command).exits(0).hides("zq7");
+    }
+    workspace.with(&layer, "--dry-run").says(&harmless).says(&["docker login -u me -p <secret> r.test"]);
+    apply(&workspace, &layer).hides("zq7");
+    assert_eq!(workspace.read("node/etc/login.sh"), script);
+}
+
+#[test]
 fn a_file_that_is_said_to_be_no_secret_is_shown_whole() {
     let (_releases, workspace) = set_up();
     let layer = |value: &str| format!("files: [{{path: /etc/a, content: 'password: {value}', secret: false}}]");
@@ -127,6 +149,8 @@ fn a_configs_name_is_that_of_earlier_releases_and_gives_no_credential_away() {
     // As the release 7425cb7 names it.
     let plain = "{path: /a, content: '# Basic configuration'}, {path: /b, content: 'token=zq7zq7', secret: false}";
     assert_eq!(name(plain), "d8b8d1c7f428");
+    // A pattern that was added later renames no config.
+    assert_eq!(name("{path: /a, content: 'docker login -p zq7zq7'}"), "d699b16233cd");
     assert_eq!(name("{path: /a, content: 'token=zq7zq7'}"), name("{path: /a, content: 'token=zq8zq8; pin=1'}"));
 }
 

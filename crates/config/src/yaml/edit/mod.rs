@@ -12,7 +12,7 @@ use nodeup_types::{Invalid, Problems};
 
 pub(crate) use self::fresh::Fresh;
 use self::splice::{Page, Splice};
-use super::{Budget, Node, Pair, parse};
+use super::{Budget, Node, Pair, Repeats, parse};
 use crate::text::normalize;
 
 pub(crate) struct Editor {
@@ -23,7 +23,7 @@ pub(crate) struct Editor {
 impl Editor {
     pub(crate) fn new(text: String) -> Option<Self> {
         let mut problems = Problems::default();
-        let documents = parse(&normalize(&text), 0, &mut Budget::default(), &mut problems)?;
+        let documents = parse(Repeats::Refused, &normalize(&text), 0, &mut Budget::default(), &mut problems)?.documents;
         (!problems.has_errors()).then_some(Self { text, documents })
     }
 
