@@ -4,19 +4,19 @@ use nodeup_plan::Instance;
 use nodeup_types::Sha256Digest;
 
 use crate::metadata::{LINK_LOCAL, Metadata};
-use crate::{Error, Provider, TokenForm};
+use crate::{Context, Error, TokenForm};
 
-/// It has every field that is read here, and every region has it.
+/// This API version has every field that is read here, and is available in every region.
 const VERSION: &str = "api-version=2021-02-01";
 /// kops-controller compares the nonce with this many digits of the body's hash.
 const NONCE_LENGTH: usize = 32;
 
-fn metadata(provider: &Provider) -> Result<Metadata<'_>, Error> {
-    Ok(provider.metadata(LINK_LOCAL)?.with_header("metadata", "true"))
+fn metadata(context: &Context) -> Result<Metadata<'_>, Error> {
+    Ok(Metadata::new(context, LINK_LOCAL)?.with_header("metadata", "true"))
 }
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    let machine = metadata(provider)?.json(&format!("/metadata/instance?{VERSION}")).await?;
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    let machine = metadata(context)?.json(&format!("/metadata/instance?{VERSION}")).await?;
     Ok(Instance {
         cloud_hostname: machine.text("/compute/osProfile/computerName"),
         instance_id: machine.word("/compute/vmId")?,
@@ -31,8 +31,8 @@ pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
     })
 }
 
-pub(crate) async fn token(provider: &Provider, form: TokenForm, body: &[u8]) -> Result<String, Error> {
-    let metadata = metadata(provider)?;
+pub(crate) async fn token(context: &Context, form: TokenForm, body: &[u8]) -> Result<String, Error> {
+    let metadata = metadata(context)?;
     let compute = metadata.json(&format!("/metadata/instance/compute?{VERSION}")).await?;
     let proof = match form {
         TokenForm::Kops136 => compute.word("/vmId")?,

@@ -2,11 +2,11 @@
 
 use nodeup_plan::Instance;
 
-use crate::metadata::LINK_LOCAL;
-use crate::{Error, Provider};
+use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::{Context, Error};
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    let droplet = provider.metadata(LINK_LOCAL)?.json("/metadata/v1.json").await?;
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    let droplet = Metadata::new(context, LINK_LOCAL)?.json("/metadata/v1.json").await?;
     Ok(Instance {
         cloud_hostname: droplet.text("/hostname"),
         instance_id: droplet.word("/droplet_id")?,
@@ -18,6 +18,6 @@ pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
     })
 }
 
-pub(crate) async fn token(provider: &Provider) -> Result<String, Error> {
-    Ok(format!("x-digitalocean-droplet-id {}", provider.metadata(LINK_LOCAL)?.word("/metadata/v1/id").await?))
+pub(crate) async fn token(context: &Context) -> Result<String, Error> {
+    Ok(format!("x-digitalocean-droplet-id {}", Metadata::new(context, LINK_LOCAL)?.word("/metadata/v1/id").await?))
 }

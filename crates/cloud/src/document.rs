@@ -1,4 +1,4 @@
-//! A structured answer, read by JSON pointers.
+//! A JSON or YAML document from a metadata service, whose fields are read by JSON pointers.
 
 use std::net::IpAddr;
 
@@ -17,7 +17,7 @@ impl Document {
         Self { value, source }
     }
 
-    /// A name or an ID that every machine has, though perhaps not in its first seconds.
+    /// Returns a name or an ID that every machine has. A new machine may lack it at first, so that error is retryable.
     pub(crate) fn word(&self, pointer: &str) -> Result<String, Error> {
         let text = self.text(pointer);
         if is_word(&text) {
@@ -27,7 +27,7 @@ impl Document {
         Err(Error::new(message, text.is_empty()))
     }
 
-    /// Empty if there is none.
+    /// Returns an empty string if there is no such field.
     pub(crate) fn text(&self, pointer: &str) -> String {
         match self.value.pointer(pointer) {
             Some(Value::String(text)) => text.clone(),
@@ -51,12 +51,12 @@ impl Document {
     }
 }
 
-/// Whether it can stand in a header or a path, and is no web page.
+/// Whether the text is safe in a header or a path, and is not an HTML page.
 pub(crate) fn is_word(text: &str) -> bool {
     !text.is_empty() && !text.contains(|letter: char| letter.is_whitespace() || letter.is_control() || letter == '<')
 }
 
-/// In its shortest spelling and without a prefix length. Empty if it is no address.
+/// Returns an IP address in its canonical form and without a prefix length, or an empty string if the text is none.
 pub(crate) fn address(text: &str) -> String {
     let address = text.split('/').next().and_then(|address| address.parse::<IpAddr>().ok());
     address.map(|address| address.to_string()).unwrap_or_default()

@@ -1,4 +1,4 @@
-//! The signed claims that the tokens of GCE and of metal share.
+//! The envelope of signed claims that kops-controller takes as a token on GCE and on bare metal.
 
 use std::time::{SystemTime, UNIX_EPOCH};
 
@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-/// The bytes to sign: who the machine is, and for which request and moment.
+/// Returns the bytes to sign: the machine's identity, the hash of the request and the time.
 pub(crate) fn claims(identity: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
     let mut claims = json!({
         "audience": "kops.k8s.io/node-bootstrap",
@@ -19,7 +19,7 @@ pub(crate) fn claims(identity: &[(&str, &str)], body: &[u8]) -> Vec<u8> {
     claims.to_string().into_bytes()
 }
 
-pub(crate) fn seal(scheme: &str, claims: &[u8], signature: &[u8]) -> String {
+pub(crate) fn token(scheme: &str, claims: &[u8], signature: &[u8]) -> String {
     let envelope = json!({"data": BASE64_STANDARD.encode(claims), "signature": BASE64_STANDARD.encode(signature)});
     format!("{scheme} {}", BASE64_STANDARD.encode(envelope.to_string()))
 }

@@ -1,36 +1,49 @@
-use std::fmt;
 use std::time::Duration;
 
 use nodeup_fetch::{LoginFault, Retryable};
 
-/// What the cloud was asked, and why it gave no answer. It holds no secret.
-#[derive(Debug)]
+/// A failed request to a cloud. Its message holds no secret.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     message: String,
-    is_retryable: bool,
-    pause: Option<Duration>,
+    pub(crate) kind: Kind,
+    retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Permanent,
+    Transient,
+    /// The instance is not waiting at the Auto Scaling lifecycle hook, as after a reboot.
+    NoLifecycleAction,
 }
 
 impl Error {
     pub(crate) fn new(message: impl Into<String>, is_retryable: bool) -> Self {
-        Self { message: message.into(), is_retryable, pause: None }
+        let kind = if is_retryable { Kind::Transient } else { Kind::Permanent };
+        Self { message: message.into(), kind, retry_after: None }
     }
 
-    pub(crate) fn lasting(message: impl Into<String>) -> Self {
+    pub(crate) fn permanent(message: impl Into<String>) -> Self {
         Self::new(message, false)
     }
 
-    pub(crate) fn passing(message: impl Into<String>) -> Self {
+    pub(crate) fn transient(message: impl Into<String>) -> Self {
         Self::new(message, true)
     }
 
-    pub(crate) fn after(self, pause: Option<Duration>) -> Self {
-        Self { pause, ..self }
+    pub(crate) fn with_kind(self, kind: Kind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) fn with_retry_after(self, retry_after: Option<Duration>) -> Self {
+        Self { retry_after, ..self }
     }
 
     /// Whether a later try can succeed with nothing changed by hand.
     pub fn is_retryable(&self) -> bool {
-        self.is_retryable
+        self.kind == Kind::Transient
     }
 }
 
@@ -42,18 +55,10 @@ impl From<LoginFault> for Error {
 
 impl Retryable for Error {
     fn is_retryable(&self) -> bool {
-        self.is_retryable
+        Self::is_retryable(self)
     }
 
     fn asks_for_pause(&self) -> Option<Duration> {
-        self.pause
+        self.retry_after
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}

@@ -2,13 +2,13 @@
 
 use nodeup_plan::Instance;
 
-use crate::metadata::LINK_LOCAL;
-use crate::{Error, Provider};
+use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::{Context, Error};
 
 const ID: &str = "/hetzner/v1/metadata/instance-id";
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    let metadata = provider.metadata(LINK_LOCAL)?;
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    let metadata = Metadata::new(context, LINK_LOCAL)?;
     let instance_id = metadata.word(ID).await?;
     let yaml = |text: &str| serde_saphyr::from_str(text).ok();
     let (cloud_hostname, region, zone, public_ipv4, private_networks, public_network) = tokio::try_join!(
@@ -32,6 +32,6 @@ pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
     })
 }
 
-pub(crate) async fn token(provider: &Provider) -> Result<String, Error> {
-    Ok(format!("x-hetzner-id {}", provider.metadata(LINK_LOCAL)?.word(ID).await?))
+pub(crate) async fn token(context: &Context) -> Result<String, Error> {
+    Ok(format!("x-hetzner-id {}", Metadata::new(context, LINK_LOCAL)?.word(ID).await?))
 }

@@ -3,16 +3,16 @@
 use nodeup_plan::Instance;
 
 use crate::metadata::{LINK_LOCAL, Metadata};
-use crate::{Error, Provider};
+use crate::{Context, Error};
 
-async fn metadata(provider: &Provider) -> Result<Metadata<'_>, Error> {
-    let metadata = provider.metadata(LINK_LOCAL)?;
+async fn metadata(context: &Context) -> Result<Metadata<'_>, Error> {
+    let metadata = Metadata::new(context, LINK_LOCAL)?;
     let metadata = metadata.with_session("/v1/token", "metadata-token-expiry-seconds", "metadata-token").await?;
     Ok(metadata.with_header("accept", "application/json"))
 }
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    let metadata = metadata(provider).await?;
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    let metadata = metadata(context).await?;
     let (linode, network) = tokio::try_join!(metadata.json("/v1/instance"), metadata.json("/v1/network"))?;
     Ok(Instance {
         cloud_hostname: linode.word("/label")?,
@@ -26,6 +26,6 @@ pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
     })
 }
 
-pub(crate) async fn token(provider: &Provider) -> Result<String, Error> {
-    Ok(format!("x-linode-instance-id {}", metadata(provider).await?.json("/v1/instance").await?.word("/id")?))
+pub(crate) async fn token(context: &Context) -> Result<String, Error> {
+    Ok(format!("x-linode-instance-id {}", metadata(context).await?.json("/v1/instance").await?.word("/id")?))
 }

@@ -1,7 +1,7 @@
-//! A cloud's metadata service. It is never asked through a proxy.
+//! A client for a cloud's metadata service. It never uses a proxy.
 //!
-//! A service that is starting answers 404 to everything. So a 404 heals for a key that every machine has, and is
-//! final for an optional one, which is why those are asked for only after a required one has come.
+//! A service that is starting answers 404 to everything. So a 404 is retried for a key that every machine has. For an
+//! optional key it means that there is none, which is why optional keys are read only after a required one.
 
 use nodeup_fetch::{Retryable, Route};
 use nodeup_plan::Cloud;
@@ -10,7 +10,7 @@ use reqwest::{Method, StatusCode};
 
 use crate::answer::Answer;
 use crate::document::{self, Document, is_word};
-use crate::{Error, Provider};
+use crate::{Context, Error};
 
 pub(crate) const LINK_LOCAL: &str = "http://169.254.169.254";
 
@@ -23,10 +23,16 @@ pub(crate) struct Metadata<'a> {
 }
 
 impl<'a> Metadata<'a> {
-    pub(crate) fn at(provider: &'a Provider, endpoint: &str) -> Result<Self, Error> {
+    /// Returns a client for the service at `default_endpoint`, unless `NODEUP_METADATA_URL` names another address.
+    pub(crate) fn new(context: &'a Context, default_endpoint: &str) -> Result<Self, Error> {
+        let endpoint = context.environment.endpoint("NODEUP_METADATA_URL", "http");
+        Self::at(context, endpoint.as_deref().unwrap_or(default_endpoint))
+    }
+
+    pub(crate) fn at(context: &'a Context, endpoint: &str) -> Result<Self, Error> {
         Ok(Self {
-            cloud: provider.cloud,
-            client: provider.fetcher.client(Route::Metadata)?,
+            cloud: context.cloud,
+            client: context.fetcher.client(Route::Metadata)?,
             endpoint: endpoint.into(),
             headers: Vec::new(),
             has_session: false,
@@ -38,25 +44,26 @@ impl<'a> Metadata<'a> {
         self
     }
 
-    /// Gets a session's token from `path`, giving its life in the header `life`, and sends it as `header` from now on.
+    /// Opens a session at `path`, with its lifetime in `ttl_header`. Later requests carry its token in `header`.
     pub(crate) async fn with_session(
         self,
         path: &str,
-        life: &'static str,
+        ttl_header: &'static str,
         header: &'static str,
     ) -> Result<Self, Error> {
-        let mut opening = self.with_header("content-length", "0").with_header(life, "300");
+        let mut opening = self.with_header("content-length", "0").with_header(ttl_header, "300");
         let token = opening.checked_word(path, opening.required(Method::PUT, path).await?)?;
         opening.headers.clear();
         Ok(Self { has_session: true, ..opening.with_header(header, &token) })
     }
 
-    /// A name or an ID that every machine has.
+    /// Reads a name or an ID that every machine has.
     pub(crate) async fn word(&self, path: &str) -> Result<String, Error> {
         self.checked_word(path, self.required(Method::GET, path).await?)
     }
 
-    /// The first word, or nothing if this machine has no such key. A host name may come with several domains.
+    /// Reads the first word of a key, or an empty string if there is no such key. A host name may come as several
+    /// words.
     pub(crate) async fn optional_word(&self, path: &str) -> Result<String, Error> {
         match self.optional(path).await?.split_whitespace().next() {
             Some(word) => self.checked_word(path, word.into()),
@@ -64,7 +71,7 @@ impl<'a> Metadata<'a> {
         }
     }
 
-    /// For a name that people choose. Whatever uses it judges it.
+    /// Reads the first line of a key that holds free text. The caller has to validate it.
     pub(crate) async fn optional_line(&self, path: &str) -> Result<String, Error> {
         Ok(self.optional(path).await?.lines().next().unwrap_or_default().trim().to_owned())
     }
@@ -77,7 +84,7 @@ impl<'a> Metadata<'a> {
         self.document(path, serde_json::from_str(&self.required(Method::GET, path).await?).ok())
     }
 
-    /// Empty if this machine has no such key.
+    /// Returns an empty document if there is no such key.
     pub(crate) async fn optional_document(
         &self,
         path: &str,
@@ -90,27 +97,27 @@ impl<'a> Metadata<'a> {
     }
 
     async fn optional(&self, path: &str) -> Result<String, Error> {
-        match self.ask(Method::GET, path).await? {
+        match self.send(Method::GET, path).await? {
             Answer { status: StatusCode::NOT_FOUND, .. } => Ok(String::new()),
-            answer => self.accepted(path, answer),
+            answer => self.successful_body(path, answer),
         }
     }
 
     async fn required(&self, method: Method, path: &str) -> Result<String, Error> {
-        let text = self.accepted(path, self.ask(method, path).await?)?;
+        let text = self.successful_body(path, self.send(method, path).await?)?;
         if text.is_empty() {
-            return Err(Error::passing(format!("asked {}, and got nothing; {}", self.asked(path), self.remedy())));
+            return Err(Error::transient(format!("asked {}, and got nothing; {}", self.asked(path), self.remedy())));
         }
         Ok(text)
     }
 
-    async fn ask(&self, method: Method, path: &str) -> Result<Answer, Error> {
+    async fn send(&self, method: Method, path: &str) -> Result<Answer, Error> {
         let request = self.client.request(method, format!("{}{path}", self.endpoint));
         let request = self.headers.iter().fold(request, |request, (name, value)| request.header(*name, value));
-        Answer::to(request, &self.asked(path), &self.remedy()).await
+        Answer::fetch(request, &self.asked(path), &self.remedy()).await
     }
 
-    fn accepted(&self, path: &str, Answer { status, retry_after, text }: Answer) -> Result<String, Error> {
+    fn successful_body(&self, path: &str, Answer { status, retry_after, text }: Answer) -> Result<String, Error> {
         let is_retryable = match status {
             StatusCode::OK => return Ok(text),
             // Azure answers 410 while its service is being updated.
@@ -119,21 +126,23 @@ impl<'a> Metadata<'a> {
             _ => status.is_retryable(),
         };
         let message = format!("asked {}, and got {status}; {}", self.asked(path), self.remedy());
-        Err(Error::new(message, is_retryable).after(retry_after))
+        Err(Error::new(message, is_retryable).with_retry_after(retry_after))
     }
 
     fn checked_word(&self, path: &str, text: String) -> Result<String, Error> {
-        if is_word(&text) { Ok(text) } else { Err(self.nonsense(path)) }
+        if is_word(&text) { Ok(text) } else { Err(self.unexpected_response(path)) }
     }
 
     fn document(&self, path: &str, value: Option<serde_json::Value>) -> Result<Document, Error> {
-        let value = value.filter(|value| value.is_object() || value.is_array()).ok_or_else(|| self.nonsense(path))?;
+        let value = value
+            .filter(|value| value.is_object() || value.is_array())
+            .ok_or_else(|| self.unexpected_response(path))?;
         Ok(Document::new(value, format!("the answer of {}", self.asked(path))))
     }
 
-    /// It quotes nothing, since some answers hold the user data.
-    fn nonsense(&self, path: &str) -> Error {
-        Error::lasting(format!("asked {}, and got something else; {}", self.asked(path), self.remedy()))
+    /// The error does not quote the response, because some responses hold the user data.
+    fn unexpected_response(&self, path: &str) -> Error {
+        Error::permanent(format!("asked {}, and got something else; {}", self.asked(path), self.remedy()))
     }
 
     fn asked(&self, path: &str) -> String {

@@ -3,24 +3,25 @@
 use nodeup_plan::Instance;
 
 use crate::document::Document;
-use crate::{Error, Provider};
+use crate::metadata::Metadata;
+use crate::{Context, Error};
 
 const ENDPOINTS: [&str; 2] = ["http://169.254.42.42", "http://[fd00:42::42]"];
 
 /// An instance with no IPv4 address reaches only the second endpoint.
-async fn server(provider: &Provider) -> Result<Document, Error> {
-    let [ipv4, ipv6] = ENDPOINTS.map(|endpoint| provider.metadata(endpoint));
+async fn server(context: &Context) -> Result<Document, Error> {
+    let [ipv4, ipv6] = ENDPOINTS.map(|endpoint| Metadata::new(context, endpoint));
     match ipv4?.json("/conf?format=json").await {
-        Err(error) if provider.environment.get("NODEUP_METADATA_URL").is_none() => {
+        Err(error) if context.environment.get("NODEUP_METADATA_URL").is_none() => {
             ipv6?.json("/conf?format=json").await.or(Err(error))
         }
         outcome => outcome,
     }
 }
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    let server = server(provider).await?;
-    // The two oldest zones still go by their first names here.
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    let server = server(context).await?;
+    // The metadata service still uses the original names of the two oldest zones.
     let zone = match server.word("/location/zone_id")?.as_str() {
         "ams1" => "nl-ams-1".to_owned(),
         "par1" => "fr-par-1".to_owned(),
@@ -39,6 +40,6 @@ pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
     })
 }
 
-pub(crate) async fn token(provider: &Provider) -> Result<String, Error> {
-    Ok(format!("x-scaleway-instance-server-id {}", server(provider).await?.word("/id")?))
+pub(crate) async fn token(context: &Context) -> Result<String, Error> {
+    Ok(format!("x-scaleway-instance-server-id {}", server(context).await?.word("/id")?))
 }

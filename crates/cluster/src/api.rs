@@ -1,8 +1,8 @@
-//! One request to the API server. Callers decide whether to retry.
+//! Sends single requests to the API server. Callers decide whether to retry.
 
 use std::time::Duration;
 
-use nodeup_fetch::{Tls, describe, is_certificate_error};
+use nodeup_fetch::{RequestError, Tls, describe, read_body};
 use nodeup_types::{Secret, Version};
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
@@ -12,7 +12,7 @@ use serde_json::Value;
 use crate::{CaBundle, Endpoint, Error, Hosts, client};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// Shared among a name's addresses, so that a dead one leaves time for the others.
+/// This time is shared among a name's addresses, so that a dead one leaves time for the others.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
 
 #[derive(Clone, Debug)]
@@ -32,23 +32,23 @@ impl Credential {
 #[derive(Clone)]
 pub struct Api {
     client: Client,
-    /// For messages.
+    /// The server's URL as it is shown in errors.
     server: String,
     /// What the URL of each request starts with.
     base: String,
     credential: Credential,
-    /// What its token is for, unless that is to join.
+    /// What the token is for, as errors say it. It is None for a bootstrap token.
     purpose: Option<&'static str>,
 }
 
-/// The changes to a list, as they happen.
+/// A stream of watch events.
 pub(crate) struct Watch {
     response: Response,
     unread: Vec<u8>,
 }
 
 impl Watch {
-    /// The events that have arrived, at least one. None once the watch has ended, for whatever reason.
+    /// Waits for at least one event, and returns all that have arrived. Returns None once the watch has ended.
     pub(crate) async fn next<T: DeserializeOwned>(&mut self) -> Option<Vec<T>> {
         loop {
             self.unread.extend(self.response.chunk().await.ok()??);
@@ -63,13 +63,13 @@ impl Watch {
 }
 
 impl Api {
-    /// Trusts `ca` and nothing else, and takes no proxy but the endpoint's.
+    /// Returns a client that trusts only `ca`, and uses no proxy but the endpoint's.
     pub fn new(endpoint: &Endpoint, ca: &CaBundle, credential: Credential, hosts: &Hosts) -> Result<Self, Error> {
         let tls = Tls { roots: ca.pem(), identity: credential.identity(), ..Tls::default() };
         Self::build(endpoint.route(client::direct(), tls, hosts, false)?, endpoint, credential)
     }
 
-    /// Trusts any server, so it sends no credential, and what it reads needs other proof.
+    /// Returns a client that trusts any server. It sends no credential, and the caller must verify what it reads.
     pub(crate) fn unverified(endpoint: &Endpoint) -> Result<Self, Error> {
         let tls = Tls { skips_verify: true, ..Tls::default() };
         Self::build(endpoint.route(client::direct(), tls, &Hosts::new(), false)?, endpoint, Credential::Anonymous)
@@ -98,10 +98,10 @@ impl Api {
         self.get_as("application/json", path).await
     }
 
-    /// `form` is a list of media types, the preferred one first.
-    pub(crate) async fn get_as<T: DeserializeOwned>(&self, form: &str, path: &str) -> Result<T, Error> {
+    /// `accept` is a list of media types, the preferred one first.
+    pub(crate) async fn get_as<T: DeserializeOwned>(&self, accept: &str, path: &str) -> Result<T, Error> {
         let url = format!("{}{path}", self.base);
-        let attempt = async || self.send(self.client.get(&url).header(ACCEPT, form), path).await;
+        let attempt = async || self.send(self.client.get(&url).header(ACCEPT, accept), path).await;
         match attempt().await {
             // Until it has read its tokens and roles, a server that is starting refuses everyone.
             Err(
@@ -119,7 +119,7 @@ impl Api {
         }
     }
 
-    /// A server that allows no anonymous request does not say, and is taken to be ready.
+    /// Asks `/readyz`. A server that refuses anonymous requests does not tell, and is taken to be ready.
     async fn is_starting(&self) -> bool {
         let answer = self.client.get(format!("{}/readyz", self.base)).send().await;
         !answer.is_ok_and(|answer| matches!(answer.status(), StatusCode::OK | StatusCode::UNAUTHORIZED))
@@ -130,7 +130,7 @@ impl Api {
         self.send(request.header(CONTENT_TYPE, "application/merge-patch+json").body(patch.to_string()), path).await
     }
 
-    /// A list whose objects are cut down to their metadata.
+    /// Lists objects with only their metadata.
     pub(crate) async fn get_metadata<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
         self.get_as("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", path).await
     }
@@ -143,10 +143,10 @@ impl Api {
         self.send::<IgnoredAny>(self.client.delete(format!("{}{path}", self.base)).json(options), path).await.map(drop)
     }
 
-    /// `path` has a query already.
-    pub(crate) async fn watch(&self, path: &str, length: Duration) -> Result<Watch, Error> {
-        let url = format!("{}{path}&watch=1&timeoutSeconds={}", self.base, length.as_secs() + 1);
-        let response = self.dispatch(self.client.get(url).timeout(length + REQUEST_TIMEOUT)).await?;
+    /// Starts a watch. `path` must already have a query string.
+    pub(crate) async fn watch(&self, path: &str, duration: Duration) -> Result<Watch, Error> {
+        let url = format!("{}{path}&watch=1&timeoutSeconds={}", self.base, duration.as_secs() + 1);
+        let response = self.dispatch(self.client.get(url).timeout(duration + REQUEST_TIMEOUT)).await?;
         if !response.status().is_success() {
             return self
                 .read::<IgnoredAny>(response, path)
@@ -169,7 +169,7 @@ impl Api {
 
     async fn read<T: DeserializeOwned>(&self, response: Response, path: &str) -> Result<T, Error> {
         let status = response.status();
-        let body = client::body(response).await.map_err(|error| self.unreachable(error))?;
+        let body = read_body(response, client::MAX_RESPONSE_SIZE).await.map_err(|error| self.unreachable(error))?;
         let body = body.ok_or_else(|| Error::Malformed(format!("the answer for {path} is too large")))?;
         match (status, &self.credential) {
             (status, _) if status.is_success() => serde_json::from_slice(&body).map_err(|error| {
@@ -196,11 +196,11 @@ impl Api {
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
-        let (server, is_final) = (self.server.clone(), error.is_builder());
-        match describe(error) {
-            cause if is_final => Error::Malformed(format!("cannot make a request to {server}: {cause}")),
-            cause if is_certificate_error(&cause) => Error::Untrusted { server, cause },
-            cause => Error::Unreachable { server, cause },
+        let server = self.server.clone();
+        match error.into() {
+            RequestError::Invalid(cause) => Error::Malformed(format!("cannot make a request to {server}: {cause}")),
+            RequestError::Untrusted(cause) => Error::Untrusted { server, cause },
+            RequestError::ProxyLogin(cause) | RequestError::Unreachable(cause) => Error::Unreachable { server, cause },
         }
     }
 }

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use nodeup_plan::Leaf;
 use nodeup_types::Sha256Digest;
+use pem::{EncodeConfig, LineEnding};
 use x509_parser::pem::Pem;
 
 use crate::Error;
@@ -15,7 +14,7 @@ pub(crate) fn certificates(pem: &[u8]) -> impl Iterator<Item = Pem> {
     Pem::iter_from_buffer(pem).map_while(Result::ok).filter(|block| block.label == "CERTIFICATE")
 }
 
-/// When the first of these certificates expires, in seconds since 1970.
+/// Returns the earliest expiry among these certificates, in seconds since 1970.
 pub fn first_expiry(pem: &[u8]) -> Option<i64> {
     certificates(pem).filter_map(|block| Some(block.parse_x509().ok()?.validity().not_after.timestamp())).min()
 }
@@ -26,8 +25,7 @@ pub(crate) fn common_name(der: &[u8]) -> Option<String> {
 }
 
 pub(crate) fn pem(label: &str, der: &[u8]) -> String {
-    let lines: String = der.chunks(48).map(|chunk| STANDARD.encode(chunk) + "\n").collect();
-    format!("-----BEGIN {label}-----\n{lines}-----END {label}-----\n")
+    pem::encode_config(&pem::Pem::new(label, der), EncodeConfig::new().set_line_ending(LineEnding::LF))
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -47,16 +45,16 @@ impl AlternateName {
     }
 }
 
-/// One CA or more.
+/// One or more CA certificates.
 #[derive(Clone, Debug)]
 pub struct CaBundle {
     pem: Vec<u8>,
-    /// Each certificate in DER, after the hash of its public key.
+    /// The hash of each certificate's public key, and the certificate in DER.
     certificates: Vec<(Sha256Digest, Vec<u8>)>,
 }
 
 impl CaBundle {
-    /// `origin` names it in an error.
+    /// `origin` says where the bundle came from, for errors.
     pub fn parse(pem: &[u8], origin: &str) -> Result<Self, Error> {
         let read = |block: Pem| Some((Sha256Digest::of(block.parse_x509().ok()?.public_key().raw), block.contents));
         match certificates(pem).map(read).collect::<Option<Vec<_>>>() {
@@ -74,12 +72,12 @@ impl CaBundle {
         &self.pem
     }
 
-    /// The hashes that kubeadm pins.
+    /// Returns the hash of each public key, as kubeadm's `--discovery-token-ca-cert-hash` takes it.
     pub fn pins(&self) -> impl Iterator<Item = Sha256Digest> {
         self.certificates.iter().map(|(pin, _)| *pin)
     }
 
-    /// In decimal. kOps names each key of a CA after its certificate's.
+    /// Returns each certificate's serial number in decimal, which kOps uses as the ID of a CA's keypair.
     pub fn serial_numbers(&self) -> impl Iterator<Item = String> {
         self.certificates().filter_map(|der| Some(x509_parser::parse_x509_certificate(der).ok()?.1.serial.to_string()))
     }
@@ -88,7 +86,7 @@ impl CaBundle {
         self.certificates.iter().map(|(_, der)| der.as_slice())
     }
 
-    /// Only the certificates with one of these keys, to trust them alone.
+    /// Returns a bundle of only the certificates that have one of these keys, or None if there are none.
     pub(crate) fn pinned(&self, pins: &[Sha256Digest]) -> Option<Self> {
         let certificates: Vec<_> = self.certificates.iter().filter(|(pin, _)| pins.contains(pin)).cloned().collect();
         let text: String = certificates.iter().map(|(_, der)| pem("CERTIFICATE", der)).collect();
@@ -104,7 +102,8 @@ pub struct ClientCertificate {
 }
 
 impl ClientCertificate {
-    /// One that is not valid yet counts as valid, as it does for the kubelet: at boot the clock may be behind.
+    /// A certificate that is not valid yet counts as valid, as it does for the kubelet: at boot the clock may be
+    /// behind.
     pub fn parse(pem: &[u8]) -> Option<Self> {
         let block = certificates(pem).next()?;
         let certificate = block.parse_x509().ok()?;

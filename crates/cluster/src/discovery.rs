@@ -32,18 +32,19 @@ async fn published_ca(api: &Api) -> Result<CaBundle, Error> {
             Kubeconfig::parse(config_map_entry(api, CLUSTER_INFO, "kubeconfig").await?.as_bytes(), "cluster-info")?;
         CaBundle::parse(&kubeconfig.ca(&|_| None).unwrap_or_default(), "cluster-info")
     };
-    read.await.map_err(|error| error.lacking(Error::NoCa))
+    read.await.map_err(|error| error.while_reading(Error::NoCa))
 }
 
 impl Api {
-    /// For a ConfigMap that is absent, or that this user may not read, what was `known` stays. None if nothing is.
+    /// Reads the settings in kubeadm's ConfigMaps. If one is absent or forbidden, its part of `known` is kept. Returns
+    /// None if neither can be read and nothing is known.
     pub async fn inherited(
         &self,
         kubelet_version: &Version,
         known: Option<&Inherited>,
     ) -> Result<Option<Inherited>, Error> {
         let read = async |path, key| match config_map_entry(self, path, key).await {
-            Err(error) if error.is_not_found() || error.is(StatusCode::FORBIDDEN) => Ok(Value::Null),
+            Err(error) if error.is_not_found() || error.has_status(StatusCode::FORBIDDEN) => Ok(Value::Null),
             text => serde_saphyr::from_str::<Value>(&text?)
                 .map_err(|_| Error::Malformed(format!("the entry `{key}` of {path} is not valid YAML; mend it"))),
         };
@@ -67,7 +68,7 @@ impl Api {
             }
             Ok(ClusterDns { addresses, domain: config["clusterDomain"].as_str().unwrap_or_default().to_owned() })
         };
-        read.await.map_err(|error| error.lacking(Error::NoDns))
+        read.await.map_err(|error| error.while_reading(Error::NoDns))
     }
 }
 

@@ -1,6 +1,6 @@
-//! Empties a node of its pods, and takes back what that did to its Node.
+//! Cordons, taints and drains a node, and undoes the cordon and the taint.
 //!
-//! What nodeup has done is noted on the Node in the same request, so no crash or lost state can leave it behind.
+//! The request that makes a change also records it in an annotation, so it can be undone after a crash or lost state.
 
 use std::time::Duration;
 
@@ -10,17 +10,18 @@ use reqwest::StatusCode;
 use serde_json::{Value, json};
 use tokio::time::Instant;
 
+use crate::node::node_path;
 use crate::{Api, Error};
 
 const CORDONED: &str = "nodeup/cordoned";
 const TAINTED: &str = "nodeup/tainted";
-const LONGEST_PAUSE: Duration = Duration::from_secs(5);
+const MAX_PAUSE: Duration = Duration::from_secs(5);
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
 impl Api {
     /// A node that someone else has cordoned is left as it is, and so stays cordoned afterwards.
     pub async fn cordon(&self, name: &str) -> Result<(), Error> {
-        self.amend_node(name, |node| {
+        self.patch_node(name, |node| {
             let patch = json!({"metadata": {"annotations": {CORDONED: "true"}}, "spec": {"unschedulable": true}});
             (node["spec"]["unschedulable"] != true).then_some(patch)
         })
@@ -28,7 +29,7 @@ impl Api {
     }
 
     pub async fn uncordon(&self, name: &str) -> Result<(), Error> {
-        self.amend_node(name, |node| {
+        self.patch_node(name, |node| {
             let patch = json!({"metadata": {"annotations": {CORDONED: null}}, "spec": {"unschedulable": null}});
             node["metadata"]["annotations"].get(CORDONED).and(Some(patch))
         })
@@ -36,13 +37,13 @@ impl Api {
     }
 
     pub async fn has_our_taint(&self, name: &str) -> Result<bool, Error> {
-        let node: Value = self.get(&format!("/api/v1/nodes/{name}")).await?;
+        let node: Value = self.get(&node_path(name)).await?;
         Ok(node["metadata"]["annotations"].get(TAINTED).is_some())
     }
 
-    /// Puts on a taint of nodeup's, or with None takes off the one that it has put on.
+    /// Sets nodeup's taint on the Node or, with None, removes the one that nodeup has set.
     pub async fn set_taint(&self, name: &str, taint: Option<&Taint>) -> Result<(), Error> {
-        self.amend_node(name, |node| {
+        self.patch_node(name, |node| {
             let ours = node["metadata"]["annotations"][TAINTED].as_str().and_then(|text| text.parse::<Taint>().ok());
             let is = |entry: &Value, taint: &Taint| entry["key"] == *taint.key && entry["effect"] == *taint.effect;
             let mut taints = node["spec"]["taints"].as_array().cloned().unwrap_or_default();
@@ -56,7 +57,7 @@ impl Api {
         .await
     }
 
-    /// Through the Eviction API, so that disruption budgets hold. It returns once the pods are gone.
+    /// Evicts pods through the Eviction API, which respects disruption budgets. Returns once the pods are gone.
     pub async fn evict_pods(&self, name: &str, drain: &Drain) -> Result<(), Error> {
         let (start, mut next_log) = (Instant::now(), Duration::ZERO);
         loop {
@@ -73,23 +74,24 @@ impl Api {
                 tracing::info!("draining: {obstacle}");
                 next_log += LOG_EVERY;
             }
-            tokio::time::sleep((start.elapsed() / 4).clamp(LONGEST_PAUSE / 20, LONGEST_PAUSE)).await;
+            tokio::time::sleep((start.elapsed() / 4).clamp(MAX_PAUSE / 20, MAX_PAUSE)).await;
         }
     }
 
-    /// With `is_trial`, the server only says whether it would.
-    pub async fn delete_node(&self, name: &str, is_trial: bool) -> Result<(), Error> {
-        let options = if is_trial { json!({"dryRun": ["All"]}) } else { json!({}) };
-        self.delete(&format!("/api/v1/nodes/{name}"), &options)
-            .await
-            .or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
+    /// Deletes the Node. With `dry_run`, the server only checks that it would allow that.
+    pub async fn delete_node(&self, name: &str, dry_run: bool) -> Result<(), Error> {
+        let options = if dry_run { json!({"dryRun": ["All"]}) } else { json!({}) };
+        match self.delete(&node_path(name), &options).await {
+            Err(error) if error.is_not_found() => Ok(()),
+            deleted => deleted,
+        }
     }
 
-    /// What keeps the node from being empty, if anything does.
+    /// Asks for each pod's eviction once, and returns why the node is not empty yet, if it is not.
     async fn evict_once(&self, name: &str, drain: &Drain) -> Result<Option<String>, Error> {
         let pods = self.evictable_pods(name).await?;
         let mut obstacle = pods.first().map(|pod| format!("the pod {pod} has not ended yet"));
-        for pod in pods.iter().filter(|pod| !pod.is_ending) {
+        for pod in pods.iter().filter(|pod| !pod.is_terminating) {
             let eviction = json!({
                 "apiVersion": "policy/v1",
                 "kind": "Eviction",
@@ -100,7 +102,7 @@ impl Api {
                 .create(&format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name), &eviction)
                 .await
             {
-                Err(error) if error.is(StatusCode::TOO_MANY_REQUESTS) => {
+                Err(error) if error.has_status(StatusCode::TOO_MANY_REQUESTS) => {
                     obstacle = Some(format!("a disruption budget keeps the pod {pod}"))
                 }
                 Err(error) if !error.is_not_found() => return Err(error),
@@ -110,15 +112,15 @@ impl Api {
         Ok(obstacle)
     }
 
-    /// Applies the patch that `change` makes of the Node as it is, unless someone else is quicker.
-    async fn amend_node(&self, name: &str, change: impl Fn(&Value) -> Option<Value>) -> Result<(), Error> {
-        let (path, mut tries) = (format!("/api/v1/nodes/{name}"), 0);
+    /// Applies the patch that `change` derives from the current Node, and starts again after a conflict.
+    async fn patch_node(&self, name: &str, change: impl Fn(&Value) -> Option<Value>) -> Result<(), Error> {
+        let (path, mut tries) = (node_path(name), 0);
         loop {
             let node: Value = self.get(&path).await?;
             let Some(mut patch) = change(&node) else { return Ok(()) };
             patch["metadata"]["resourceVersion"] = node["metadata"]["resourceVersion"].clone();
             match self.merge_patch(&path, &patch).await {
-                Err(error) if error.is(StatusCode::CONFLICT) && tries < 10 => tries += 1,
+                Err(error) if error.has_status(StatusCode::CONFLICT) && tries < 10 => tries += 1,
                 patched => return patched.map(drop),
             }
         }

@@ -1,4 +1,4 @@
-//! Where an API server is, and the way to it.
+//! The address of an API server, with the TLS name and the proxy that are used to reach it.
 
 use std::net::{IpAddr, SocketAddr};
 
@@ -11,11 +11,11 @@ use crate::{Error, Hosts};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Endpoint {
-    /// A URL with no slash at its end.
+    /// A URL without a trailing slash.
     pub server: String,
     /// The name in the server's certificate, if that is not the host of the URL.
     pub tls_server_name: Option<String>,
-    /// It may hold a login.
+    /// The URL is secret because it may hold a login.
     pub proxy_url: Option<Secret>,
 }
 
@@ -24,7 +24,7 @@ impl Endpoint {
         Self { server: server.trim_end_matches('/').into(), ..Self::default() }
     }
 
-    /// Sets a client up to reach the server, and gives the URL that its requests have to start with.
+    /// Sets a client up to reach the server, and returns the base URL for its requests.
     /// `may_be_proxied` says that the builder may bring a proxy of its own.
     pub(crate) fn route(
         &self,
@@ -43,14 +43,14 @@ impl Endpoint {
             let proxy = Proxy::all(&*String::from_utf8_lossy(proxy.expose()));
             builder = builder.proxy(proxy.map_err(|_| unusable(&"its proxy-url is no URL; write http://HOST:PORT"))?);
         }
-        let mut resolver = Resolver { hosts: hosts.clone(), instead: None };
+        let mut resolver = Resolver { hosts: hosts.clone(), real_host: None };
         // A load balancer may pick its backend by the name that a client asks for, which is always the URL's host.
         // A proxy has to be told the real address, so through one the name counts only for the certificate.
         if let Some(name) = tls.server_name.filter(|name| name.parse::<IpAddr>().is_err())
             && !may_be_proxied
             && self.proxy_url.is_none()
         {
-            resolver.instead = url.host_str().map(|host| host.trim_matches(['[', ']']).to_owned());
+            resolver.real_host = url.host_str().map(|host| host.trim_matches(['[', ']']).to_owned());
             url.set_host(Some(name)).map_err(|error| unusable(&error))?;
         }
         Ok((builder.dns_resolver(resolver), url.as_str().trim_end_matches('/').to_owned()))
@@ -60,12 +60,12 @@ impl Endpoint {
 struct Resolver {
     hosts: Hosts,
     /// The host that is looked up in place of any other.
-    instead: Option<String>,
+    real_host: Option<String>,
 }
 
 impl Resolve for Resolver {
     fn resolve(&self, name: Name) -> Resolving {
-        let host = self.instead.clone().unwrap_or_else(|| name.as_str().to_owned());
+        let host = self.real_host.clone().unwrap_or_else(|| name.as_str().to_owned());
         let known = self.hosts.get(&host).cloned().unwrap_or_default();
         Box::pin(async move {
             let mut addresses: Vec<_> = known.into_iter().map(|address| SocketAddr::new(address, 0)).collect();

@@ -18,7 +18,7 @@ use yasna::{DERWriter, DERWriterSeq, Tag, construct_der};
 use crate::certificate::{self, AlternateName};
 use crate::{Error, Keypair, PrivateKey};
 
-/// So that a machine whose clock is behind takes it too.
+/// Certificates are backdated so that a machine whose clock is behind accepts them too.
 const BACKDATING: Duration = Duration::from_secs(48 * 60 * 60);
 
 const COMMON_NAME: &[u64] = &[2, 5, 4, 3];
@@ -38,7 +38,7 @@ const ALGORITHMS: [(SignatureScheme, &[u64]); 3] = [
     (SignatureScheme::ECDSA_NISTP384_SHA384, &[1, 2, 840, 10045, 4, 3, 3]),
 ];
 
-/// One key of a CA.
+/// A CA's certificate with its private key.
 pub struct Issuer {
     name: String,
     own: Keypair,
@@ -63,7 +63,7 @@ impl Issuer {
         issued.ok_or_else(|| Error::Malformed(format!("{} cannot sign for {}", self.name, leaf.common_name)))
     }
 
-    /// Whether this key signed it, and its file has the chain that is wanted.
+    /// Whether this CA signed the certificate, and its PEM has the chain that `leaf` asks for.
     pub fn has_issued(&self, keypair: &Keypair, leaf: &Leaf) -> bool {
         let chain: Vec<_> = certificate::certificates(keypair.certificate_pem()).map(|block| block.contents).collect();
         let is_signer = parse_x509_certificate(self.own.der()).is_ok_and(|(_, ca)| keypair.is_signed_by(&ca));

@@ -23,7 +23,7 @@ pub struct PrivateKey {
     public: Vec<u8>,
 }
 
-/// The same key, however it is encoded.
+/// Two keys are equal if their public keys are, however they are encoded.
 impl PartialEq for PrivateKey {
     fn eq(&self, other: &Self) -> bool {
         self.public == other.public
@@ -31,14 +31,14 @@ impl PartialEq for PrivateKey {
 }
 
 impl PrivateKey {
-    /// RSA-2048. It takes a tenth of a second, so it is made on a thread of its own.
+    /// Generates an RSA-2048 key. That takes a tenth of a second, so it runs on a blocking thread.
     pub async fn generate() -> Result<Self, Error> {
         let generate = || Self::parse(rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).ok()?.serialize_pem());
         let key = tokio::task::spawn_blocking(generate).await.ok().flatten();
         key.ok_or_else(|| Error::Malformed("cannot make an RSA key".into()))
     }
 
-    /// PKCS#1, as kOps writes it, PKCS#8 or SEC1.
+    /// Reads a key in PKCS#1, which kOps writes, or in PKCS#8 or SEC1.
     pub fn parse(pem: impl Into<Vec<u8>>) -> Option<Self> {
         let pem = Secret::new(pem);
         Some(Self { public: signing_key(&pem)?.public_key()?.to_vec(), pem })
@@ -72,7 +72,7 @@ pub struct Keypair {
 }
 
 impl Keypair {
-    /// None unless `pem` starts with a certificate for this key.
+    /// Returns None unless `pem` starts with a certificate for this key.
     pub fn new(pem: &[u8], key: PrivateKey) -> Option<Self> {
         let der = certificate::certificates(pem).next()?.contents;
         let (_, parsed) = parse_x509_certificate(&der).ok().filter(|(_, it)| it.public_key().raw == key.public)?;
@@ -94,11 +94,11 @@ impl Keypair {
         &self.der
     }
 
-    pub(crate) fn both_pem(&self) -> Secret {
+    pub(crate) fn certificate_and_key_pem(&self) -> Secret {
         Secret::new([&self.pem, self.key.pem()].join(&b'\n'))
     }
 
-    /// What it has that is not as wanted, such as "other names".
+    /// Says how the certificate differs from `leaf`, such as "other names", or returns None if it matches.
     pub fn departure_from(&self, leaf: &Leaf) -> Option<&'static str> {
         let Ok((_, ours)) = parse_x509_certificate(&self.der) else { return Some("another form") };
         let organizations: BTreeSet<_> = ours.subject().iter_organization().filter_map(|it| it.as_str().ok()).collect();

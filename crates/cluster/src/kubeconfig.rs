@@ -11,7 +11,7 @@ use crate::{Credential, Endpoint, Error, Keypair};
 
 /// What the kubelet calls the cluster in a kubeconfig that it writes.
 const KUBELETS_CLUSTER: &str = "default-cluster";
-/// They are relative to the file that has them.
+/// The fields that hold paths. Such a path is relative to the kubeconfig that has it.
 const PATHS: [&str; 5] = [
     "/cluster/certificate-authority",
     "/user/client-certificate",
@@ -31,7 +31,7 @@ pub struct Kubeconfig {
 }
 
 impl Kubeconfig {
-    /// One for a node. `origin` names it in an error.
+    /// Parses a node's kubeconfig, which may not skip TLS verification. `origin` names it in errors.
     pub fn parse(text: &[u8], origin: &str) -> Result<Self, Error> {
         let kubeconfig = Self::select(&document(text, origin)?, None, origin)?;
         if kubeconfig.skips_verify() {
@@ -40,13 +40,13 @@ impl Kubeconfig {
         Ok(kubeconfig)
     }
 
-    /// As it reads when it is the file at `path`, to which its own paths are relative.
+    /// Resolves the relative paths in a kubeconfig that was read from `path`.
     pub fn located_at(self, path: &NodePath) -> Self {
-        let mut both = anchored(json!({"cluster": self.cluster, "user": self.user}), Path::new(path.as_str()));
+        let mut both = resolve_paths(json!({"cluster": self.cluster, "user": self.user}), Path::new(path.as_str()));
         Self { cluster: both["cluster"].take(), user: both["user"].take(), ..self }
     }
 
-    /// With a context in place of the current one.
+    /// Selects the named context, or the current one if `context` is None.
     pub(crate) fn select(document: &Value, context: Option<&str>, origin: &str) -> Result<Self, Error> {
         let malformed = |cause: &str| malformed(origin, cause);
         let name = context.map_or(document["current-context"].clone(), Value::from);
@@ -91,8 +91,8 @@ impl Kubeconfig {
 
     /// The file that holds the CA, unless the CA is embedded.
     pub fn ca_file(&self) -> Option<&str> {
-        setting(&self.cluster, "certificate-authority")
-            .filter(|_| setting(&self.cluster, "certificate-authority-data").is_none())
+        let is_embedded = setting(&self.cluster, "certificate-authority-data").is_some();
+        if is_embedded { None } else { setting(&self.cluster, "certificate-authority") }
     }
 
     /// The files that the credential may be read from.
@@ -112,7 +112,7 @@ impl Kubeconfig {
         data(&self.user, "client-key", read)
     }
 
-    /// Anonymous for a kind that only the kubelet can use, such as an exec plugin.
+    /// Returns `Anonymous` for a kind of credential that only the kubelet can use, such as an exec plugin.
     pub fn credential(&self, read: ReadFile<'_>) -> Credential {
         if let Some((certificate, key)) = self.client_certificate(read).zip(self.client_key(read)) {
             return Credential::Certificate(Secret::new([certificate, key].join(&b'\n')));
@@ -122,13 +122,13 @@ impl Kubeconfig {
         token.map_or(Credential::Anonymous, |token| Credential::Token(Secret::new(token.trim_ascii())))
     }
 
-    /// The program that gives the user's credential.
+    /// Returns the settings of the user's exec credential plugin.
     pub fn plugin(&self) -> Option<&Value> {
         self.user.get("exec").filter(|plugin| plugin.is_object())
     }
 
     /// The kubelet writes its own kubeconfig from the bootstrap one, and leaves out the server's name and the proxy.
-    /// This is what it should have written, if that differs.
+    /// This returns what it should have written, if that differs.
     pub fn completed_from(&self, bootstrap: &Self) -> Option<Self> {
         let is_lacking = self.cluster_name == KUBELETS_CLUSTER
             && self.server() == bootstrap.server()
@@ -142,13 +142,13 @@ impl Kubeconfig {
         self.endpoint() == *endpoint && *ca.0 == ca_file.as_str() && ca.1.is_null()
     }
 
-    /// The same user, for this server and CA. The kubelet copies the CA's path into its own kubeconfig,
+    /// Renders a kubeconfig with this user, for another server and CA. The kubelet copies the CA's path into its own,
     /// so one file holds the CA for both.
     pub fn text_for(&self, endpoint: &Endpoint, ca_file: &NodePath) -> String {
         text(&with_endpoint(json!({"certificate-authority": ca_file}), endpoint), "kubelet", &self.user)
     }
 
-    /// One that names no file, so that it also works where it is mounted into a pod.
+    /// Renders a kubeconfig that names no file, so that it also works when it is mounted into a pod.
     pub fn text_embedding(server: &str, ca: &str, name: &str, keypair: &Keypair) -> String {
         let user = json!({
             "client-certificate-data": STANDARD.encode(keypair.certificate_pem()),
@@ -182,13 +182,19 @@ fn text(cluster: &Value, name: &str, user: &Value) -> String {
 fn entry(document: &Value, list: &str, field: &str, name: &Value) -> Option<Value> {
     let entries = document[list].as_array()?;
     let found = match name.as_str() {
-        None | Some("") => entries.first().filter(|_| entries.len() == 1),
+        None | Some("") => {
+            if let [only] = &entries[..] {
+                Some(only)
+            } else {
+                None
+            }
+        }
         Some(name) => entries.iter().find(|entry| entry["name"] == name),
     };
     Some(found?[field].clone()).filter(Value::is_object)
 }
 
-/// An empty one counts as unset.
+/// An empty string counts as unset.
 fn setting<'a>(section: &'a Value, key: &str) -> Option<&'a str> {
     section[key].as_str().filter(|text| !text.is_empty())
 }
@@ -204,8 +210,8 @@ fn with_endpoint(mut cluster: Value, endpoint: &Endpoint) -> Value {
     cluster
 }
 
-/// An entry of a list, with the paths that are relative to `file` made whole.
-pub(crate) fn anchored(mut entry: Value, file: &Path) -> Value {
+/// Resolves the relative paths in a cluster or user entry against the directory of `file`.
+pub(crate) fn resolve_paths(mut entry: Value, file: &Path) -> Value {
     for key in PATHS {
         // A command without a slash is looked for in PATH.
         let is_path = |text: &&str| !text.is_empty() && (text.contains('/') || !key.ends_with("command"));

@@ -1,17 +1,15 @@
-//! A person's kubeconfig, read as kubectl reads it: several files as one, and every way to reach a server.
+//! Reads an operator's kubeconfig as kubectl does: it merges several files, and allows every way to reach a server.
 
 use std::path::PathBuf;
 
 use nodeup_fetch::Tls;
-use reqwest::Client;
 use serde_json::{Value, json};
 
-use crate::client::USER_AGENT;
-use crate::kubeconfig::{anchored, document};
-use crate::{Api, CaBundle, Credential, Error, Hosts, Kubeconfig};
+use crate::kubeconfig::{document, resolve_paths};
+use crate::{Api, CaBundle, Credential, Error, Hosts, Kubeconfig, client};
 
 impl Kubeconfig {
-    /// The first file that has a current context, or an entry of a name, wins.
+    /// Merges kubeconfigs. For the current context and for each named entry, the first file that has one wins.
     pub fn merge(files: &[(PathBuf, Vec<u8>)], context: Option<&str>) -> Result<Self, Error> {
         let (mut current, mut lists) = (Value::Null, [const { Vec::new() }; 3]);
         for (path, text) in files.iter().filter(|(_, text)| !text.trim_ascii().is_empty()) {
@@ -20,7 +18,9 @@ impl Kubeconfig {
                 current = document["current-context"].clone();
             }
             for (list, key) in lists.iter_mut().zip(["clusters", "contexts", "users"]) {
-                list.extend(document[key].as_array().into_iter().flatten().map(|entry| anchored(entry.clone(), path)));
+                list.extend(
+                    document[key].as_array().into_iter().flatten().map(|entry| resolve_paths(entry.clone(), path)),
+                );
             }
         }
         let [clusters, contexts, users] = lists;
@@ -29,9 +29,8 @@ impl Kubeconfig {
         Self::select(&merged, context, &names.join(" and "))
     }
 
-    /// Without a CA it trusts the machine's, and without a `proxy-url` it heeds the environment's proxy.
+    /// Without a CA the client trusts the OS's, and without a `proxy-url` it uses the environment's proxy.
     pub fn connect(&self, ca: Option<&CaBundle>, credential: Credential) -> Result<Api, Error> {
-        let builder = Client::builder().user_agent(USER_AGENT).redirect(reqwest::redirect::Policy::none());
         let tls = Tls {
             roots: ca.map_or(&[], CaBundle::pem),
             trusts_os: ca.is_none(),
@@ -41,6 +40,6 @@ impl Kubeconfig {
         };
         let may_be_proxied = ["HTTPS_PROXY", "https_proxy"].map(std::env::var_os) != [None, None];
         let endpoint = self.endpoint();
-        Api::build(endpoint.route(builder, tls, &Hosts::new(), may_be_proxied)?, &endpoint, credential)
+        Api::build(endpoint.route(client::builder(), tls, &Hosts::new(), may_be_proxied)?, &endpoint, credential)
     }
 }

@@ -1,4 +1,4 @@
-//! The little of the Kubernetes API that a joining node needs, the certificates and kubeconfigs to reach it,
+//! The parts of the Kubernetes API that a node needs, the certificates and kubeconfigs to reach it,
 //! and kops-controller, which issues those on a kOps cluster.
 
 mod api;
@@ -8,7 +8,9 @@ mod controller;
 mod discovery;
 mod drain;
 mod endpoint;
+mod error;
 mod issuer;
+mod json;
 mod keypair;
 mod kubeconfig;
 mod kubectl;
@@ -19,15 +21,13 @@ mod registration;
 mod requests;
 mod selectors;
 
-use nodeup_fetch::Retryable;
-use reqwest::StatusCode;
-
 pub use api::{Api, Credential};
 pub use certificate::{CaBundle, ClientCertificate, first_expiry};
 pub use client::Hosts;
 pub use controller::{Controller, ControllerError, ControllerSettings, NodeConfig};
 pub use discovery::discover_ca;
 pub use endpoint::Endpoint;
+pub use error::Error;
 pub use issuer::Issuer;
 pub use keypair::{Keypair, PrivateKey};
 pub use kubeconfig::Kubeconfig;
@@ -36,83 +36,3 @@ pub use notice::{Member, Notice};
 pub use pool::{Claimant, Line, Marks, Pool, Turn};
 pub use registration::register;
 pub use requests::PendingRequest;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("cannot reach the API server {server}: {cause}; check its address, DNS and the firewall")]
-    Unreachable { server: String, cause: String },
-    #[error("cannot trust the API server {server}: {cause}; check the CA, and that its certificate has this name")]
-    Untrusted { server: String, cause: String },
-    #[error("the API server {server} refuses {credential}")]
-    Unauthorized { server: String, credential: &'static str },
-    #[error("the API server is not ready, and {0}")]
-    Starting(Box<Error>),
-    #[error("the API server answered {status} for {path}{message}")]
-    Status { path: String, status: StatusCode, message: String },
-    #[error(
-        "the cluster's CA has {found}, but `cluster.caHash` is {pins}; \
-         check that this is the right cluster, and copy the hash from `kubeadm token create --print-join-command`"
-    )]
-    WrongCa { found: String, pins: String },
-    #[error("cannot read the cluster's CA: {0}; give it as `cluster.ca`")]
-    NoCa(Box<Error>),
-    #[error("cannot read the cluster's DNS address from kubeadm's ConfigMap: {0}; set `cluster.dns`")]
-    NoDns(Box<Error>),
-    #[error(transparent)]
-    Controller(Box<ControllerError>),
-    #[error("cannot listen on port {port} for kops-controller's callback: {cause}; see what else uses that port")]
-    NoCallback { port: u16, cause: String },
-    #[error(
-        "cannot register with the discovery service {url}: {cause}; check its address, and the keyset discovery-ca"
-    )]
-    Unregistered { url: String, cause: String, is_retryable: bool },
-    #[error(
-        "the node is not drained after {timeout}: {obstacle}; make room for its pods, or raise `rollout.drain.timeout`"
-    )]
-    NotDrained { timeout: nodeup_types::GoDuration, obstacle: String },
-    #[error(
-        "the API server {server} refuses the token for {purpose}; check that it is this cluster's, and has not expired"
-    )]
-    StaleToken { server: String, purpose: &'static str },
-    #[error("{0}")]
-    Malformed(String),
-}
-
-impl Error {
-    pub fn is_not_found(&self) -> bool {
-        self.is(StatusCode::NOT_FOUND)
-    }
-
-    fn is(&self, wanted: StatusCode) -> bool {
-        matches!(self, Self::Status { status, .. } if *status == wanted)
-    }
-
-    /// kops-controller answered 409, as it does while this machine's Node is Ready or, on OpenStack, exists.
-    pub fn is_already_registered(&self) -> bool {
-        matches!(self, Self::Controller(error) if error.is_already_registered())
-    }
-
-    /// Says what an answer was needed for, unless the fault is in getting any answer.
-    fn lacking(self, what: fn(Box<Self>) -> Self) -> Self {
-        match self {
-            Self::Status { .. } | Self::Malformed(_) if !self.is_retryable() => what(Box::new(self)),
-            _ => self,
-        }
-    }
-}
-
-impl Retryable for Error {
-    fn is_retryable(&self) -> bool {
-        match self {
-            Self::Unreachable { .. } | Self::Starting(_) => true,
-            Self::Status { status, .. } => status.is_retryable(),
-            Self::Controller(error) => error.is_retryable(),
-            Self::Unregistered { is_retryable, .. } => *is_retryable,
-            _ => false,
-        }
-    }
-
-    fn is_costly(&self) -> bool {
-        matches!(self, Self::Controller(error) if error.is_costly())
-    }
-}

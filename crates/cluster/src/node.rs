@@ -1,4 +1,4 @@
-//! This node's own objects.
+//! Reads this node's Node, its heartbeat Lease and its pods.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
+use crate::json::{items, text};
 use crate::{Api, Error, selectors};
 
 #[derive(Clone, Debug)]
@@ -19,7 +20,7 @@ pub struct Node {
     pub is_cordoned: bool,
     pub boot_id: String,
     pub kubelet_version: Option<Version>,
-    /// None if it is Ready.
+    /// The message of its Ready condition, or None if it is Ready.
     pub why_not_ready: Option<String>,
 }
 
@@ -30,7 +31,7 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// The kubelet stamps it with this machine's clock. None if that has gone back since.
+    /// Returns the time since the last renewal, or None if this machine's clock has been set back since.
     pub fn age(&self) -> Option<Duration> {
         self.renewed?.elapsed().ok()
     }
@@ -40,8 +41,8 @@ impl Lease {
 pub struct Pod {
     pub namespace: String,
     pub name: String,
-    /// It has been deleted, and is within its grace period.
-    pub is_ending: bool,
+    /// Whether it has been deleted, and is within its grace period.
+    pub is_terminating: bool,
 }
 
 impl std::fmt::Display for Pod {
@@ -61,11 +62,11 @@ impl Node {
         let ready = items(&status["conditions"]).find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
         let message = ready["message"].as_str().unwrap_or("it has reported no condition");
         Self {
-            uid: node["metadata"]["uid"].as_str().unwrap_or_default().to_owned(),
+            uid: text(&node["metadata"]["uid"]),
             labels: serde_json::from_value(node["metadata"]["labels"].clone()).unwrap_or_default(),
             taints: serde_json::from_value(spec["taints"].clone()).unwrap_or_default(),
             is_cordoned: spec["unschedulable"] == true,
-            boot_id: status["nodeInfo"]["bootID"].as_str().unwrap_or_default().to_owned(),
+            boot_id: text(&status["nodeInfo"]["bootID"]),
             kubelet_version: status["nodeInfo"]["kubeletVersion"].as_str().and_then(Version::find_in),
             why_not_ready: (ready["status"] != "True").then(|| message.to_owned()),
         }
@@ -74,7 +75,7 @@ impl Node {
 
 impl Api {
     pub async fn node(&self, name: &str) -> Result<Node, Error> {
-        Ok(Node::of(&self.get(&format!("/api/v1/nodes/{name}")).await?))
+        Ok(Node::of(&self.get(&node_path(name)).await?))
     }
 
     pub async fn lease(&self, name: &str) -> Result<Lease, Error> {
@@ -86,7 +87,7 @@ impl Api {
 
     /// Sets labels; None removes one.
     pub async fn patch_labels(&self, name: &str, labels: &BTreeMap<String, Option<String>>) -> Result<(), Error> {
-        self.merge_patch(&format!("/api/v1/nodes/{name}"), &json!({"metadata": {"labels": labels}})).await.map(drop)
+        self.merge_patch(&node_path(name), &json!({"metadata": {"labels": labels}})).await.map(drop)
     }
 
     /// The pods that a drain would evict: not finished, not static, and not a DaemonSet's.
@@ -94,7 +95,7 @@ impl Api {
         self.evictable_pods_that(name, |_| true).await
     }
 
-    /// Those of them that ask for labels which are among the `old` ones, and not among the `new`.
+    /// Returns the evictable pods whose selector or affinity matches the `old` labels, but not the `new` ones.
     pub async fn pods_ousted_by_labels(
         &self,
         name: &str,
@@ -104,37 +105,40 @@ impl Api {
         self.evictable_pods_that(name, |pod| selectors::admits(pod, old) && !selectors::admits(pod, new)).await
     }
 
-    async fn evictable_pods_that(&self, name: &str, is_meant: impl Fn(&Value) -> bool) -> Result<Vec<Pod>, Error> {
-        let pods: Value = self.get(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")).await?;
-        let evictable = items(&pods["items"]).filter(|pod| {
-            let stays = items(&pod["metadata"]["ownerReferences"])
-                .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node");
-            !stays && is_meant(pod) && !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
-        });
-        let pod = |metadata: &Value| {
-            let [namespace, name] =
-                ["namespace", "name"].map(|key| metadata[key].as_str().unwrap_or_default().to_owned());
-            Pod { namespace, name, is_ending: !metadata["deletionTimestamp"].is_null() }
+    async fn evictable_pods_that(&self, name: &str, is_selected: impl Fn(&Value) -> bool) -> Result<Vec<Pod>, Error> {
+        let is_evictable = |pod: &&Value| {
+            !items(&pod["metadata"]["ownerReferences"])
+                .any(|owner| owner["kind"] == "DaemonSet" || owner["kind"] == "Node")
         };
-        Ok(evictable.map(|object| pod(&object["metadata"])).collect())
+        let summary = |pod: &Value| Pod {
+            namespace: text(&pod["metadata"]["namespace"]),
+            name: text(&pod["metadata"]["name"]),
+            is_terminating: !pod["metadata"]["deletionTimestamp"].is_null(),
+        };
+        let pods = self.unfinished_pods(name).await?;
+        Ok(pods.iter().filter(is_evictable).filter(|pod| is_selected(pod)).map(summary).collect())
+    }
+
+    async fn unfinished_pods(&self, name: &str) -> Result<Vec<Value>, Error> {
+        let mut list: Value = self.get(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")).await?;
+        let Some(Value::Array(mut pods)) = list.get_mut("items").map(Value::take) else { return Ok(Vec::new()) };
+        pods.retain(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")));
+        Ok(pods)
     }
 
     /// How much of a resource the Node has, and what each container on it requests.
     pub async fn capacity_and_requests(&self, name: &str, resource: &str) -> Result<(String, Vec<String>), Error> {
-        let node: Value = self.get(&format!("/api/v1/nodes/{name}")).await?;
-        let pods: Value = self.get(&format!("/api/v1/pods?fieldSelector=spec.nodeName%3D{name}")).await?;
-        let live = items(&pods["items"])
-            .filter(|pod| !matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed")));
-        let containers = live.flat_map(|pod| {
+        let node: Value = self.get(&node_path(name)).await?;
+        let pods = self.unfinished_pods(name).await?;
+        let containers = pods.iter().flat_map(|pod| {
             let sidecars = items(&pod["spec"]["initContainers"]).filter(|it| it["restartPolicy"] == "Always");
             items(&pod["spec"]["containers"]).chain(sidecars)
         });
         let requests = containers.filter_map(|container| container["resources"]["requests"][resource].as_str());
-        let capacity = node["status"]["capacity"][resource].as_str().unwrap_or_default();
-        Ok((capacity.to_owned(), requests.map(str::to_owned).collect()))
+        Ok((text(&node["status"]["capacity"][resource]), requests.map(str::to_owned).collect()))
     }
 }
 
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
+pub(crate) fn node_path(name: &str) -> String {
+    format!("/api/v1/nodes/{name}")
 }

@@ -1,4 +1,4 @@
-//! What a node says of its rollout on its Node object, for `kubectl` and `nodeup fleet`.
+//! The rollout status that a node publishes on its Node object, for `kubectl` and `nodeup fleet`.
 
 use nodeup_plan::POOL_LABEL;
 use serde::{Deserialize, Serialize};
@@ -6,17 +6,18 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
-use crate::node::{Node, items};
+use crate::json::{items, text};
+use crate::node::{Node, node_path};
 use crate::{Api, Error};
 
-const LONGEST_DETAIL: usize = 300;
+const MAX_DETAIL_LENGTH: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Notice {
     /// The config that the node is on.
     pub config: String,
-    /// The one that it has been given, if that is another.
+    /// The config that it has been given, if that is a different one.
     pub wanted: String,
     /// `done`, `waiting`, `draining`, `applying`, `held` or `failed`.
     pub result: String,
@@ -31,21 +32,21 @@ pub struct Member {
 }
 
 impl Notice {
-    /// The first line of a cause, as long as a notice or a mark can have it.
+    /// Returns the first line of a cause, cut to the length that a notice or a mark allows.
     pub fn brief(cause: &str) -> String {
-        cause.lines().next().unwrap_or_default().chars().take(LONGEST_DETAIL).collect()
+        cause.lines().next().unwrap_or_default().chars().take(MAX_DETAIL_LENGTH).collect()
     }
 }
 
 impl Api {
-    /// As annotations, and as an Event.
+    /// Publishes a notice as annotations of the Node, and as an Event.
     pub async fn publish(&self, name: &str, notice: &Notice) -> Result<(), Error> {
         let Notice { config, wanted, result, detail } = notice;
         let fields = [("config", config), ("wanted", wanted), ("result", result), ("detail", detail)];
         let annotations =
             fields.map(|(key, value)| (format!("nodeup/{key}"), json!(Some(value).filter(|value| !value.is_empty()))));
         let patch = json!({"metadata": {"annotations": Value::from_iter(annotations)}});
-        let node = self.merge_patch(&format!("/api/v1/nodes/{name}"), &patch).await?;
+        let node = self.merge_patch(&node_path(name), &patch).await?;
 
         let now = OffsetDateTime::now_utc().replace_nanosecond(0).ok().and_then(|now| now.format(&Rfc3339).ok());
         let subject = if wanted.is_empty() { config } else { wanted };
@@ -67,7 +68,7 @@ impl Api {
     /// Every Node that is in a pool.
     pub async fn members(&self) -> Result<Vec<Member>, Error> {
         let member = |object: &Value| {
-            let (metadata, text) = (&object["metadata"], |value: &Value| value.as_str().unwrap_or_default().to_owned());
+            let metadata = &object["metadata"];
             let [config, wanted, result, detail] = ["config", "wanted", "result", "detail"]
                 .map(|key| text(&metadata["annotations"][format!("nodeup/{key}")]));
             let (name, pool) = (text(&metadata["name"]), text(&metadata["labels"][POOL_LABEL]));
@@ -78,7 +79,7 @@ impl Api {
             let page: Value =
                 self.get(&format!("/api/v1/nodes?labelSelector={POOL_LABEL}&limit=250&continue={token}")).await?;
             members.extend(items(&page["items"]).map(member));
-            token = page["metadata"]["continue"].as_str().unwrap_or_default().to_owned();
+            token = text(&page["metadata"]["continue"]);
             if token.is_empty() {
                 return Ok(members);
             }

@@ -4,12 +4,10 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use nodeup_fetch::{Retryable, Tls, describe, is_certificate_error};
+use nodeup_fetch::{RequestError, Retryable, Tls};
 use nodeup_plan::Registration;
 use nodeup_types::redact_url;
-use reqwest::Client;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::redirect::Policy;
 use serde_json::{Value, json};
 use x509_parser::public_key::PublicKey;
 
@@ -18,10 +16,10 @@ use crate::{Error, Keypair, certificate, client};
 const GROUP_VERSION: &str = "discovery.kops.k8s.io/v1alpha1";
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// One try. The service knows a cluster by its CA, so `client` must come with its chain.
+/// Makes one attempt to register. The service identifies a cluster by its CA, so `client` must include its chain.
 pub async fn register(registration: &Registration, client: &Keypair) -> Result<(), Error> {
     let Registration { url, namespace, name, keys, .. } = registration;
-    let keys = keys.iter().filter_map(|(id, pem)| web_key(id, pem).transpose()).collect::<Result<Vec<_>, _>>()?;
+    let keys = keys.iter().filter_map(|(id, pem)| json_web_key(id, pem).transpose()).collect::<Result<Vec<_>, _>>()?;
     let endpoint = json!({
         "apiVersion": GROUP_VERSION,
         "kind": "DiscoveryEndpoint",
@@ -30,8 +28,9 @@ pub async fn register(registration: &Registration, client: &Keypair) -> Result<(
     });
     let failure = |cause: String, is_retryable| Error::Unregistered { url: redact_url(url), cause, is_retryable };
     // It is outside the cluster, so the OS's roots and proxy apply.
-    let builder = Client::builder().user_agent(client::USER_AGENT).https_only(true).redirect(Policy::none());
-    let builder = Tls { trusts_os: true, identity: Some(client.both_pem().expose()), ..Tls::default() }.apply(builder);
+    let builder = client::builder().https_only(true);
+    let builder = Tls { trusts_os: true, identity: Some(client.certificate_and_key_pem().expose()), ..Tls::default() }
+        .apply(builder);
     let builder = builder.map_err(|error| failure(error.to_string(), false))?;
     let send = async {
         let request = builder.timeout(REQUEST_TIMEOUT).build()?.patch(format!(
@@ -40,19 +39,16 @@ pub async fn register(registration: &Registration, client: &Keypair) -> Result<(
         ));
         request.header(CONTENT_TYPE, "application/apply-patch+yaml").body(endpoint.to_string()).send().await
     };
-    match send.await.map(|response| response.status()) {
+    match send.await.map(|response| response.status()).map_err(RequestError::from) {
         Ok(status) if status.is_success() => Ok(()),
         Ok(status) => Err(failure(format!("it answered {status}"), status.is_retryable())),
-        Err(error) => {
-            let (is_ours, cause) = (error.is_builder(), describe(error));
-            let is_retryable = !is_ours && !is_certificate_error(&cause);
-            Err(failure(cause, is_retryable))
-        }
+        Err(error) => Err(failure(error.to_string(), error.is_retryable())),
     }
 }
 
-/// None for a certificate of another name, such as the API server's, whose key early clusters signed tokens with.
-fn web_key(id: &str, pem: &str) -> Result<Option<Value>, Error> {
+/// Returns a certificate's key as a JWK. It skips one with another name, such as the API server's, whose key early
+/// clusters signed tokens with.
+fn json_web_key(id: &str, pem: &str) -> Result<Option<Value>, Error> {
     let unusable = || {
         let remedy = "see `kops get keypairs service-account`";
         Error::Malformed(format!("the service accounts' keypair {id} has no certificate for an RSA key; {remedy}"))

@@ -1,4 +1,4 @@
-//! The kubelet's requests for certificates, which something in the cluster has to approve.
+//! The kubelet's CertificateSigningRequests, which something in the cluster has to approve.
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -6,17 +6,17 @@ use serde_json::Value;
 use x509_parser::certification_request::X509CertificationRequest;
 use x509_parser::prelude::FromDer;
 
-use crate::node::items;
+use crate::json::{items, text};
 use crate::{Api, Error};
 
 pub struct PendingRequest {
     pub name: String,
-    /// For the kubelet's server, and not for its identity.
+    /// Whether it is for the kubelet's serving certificate, and not for its client certificate.
     pub is_serving: bool,
 }
 
 impl Api {
-    /// Those of a node that are neither approved nor denied, the newest first.
+    /// Returns a node's requests that are neither approved nor denied, the newest first.
     pub async fn pending_requests(&self, node: &str) -> Result<Vec<PendingRequest>, Error> {
         let list: Value = self.get("/apis/certificates.k8s.io/v1/certificatesigningrequests").await?;
         let is_pending = |request: &&Value| {
@@ -26,7 +26,7 @@ impl Api {
         let mut pending: Vec<&Value> = items(&list["items"]).filter(is_pending).collect();
         pending.sort_by_key(|request| std::cmp::Reverse(request["metadata"]["creationTimestamp"].as_str()));
         let describe = |request: &Value| PendingRequest {
-            name: request["metadata"]["name"].as_str().unwrap_or_default().to_owned(),
+            name: text(&request["metadata"]["name"]),
             is_serving: request["spec"]["signerName"] == "kubernetes.io/kubelet-serving",
         };
         Ok(pending.into_iter().map(describe).collect())

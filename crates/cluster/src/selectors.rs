@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use crate::node::items;
+use crate::json::items;
 
 pub(crate) fn admits(pod: &Value, labels: &BTreeMap<String, String>) -> bool {
     let mut selector = pod["spec"]["nodeSelector"].as_object().into_iter().flatten();

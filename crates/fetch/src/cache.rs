@@ -1,54 +1,31 @@
-//! Downloads by content. An archive is kept as its members and an index of them.
+//! A content-addressed cache of downloads. An archive is stored as its members and an index of them.
 //!
 //! ```text
 //! v1/blobs/<sha256>           a plain download, or a member
 //! v1/archives/<sha256>.json   an archive's members
 //! v1/names/<key>              the SHA-256 of a download that was asked for without one
-//! v1/partial/<key>.<n>        what its nth URL has delivered of a download, for the next run to go on from
+//! v1/partial/<key>.<n>        what the nth URL of a download has delivered, so that the next run can resume
 //! v1/scratch/                 members that are not verified yet
 //! ```
 //!
-//! Nothing here is trusted to have lasted: each blob is hashed again before use, and a damaged one is fetched again.
+//! Any file here may have been damaged, so each blob is hashed before use, and fetched again if the hash is wrong.
 //! An installed program may be a hard link to its blob.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nodeup_plan::{Checksum, Download, Packing};
-use nodeup_types::{Mode, Sha256Digest};
-use serde::{Deserialize, Serialize};
+use nodeup_types::Sha256Digest;
 use tempfile::NamedTempFile;
 
-use crate::Fault;
-use crate::transfer::Fetched;
-use crate::unpack::Unpacked;
+use crate::destination::Fetched;
+use crate::unpacked::Unpacked;
+use crate::{Asset, Fault};
 
 const FORMAT: &str = "v1";
-
-/// A verified download.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Asset {
-    pub sha256: Sha256Digest,
-    /// The regular files of an archive, by their path in it.
-    pub members: BTreeMap<String, Sha256Digest>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub modes: BTreeMap<String, Mode>,
-    /// Its symbolic links, each with a target that nothing has checked.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub links: BTreeMap<String, String>,
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub directories: BTreeMap<String, Mode>,
-}
-
-impl Asset {
-    /// The contents that the cache holds for it.
-    pub fn blobs(&self) -> impl Iterator<Item = Sha256Digest> {
-        self.members.values().copied().chain(self.members.is_empty().then_some(self.sha256))
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Cache {
@@ -60,7 +37,7 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// `locate` gives the place of a path within the cache. Nothing is touched until something is stored.
+    /// `locate` turns a path within the cache into a real path. Nothing is created until something is stored.
     pub fn new<E>(locate: impl Fn(&str) -> Result<PathBuf, E>) -> Result<Self, E> {
         let part = |name: &str| locate(&format!("{FORMAT}/{name}"));
         Ok(Self {
@@ -80,7 +57,7 @@ impl Cache {
         File::open(self.blob(digest)).and_then(|file| Sha256Digest::of_copy(file, io::sink())).ok() == Some(digest)
     }
 
-    /// What a download holds, if that is known without fetching it. Its blobs may be gone.
+    /// Returns what a download holds, if that is known without fetching it. Its blobs may have been deleted since.
     pub fn index(&self, sha256: Sha256Digest, packing: Packing) -> Option<Asset> {
         match packing {
             Packing::Plain => {
@@ -91,7 +68,7 @@ impl Cache {
         }
     }
 
-    /// Like [`Self::index`], by whatever hash the download has, or by its URL if it has none.
+    /// Like [`Self::index`], but it looks a download up by whatever hash it has, or by its URL if it has none.
     pub fn recall(&self, download: &Download) -> Option<Asset> {
         let sha256 = match download.checksum {
             Checksum::Pinned(sha256) => sha256,
@@ -130,13 +107,13 @@ impl Cache {
         make_directory(directory).and_then(|()| NamedTempFile::new_in(directory)).map_err(|cause| self.fault(cause))
     }
 
-    /// The path of a download's spools, less the number of the URL.
+    /// Returns the path of a download's spool files, without the extension that numbers its URLs.
     pub(crate) fn spools(&self, download: &Download) -> PathBuf {
         self.partial.join(key(&download.identity()))
     }
 
-    /// Takes in the files of a transfer whose hash was right.
-    pub(crate) fn admit(&self, download: &Download, fetched: Fetched<Unpacked>) -> io::Result<Asset> {
+    /// Moves the files of a verified transfer into the cache.
+    pub(crate) fn store(&self, download: &Download, fetched: Fetched<Unpacked>) -> io::Result<Asset> {
         let Fetched { sha256, output: Unpacked { files, members, modes, links, directories }, spool } = fetched;
         let (asset, key) = (Asset { sha256, members, modes, links, directories }, key(&download.identity()));
         make_directory(&self.blobs)?;
@@ -145,9 +122,9 @@ impl Cache {
         for (digest, file) in files {
             file.persist(self.blob(digest))?;
         }
-        match spool.filter(|_| download.packing == Packing::Plain) {
-            Some(spool) => fs::rename(spool, self.blob(sha256))?,
-            None => self.write(&self.index_path(sha256), &serde_json::json!(asset).to_string())?,
+        match spool {
+            Some(spool) if download.packing == Packing::Plain => fs::rename(spool, self.blob(sha256))?,
+            _ => self.write(&self.index_path(sha256), &serde_json::json!(asset).to_string())?,
         }
         if matches!(download.checksum, Checksum::Legacy { .. } | Checksum::Unpinned) {
             self.write(&self.names.join(&key), &sha256.to_string())?;
@@ -176,10 +153,10 @@ fn key(identity: &str) -> String {
     Sha256Digest::of(identity).to_string()
 }
 
-/// `goes` is given each name without its extension. What cannot be deleted only takes up room.
-fn delete(directory: &Path, goes: impl Fn(&str) -> bool) {
+/// Deletes the files whose name, without its extension, is unwanted. A failure only wastes space, and is ignored.
+fn delete(directory: &Path, is_unwanted: impl Fn(&str) -> bool) {
     for path in fs::read_dir(directory).into_iter().flatten().flatten().map(|entry| entry.path()) {
-        if goes(&path.file_stem().unwrap_or_default().to_string_lossy()) {
+        if is_unwanted(&path.file_stem().unwrap_or_default().to_string_lossy()) {
             _ = fs::remove_file(path);
         }
     }

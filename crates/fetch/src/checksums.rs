@@ -6,7 +6,7 @@ pub(crate) fn find(listing: &str, file: &str) -> Option<Sha256Digest> {
     let listed = listing.lines().find_map(|line| {
         let (hash, name) = line.trim().split_once(char::is_whitespace)?;
         let name = name.trim_start_matches([' ', '*']).rsplit('/').next()?;
-        hash.parse().ok().filter(|_| name == file)
+        if name == file { hash.parse().ok() } else { None }
     });
     listed.or_else(|| listing.trim().parse().ok())
 }

@@ -1,4 +1,4 @@
-//! Undoes gzip, xz or zstd, whichever the first bytes name.
+//! Decompresses gzip, xz or zstd, going by the magic number.
 
 use std::io::{self, BufRead, Cursor, Read};
 
@@ -7,7 +7,7 @@ use lzma_rust2::XzReader;
 use ruzstd::decoding::errors::{FrameDecoderError, ReadFrameHeaderError};
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 
-/// Twice what `xz -9` needs. The bytes are not verified yet, so they must not get all that they ask for.
+/// Twice what `xz -9` needs. The stream is not verified yet, so its header must not decide how much is allocated.
 const XZ_MEMORY_KIB: u32 = 132 << 10;
 
 pub(crate) fn decompress<'a>(mut bytes: impl BufRead + 'a) -> io::Result<Box<dyn Read + 'a>> {

@@ -1,4 +1,4 @@
-//! Downloads on a thread of their own, so that they go on while the caller waits for its disk.
+//! Runs downloads on a thread of their own, so that they continue while the caller blocks on the disk.
 
 use std::io;
 use std::thread::{self, JoinHandle};
@@ -9,12 +9,13 @@ use nodeup_types::Sha256Digest;
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::oneshot;
 
-use crate::{Asset, Cache, Error, Fault, Fetcher, first_url};
+use crate::fetcher::first_url;
+use crate::{Asset, Cache, Error, Fault, Fetcher};
 
-/// Enough to delete what is half unpacked. A name lookup that hangs is not waited for.
-const TIME_TO_END: Duration = Duration::from_secs(1);
+/// Long enough to delete what is half unpacked. A DNS lookup that hangs is not waited for.
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// Dropping it ends its downloads.
+/// Dropping it cancels its downloads.
 pub struct Downloader {
     fetcher: Fetcher,
     runtime: Handle,
@@ -27,9 +28,9 @@ impl Downloader {
         let handle = runtime.handle().clone();
         let thread = thread::Builder::new().spawn(move || {
             _ = runtime.block_on(stopped);
-            runtime.shutdown_timeout(TIME_TO_END);
+            runtime.shutdown_timeout(SHUTDOWN_TIMEOUT);
         })?;
-        // A connection ends with the thread that made it, so none is shared with the caller.
+        // A connection dies with the runtime that opened it, so this fetcher shares none with the caller.
         Ok(Self { fetcher: fetcher.with_options(|_| {}), runtime: handle, thread: Some((stop, thread)) })
     }
 

@@ -1,10 +1,12 @@
-//! A document that is followed over time, and fetched again only if it has changed.
+//! Conditional requests, for a document that is polled and is fetched again only if it has changed.
 
 use nodeup_types::Sha256Digest;
 use reqwest::StatusCode;
 
-use crate::{Error, Fault, Fetcher, Pacer, Retryable, source};
+use crate::retry::Backoff;
+use crate::{Error, Fault, Fetcher, Retryable};
 
+/// One version of a document.
 #[derive(Clone, Debug)]
 pub struct Edition {
     pub bytes: Vec<u8>,
@@ -13,7 +15,8 @@ pub struct Edition {
 }
 
 impl Fetcher {
-    /// With `known`, the request is conditional. Without a pin, the server has to prove who it is.
+    /// Fetches a document, or returns `known` if its ETag still matches. Without a `pin`, the server has to use TLS or
+    /// be on this machine.
     pub async fn latest(
         &self,
         url: &str,
@@ -22,35 +25,33 @@ impl Fetcher {
         known: Option<Edition>,
     ) -> Result<Edition, Error> {
         let known = known.filter(|known| pin.is_none_or(|pin| pin == Sha256Digest::of(&known.bytes)));
-        let mut pacer = Pacer::new(self.client.options.patience);
+        let mut backoff = Backoff::new(self.opener.client.options.patience);
         loop {
-            let fault = match (
-                self.ask_for(url, pin, limit, known.as_ref().and_then(|known| known.tag.as_deref())).await,
-                &known,
-            ) {
+            let tag = known.as_ref().and_then(|known| known.tag.as_deref());
+            let fault = match (self.fetch_edition(url, pin, limit, tag).await, &known) {
                 (Ok(edition), _) => return Ok(edition),
                 (Err(Fault::Status { status: StatusCode::NOT_MODIFIED, .. }), Some(known)) => return Ok(known.clone()),
                 (Err(fault), _) => fault,
             };
             let line = format!("{}: {fault}", nodeup_types::redact_url(url));
-            if !fault.is_retryable() || !pacer.pause(&line, fault.asks_for_pause()).await {
+            if !fault.is_retryable() || !backoff.pause(&line, fault.asks_for_pause()).await {
                 return Err(Error::one(url, fault));
             }
         }
     }
 
-    async fn ask_for(
+    async fn fetch_edition(
         &self,
         url: &str,
         pin: Option<Sha256Digest>,
         limit: usize,
-        unless: Option<&str>,
+        if_none_match: Option<&str>,
     ) -> Result<Edition, Fault> {
-        let (mut answer, mut bytes) = (source::open_unless(self, url, 0, unless).await?, Vec::new());
-        if pin.is_none() && !answer.is_authenticated {
+        let (mut source, mut bytes) = (self.opener.open(url, 0, if_none_match).await?, Vec::new());
+        if pin.is_none() && !source.is_authenticated {
             return Err(Fault::Unusable("its store's endpoint is plain http; use https, or add #sha256=HASH".into()));
         }
-        while let Some(chunk) = answer.chunk().await? {
+        while let Some(chunk) = source.chunk().await? {
             bytes.extend(chunk);
             if bytes.len() > limit {
                 return Err(Fault::TooLarge(format!("{} MiB", limit >> 20)));
@@ -58,7 +59,7 @@ impl Fetcher {
         }
         match (pin, Sha256Digest::of(&bytes)) {
             (Some(expected), actual) if expected != actual => Err(Fault::Mismatch { expected, actual }),
-            _ => Ok(Edition { bytes, tag: answer.tag }),
+            _ => Ok(Edition { bytes, tag: source.tag }),
         }
     }
 }

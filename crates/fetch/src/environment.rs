@@ -26,7 +26,7 @@ impl Environment {
         names.iter().find_map(|name| self.get(name))
     }
 
-    /// The URL in the variable `name`, which may leave out its scheme, with no slash at its end.
+    /// Returns the URL in the variable `name` without a trailing slash. If it has no scheme, it gets `scheme`.
     pub fn endpoint(&self, name: &str, scheme: &str) -> Option<String> {
         let url = self.get(name)?.trim_end_matches('/');
         Some(if url.contains("://") { url.into() } else { format!("{scheme}://{url}") })

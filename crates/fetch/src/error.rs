@@ -1,3 +1,5 @@
+//! The errors of a fetch: one fault for each URL, with a remedy and with whether a retry can help.
+
 use std::fmt;
 use std::time::Duration;
 
@@ -5,11 +7,11 @@ use nodeup_plan::LegacyAlgorithm;
 use nodeup_types::{Sha256Digest, redact_url};
 use reqwest::StatusCode;
 
-use crate::{LoginFault, Retryable};
+use crate::{LoginFault, RequestError, Retryable};
 
 const NO_BUCKET: [&str; 2] = ["NoSuchBucket", "ContainerNotFound"];
 
-/// Why one URL did not give its bytes.
+/// Why one URL could not be fetched.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error("{0}; check the address and the network")]
@@ -18,14 +20,17 @@ pub enum Fault {
     Unusable(String),
     #[error(transparent)]
     Login(#[from] LoginFault),
-    /// `code` is a store's own word for the cause.
+    /// `code` is an object store's error code, such as `NoSuchKey`.
     #[error("the server answered {status}{}", explain(*status, code.as_deref()))]
     Status { status: StatusCode, code: Option<String>, retry_after: Option<Duration> },
     #[error("it cannot be read: {0}")]
     File(std::io::Error),
     #[error("its SHA-256 is {actual}, but {expected} was expected; either the file has changed or the hash is wrong")]
     Mismatch { expected: Sha256Digest, actual: Sha256Digest },
-    #[error("its {} is {actual}, but {expected} was expected; either the file has changed or the hash is wrong", algorithm.name())]
+    #[error(
+        "its {} is {actual}, but {expected} was expected; either the file has changed or the hash is wrong",
+        algorithm.name()
+    )]
     LegacyMismatch { algorithm: LegacyAlgorithm, expected: String, actual: String },
     #[error("it lists no SHA-256 for {0}; pin the download with `sha256`")]
     NotListed(String),
@@ -74,6 +79,21 @@ impl From<nodeup_types::Invalid> for Fault {
     }
 }
 
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        match RequestError::from(error) {
+            RequestError::Invalid(cause) => Self::Unusable(cause),
+            RequestError::Untrusted(cause) => {
+                Self::Unusable(format!("{cause}; add its CA to `trust.ca` or to the OS's trust store"))
+            }
+            RequestError::ProxyLogin(_) => {
+                Self::Unusable("the proxy asks for a login; check the one in its URL".into())
+            }
+            RequestError::Unreachable(cause) => Self::Network(cause),
+        }
+    }
+}
+
 impl Retryable for Fault {
     fn is_retryable(&self) -> bool {
         match self {
@@ -114,7 +134,7 @@ impl Error {
         self.0.iter().map(|(_, fault)| fault)
     }
 
-    /// Whether every URL said that there is no such file. A missing bucket or a refusal does not say that.
+    /// Whether every URL said that there is no such file. A missing bucket or a denied request does not count.
     pub fn is_not_found(&self) -> bool {
         !self.0.is_empty() && self.faults().all(Fault::is_not_found)
     }
@@ -137,17 +157,4 @@ impl fmt::Display for Error {
         let separator = if self.0.len() > 1 { "\n  " } else { "" };
         self.0.iter().try_for_each(|(url, fault)| write!(formatter, "{separator}{url}: {fault}"))
     }
-}
-
-/// A request's failure in its own words, which are at the end of the chain, and without its URL.
-pub fn describe(error: reqwest::Error) -> String {
-    if error.is_timeout() {
-        let unreached = "no connection was made in time: the name's lookup or the host did not answer";
-        return if error.is_connect() { unreached } else { "the server fell silent" }.into();
-    }
-    let error = error.without_url();
-    let chain = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
-    let mut causes: Vec<_> = chain.map(ToString::to_string).collect();
-    let cause = causes.pop().unwrap_or_default();
-    if causes.iter().any(|outer| outer.starts_with("tunnel error")) { format!("at the proxy: {cause}") } else { cause }
 }

@@ -1,4 +1,4 @@
-//! Has the disk take a download while the rest of it arrives, so that the sync before it is installed is short.
+//! Flushes a download to disk while the rest of it arrives, so that the fsync before it is installed is short.
 
 use std::fs::File;
 use std::io;
@@ -6,13 +6,13 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
 const BYTES_PER_FLUSH: usize = 4 << 20;
-/// Each holds a file open. Beyond them, the rest is left to that last sync.
-const QUEUED: usize = 32;
+/// Each queued flush holds a file open. When the queue is full, the data is left to the final fsync.
+const QUEUE_LENGTH: usize = 32;
 
 #[derive(Default)]
 pub(crate) struct Flusher {
     unflushed: usize,
-    /// Started when there is first enough to flush.
+    /// The thread is started when there is first enough to flush.
     worker: Option<(SyncSender<File>, JoinHandle<io::Result<()>>)>,
 }
 
@@ -24,7 +24,7 @@ impl Flusher {
         }
         self.unflushed = 0;
         if self.worker.is_none() {
-            let (files, queue) = sync_channel::<File>(QUEUED);
+            let (files, queue) = sync_channel::<File>(QUEUE_LENGTH);
             let thread = thread::Builder::new().spawn(move || queue.into_iter().try_for_each(|file| file.sync_data()));
             self.worker = thread.ok().map(|thread| (files, thread));
         }
@@ -33,7 +33,7 @@ impl Flusher {
         }
     }
 
-    /// The kernel reports a failed write once, so a later sync would not learn of one that is dropped here.
+    /// Returns any error of the flushes. The kernel reports a failed write only once, so a later fsync would miss it.
     pub(crate) fn finish(self) -> io::Result<()> {
         let Some((files, thread)) = self.worker else { return Ok(()) };
         drop(files);

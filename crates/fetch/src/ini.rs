@@ -14,7 +14,7 @@ pub(crate) fn read(path: Option<&Path>) -> Result<BTreeMap<String, Section>, Log
     match std::fs::read_to_string(path) {
         Ok(text) => Ok(parse(&text)),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
-        Err(cause) => Err(LoginFault::lasting(format!("cannot read {}: {cause}", path.display()))),
+        Err(cause) => Err(LoginFault::permanent(format!("cannot read {}: {cause}", path.display()))),
     }
 }
 
@@ -23,7 +23,7 @@ fn parse(text: &str) -> BTreeMap<String, Section> {
     let (mut name, mut parent_indent) = (String::new(), None);
     for line in text.trim_start_matches('\u{feff}').lines().filter(|line| !line.trim().is_empty()) {
         let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
-        // What is indented beneath a key with no value belongs to that key.
+        // Lines that are indented beneath a key with no value are AWS's nested settings, and are skipped.
         if line.starts_with(['#', ';'])
             || (parent_indent.is_some_and(|parent| indent > parent) && !line.starts_with('['))
         {

@@ -1,4 +1,4 @@
-//! What every cloud's login needs: keeping it until it expires, and asking a server or a program for it.
+//! What the logins of all clouds share: caching one until it expires, and getting one from a server or a program.
 
 use std::path::Path;
 use std::process::Stdio;
@@ -11,84 +11,47 @@ use time::format_description::well_known::Rfc3339;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use crate::http::fault;
-use crate::{Fault, Retryable};
+use crate::{Fault, LoginFault, Retryable, read_body};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
-/// How long a token is taken to last if its issuer does not say.
-pub(crate) const UNSTATED_LIFE: Duration = Duration::from_secs(300);
-const LONGEST_PROGRAM: Duration = Duration::from_secs(60);
-const LARGEST_ANSWER: usize = 8 << 20;
+/// The assumed lifetime of a token whose issuer states none.
+pub(crate) const DEFAULT_LIFETIME: Duration = Duration::from_secs(300);
+const PROGRAM_TIMEOUT: Duration = Duration::from_secs(60);
+const MAX_RESPONSE_SIZE: usize = 8 << 20;
 
-/// Why there is no login to a cloud.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("{cause}")]
-pub struct LoginFault {
-    cause: String,
-    is_retryable: bool,
-    /// Nobody has asked for a login, so a public file may be read without one.
-    pub(crate) is_absent: bool,
-}
+/// A login and its remaining lifetime, which is None if it does not expire.
+pub(crate) type Expiring<T> = (T, Option<Duration>);
 
-impl LoginFault {
-    pub(crate) fn lasting(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), is_retryable: false, is_absent: false }
-    }
-
-    pub(crate) fn passing(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), is_retryable: true, is_absent: false }
-    }
-
-    pub(crate) fn or_absent(self) -> Self {
-        Self { is_absent: true, ..self }
-    }
-
-    pub(crate) fn advise(self, remedy: &str) -> Self {
-        Self { cause: format!("{}; {remedy}", self.cause), ..self }
-    }
-}
-
-impl Retryable for LoginFault {
-    fn is_retryable(&self) -> bool {
-        self.is_retryable
-    }
-}
-
-/// A login, and how long it is good for if not for ever.
-pub(crate) type Lease<T> = (T, Option<Duration>);
-
-/// One login for all the transfers of a run.
-pub(crate) struct Kept<T>(Mutex<Option<Attempt<T>>>);
+/// Caches one login for all the transfers of a run.
+pub(crate) struct LoginCache<T>(Mutex<Option<Attempt<T>>>);
 
 struct Attempt<T> {
     ended: Instant,
-    outcome: Result<Lease<T>, LoginFault>,
+    outcome: Result<Expiring<T>, LoginFault>,
 }
 
-impl<T> Default for Kept<T> {
+impl<T> Default for LoginCache<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T: Clone> Kept<T> {
+impl<T: Clone> LoginCache<T> {
     pub(crate) async fn get(
         &self,
-        log_in: impl Future<Output = Result<Lease<T>, LoginFault>>,
+        log_in: impl Future<Output = Result<Expiring<T>, LoginFault>>,
     ) -> Result<T, LoginFault> {
         let asked = Instant::now();
         let mut last = self.0.lock().await;
-        // Those who waited for an attempt share its outcome, so a silent service costs one wait and not one each.
+        // Callers that waited for an attempt share its outcome, so an unresponsive service costs only one timeout.
         let attempt = match last.take().filter(|attempt| attempt.ended > asked || attempt.is_fresh()) {
             Some(attempt) => attempt,
             None => Attempt { outcome: log_in.await, ended: Instant::now() },
         };
         last.insert(attempt).outcome.clone().map(|(login, _)| login)
     }
-}
 
-impl<T> Kept<T> {
-    /// For a login that a server no longer takes.
+    /// Drops the login, after a server has rejected it.
     pub(crate) async fn forget(&self) {
         *self.0.lock().await = None;
     }
@@ -96,8 +59,8 @@ impl<T> Kept<T> {
 
 impl<T> Attempt<T> {
     fn is_fresh(&self) -> bool {
-        let has_time_left = |life: Duration| self.ended.elapsed() < life - RENEWAL_MARGIN.min(life / 2);
-        self.outcome.as_ref().is_ok_and(|(_, life)| life.is_none_or(has_time_left))
+        let has_time_left = |lifetime: Duration| self.ended.elapsed() < lifetime - RENEWAL_MARGIN.min(lifetime / 2);
+        self.outcome.as_ref().is_ok_and(|(_, lifetime)| lifetime.is_none_or(has_time_left))
     }
 }
 
@@ -107,17 +70,17 @@ pub(crate) fn time_until(timestamp: &str) -> Duration {
     moment.ok().and_then(|moment| moment.duration_since(SystemTime::now()).ok()).unwrap_or_default()
 }
 
-/// A service that gives out logins, by the name that errors call it.
+/// A service that issues logins. `name` is what errors call it.
 #[derive(Clone, Copy)]
-pub(crate) struct Issuer<'a> {
+pub(crate) struct TokenService<'a> {
     pub(crate) name: &'a str,
-    /// The statuses, beyond the usual ones, with which it says "not yet".
-    pub(crate) not_yet: &'a [u16],
+    /// The HTTP statuses that are retried for this service, besides the usual ones.
+    pub(crate) also_retries: &'a [u16],
 }
 
-impl Issuer<'_> {
-    pub(crate) async fn ask(self, request: RequestBuilder) -> Result<Response, LoginFault> {
-        let response = request.send().await.map_err(|error| self.unreachable(fault(error)))?;
+impl TokenService<'_> {
+    pub(crate) async fn send(self, request: RequestBuilder) -> Result<Response, LoginFault> {
+        let response = request.send().await.map_err(|error| self.unreachable(error))?;
         let status = response.status();
         if status.is_success() {
             return Ok(response);
@@ -126,18 +89,13 @@ impl Issuer<'_> {
         let answer = self.json::<serde_json::Value>(response).await.unwrap_or_default();
         let is_code = |code: &&str| code.len() < 40 && code.chars().all(|c| c.is_ascii_lowercase() || c == '_');
         let code = answer["error"].as_str().filter(is_code).map(|code| format!(" ({code})")).unwrap_or_default();
-        let is_retryable = status.is_retryable() || self.not_yet.contains(&status.as_u16());
-        Err(LoginFault { cause: format!("{} answered {status}{code}", self.name), is_retryable, is_absent: false })
+        let is_retryable = status.is_retryable() || self.also_retries.contains(&status.as_u16());
+        Err(LoginFault::new(format!("{} answered {status}{code}", self.name), is_retryable))
     }
 
-    pub(crate) async fn text(self, mut response: Response) -> Result<String, LoginFault> {
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(|error| self.unreachable(fault(error)))? {
-            body.extend(chunk);
-            if body.len() > LARGEST_ANSWER {
-                return Err(LoginFault::lasting(format!("{} answered with over 8 MiB", self.name)));
-            }
-        }
+    pub(crate) async fn text(self, response: Response) -> Result<String, LoginFault> {
+        let body = read_body(response, MAX_RESPONSE_SIZE).await.map_err(|error| self.unreachable(error))?;
+        let body = body.ok_or_else(|| LoginFault::permanent(format!("{} answered with over 8 MiB", self.name)))?;
         Ok(String::from_utf8_lossy(&body).trim().into())
     }
 
@@ -145,54 +103,54 @@ impl Issuer<'_> {
         parse(self.name, &self.text(response).await?)
     }
 
-    /// The bearer token in an OAuth answer.
-    pub(crate) async fn token(self, request: RequestBuilder) -> Result<Lease<String>, LoginFault> {
-        let answer: serde_json::Value = self.json(self.ask(request).await?).await?;
-        let token = answer["access_token"].as_str().ok_or_else(|| no_login(self.name))?;
+    /// Sends an OAuth request, and returns the bearer token in the response.
+    pub(crate) async fn token(self, request: RequestBuilder) -> Result<Expiring<String>, LoginFault> {
+        let answer: serde_json::Value = self.json(self.send(request).await?).await?;
+        let token = answer["access_token"].as_str().ok_or_else(|| invalid_login(self.name))?;
         // Azure's metadata service writes the number as text.
         let seconds = answer["expires_in"].as_u64().or_else(|| answer["expires_in"].as_str()?.parse().ok());
-        Ok((token.into(), Some(seconds.map_or(UNSTATED_LIFE, Duration::from_secs))))
+        Ok((token.into(), Some(seconds.map_or(DEFAULT_LIFETIME, Duration::from_secs))))
     }
 
-    fn unreachable(self, fault: Fault) -> LoginFault {
-        match fault {
-            Fault::Network(cause) => LoginFault::passing(format!("{} cannot be reached: {cause}", self.name)),
-            fault => LoginFault::lasting(format!("{} cannot be asked: {fault}", self.name)),
+    fn unreachable(self, error: reqwest::Error) -> LoginFault {
+        match Fault::from(error) {
+            Fault::Network(cause) => LoginFault::transient(format!("{} cannot be reached: {cause}", self.name)),
+            fault => LoginFault::permanent(format!("{} cannot be asked: {fault}", self.name)),
         }
     }
 }
 
-/// serde's own message is dropped, since it quotes values.
+/// Parses a login. serde's message is dropped, because it quotes values.
 pub(crate) fn parse<T: DeserializeOwned>(source: &str, json: &str) -> Result<T, LoginFault> {
-    serde_json::from_str(json).map_err(|_| no_login(source))
+    serde_json::from_str(json).map_err(|_| invalid_login(source))
 }
 
-pub(crate) fn no_login(source: &str) -> LoginFault {
-    LoginFault::lasting(format!("{source} gave something that is no login"))
+pub(crate) fn invalid_login(source: &str) -> LoginFault {
+    LoginFault::permanent(format!("{source} gave something that is no login"))
 }
 
-/// A file that holds a token or a key.
+/// Reads a file that holds a token or a key.
 pub(crate) fn read(path: impl AsRef<Path>) -> Result<String, LoginFault> {
     let text = std::fs::read_to_string(&path).map(|text| text.trim().into());
-    text.map_err(|cause| LoginFault::lasting(format!("cannot read {}: {cause}", path.as_ref().display())))
+    text.map_err(|cause| LoginFault::permanent(format!("cannot read {}: {cause}", path.as_ref().display())))
 }
 
-/// What a cloud's own command line prints.
+/// Runs a cloud's CLI, and returns what it prints.
 pub(crate) async fn output_of(command: &mut Command) -> Result<String, LoginFault> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
-    let cause = match tokio::time::timeout(LONGEST_PROGRAM, running).await {
+    let cause = match tokio::time::timeout(PROGRAM_TIMEOUT, running).await {
         Ok(Ok(output)) if output.status.success() => return Ok(String::from_utf8_lossy(&output.stdout).trim().into()),
         Ok(Ok(output)) => {
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            let lines = || complaint.lines().map(str::trim).filter(|line| !line.is_empty());
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            let lines = || stderr.lines().map(str::trim).filter(|line| !line.is_empty());
             let line = lines().find(|line| line.to_ascii_lowercase().contains("error")).or_else(|| lines().next());
             let line = line.map(|line| line.chars().filter(|letter| !letter.is_control()).take(200).collect());
             format!("failed: {}", line.unwrap_or_else(|| output.status.to_string()))
         }
         Ok(Err(cause)) if cause.kind() == std::io::ErrorKind::NotFound => "is not installed".into(),
         Ok(Err(cause)) => format!("cannot be run: {cause}"),
-        Err(_) => format!("did not end in {}s", LONGEST_PROGRAM.as_secs()),
+        Err(_) => format!("did not end in {}s", PROGRAM_TIMEOUT.as_secs()),
     };
-    Err(LoginFault::lasting(format!("`{program}` {cause}")))
+    Err(LoginFault::permanent(format!("`{program}` {cause}")))
 }

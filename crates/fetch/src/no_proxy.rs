@@ -14,7 +14,7 @@ impl NoProxy {
         Self(list.split(',').map(|entry| entry.trim().to_ascii_lowercase()).filter(|entry| !entry.is_empty()).collect())
     }
 
-    /// The proxy at `address`, for the URLs of one scheme that this does not cover. None if `address` is no URL.
+    /// Returns a proxy for the URLs of one scheme that this list does not cover, or None if `address` is not a URL.
     pub fn proxy(self, scheme: &'static str, address: String) -> Option<Proxy> {
         Proxy::all(&address).ok()?;
         Some(Proxy::custom(move |url| (url.scheme() == scheme && !self.covers(url)).then(|| address.clone())))

@@ -8,11 +8,11 @@ use crate::{Environment, Watcher};
 pub struct Options {
     /// How long to keep trying while nothing new arrives.
     pub patience: Duration,
-    /// How long one connection may stay silent.
+    /// How long one connection may send nothing.
     pub silence: Duration,
-    /// Used in place of `HTTP_PROXY` and `HTTPS_PROXY`.
+    /// If set, these replace `HTTP_PROXY` and `HTTPS_PROXY`.
     pub proxies: Option<Proxies>,
-    /// Added to `NO_PROXY`, loopback and the metadata addresses.
+    /// Hosts that are reached directly, besides those in `NO_PROXY`, loopback and the metadata addresses.
     pub no_proxy: Vec<String>,
     /// Certificates in PEM that are trusted beside the OS's own.
     pub extra_roots: Vec<u8>,

@@ -1,4 +1,4 @@
-//! The one retry policy: only what can heal, with jitter, up to a deadline, and a line in the log now and then.
+//! The retry policy of all network calls: exponential backoff with jitter, up to a deadline, for transient errors only.
 
 use std::fmt::Display;
 use std::time::{Duration, Instant};
@@ -7,26 +7,26 @@ use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 /// Jitter adds up to as much again.
-const LONGEST_PAUSE: Duration = Duration::from_secs(3);
-/// With jitter, half a minute on average.
-const LONGEST_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(20);
+const MAX_PAUSE: Duration = Duration::from_secs(3);
+/// With jitter, this is half a minute on average.
+const MAX_PAUSE_AFTER_REFUSAL: Duration = Duration::from_secs(20);
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
 pub trait Retryable {
     fn is_retryable(&self) -> bool;
 
-    /// What the server said in `Retry-After`.
+    /// The delay that the server asked for in `Retry-After`.
     fn asks_for_pause(&self) -> Option<Duration> {
         None
     }
 
-    /// Whether the server did costly work only to refuse, so that it is to be asked less and less often.
+    /// Whether the server did expensive work before it refused, in which case the pauses grow much longer.
     fn is_costly(&self) -> bool {
         false
     }
 }
 
-pub(crate) struct Pacer {
+pub(crate) struct Backoff {
     patience: Duration,
     since: Instant,
     pauses: ExponentialBackoff,
@@ -34,7 +34,7 @@ pub(crate) struct Pacer {
     logged: Option<Instant>,
 }
 
-impl Pacer {
+impl Backoff {
     pub(crate) fn new(patience: Duration) -> Self {
         let up_to = |longest| {
             let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(longest);
@@ -43,35 +43,35 @@ impl Pacer {
         Self {
             patience,
             since: Instant::now(),
-            pauses: up_to(LONGEST_PAUSE),
-            pauses_after_refusal: up_to(LONGEST_PAUSE_AFTER_REFUSAL),
+            pauses: up_to(MAX_PAUSE),
+            pauses_after_refusal: up_to(MAX_PAUSE_AFTER_REFUSAL),
             logged: None,
         }
     }
 
-    /// Something new has arrived, so the deadline starts again.
+    /// Restarts the deadline and the backoff, because new data has arrived.
     pub(crate) fn progress(&mut self) {
         *self = Self { logged: self.logged, ..Self::new(self.patience) };
     }
 
-    /// A server that is starting may refuse for a moment, so these pauses start as short as any, and only grow longer.
+    /// The pauses after a costly refusal also start short, because a server that is starting may refuse for a moment.
     fn next_pause(&mut self, is_costly: bool) -> Duration {
         let pauses = if is_costly { &mut self.pauses_after_refusal } else { &mut self.pauses };
-        pauses.next().unwrap_or(LONGEST_PAUSE)
+        pauses.next().unwrap_or(MAX_PAUSE)
     }
 
-    /// Waits before the next try. False when it is time to give up.
-    pub(crate) async fn pause(&mut self, trouble: &str, at_least: Option<Duration>) -> bool {
-        self.pause_after(trouble, at_least, false).await
+    /// Waits before the next attempt, and logs the error now and then. Returns false when it is time to give up.
+    pub(crate) async fn pause(&mut self, error: &str, at_least: Option<Duration>) -> bool {
+        self.pause_after(error, at_least, false).await
     }
 
-    async fn pause_after(&mut self, trouble: &str, at_least: Option<Duration>, is_costly: bool) -> bool {
+    async fn pause_after(&mut self, error: &str, at_least: Option<Duration>, is_costly: bool) -> bool {
         let left = self.patience.saturating_sub(self.since.elapsed());
         if left.is_zero() || at_least.is_some_and(|asked| asked > left) {
             return false;
         }
         if self.logged.is_none_or(|at| at.elapsed() >= LOG_EVERY) {
-            tracing::info!("{trouble} (trying for {}s more)", left.as_secs_f64().ceil());
+            tracing::info!("{error} (trying for {}s more)", left.as_secs_f64().ceil());
             self.logged = Some(Instant::now());
         }
         let pause = self.next_pause(is_costly).max(at_least.unwrap_or_default());
@@ -84,12 +84,12 @@ pub async fn retry<T, E: Retryable + Display>(
     patience: Duration,
     mut attempt: impl AsyncFnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    let mut pacer = Pacer::new(patience);
+    let mut backoff = Backoff::new(patience);
     loop {
         match attempt().await {
             Err(error)
                 if error.is_retryable()
-                    && pacer.pause_after(&error.to_string(), error.asks_for_pause(), error.is_costly()).await => {}
+                    && backoff.pause_after(&error.to_string(), error.asks_for_pause(), error.is_costly()).await => {}
             outcome => return outcome,
         }
     }
@@ -101,8 +101,8 @@ mod tests {
 
     #[test]
     fn only_after_refusals_does_the_pause_grow_to_half_a_minute() {
-        let mut pacer = Pacer::new(Duration::MAX);
-        let mut seconds = |is_costly| [(); 20].map(|()| pacer.next_pause(is_costly).as_secs_f64());
+        let mut backoff = Backoff::new(Duration::MAX);
+        let mut seconds = |is_costly| [(); 20].map(|()| backoff.next_pause(is_costly).as_secs_f64());
         let (refused, unreachable) = (seconds(true), seconds(false));
         assert!(refused[0] < 1.0 && refused[10..].iter().all(|pause| (19.9..40.1).contains(pause)), "{refused:?}");
         assert!(unreachable.iter().all(|pause| *pause < 6.1), "{unreachable:?}");

@@ -11,20 +11,31 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_RANGE, ETAG};
 use reqwest::{Response, StatusCode};
 
-use crate::http::{self, Get, Route, header};
-use crate::{Fault, Fetcher};
+use crate::http::{self, Client, Get, Route, header};
+use crate::stores::Stores;
+use crate::{Fault, Options};
 
 const FILE_CHUNK: u64 = 256 << 10;
 
-pub(crate) struct Answer {
+/// The connections and logins with which locations are opened.
+#[derive(Clone)]
+pub(crate) struct Opener {
+    pub(crate) client: Arc<Client>,
+    pub(crate) stores: Arc<Stores>,
+    /// These are sent to http and https URLs, but not to object stores.
+    pub(crate) headers: Vec<(String, String)>,
+}
+
+/// An open file or HTTP response.
+pub(crate) struct Source {
     /// The offset of its first byte, which may be less than was asked for.
     pub(crate) start: u64,
-    /// Of the whole file.
+    /// The length of the whole file.
     pub(crate) length: Option<u64>,
-    /// In lower-case hexadecimal, if the ETag is one.
+    /// The file's MD5 in lower-case hexadecimal, if its ETag is one.
     pub(crate) md5: Option<String>,
     pub(crate) tag: Option<String>,
-    /// It came over TLS, or from this machine.
+    /// Whether it came over TLS, or from this machine.
     pub(crate) is_authenticated: bool,
     body: Body,
 }
@@ -34,56 +45,53 @@ enum Body {
     File(Arc<File>),
 }
 
-pub(crate) async fn open(fetcher: &Fetcher, location: &str, offset: u64) -> Result<Answer, Fault> {
-    open_unless(fetcher, location, offset, None).await
+impl Opener {
+    pub(crate) fn new(options: Options) -> Self {
+        Self { client: Arc::new(Client::new(options)), stores: Arc::default(), headers: Vec::new() }
+    }
+
+    /// Opens a location at `offset`. If the file still has the ETag `if_none_match`, this fails with the status 304.
+    pub(crate) async fn open(&self, location: &str, offset: u64, if_none_match: Option<&str>) -> Result<Source, Fault> {
+        let response = match Scheme::of_file(location)? {
+            Scheme::File => return Source::of_file(location).map_err(Fault::File),
+            Scheme::Http | Scheme::Https => {
+                let get = Get::new(self.client.for_route(Route::Ordinary)?, location, offset)?;
+                Get { headers: self.headers.clone(), if_none_match, ..get }.send().await?
+            }
+            store => self.stores.get(&self.client, store, location, offset, if_none_match).await?,
+        };
+        let start = match response.status() {
+            StatusCode::OK => Some(0),
+            StatusCode::PARTIAL_CONTENT => range(&response).map(|(start, _)| start).filter(|&start| start <= offset),
+            _ => return Err(http::status_fault(response).await),
+        };
+        let start = start.ok_or_else(|| Fault::Unusable("the server sent a part that was not asked for".into()))?;
+        let length = range(&response).and_then(|(_, length)| length);
+        let length = length.or_else(|| response.content_length()?.checked_add(start));
+        let is_local = response.remote_addr().is_some_and(|peer| peer.ip().is_loopback())
+            && response.url().host_str().is_some_and(is_loopback);
+        let (tag, is_authenticated) =
+            (header(&response, ETAG).map(str::to_owned), is_local || response.url().scheme() == "https");
+        Ok(Source { start, length, tag, is_authenticated, md5: md5(&response), body: Body::Http(response) })
+    }
 }
 
-/// For a file that still has the ETag `unless`, the fault is the status 304.
-pub(crate) async fn open_unless(
-    fetcher: &Fetcher,
-    location: &str,
-    offset: u64,
-    unless: Option<&str>,
-) -> Result<Answer, Fault> {
-    let response = match Scheme::of_file(location)? {
-        Scheme::File => return Answer::of_file(location).map_err(Fault::File),
-        Scheme::Http | Scheme::Https => {
-            let get = Get::new(fetcher.client.by(Route::Ordinary)?, location, offset)?;
-            Get { headers: fetcher.headers.clone(), unless, ..get }.send().await?
-        }
-        store => fetcher.stores.get(&fetcher.client, store, location, offset, unless).await?,
-    };
-    let start = match response.status() {
-        StatusCode::OK => Some(0),
-        StatusCode::PARTIAL_CONTENT => range(&response).map(|(start, _)| start).filter(|&start| start <= offset),
-        _ => return Err(http::refusal(response).await),
-    };
-    let start = start.ok_or_else(|| Fault::Unusable("the server sent a part that was not asked for".into()))?;
-    let length = range(&response).and_then(|(_, length)| length);
-    let length = length.or_else(|| response.content_length()?.checked_add(start));
-    let is_local = response.remote_addr().is_some_and(|peer| peer.ip().is_loopback())
-        && response.url().host_str().is_some_and(is_loopback);
-    let (tag, is_authenticated) =
-        (header(&response, ETAG).map(str::to_owned), is_local || response.url().scheme() == "https");
-    Ok(Answer { start, length, tag, is_authenticated, md5: md5(&response), body: Body::Http(response) })
-}
-
-impl Answer {
+impl Source {
     fn of_file(location: &str) -> io::Result<Self> {
-        let file = match location.split_once("://").filter(|_| !location.starts_with('/')) {
-            None => File::open(location),
-            // kOps takes what follows `file://` as it stands, and everyone else unescapes it.
-            Some((_, path)) => match path.trim_start_matches("localhost") {
+        let file = match location.split_once("://") {
+            // kOps takes what follows `file://` literally, while other tools percent-decode it.
+            Some((_, path)) if !location.starts_with('/') => match path.trim_start_matches("localhost") {
                 path if Path::new(path).exists() => File::open(path),
                 path => File::open(&*percent_decode_str(path).decode_utf8_lossy()),
             },
+            _ => File::open(location),
         }?;
         Ok(Self { start: 0, length: None, md5: None, tag: None, is_authenticated: true, body: Body::File(file.into()) })
     }
 
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
         let file = match &mut self.body {
-            Body::Http(response) => return response.chunk().await.map_err(http::fault),
+            Body::Http(response) => return Ok(response.chunk().await?),
             Body::File(file) => file.clone(),
         };
         let reading = tokio::task::spawn_blocking(move || {
@@ -100,7 +108,7 @@ fn is_loopback(host: &str) -> bool {
         || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
-/// Where a part starts, and the length of the whole.
+/// Reads `Content-Range`: the offset of this part, and the length of the whole file.
 fn range(response: &Response) -> Option<(u64, Option<u64>)> {
     let (start, rest) = header(response, CONTENT_RANGE)?.strip_prefix("bytes ")?.split_once('-')?;
     Some((start.parse().ok()?, rest.split_once('/').and_then(|(_, length)| length.parse().ok())))

@@ -19,7 +19,7 @@ use tokio_rustls::rustls::{
 };
 use x509_parser::parse_x509_certificate;
 
-/// Whom a client trusts, and who it says that it is. By default it trusts nobody.
+/// The CAs that a client trusts, and its own certificate. By default it trusts none.
 #[derive(Clone, Copy, Default)]
 pub struct Tls<'a> {
     /// Certificates in PEM.
@@ -45,7 +45,7 @@ pub enum TlsError {
 }
 
 impl Tls<'_> {
-    /// It takes the place of all of the builder's own TLS settings.
+    /// Replaces all of the builder's own TLS settings with these.
     pub fn apply(self, builder: ClientBuilder) -> Result<ClientBuilder, TlsError> {
         let provider = Arc::new(aws_lc_rs::default_provider());
         let config = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions()?;
@@ -73,7 +73,7 @@ fn identity(pem: &[u8], provider: &CryptoProvider) -> Option<CertifiedKey> {
 #[derive(Debug)]
 struct Verifier {
     provider: Arc<CryptoProvider>,
-    /// None where there is no root at all. Such a machine can still use plain HTTP.
+    /// Verifies a chain. It is None if there is no CA at all, since such a machine can still use plain HTTP.
     chains: Option<Arc<dyn ServerCertVerifier>>,
     roots: Vec<CertificateDer<'static>>,
     trusts_os: bool,

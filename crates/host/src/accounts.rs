@@ -1,21 +1,12 @@
-//! Users and groups. The C library's lookup loads the host's NSS modules, which crashes a static binary.
+//! Users and groups, read from `/etc/passwd` and `/etc/group`. The C library's lookup is not used, because it loads the
+//! host's NSS modules, which crashes a static binary.
 
 use std::process::Command;
 
 use nodeup_types::{Account, Mode, NodePath};
 
 use crate::program::{self, Program};
-use crate::{Error, Root};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Owner {
-    pub user: u32,
-    pub group: u32,
-}
-
-impl Owner {
-    pub const ROOT: Self = Self { user: 0, group: 0 };
-}
+use crate::{Error, Owner, Root};
 
 pub struct Accounts {
     users: Database,
@@ -23,7 +14,7 @@ pub struct Accounts {
 }
 
 struct Database {
-    /// As `getent` names it.
+    /// The name of the database for `getent`, which is also that of its file.
     name: &'static str,
     text: String,
     asks_getent: bool,
@@ -38,7 +29,7 @@ impl Accounts {
         Self { users: read("passwd"), groups: read("group") }
     }
 
-    /// Only root can give a file away.
+    /// Only root can make another user the owner of a file.
     pub fn can_set_owners() -> bool {
         nix::unistd::geteuid().is_root()
     }
@@ -55,7 +46,7 @@ impl Accounts {
         })
     }
 
-    /// Whether the user is still to be made. It fails if the name or the number belongs to someone else.
+    /// Whether the user still has to be created. Fails if its name or its ID belongs to another account.
     pub fn lacks(&self, name: &str, account: &Account) -> Result<bool, Error> {
         let uid = account.uid;
         let holder = entries(&self.users.text).find(|(_, id)| *id == uid).map(|(holder, _)| holder);
@@ -70,7 +61,7 @@ impl Accounts {
         )))
     }
 
-    /// Counts on a user that is about to be made. Gives its new line in each database that lacks it.
+    /// Treats a user that is about to be created as existing. Returns the lines to add, each with its database.
     pub fn expect(&mut self, name: &str, account: &Account) -> Vec<(&'static str, String)> {
         let mut lines = Vec::new();
         let gid = self.groups.id(name).unwrap_or_else(|| {
@@ -86,7 +77,7 @@ impl Accounts {
         lines
     }
 
-    /// Makes a user and its group. A running machine has useradd for that, which takes the databases' locks.
+    /// Creates a user and its group. On a running machine this calls useradd, which locks the databases.
     pub async fn add(root: &Root, name: &str, account: &Account) -> Result<(), Error> {
         let mut accounts = Self::read(root);
         if !root.is_machine() {
@@ -97,12 +88,13 @@ impl Accounts {
         let words = ["--uid", &uid, &group, "--no-create-home", "--home-dir", &home, "--shell", &account.shell, name];
         let ran = Program::new("useradd", words).run(program::BRIEF).await?;
         ran.success().map(drop).map_err(|cause| {
-            let kind = if cause.contains("cannot lock") { Error::Passing } else { Error::Failed };
+            // useradd has the same exit status for a held lock as for a database that it cannot write.
+            let kind = if ran.stderr.contains("cannot lock") { Error::Passing } else { Error::Failed };
             kind(format!("cannot add the user {name}: {cause}"))
         })
     }
 
-    /// The names of the user and the group, or else their numbers.
+    /// Returns the names of the user and the group, or the ID of one that has no name.
     pub fn names(&self, owner: Owner) -> (String, String) {
         (self.users.name_of(owner.user), self.groups.name_of(owner.group))
     }
@@ -112,7 +104,7 @@ fn home(name: &str, account: &Account) -> String {
     account.home.as_ref().map_or(format!("/home/{name}"), NodePath::to_string)
 }
 
-/// A tree that has no shadow databases gets none.
+/// Adds a line to a database, unless it has that name already. A missing shadow database is not created.
 fn append(root: &Root, database: &str, line: &str) -> Result<(), Error> {
     let path = NodePath::fixed("/etc").join(database);
     let (mut bytes, access) = (root.read(&path)?.unwrap_or_default(), root.access(&path));
@@ -123,7 +115,8 @@ fn append(root: &Root, database: &str, line: &str) -> Result<(), Error> {
     }
     bytes.extend(bytes.last().is_some_and(|last| *last != b'\n').then_some(b'\n'));
     bytes.extend(line.bytes());
-    let (staged, owner) = (root.stage(&path)?, access.map(|(_, owner)| owner).filter(|_| Accounts::can_set_owners()));
+    let owner = if Accounts::can_set_owners() { access.map(|(_, owner)| owner) } else { None };
+    let staged = root.stage(&path)?;
     staged.fill(bytes.as_slice(), access.map_or(Mode::PUBLIC, |(mode, _)| mode), owner)?;
     staged.commit()
 }

@@ -10,16 +10,17 @@ use nodeup_types::{Blob, NodePath};
 
 use crate::{Error, Root, cannot};
 
-/// By name.
+/// The value of each attribute, by its name.
 pub type Attributes = BTreeMap<Blob, Blob>;
 
 impl Root {
     pub fn attributes(&self, path: &NodePath) -> Result<Attributes, Error> {
-        let place = self.locate_entry(path)?;
+        let real_path = self.locate_entry(path)?;
         let read = || -> io::Result<Attributes> {
             let mut attributes = Attributes::new();
-            for name in xattr::list(&place)? {
-                attributes.extend(xattr::get(&place, &name)?.map(|value| (Blob(name.as_bytes().into()), Blob(value))));
+            for name in xattr::list(&real_path)? {
+                attributes
+                    .extend(xattr::get(&real_path, &name)?.map(|value| (Blob(name.as_bytes().into()), Blob(value))));
             }
             Ok(attributes)
         };
@@ -30,6 +31,6 @@ impl Root {
     }
 }
 
-pub(crate) fn set(place: &Path, attributes: &Attributes) -> io::Result<()> {
-    attributes.iter().try_for_each(|(name, value)| xattr::set(place, OsStr::from_bytes(&name.0), &value.0))
+pub(crate) fn set(real_path: &Path, attributes: &Attributes) -> io::Result<()> {
+    attributes.iter().try_for_each(|(name, value)| xattr::set(real_path, OsStr::from_bytes(&name.0), &value.0))
 }

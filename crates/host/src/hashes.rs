@@ -1,4 +1,4 @@
-//! The hashes of large files, remembered for as long as each file stays the same one and unwritten.
+//! Caches the hashes of large files, each until its file is written to or replaced.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -11,9 +11,9 @@ use nodeup_types::Sha256Digest;
 use serde::{Deserialize, Serialize};
 
 /// Smaller files are quick to read, and may be edited twice within one tick of the clock.
-const WORTH_REMEMBERING: u64 = 1 << 20;
+const MIN_CACHED_SIZE: u64 = 1 << 20;
 
-/// By the place of each file.
+/// The cached hashes, by the real path of each file.
 pub type KnownHashes = BTreeMap<String, KnownHash>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct KnownHash {
 struct Identity {
     inode: u64,
     size: u64,
-    /// In seconds and nanoseconds. Every write changes it, and no program can set it.
+    /// The ctime, in seconds and nanoseconds. Every write changes it, and no program can set it.
     changed: (i64, i64),
 }
 
@@ -37,8 +37,8 @@ impl Identity {
         Self { inode: metadata.ino(), size: metadata.len(), changed: (metadata.ctime(), metadata.ctime_nsec()) }
     }
 
-    fn at(place: impl AsRef<Path>) -> Option<Self> {
-        fs::metadata(place).ok().as_ref().map(Self::of)
+    fn at(real_path: impl AsRef<Path>) -> Option<Self> {
+        fs::metadata(real_path).ok().as_ref().map(Self::of)
     }
 }
 
@@ -46,46 +46,46 @@ impl Identity {
 pub(crate) struct Hashes(RefCell<KnownHashes>);
 
 impl Hashes {
-    pub(crate) fn of(&self, place: &Path, metadata: &Metadata) -> io::Result<Sha256Digest> {
+    pub(crate) fn of(&self, real_path: &Path, metadata: &Metadata) -> io::Result<Sha256Digest> {
         let identity = Identity::of(metadata);
-        if let Some(sha256) = self.known(place, identity) {
+        if let Some(sha256) = self.known(real_path, identity) {
             return Ok(sha256);
         }
-        if identity.size < WORTH_REMEMBERING {
-            return fs::read(place).map(Sha256Digest::of);
+        if identity.size < MIN_CACHED_SIZE {
+            return fs::read(real_path).map(Sha256Digest::of);
         }
-        let sha256 = Sha256Digest::of_copy(File::open(place)?, io::sink())?;
-        // By the identity from before the reading, which a write in the meantime has outdated.
-        self.insert(place, KnownHash { sha256, identity });
+        let sha256 = Sha256Digest::of_copy(File::open(real_path)?, io::sink())?;
+        // The identity is from before the read, so a write during the read invalidates this entry.
+        self.insert(real_path, KnownHash { sha256, identity });
         Ok(sha256)
     }
 
-    pub(crate) fn without_reading(&self, place: &Path) -> Option<Sha256Digest> {
-        self.known(place, Identity::at(place)?)
+    pub(crate) fn cached(&self, real_path: &Path) -> Option<Sha256Digest> {
+        self.known(real_path, Identity::at(real_path)?)
     }
 
-    pub(crate) fn vouch(&self, place: &Path, sha256: Sha256Digest) {
-        Identity::at(place).inspect(|&identity| self.insert(place, KnownHash { sha256, identity }));
+    pub(crate) fn record(&self, real_path: &Path, sha256: Sha256Digest) {
+        Identity::at(real_path).inspect(|&identity| self.insert(real_path, KnownHash { sha256, identity }));
     }
 
-    pub(crate) fn recall(&self, earlier: &KnownHashes) {
-        for (place, known) in earlier {
-            self.0.borrow_mut().entry(place.clone()).or_insert_with(|| known.clone());
+    pub(crate) fn load(&self, earlier: &KnownHashes) {
+        for (real_path, known) in earlier {
+            self.0.borrow_mut().entry(real_path.clone()).or_insert_with(|| known.clone());
         }
     }
 
-    /// Those that still hold.
+    /// Returns the entries whose files have not changed, and forgets the others.
     pub(crate) fn current(&self) -> KnownHashes {
-        self.0.borrow_mut().retain(|place, known| Identity::at(place) == Some(known.identity));
+        self.0.borrow_mut().retain(|real_path, known| Identity::at(real_path) == Some(known.identity));
         self.0.borrow().clone()
     }
 
-    fn known(&self, place: &Path, identity: Identity) -> Option<Sha256Digest> {
-        self.0.borrow().get(place.to_str()?).filter(|known| known.identity == identity).map(|known| known.sha256)
+    fn known(&self, real_path: &Path, identity: Identity) -> Option<Sha256Digest> {
+        self.0.borrow().get(real_path.to_str()?).filter(|known| known.identity == identity).map(|known| known.sha256)
     }
 
-    fn insert(&self, place: &Path, known: KnownHash) {
-        self.0.borrow_mut().extend(place.to_str().map(|place| (place.to_owned(), known)));
+    fn insert(&self, real_path: &Path, known: KnownHash) {
+        self.0.borrow_mut().extend(real_path.to_str().map(|real_path| (real_path.to_owned(), known)));
     }
 }
 
@@ -94,7 +94,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_hash_is_taken_on_trust_only_until_the_file_is_written_or_replaced() {
+    fn a_cached_hash_is_used_only_until_the_file_is_written_or_replaced() {
         let directory = tempfile::tempdir().unwrap();
         let (file, claimed) = (directory.path().join("program"), Sha256Digest::of("claimed"));
         let edit = || {
@@ -111,8 +111,8 @@ mod tests {
         for change in [&edit as &dyn Fn(), &replace] {
             let (earlier, later) = (Hashes::default(), Hashes::default());
             fs::write(&file, "old").unwrap();
-            earlier.vouch(&file, claimed);
-            later.recall(&earlier.current());
+            earlier.record(&file, claimed);
+            later.load(&earlier.current());
             assert_eq!(later.of(&file, &file.metadata().unwrap()).unwrap(), claimed);
             change();
             assert_eq!(later.of(&file, &file.metadata().unwrap()).unwrap(), Sha256Digest::of("new"));

@@ -1,4 +1,4 @@
-//! Modules, sysctls, swap and the host name of the running kernel. Each is read first, and touched only if it differs.
+//! The modules, sysctls, swap and host name of the running kernel.
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -8,9 +8,6 @@ use std::process::Command;
 use nodeup_plan::matches_glob;
 
 use crate::{Error, cannot};
-
-/// For kernels that come without a list of their built-in modules: those that leave no trace in `/sys/module`, each with what it provides.
-const PROVIDES: [(&str, &str); 1] = [("br_netfilter", "/proc/sys/net/bridge")];
 
 pub fn release() -> String {
     nix::sys::utsname::uname().map(|system| system.release().to_string_lossy().into_owned()).unwrap_or_default()
@@ -24,7 +21,7 @@ pub fn set_hostname(name: &str) -> Result<(), Error> {
     nix::unistd::sethostname(name).map_err(std::io::Error::from).map_err(cannot("set the host name to", name))
 }
 
-/// In a container, any swap is the host's, and not ours to turn off.
+/// Whether swap is on. In a container any swap is the host's, and so does not count.
 pub fn has_own_swap() -> bool {
     fs::read_to_string("/proc/swaps").is_ok_and(|table| table.lines().count() > 1)
         && !Path::new("/run/systemd/container").exists()
@@ -42,10 +39,11 @@ pub fn has_module(name: &str) -> bool {
     };
     Path::new("/sys/module").join(&name).exists()
         || is_built_in()
-        || PROVIDES.iter().any(|(module, path)| *module == name && Path::new(path).exists())
+        // A built-in br_netfilter leaves no trace in `/sys/module`, and some kernels have no `modules.builtin`.
+        || (name == "br_netfilter" && Path::new("/proc/sys/net/bridge").exists())
 }
 
-/// With `dry_run`, only finds out whether it could be loaded.
+/// Loads a module or, with `dry_run`, only checks that it could be loaded.
 pub fn load_module(name: &str, dry_run: bool) -> Result<(), Error> {
     let output = Command::new("modprobe").args(dry_run.then_some("--dry-run")).arg(name).output();
     let output = output.map_err(cannot("run modprobe for the module", name))?;
@@ -60,7 +58,7 @@ pub fn read_sysctl(name: &str) -> Option<String> {
     fs::read_to_string(sysctl_path(name)).ok().map(|value| value.trim_end().to_owned())
 }
 
-/// The kernel prints numbers in decimal and with tabs between them, however they were written.
+/// Whether a sysctl has this value. The kernel prints numbers in decimal with tabs between them, however they were set.
 pub fn sysctl_is(name: &str, value: &str) -> bool {
     let plain = |word: &str| {
         let hexadecimal = word.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
@@ -70,7 +68,7 @@ pub fn sysctl_is(name: &str, value: &str) -> bool {
         .is_some_and(|current| current.split_whitespace().map(plain).eq(value.split_whitespace().map(plain)))
 }
 
-/// With `dry_run`, only finds out whether it exists and may be written.
+/// Sets a sysctl or, with `dry_run`, only checks that it exists and may be written.
 pub fn set_sysctl(name: &str, value: &str, dry_run: bool) -> Result<(), Error> {
     let file = OpenOptions::new().write(true).truncate(!dry_run).open(sysctl_path(name));
     let written =
@@ -80,7 +78,7 @@ pub fn set_sysctl(name: &str, value: &str, dry_run: bool) -> Result<(), Error> {
     })
 }
 
-/// The sysctls that a name with `*` in it stands for now.
+/// Returns the names of the existing sysctls that match a pattern with `*` in it.
 pub fn matching_sysctls(pattern: &str) -> Vec<String> {
     let step = |places: Vec<PathBuf>, glob: &std::ffi::OsStr| {
         let entries = places.iter().flat_map(fs::read_dir).flatten().flatten();

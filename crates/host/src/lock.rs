@@ -1,3 +1,5 @@
+//! The lock that lets only one run of nodeup change a node at a time.
+
 use std::fs::{File, Permissions, TryLockError};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::time::{Duration, Instant};
@@ -15,17 +17,17 @@ pub struct Lock {
 }
 
 impl Lock {
-    /// Whether some run has it now.
+    /// Whether any run holds the lock now.
     pub fn is_held(root: &Root, directory: &NodePath) -> bool {
-        let opened = root.locate(directory).ok().and_then(|place| File::open(place).ok());
+        let opened = root.locate(directory).ok().and_then(|real_path| File::open(real_path).ok());
         opened.is_some_and(|directory| matches!(directory.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// Locks a directory, which it makes and keeps private, and waits up to `patience` for another run to end.
-    pub async fn acquire(root: &Root, directory: &NodePath, patience: Duration) -> Result<Self, Error> {
+    /// Creates a private directory and locks it. Waits up to `timeout` for another run to release it.
+    pub async fn acquire(root: &Root, directory: &NodePath, timeout: Duration) -> Result<Self, Error> {
         let mut waiting_since = None;
         loop {
-            // Opened anew each time, since a reset removes the directory that it has locked.
+            // The directory is opened again each time, because a reset removes it while holding the lock.
             root.make_directory(directory)?;
             let file = File::open(root.locate(directory)?).map_err(cannot("lock", directory))?;
             if file.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o777 != 0o700) {
@@ -41,7 +43,7 @@ impl Lock {
                 tracing::info!("waiting for another run of nodeup to end");
                 Instant::now()
             });
-            if since.elapsed() > patience {
+            if since.elapsed() > timeout {
                 return Err(Error::Failed("another run of nodeup has not ended; see `systemctl status nodeup`".into()));
             }
             tokio::time::sleep(POLL).await;

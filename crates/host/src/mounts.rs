@@ -9,31 +9,32 @@ use nodeup_types::NodePath;
 use crate::program::{BRIEF, Program};
 use crate::{Error, Root};
 
+/// The exit status of blkid for a device without a signature.
 const NOTHING_FOUND: i32 = 2;
 
 pub struct Mounted {
     pub path: NodePath,
     pub kind: String,
     pub source: String,
-    /// Those of the mount itself, such as `noexec`.
+    /// The options of the mount itself, such as `noexec`, and not those of its file system.
     pub options: Vec<String>,
 }
 
-/// The later of two at one path covers the earlier. Empty beneath `--root`.
+/// Returns the mount table, which is empty beneath `--root`. Of two mounts at one path, the later hides the earlier.
 pub fn table(root: &Root) -> Vec<Mounted> {
-    let text = root.text(&NodePath::fixed("/proc/self/mountinfo")).filter(|_| root.is_machine()).unwrap_or_default();
-    text.lines().filter_map(parse).collect()
+    let text = if root.is_machine() { root.text(&NodePath::fixed("/proc/self/mountinfo")) } else { None };
+    text.unwrap_or_default().lines().filter_map(parse).collect()
 }
 
 fn parse(line: &str) -> Option<Mounted> {
-    let plain = |field: &str| field.replace("\\040", " ").replace("\\134", "\\");
+    let unescape = |field: &str| field.replace("\\040", " ").replace("\\134", "\\");
     let (mount, filesystem) = line.split_once(" - ")?;
     let (mut mount, mut filesystem) = (mount.split(' ').skip(4), filesystem.split(' '));
     Some(Mounted {
-        path: plain(mount.next()?).parse().ok()?,
+        path: unescape(mount.next()?).parse().ok()?,
         options: mount.next()?.split(',').map(str::to_owned).collect(),
         kind: filesystem.next()?.to_owned(),
-        source: plain(filesystem.next()?),
+        source: unescape(filesystem.next()?),
     })
 }
 
@@ -50,7 +51,7 @@ impl Mounted {
     }
 }
 
-/// The kind of file system or partition table on a device, or None if it is blank.
+/// Returns the type of the file system or partition table on a device, or None if the device is blank.
 pub async fn signature(device: &NodePath) -> Result<Option<String>, Error> {
     let Ok(metadata) = fs::metadata(device.as_str()) else {
         return Err(Error::Passing(format!("there is no device {device}; check that the disk is attached")));
@@ -59,7 +60,7 @@ pub async fn signature(device: &NodePath) -> Result<Option<String>, Error> {
         return Err(Error::Failed(format!("{device} is not a block device; see `lsblk` for the disks")));
     }
     let ran = Program::new("blkid", ["-p", "-o", "export", device.as_str()]).run(BRIEF).await?;
-    if ran.code() == Some(NOTHING_FOUND) && ran.stderr.is_empty() {
+    if ran.status.code() == Some(NOTHING_FOUND) && ran.stderr.is_empty() {
         return Ok(None);
     }
     let found = ran.success().map_err(|cause| Error::Failed(format!("cannot tell what is on {device}: {cause}")))?;

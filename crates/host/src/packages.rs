@@ -1,4 +1,4 @@
-//! The OS's packages, by apt or dnf.
+//! Finds and installs the OS's packages with apt or dnf.
 
 use std::collections::BTreeSet;
 
@@ -15,8 +15,9 @@ const UNATTENDED: [(&str, &str); 4] = [
     ("NEEDRESTART_MODE", "l"),
     ("NEEDRESTART_SUSPEND", "1"),
 ];
-/// A config file that is already there stays, without a question.
+/// These make dpkg keep an existing config file without asking.
 const KEEP_CONFIG: [&str; 2] = ["--force-confdef", "--force-confold"];
+/// apt and dnf have one exit status for every failure, so this list and the next go by their messages.
 const LOCKED: [&str; 4] = ["Could not get lock", "locked by", "Failed to obtain", "transaction lock"];
 const UNREACHABLE: [&str; 14] = [
     "Temporary failure",
@@ -35,7 +36,7 @@ const UNREACHABLE: [&str; 14] = [
     "Status code: 50",
 ];
 
-/// Those that are neither installed nor provided by one that is. Neither apt nor dnf is run for this.
+/// Returns the packages that are neither installed nor provided by an installed one. It runs neither apt nor dnf.
 pub async fn missing(root: &Root, manager: PackageManager, names: &BTreeSet<String>) -> Result<Vec<String>, Error> {
     let mut missing: Vec<String> = names.iter().cloned().collect();
     match manager {
@@ -76,62 +77,69 @@ fn installed_by_dpkg(status: &str) -> BTreeSet<&str> {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
-    /// Into the package manager's cache.
+    /// Only download the packages into the package manager's cache.
     Download,
     Install,
 }
 
-/// One try, which also finishes what an interrupted one has left. With no `names`, it does only that.
+/// Makes one attempt to install packages, and finishes any interrupted install. With no `names`, it does only the
+/// latter.
 pub async fn install(
     manager: PackageManager,
     names: &[String],
     proxy: &[(String, String)],
     extent: Extent,
 ) -> Result<(), Error> {
-    let only = |option: &'static str| Vec::from_iter((extent == Extent::Download).then_some(option));
+    let if_download = |option: &'static str| Vec::from_iter((extent == Extent::Download).then_some(option));
     let proxy: Vec<_> = proxy.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
     let run = async |program: &str, words: &[&[&str]]| {
         let ran =
             Program::new(program, words.concat()).environment(&UNATTENDED).environment(&proxy).run(LENGTHY).await?;
         let is_locked = |line: &&str| LOCKED.iter().any(|words| line.contains(words));
-        match ran.stderr.lines().find(is_locked).filter(|_| ran.success().is_err()) {
-            Some(line) => Err(Error::Passing(format!("another program has the package manager's lock: {line}"))),
-            None => Ok(ran),
+        match ran.stderr.lines().find(is_locked) {
+            Some(line) if !ran.status.success() => {
+                Err(Error::Passing(format!("another program has the package manager's lock: {line}")))
+            }
+            _ => Ok(ran),
         }
     };
     match manager {
         PackageManager::Apt => {
-            // If this fails for a missing dependency, apt-get mends that below.
+            // If this fails for a missing dependency, `apt-get --fix-broken` repairs that below.
             run("dpkg", &[&KEEP_CONFIG, &["--configure", "--pending"]]).await?;
             // One broken source fails the update, yet the install may not need that source.
             let updated = run("apt-get", &[&["--quiet", "update"]]).await?;
             let keep = KEEP_CONFIG.map(|option| format!("--option=Dpkg::Options::={option}"));
             let install =
                 ["--quiet", "--yes", "--no-install-recommends", "--no-upgrade", "--fix-broken", "install", "--"];
-            let installed =
-                run("apt-get", &[&keep.each_ref().map(String::as_str), &only("--download-only"), &install, &names])
-                    .await?;
-            judge(&names, &installed, &updated.stderr)
+            let installed = run(
+                "apt-get",
+                &[&keep.each_ref().map(String::as_str), &if_download("--download-only"), &install, &names],
+            )
+            .await?;
+            check_install(&names, &installed, &updated.stderr)
         }
         // rpm has no half-installed state: a package that it did not finish is still missing.
         PackageManager::Dnf if names.is_empty() => Ok(()),
         PackageManager::Dnf => {
             let install = ["install", "--assumeyes", "--setopt=install_weak_deps=False", "--setopt=exit_on_lock=True"];
-            judge(&names, &run("dnf", &[&install, &only("--downloadonly"), &names]).await?, "")
+            check_install(&names, &run("dnf", &[&install, &if_download("--downloadonly"), &names]).await?, "")
         }
     }
 }
 
-fn judge(names: &[&str], installed: &Ran, earlier: &str) -> Result<(), Error> {
+/// Turns a failed install into an error. `update_errors` is the standard error of the update that came before it.
+fn check_install(names: &[&str], installed: &Ran, update_errors: &str) -> Result<(), Error> {
     let Err(cause) = installed.success() else { return Ok(()) };
     let what = if names.is_empty() {
         "finish the interrupted install".into()
     } else {
         format!("install {}", names.join(", "))
     };
-    let message = format!("cannot {what}: {cause}{}", quote(earlier));
-    let is_retryable = UNREACHABLE.iter().any(|words| installed.stderr.contains(words) || earlier.contains(words));
+    let message = format!("cannot {what}: {cause}{}", quote(update_errors));
+    let is_retryable =
+        UNREACHABLE.iter().any(|words| installed.stderr.contains(words) || update_errors.contains(words));
     Err(if is_retryable { Error::Passing(message) } else { Error::Failed(message) })
 }
 

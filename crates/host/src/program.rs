@@ -1,4 +1,4 @@
-//! Runs a program of the machine's, never for ever.
+//! Runs a program with a timeout, and collects its output.
 
 use std::ffi::OsStr;
 use std::process::{ExitStatus, Stdio};
@@ -11,13 +11,13 @@ use tokio::process::Command;
 
 use crate::{Error, cannot};
 
-/// For what takes a moment.
+/// The timeout for a program that should finish at once.
 pub const BRIEF: Duration = Duration::from_secs(90);
-/// For what takes as long as it takes, and gives up by itself when its server falls silent.
+/// The timeout for a download or an install, which gives up by itself if its server stops sending.
 pub const LENGTHY: Duration = Duration::from_secs(3600);
 const LOG_EVERY: Duration = Duration::from_secs(15);
-/// A daemon that the program has started may keep its output open.
-const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How long output is still read after the exit. A daemon that the program started may keep the pipes open.
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 pub const LARGEST_OUTPUT: u64 = 256 << 20;
 const LINES_QUOTED: usize = 10;
 
@@ -28,25 +28,26 @@ pub struct Program {
 }
 
 /// Kills a process group when it is dropped.
-struct Group(Option<Pid>);
+struct ProcessGroup(Option<Pid>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         self.0.inspect(|group| _ = killpg(*group, Signal::SIGKILL));
     }
 }
 
+/// The exit status and the output of a program that has ended.
 pub struct Ran {
     name: String,
     pub status: ExitStatus,
-    /// Its standard output as it came.
+    /// The raw bytes of its standard output.
     pub output: Vec<u8>,
     pub(crate) stdout: String,
     pub stderr: String,
 }
 
 impl Program {
-    /// It speaks English, so that its complaints can be told apart.
+    /// Prepares a system tool. It runs in the C locale, so that its error messages can be recognized.
     pub fn new<S: AsRef<str>>(name: &str, arguments: impl IntoIterator<Item = S>) -> Self {
         let mut command = Command::new(name);
         arguments.into_iter().for_each(|argument| _ = command.arg(argument.as_ref()));
@@ -55,7 +56,7 @@ impl Program {
         Self { name: name.to_owned(), command, has_group: false }
     }
 
-    /// One of the config's. It keeps the locale, and whatever it has started ends with it if it is cut short.
+    /// Prepares a program that the config names. It keeps the locale, and its children are killed if it is interrupted.
     pub fn foreign<S: AsRef<str>>(name: &str, arguments: impl IntoIterator<Item = S>) -> Self {
         let mut program = Self::new(name, arguments);
         program.command.env_clear().envs(std::env::vars_os()).process_group(0);
@@ -72,12 +73,13 @@ impl Program {
         self
     }
 
-    /// Fails only if the program cannot start, or does not end.
-    pub async fn run(self, deadline: Duration) -> Result<Ran, Error> {
+    /// Fails if the program cannot start, times out or prints too much. For its exit status, see [`Ran::success`].
+    pub async fn run(self, timeout: Duration) -> Result<Ran, Error> {
         let Self { name, mut command, has_group } = self;
         let mut child = command.spawn().map_err(cannot("run", &name))?;
-        let mut group = Group(child.id().filter(|_| has_group).map(|id| Pid::from_raw(id.cast_signed())));
-        // It holds the reading end of the input, and a writer must notice when the program is gone.
+        let mut group =
+            ProcessGroup(if has_group { child.id().map(|id| Pid::from_raw(id.cast_signed())) } else { None });
+        // `command` holds the reading end of the input pipe, and a writer must notice when the program is gone.
         drop(command);
         let (mut stdout, mut stderr, start) = (Vec::new(), Vec::new(), Instant::now());
         let status = {
@@ -89,9 +91,9 @@ impl Program {
                 tokio::select! {
                     status = child.wait() => break status.map_err(cannot("wait for", &name))?,
                     _ = &mut reading, if !is_read => is_read = true,
-                    () = tokio::time::sleep(LOG_EVERY.min(deadline.saturating_sub(start.elapsed()))) => {
-                        if start.elapsed() >= deadline {
-                            return Err(Error::Failed(format!("{name} did not end in {}s", deadline.as_secs())));
+                    () = tokio::time::sleep(LOG_EVERY.min(timeout.saturating_sub(start.elapsed()))) => {
+                        if start.elapsed() >= timeout {
+                            return Err(Error::Failed(format!("{name} did not end in {}s", timeout.as_secs())));
                         }
                         tracing::info!("waiting for {name}");
                     }
@@ -99,7 +101,7 @@ impl Program {
             };
             group.0 = None;
             if !is_read {
-                _ = tokio::time::timeout(LAST_WORDS, reading).await;
+                _ = tokio::time::timeout(OUTPUT_GRACE, reading).await;
             }
             status
         };
@@ -118,21 +120,17 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
 }
 
 impl Ran {
-    pub(crate) fn code(&self) -> Option<i32> {
-        self.status.code()
-    }
-
-    /// Its output; or else how it failed, with its last lines.
+    /// Returns the standard output or, if the program failed, a message with its exit status and last lines.
     pub fn success(&self) -> Result<&str, String> {
         if self.status.success() {
             return Ok(&self.stdout);
         }
-        let said = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
-        Err(format!("{} failed with {}{}", self.name, self.status, quote(said)))
+        let output = if self.stderr.trim().is_empty() { &self.stdout } else { &self.stderr };
+        Err(format!("{} failed with {}{}", self.name, self.status, quote(output)))
     }
 }
 
-/// The last lines of an output, indented to follow a message. A URL in them may hold a login.
+/// Returns the last lines of an output, indented to follow a message, and with the logins in URLs redacted.
 pub fn quote(output: &str) -> String {
     let lines: Vec<&str> = output.lines().filter(|line| !line.trim().is_empty()).collect();
     let word = |word: &str| if word.contains("://") { nodeup_types::redact_url(word) } else { word.to_owned() };

@@ -1,4 +1,4 @@
-//! The node's file system: `/`, or a directory that stands for it.
+//! Reads the node's file system, which is `/` or the directory given with `--root`.
 
 use std::ffi::OsString;
 use std::fs;
@@ -13,7 +13,7 @@ use nodeup_types::{Mode, NodePath, Sha256Digest};
 use crate::hashes::{Hashes, KnownHashes};
 use crate::{Error, Owner, cannot};
 
-const MOST_LINKS: usize = 40;
+const MAX_LINKS: usize = 40;
 
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,7 +41,7 @@ pub struct Root {
     directory: PathBuf,
     is_machine: bool,
     hashes: Rc<Hashes>,
-    hashes_anew: bool,
+    ignores_cached_hashes: bool,
 }
 
 impl Root {
@@ -50,41 +50,41 @@ impl Root {
         Self { is_machine: true, ..Self::beneath(Path::new("/")) }
     }
 
-    /// A tree that is not running. No path or link in it leads outside it.
+    /// A directory that is treated as the root of a node that is not running. No path or link leads outside it.
     pub fn beneath(directory: &Path) -> Self {
-        Self { directory: directory.to_owned(), is_machine: false, hashes: Rc::default(), hashes_anew: false }
+        Self { directory: directory.to_owned(), is_machine: false, hashes: Rc::default(), ignores_cached_hashes: false }
     }
 
-    /// Has every file read, whatever earlier runs knew of it.
-    pub fn hashing_anew(self, hashes_anew: bool) -> Self {
-        Self { hashes_anew, ..self }
+    /// With `true`, every file is hashed again, and the hashes that earlier runs cached are ignored.
+    pub fn hashing_anew(self, ignores_cached_hashes: bool) -> Self {
+        Self { ignores_cached_hashes, ..self }
     }
 
     pub fn is_machine(&self) -> bool {
         self.is_machine
     }
 
-    /// Where the path is, with every link followed as the node would follow it.
+    /// Returns the real path, with every link followed as the node would follow it.
     pub fn locate(&self, path: &NodePath) -> Result<PathBuf, Error> {
         self.resolve(path).map_err(cannot("follow", path))
     }
 
-    /// Where the path is, with its last name left as it is, link or not.
+    /// Like [`Self::locate`], but a link in the last component is not followed.
     pub fn locate_entry(&self, path: &NodePath) -> Result<PathBuf, Error> {
         path.parent().map_or(Ok(self.directory.clone()), |parent| Ok(self.locate(&parent)?.join(path.name())))
     }
 
-    /// The node's path of the file that this one leads to. None if that has no name in UTF-8.
+    /// Returns the path on the node that this one resolves to, or None if that is not UTF-8.
     pub fn follow(&self, path: &NodePath) -> Option<NodePath> {
         format!("/{}", self.resolve(path).ok()?.strip_prefix(&self.directory).ok()?.to_str()?).parse().ok()
     }
 
-    /// A place that leads to the same as the path. On the machine, the kernel is quicker at following links.
-    fn reach(&self, path: &NodePath) -> io::Result<PathBuf> {
+    /// Returns a path that opens the same file. On the running machine it leaves links to the kernel, which is faster.
+    fn path_to_open(&self, path: &NodePath) -> io::Result<PathBuf> {
         if self.is_machine { Ok(path.as_str().into()) } else { self.resolve(path) }
     }
 
-    fn reach_entry(&self, path: &NodePath) -> Result<PathBuf, Error> {
+    fn entry_to_open(&self, path: &NodePath) -> Result<PathBuf, Error> {
         if self.is_machine { Ok(path.as_str().into()) } else { self.locate_entry(path) }
     }
 
@@ -99,7 +99,7 @@ impl Root {
                 inside.pop();
             } else if let Ok(target) = fs::read_link(self.directory.join(&inside).join(&name)) {
                 links += 1;
-                if links > MOST_LINKS {
+                if links > MAX_LINKS {
                     return Err(io::Error::other("its links form a loop"));
                 }
                 if target.is_absolute() {
@@ -113,27 +113,27 @@ impl Root {
         Ok(self.directory.join(inside))
     }
 
-    /// Does not follow a link in the last place.
+    /// Returns what is at a path, without following a link in its last component.
     pub fn inspect(&self, path: &NodePath) -> Result<Option<Found>, Error> {
-        self.inspect_at(&self.reach_entry(path)?).map_err(cannot("read", path))
+        self.inspect_at(&self.entry_to_open(path)?).map_err(cannot("read", path))
     }
 
     /// The hash of the file that a path leads to, if it leads to one that can be read.
     pub fn digest(&self, path: &NodePath) -> Option<Sha256Digest> {
-        let place = self.reach(path).ok()?;
-        self.hashes.of(&place, &fs::metadata(&place).ok().filter(fs::Metadata::is_file)?).ok()
+        let real_path = self.path_to_open(path).ok()?;
+        self.hashes.of(&real_path, &fs::metadata(&real_path).ok().filter(fs::Metadata::is_file)?).ok()
     }
 
-    fn inspect_at(&self, place: &Path) -> io::Result<Option<Found>> {
-        let Some(metadata) = if_present(fs::symlink_metadata(place))? else { return Ok(None) };
+    fn inspect_at(&self, real_path: &Path) -> io::Result<Option<Found>> {
+        let Some(metadata) = if_present(fs::symlink_metadata(real_path))? else { return Ok(None) };
         Ok(Some(match metadata.file_type() {
-            kind if kind.is_symlink() => match fs::read_link(place)?.into_os_string().into_string() {
+            kind if kind.is_symlink() => match fs::read_link(real_path)?.into_os_string().into_string() {
                 Ok(target) => Found::Link(target),
                 Err(_) => return Err(io::Error::other("it is a link whose target is not UTF-8; move it away")),
             },
             kind if kind.is_dir() => Found::Directory,
             kind if kind.is_file() => Found::File {
-                digest: self.hashes.of(place, &metadata)?,
+                digest: self.hashes.of(real_path, &metadata)?,
                 size: metadata.len(),
                 mode: Mode::from_bits(metadata.mode()),
                 owner: Owner { user: metadata.uid(), group: metadata.gid() },
@@ -142,10 +142,10 @@ impl Root {
         }))
     }
 
-    /// Takes up what an earlier run knew. A tree that is not running may be copied, and so keeps nothing.
+    /// Loads the hashes that an earlier run cached. A tree beneath `--root` may have been copied, so it uses none.
     pub fn recall_hashes(&self, earlier: &KnownHashes) {
-        if self.is_machine && !self.hashes_anew {
-            self.hashes.recall(earlier);
+        if self.is_machine && !self.ignores_cached_hashes {
+            self.hashes.load(earlier);
         }
     }
 
@@ -153,32 +153,32 @@ impl Root {
         if self.is_machine { self.hashes.current() } else { KnownHashes::new() }
     }
 
-    /// The hash of a file, if it need not be read for that.
+    /// Returns the hash of a file if it is cached.
     pub fn known_hash(&self, path: &NodePath) -> Option<Sha256Digest> {
-        self.hashes.without_reading(&self.reach_entry(path).ok()?)
+        self.hashes.cached(&self.entry_to_open(path).ok()?)
     }
 
-    /// For a file whose content the caller has just put there.
+    /// Caches the hash of a file that the caller has just written.
     pub fn vouch_for(&self, path: &NodePath, digest: Sha256Digest) {
-        _ = self.reach_entry(path).inspect(|place| self.hashes.vouch(place, digest));
+        _ = self.entry_to_open(path).inspect(|real_path| self.hashes.record(real_path, digest));
     }
 
-    /// When the file that a path leads to last changed. Unlike its modification time, this cannot be set.
+    /// Returns the ctime of the file that a path leads to. Unlike the modification time, it cannot be set.
     pub fn changed_at(&self, path: &NodePath) -> Option<SystemTime> {
-        let metadata = self.reach(path).and_then(fs::metadata).ok()?;
+        let metadata = self.path_to_open(path).and_then(fs::metadata).ok()?;
         UNIX_EPOCH.checked_add(Duration::new(metadata.ctime().try_into().ok()?, metadata.ctime_nsec().try_into().ok()?))
     }
 
     /// The mode and owner of what a path leads to.
     pub fn access(&self, path: &NodePath) -> Option<(Mode, Owner)> {
-        let metadata = self.reach(path).and_then(fs::metadata).ok()?;
+        let metadata = self.path_to_open(path).and_then(fs::metadata).ok()?;
         Some((Mode::from_bits(metadata.mode()), Owner { user: metadata.uid(), group: metadata.gid() }))
     }
 
-    /// What is free where a path is, or would be.
+    /// Returns the free space of the file system that holds a path, or that would hold it.
     pub fn space(&self, path: &NodePath) -> Option<Space> {
-        let place = self.resolve(path).ok()?;
-        let found = place.ancestors().find_map(|place| nix::sys::statvfs::statvfs(place).ok())?;
+        let real_path = self.resolve(path).ok()?;
+        let found = real_path.ancestors().find_map(|real_path| nix::sys::statvfs::statvfs(real_path).ok())?;
         // Some file systems have no fixed number of inodes.
         let percent = |free: f64, all: f64| if all == 0.0 { 100.0 } else { 100.0 * free / all };
         Some(Space {
@@ -189,44 +189,44 @@ impl Root {
     }
 
     pub fn exists(&self, path: &NodePath) -> bool {
-        self.reach(path).is_ok_and(|place| place.exists())
+        self.path_to_open(path).is_ok_and(|real_path| real_path.exists())
     }
 
     pub fn is_directory(&self, path: &NodePath) -> bool {
-        self.reach(path).is_ok_and(|place| place.is_dir())
+        self.path_to_open(path).is_ok_and(|real_path| real_path.is_dir())
     }
 
-    /// None if there is no such file.
+    /// Returns None if there is no such file.
     pub fn read(&self, path: &NodePath) -> Result<Option<Vec<u8>>, Error> {
-        if_present(self.reach(path).and_then(fs::read)).map_err(cannot("read", path))
+        if_present(self.path_to_open(path).and_then(fs::read)).map_err(cannot("read", path))
     }
 
-    /// The same for a file that a user names. Reading a pipe or a device might never end.
+    /// Reads a regular file of at most `limit` bytes. A user may name a pipe or a device, which might never end.
     pub fn read_at_most(&self, path: &NodePath, limit: u64) -> Result<Option<Vec<u8>>, Error> {
         let refuse = |cause: String| Err(cannot("read", path)(io::Error::other(cause)));
-        match self.reach(path).and_then(fs::metadata) {
+        match self.path_to_open(path).and_then(fs::metadata) {
             Ok(found) if !found.is_file() => refuse("it is no regular file".into()),
             Ok(found) if found.len() > limit => refuse(format!("it is larger than the limit of {} MiB", limit >> 20)),
             _ => self.read(path),
         }
     }
 
-    /// Whether its mode, or that of a directory on the way to it, keeps others from reading it.
+    /// Whether the mode of a file, or of a directory on the way to it, keeps other users from reading it.
     pub fn is_hidden(&self, path: &NodePath) -> Option<bool> {
         let real = self.follow(path)?;
         let mut directories = real.ancestors().chain(path.ancestors()).filter(|it| it.parent().is_some());
-        let is_shut = |directory: NodePath| self.access(&directory).is_some_and(|(mode, _)| mode.bits() & 0o001 == 0);
-        Some(self.access(&real)?.0.hides() || directories.any(is_shut))
+        let is_closed = |directory: NodePath| self.access(&directory).is_some_and(|(mode, _)| mode.bits() & 0o001 == 0);
+        Some(self.access(&real)?.0.hides() || directories.any(is_closed))
     }
 
-    /// None if it cannot be read, for whatever reason.
+    /// Returns None if the file cannot be read, for whatever reason.
     pub fn text(&self, path: &NodePath) -> Option<String> {
         Some(String::from_utf8_lossy(&self.read(path).ok()??).into_owned())
     }
 
-    /// Sorted; empty if it cannot be read.
+    /// Returns the sorted entries of a directory, or none if it cannot be read.
     pub fn list(&self, directory: &NodePath) -> Vec<NodePath> {
-        let entries = self.reach(directory).and_then(fs::read_dir).into_iter().flatten().flatten();
+        let entries = self.path_to_open(directory).and_then(fs::read_dir).into_iter().flatten().flatten();
         let mut paths: Vec<_> = entries.filter_map(|entry| Some(directory.join(entry.file_name().to_str()?))).collect();
         paths.sort();
         paths

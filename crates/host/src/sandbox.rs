@@ -15,29 +15,29 @@ use crate::cri::messages::{
 };
 
 const NAME: &str = "nodeup-probe";
-/// An image whose program cannot hold a sandbox has ended by then.
-const HOLD: Duration = Duration::from_millis(150);
+/// How long the sandbox has to stay up. If its image is not a pause image, it has exited by then.
+const MIN_UPTIME: Duration = Duration::from_millis(150);
 
-/// What containerd says it runs with, its imports and defaults included.
+/// The config that containerd reports, with its imports and defaults applied.
 #[derive(Default)]
 pub struct Settings {
     pub default_runtime: String,
-    /// Each with its table of the config.
+    /// The config table of each runtime handler, by its name.
     pub runtimes: BTreeMap<String, Value>,
-    /// The CNI plugins that a pod's network takes, and where they are looked for.
+    /// The CNI plugins that a pod's network needs.
     pub plugins: Vec<String>,
     pub plugin_directories: Vec<NodePath>,
-    /// It has found a network's config.
+    /// Whether containerd has found a CNI config.
     pub has_network: bool,
 }
 
-/// A sandbox that is to be tried.
+/// The test sandbox that [`probe`] starts.
 #[derive(Clone, Copy, Default)]
 pub struct Probe<'a> {
-    /// Empty for the default one.
+    /// The runtime handler, or an empty string for the default one.
     pub runtime: &'a str,
     pub uses_systemd: bool,
-    /// Otherwise it is in the node's, and so needs no add-on and takes no address.
+    /// If this is false, the sandbox uses the host's network, and so needs no CNI plugin and takes no address.
     pub has_own_network: bool,
     /// The image of a container to start in it.
     pub container: Option<&'a str>,
@@ -68,7 +68,7 @@ pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
         Some(image) => start_container(socket, &sandbox.id, request.config, image).await,
         None => Ok(()),
     };
-    tokio::time::sleep(HOLD).await;
+    tokio::time::sleep(MIN_UPTIME).await;
     let response = call::<PodSandboxStatusResponse>(socket, "PodSandboxStatus", &sandbox).await;
     containers::remove_pod(socket, &sandbox.id).await?;
     started?;

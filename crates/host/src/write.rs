@@ -1,4 +1,4 @@
-//! The one way that anything reaches the node's disk.
+//! Atomic and durable writes. Everything that nodeup writes to the node's disk goes through here.
 //!
 //! A write has two halves. Staging makes a hidden, synced file with its final owner and mode on the target's
 //! file system, which is where a full or read-only disk shows. Committing renames it.
@@ -18,7 +18,7 @@ use crate::{Attributes, Error, Owner, Root, attributes, cannot};
 const PREFIX: &str = ".nodeup-";
 const SUFFIX: &str = ".staged";
 
-/// Is deleted if dropped.
+/// A temporary file that will replace its target. It is deleted if it is dropped before the commit.
 #[derive(Debug)]
 pub struct Staged {
     path: NodePath,
@@ -34,7 +34,7 @@ pub struct Batch {
 }
 
 impl Root {
-    /// Picks where to stage a path: the nearest directory above it that exists, so staging makes none.
+    /// Prepares a write. The temporary file goes in the nearest existing ancestor, so staging creates no directory.
     pub fn stage(&self, path: &NodePath) -> Result<Staged, Error> {
         let target = self.locate_entry(path)?;
         let directory = target.ancestors().skip(1).find(|directory| directory.is_dir()).unwrap_or(Path::new("."));
@@ -43,13 +43,13 @@ impl Root {
         Ok(Staged { path: path.clone(), temporary, target })
     }
 
-    /// Makes the directory first, so that what a kill leaves is where the next write of the path removes it.
+    /// Creates the parent first, so that the next write of this path finds and removes what a killed run has left.
     fn stage_beside(&self, path: &NodePath) -> Result<Staged, Error> {
         make_directory(parent(&self.locate_entry(path)?)).map_err(cannot("write", path))?;
         self.stage(path)
     }
 
-    /// Stages and commits a file of the caller's, unless it is already so.
+    /// Writes a file that the current user owns, unless it already has this content and mode. Returns whether it wrote.
     pub fn write(&self, path: &NodePath, bytes: &[u8], mode: Mode) -> Result<bool, Error> {
         if self.inspect(path)?.is_some_and(|found| found.is_file_with(bytes, mode)) {
             return Ok(false);
@@ -77,14 +77,15 @@ impl Root {
 
     /// Removes a file or a link, if it is there.
     pub fn remove(&self, path: &NodePath) -> Result<(), Error> {
-        let place = self.locate_entry(path)?;
-        let removed = if_present(fs::remove_file(&place)).and_then(|was| was.map_or(Ok(()), |()| sync(parent(&place))));
+        let real_path = self.locate_entry(path)?;
+        let removed =
+            if_present(fs::remove_file(&real_path)).and_then(|was| was.map_or(Ok(()), |()| sync(parent(&real_path))));
         removed.map_err(cannot("remove", path))
     }
 
-    /// True if the directory is gone, false if it has something in it.
+    /// Removes a directory if it is empty, and returns whether it is gone.
     pub fn remove_if_empty(&self, directory: &NodePath) -> bool {
-        self.locate_entry(directory).is_ok_and(|place| if_present(fs::remove_dir(place)).is_ok())
+        self.locate_entry(directory).is_ok_and(|real_path| if_present(fs::remove_dir(real_path)).is_ok())
     }
 
     pub fn make_directory(&self, path: &NodePath) -> Result<(), Error> {
@@ -93,9 +94,9 @@ impl Root {
 
     /// Gives a directory its mode and, if there is one, its owner.
     pub fn set_access(&self, directory: &NodePath, mode: Mode, owner: Option<Owner>) -> Result<(), Error> {
-        let place = self.locate(directory)?;
-        File::open(&place)
-            .and_then(|opened| seal(&opened, mode, owner))
+        let real_path = self.locate(directory)?;
+        File::open(&real_path)
+            .and_then(|opened| set_access_and_sync(&opened, mode, owner))
             .map_err(cannot("set the mode and owner of", directory))
     }
 }
@@ -106,12 +107,12 @@ impl Staged {
         &self.target
     }
 
-    /// Gives the hash of what was written. With no `owner`, the file is the caller's.
+    /// Writes the content and returns its hash. With no `owner`, the current user owns the file.
     pub fn fill(&self, content: impl Read, mode: Mode, owner: Option<Owner>) -> Result<Sha256Digest, Error> {
         let fill = || {
             let mut file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(&self.temporary)?;
             let digest = Sha256Digest::of_copy(content, &mut file)?;
-            seal(&file, mode, owner).map(|()| digest)
+            set_access_and_sync(&file, mode, owner).map(|()| digest)
         };
         fill().map_err(cannot("write", &self.path))
     }
@@ -135,10 +136,11 @@ impl Staged {
         Ok(())
     }
 
-    /// Takes a file itself in place of a copy, so that its bytes are written once. Its owner and mode change for both
-    /// its names. False if it is on another file system, or is already installed somewhere.
+    /// Hard-links a file instead of copying it, so that its bytes are written once. The owner and mode change for both
+    /// names. Returns false if the source is on another file system, or is already installed somewhere.
     pub fn share(&self, source: &Path, mode: Mode, owner: Option<Owner>) -> Result<bool, Error> {
-        // A link that is made in vain would still outdate the known hash of the installed file.
+        // The link count is checked first, because even a link that is removed again changes the installed file's
+        // ctime, and so invalidates its cached hash.
         if fs::metadata(source).is_ok_and(|it| it.nlink() > 1) || fs::hard_link(source, &self.temporary).is_err() {
             return Ok(false);
         }
@@ -147,12 +149,12 @@ impl Staged {
             if file.metadata()?.nlink() > 2 {
                 return fs::remove_file(&self.temporary).map(|()| false);
             }
-            seal(&file, mode, owner).map(|()| true)
+            set_access_and_sync(&file, mode, owner).map(|()| true)
         };
         share().map_err(cannot("write", &self.path))
     }
 
-    /// Comes after the content and the owner, since a change of either drops a file's capabilities.
+    /// Call this after setting the content and the owner, because a change of either drops a file's capabilities.
     pub fn set_attributes(&self, attributes: &Attributes) -> Result<(), Error> {
         if attributes.is_empty() {
             return Ok(());
@@ -189,9 +191,9 @@ impl Batch {
         fs::rename(&staged.temporary, &staged.target)
     }
 
-    /// With mode 0755 whatever the umask.
-    fn make_directory(&mut self, place: &Path) -> io::Result<()> {
-        let missing = place.ancestors().take_while(|path| !path.is_dir() && *path != Path::new(""));
+    /// Creates a directory and its missing parents, with mode 0755 whatever the umask is.
+    fn make_directory(&mut self, real_path: &Path) -> io::Result<()> {
+        let missing = real_path.ancestors().take_while(|path| !path.is_dir() && *path != Path::new(""));
         for directory in missing.collect::<Vec<_>>().into_iter().rev() {
             match fs::create_dir(directory) {
                 Err(error) if error.kind() == ErrorKind::AlreadyExists && directory.is_dir() => continue,
@@ -214,20 +216,20 @@ impl Drop for Staged {
     }
 }
 
-pub(crate) fn make_directory(place: &Path) -> io::Result<()> {
+pub(crate) fn make_directory(real_path: &Path) -> io::Result<()> {
     let mut batch = Batch::default();
-    batch.make_directory(place).and_then(|()| batch.sync())
+    batch.make_directory(real_path).and_then(|()| batch.sync())
 }
 
-fn seal(file: &File, mode: Mode, owner: Option<Owner>) -> io::Result<()> {
-    // In this order: a change of owner clears the set-user-ID bit.
+fn set_access_and_sync(file: &File, mode: Mode, owner: Option<Owner>) -> io::Result<()> {
+    // The owner comes first, because a change of owner clears the set-user-ID bit.
     owner.map_or(Ok(()), |owner| fchown(file, Some(owner.user), Some(owner.group)))?;
     file.set_permissions(Permissions::from_mode(mode.bits()))?;
     file.sync_all()
 }
 
-fn parent(place: &Path) -> &Path {
-    place.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+fn parent(real_path: &Path) -> &Path {
+    real_path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
 }
 
 fn sync(directory: &Path) -> io::Result<()> {

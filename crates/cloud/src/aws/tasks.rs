@@ -1,17 +1,17 @@
-//! What a node has AWS do. Doing any of it again changes nothing.
+//! The changes that a node asks AWS to make. Each of them is idempotent.
 
+use nodeup_fetch::aws::xml_element;
 use nodeup_plan::CloudTask;
 
-use super::api::{AUTO_SCALING, Api, EC2, element};
+use super::api::{AUTO_SCALING, Api, EC2};
+use super::imds;
+use crate::error::Kind;
 use crate::metadata::Metadata;
-use crate::{Error, Provider};
+use crate::{Context, Error};
 
-/// Auto Scaling has no code of its own for an instance that is not waiting, as after a reboot.
-const NOT_WAITING: &str = "No active Lifecycle Action";
-
-pub(crate) async fn perform(provider: &Provider, task: &CloudTask) -> Result<(), Error> {
-    let metadata = super::metadata(provider).await?;
-    let api = Api { provider, region: &super::region(&metadata).await? };
+pub(crate) async fn perform(context: &Context, task: &CloudTask) -> Result<(), Error> {
+    let metadata = imds::metadata(context).await?;
+    let api = Api { context, region: &imds::region(&metadata).await? };
     match task {
         CloudTask::Ipv6Prefix => assign_prefix(&metadata, api).await,
         CloudTask::CompleteLifecycleAction { group, hook } => complete(&metadata, api, group, hook).await,
@@ -33,14 +33,14 @@ async fn complete(metadata: &Metadata<'_>, api: Api<'_>, group: &str, hook: &str
     let group = ("AutoScalingGroupName", group);
     let hooks =
         api.call(AUTO_SCALING, "DescribeLifecycleHooks", &[group, ("LifecycleHookNames.member.1", hook)]).await?;
-    if element(&hooks, "LifecycleHookName").is_none() {
+    if xml_element(&hooks, "LifecycleHookName").is_none() {
         return Ok(());
     }
     let id = metadata.word("/latest/meta-data/instance-id").await?;
     let parameters = [group, ("LifecycleHookName", hook), ("InstanceId", &id), ("LifecycleActionResult", "CONTINUE")];
     match api.call(AUTO_SCALING, "CompleteLifecycleAction", &parameters).await {
         Ok(_) => tracing::info!("completed the lifecycle hook {hook}"),
-        Err(error) if error.to_string().contains(NOT_WAITING) => {}
+        Err(error) if error.kind == Kind::NoLifecycleAction => {}
         Err(error) => return Err(error),
     }
     Ok(())

@@ -5,27 +5,27 @@ mod tpm;
 use nodeup_plan::Instance;
 
 use crate::metadata::{LINK_LOCAL, Metadata};
-use crate::{Error, Provider, envelope};
+use crate::{Context, Error, envelope};
 
 const PROJECT: &str = "/computeMetadata/v1/project/project-id";
 const NAME: &str = "/computeMetadata/v1/instance/name";
 const ZONE: &str = "/computeMetadata/v1/instance/zone";
 
-fn metadata(provider: &Provider) -> Result<Metadata<'_>, Error> {
-    let metadata = match provider.environment.endpoint("GCE_METADATA_HOST", "http") {
-        Some(endpoint) => Metadata::at(provider, &endpoint),
-        None => provider.metadata(LINK_LOCAL),
+fn metadata(context: &Context) -> Result<Metadata<'_>, Error> {
+    let metadata = match context.environment.endpoint("GCE_METADATA_HOST", "http") {
+        Some(endpoint) => Metadata::at(context, &endpoint),
+        None => Metadata::new(context, LINK_LOCAL),
     };
     Ok(metadata?.with_header("metadata-flavor", "Google"))
 }
 
-/// The end of a name such as `projects/1/zones/us-east1-b`.
+/// Reads a name such as `projects/1/zones/us-east1-b`, and returns its last part.
 async fn short_name(metadata: &Metadata<'_>, path: &str) -> Result<String, Error> {
     Ok(metadata.word(path).await?.rsplit('/').next().unwrap_or_default().into())
 }
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    let metadata = metadata(provider)?;
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    let metadata = metadata(context)?;
     let (gce_project, gce_instance_name, zone, instance_id, instance_type, cloud_hostname) = tokio::try_join!(
         metadata.word(PROJECT),
         metadata.word(NAME),
@@ -54,12 +54,12 @@ pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
     })
 }
 
-pub(crate) async fn token(provider: &Provider, body: &[u8]) -> Result<String, Error> {
-    let metadata = metadata(provider)?;
+pub(crate) async fn token(context: &Context, body: &[u8]) -> Result<String, Error> {
+    let metadata = metadata(context)?;
     let (project, zone, name) =
         tokio::try_join!(metadata.word(PROJECT), short_name(&metadata, ZONE), metadata.word(NAME))?;
     let claims = envelope::claims(&[("gcpProjectID", &project), ("zone", &zone), ("instance", &name)], body);
-    let place = provider.environment.get("NODEUP_TPM").map(str::to_owned);
-    let seal = move || Ok(envelope::seal("x-gce-tpm", &claims, &tpm::sign(place.as_deref(), &claims)?));
-    tokio::task::spawn_blocking(seal).await.map_err(|error| Error::lasting(format!("signing stopped: {error}")))?
+    let location = context.environment.get("NODEUP_TPM").map(str::to_owned);
+    let sign = move || Ok(envelope::token("x-gce-tpm", &claims, &tpm::sign(location.as_deref(), &claims)?));
+    tokio::task::spawn_blocking(sign).await.map_err(|error| Error::permanent(format!("signing stopped: {error}")))?
 }

@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use crate::Error;
 
-/// The kernel shares the first between programs, and cleans up after one that dies.
+/// The first is the kernel's resource manager, which shares the TPM and cleans up after a program that dies.
 const DEVICES: [&str; 2] = ["/dev/tpmrm0", "/dev/tpm0"];
 const REMEDY: &str = "make the instance a Shielded VM, with its vTPM turned on";
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
 type Command = (&'static str, u32);
 const CREATE_PRIMARY: Command = ("CreatePrimary", 0x131);
@@ -33,19 +33,19 @@ const SHA256: &[u8] = &[0, 0x0b];
 const SCHEME_OF_THE_KEY: &[u8] = &[0, 0x10];
 
 const HEADER: usize = 10;
-const LARGEST_RESPONSE: usize = 4096;
+const MAX_RESPONSE_SIZE: usize = 4096;
 /// The response codes for a TPM that is busy or full.
 const WARNINGS: std::ops::Range<u32> = 0x900..0x980;
 
-/// `place` is a device, or the address of a software TPM. This blocks.
-pub(super) fn sign(place: Option<&str>, data: &[u8]) -> Result<Vec<u8>, Error> {
+/// Signs with the attestation key, and blocks until that is done. `location` is a device or a software TPM's address.
+pub(super) fn sign(location: Option<&str>, data: &[u8]) -> Result<Vec<u8>, Error> {
     // A TPM has room for few keys, and its plain device opens only once.
     static IN_USE: Mutex<()> = Mutex::new(());
-    let _turn = IN_USE.lock();
-    let place = place.or(DEVICES.into_iter().find(|device| Path::new(device).exists())).unwrap_or(DEVICES[1]);
-    let mut tpm = Tpm::open(place)?;
+    let _guard = IN_USE.lock();
+    let location = location.or(DEVICES.into_iter().find(|device| Path::new(device).exists())).unwrap_or(DEVICES[1]);
+    let mut tpm = Tpm::open(location)?;
     let template = tpm.template()?;
-    // With no secret of ours, no outside data and no PCRs.
+    // The key is created with no sensitive data, no outside information and no PCR selection.
     let creation = [ENDORSEMENT, EMPTY_PASSWORD, &sized(&[0; 4]), &sized(&template), &sized(&[]), &[0; 4]];
     let key = tpm.run(CREATE_PRIMARY, &creation, |mut fields| fields.take(4).map(Vec::from))?;
     let signature = tpm.sign(&key, data);
@@ -57,26 +57,28 @@ trait Channel: Read + Write {}
 impl<T: Read + Write> Channel for T {}
 
 struct Tpm<'a> {
-    place: &'a str,
+    location: &'a str,
     channel: Box<dyn Channel>,
 }
 
 impl<'a> Tpm<'a> {
-    fn open(place: &'a str) -> Result<Self, Error> {
+    fn open(location: &'a str) -> Result<Self, Error> {
         let open = || -> io::Result<Box<dyn Channel>> {
-            let Ok(address) = place.parse::<SocketAddr>() else {
-                return Ok(Box::new(File::options().read(true).write(true).open(place)?));
+            let Ok(address) = location.parse::<SocketAddr>() else {
+                return Ok(Box::new(File::options().read(true).write(true).open(location)?));
             };
-            let stream = TcpStream::connect_timeout(&address, LONGEST_WAIT)?;
-            stream.set_read_timeout(Some(LONGEST_WAIT))?;
+            let stream = TcpStream::connect_timeout(&address, TIMEOUT)?;
+            stream.set_read_timeout(Some(TIMEOUT))?;
             Ok(Box::new(stream))
         };
         let channel = open().map_err(|error| match error.kind() {
-            ErrorKind::NotFound => Error::lasting(format!("there is no TPM at {place}; {REMEDY}")),
-            ErrorKind::PermissionDenied => Error::lasting(format!("cannot open the TPM {place}: {error}; run as root")),
-            _ => Error::passing(format!("cannot open the TPM {place}: {error}")),
+            ErrorKind::NotFound => Error::permanent(format!("there is no TPM at {location}; {REMEDY}")),
+            ErrorKind::PermissionDenied => {
+                Error::permanent(format!("cannot open the TPM {location}: {error}; run as root"))
+            }
+            _ => Error::transient(format!("cannot open the TPM {location}: {error}")),
         })?;
-        Ok(Self { place, channel })
+        Ok(Self { location, channel })
     }
 
     fn template(&mut self) -> Result<Vec<u8>, Error> {
@@ -106,24 +108,28 @@ impl<'a> Tpm<'a> {
         read: impl FnOnce(Fields<'_>) -> Option<T>,
     ) -> Result<T, Error> {
         let tag: u16 = if fields.contains(&EMPTY_PASSWORD) { 0x8002 } else { 0x8001 };
-        let (place, fields) = (self.place, fields.concat());
+        let (location, fields) = (self.location, fields.concat());
         let size = (HEADER + fields.len()) as u32;
         let command = [&tag.to_be_bytes()[..], &size.to_be_bytes(), &code.to_be_bytes(), &fields].concat();
         let response = (self.exchange(&command))
-            .map_err(|error| Error::passing(format!("the TPM {place} did not answer {name}: {error}")))?;
-        let malformed = || Error::lasting(format!("the TPM {place} gave a malformed answer to {name}; {REMEDY}"));
+            .map_err(|error| Error::transient(format!("the TPM {location} did not answer {name}: {error}")))?;
+        let malformed = || Error::permanent(format!("the TPM {location} gave a malformed answer to {name}; {REMEDY}"));
         match number_at(&response, 6).ok_or_else(malformed)? {
             0 => response.get(HEADER..).map(Fields).and_then(read).ok_or_else(malformed),
-            code if WARNINGS.contains(&code) => Err(Error::passing(format!("the TPM {place} is busy ({code:#x})"))),
-            code => Err(Error::lasting(format!("the TPM {place} refused {name} with the code {code:#x}; {REMEDY}"))),
+            code if WARNINGS.contains(&code) => {
+                Err(Error::transient(format!("the TPM {location} is busy ({code:#x})")))
+            }
+            code => {
+                Err(Error::permanent(format!("the TPM {location} refused {name} with the code {code:#x}; {REMEDY}")))
+            }
         }
     }
 
     /// A device wants a command in one write, and gives its response to one large read.
     fn exchange(&mut self, command: &[u8]) -> io::Result<Vec<u8>> {
         self.channel.write_all(command)?;
-        let (mut response, mut buffer) = (Vec::new(), [0; LARGEST_RESPONSE]);
-        while number_at(&response, 2).is_none_or(|size| response.len() < LARGEST_RESPONSE.min(size as usize)) {
+        let (mut response, mut buffer) = (Vec::new(), [0; MAX_RESPONSE_SIZE]);
+        while number_at(&response, 2).is_none_or(|size| response.len() < MAX_RESPONSE_SIZE.min(size as usize)) {
             match self.channel.read(&mut buffer)? {
                 0 => return Err(ErrorKind::UnexpectedEof.into()),
                 count => response.extend(&buffer[..count]),
@@ -133,7 +139,7 @@ impl<'a> Tpm<'a> {
     }
 }
 
-/// What is left of a response.
+/// The unread part of a response.
 struct Fields<'a>(&'a [u8]);
 
 impl<'a> Fields<'a> {

@@ -1,6 +1,6 @@
 //! Finds a file in FAT16, which is what Nova's `vfat` drives of 64 MiB are.
 
-use super::drive::{Drive, LARGEST, number};
+use super::drive::{Drive, MAX_SIZE, number};
 
 const ENTRY: usize = 32;
 const DELETED: u8 = 0xe5;
@@ -19,7 +19,7 @@ pub(super) fn file(drive: &Drive, path: &str) -> Option<Vec<u8>> {
     let content = |entry: &[u8; ENTRY]| {
         let (mut bytes, mut cluster) = (Vec::new(), number(entry, 26, 2)?);
         // The limit also ends a chain that loops.
-        while DATA_CLUSTERS.contains(&cluster) && (bytes.len() as u64) < LARGEST {
+        while DATA_CLUSTERS.contains(&cluster) && (bytes.len() as u64) < MAX_SIZE {
             bytes.extend(drive.read(root_start + root_size + (cluster - 2) * cluster_size, cluster_size)?);
             cluster = number(&table, cluster as usize * 2, 2)?;
         }

@@ -10,39 +10,39 @@ use nodeup_plan::Instance;
 
 use self::drive::Drive;
 use crate::document::Document;
-use crate::metadata::LINK_LOCAL;
-use crate::{Error, Provider};
+use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::{Context, Error};
 
 /// Some tools write a FAT label in capitals.
 const DRIVES: [&str; 2] = ["/dev/disk/by-label/config-2", "/dev/disk/by-label/CONFIG-2"];
 const SERVER: &str = "/openstack/latest/meta_data.json";
 const NETWORK: &str = "/openstack/latest/network_data.json";
 
-pub(crate) async fn instance(provider: &Provider) -> Result<Instance, Error> {
-    if let Some(instance) = from_drive(provider) {
+pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
+    if let Some(instance) = from_drive(context) {
         return Ok(instance);
     }
-    let metadata = provider.metadata(LINK_LOCAL)?;
+    let metadata = Metadata::new(context, LINK_LOCAL)?;
     let server = metadata.json(SERVER).await?;
-    // Only the keys that imitate EC2 have these, and a cloud may turn those off.
+    // Only the EC2-compatible keys have the first three, and a cloud may turn those keys off.
     let (instance_type, private_ipv4, public_ipv4, network) = tokio::try_join!(
         metadata.optional_line("/latest/meta-data/instance-type"),
         metadata.optional_address("/latest/meta-data/local-ipv4"),
         metadata.optional_address("/latest/meta-data/public-ipv4"),
         metadata.optional_document(NETWORK, |text| serde_json::from_str(text).ok()),
     )?;
-    Ok(Instance { instance_type, private_ipv4, public_ipv4, ..described(&server, &network)? })
+    Ok(Instance { instance_type, private_ipv4, public_ipv4, ..instance_from(&server, &network)? })
 }
 
-pub(crate) async fn token(provider: &Provider) -> Result<String, Error> {
-    let id = match from_drive(provider) {
+pub(crate) async fn token(context: &Context) -> Result<String, Error> {
+    let id = match from_drive(context) {
         Some(instance) => instance.instance_id,
-        None => provider.metadata(LINK_LOCAL)?.json(SERVER).await?.word("/uuid")?,
+        None => Metadata::new(context, LINK_LOCAL)?.json(SERVER).await?.word("/uuid")?,
     };
     Ok(format!("x-openstack-id {id}"))
 }
 
-fn described(server: &Document, network: &Document) -> Result<Instance, Error> {
+fn instance_from(server: &Document, network: &Document) -> Result<Instance, Error> {
     Ok(Instance {
         cloud_hostname: server.text("/hostname"),
         instance_id: server.word("/uuid")?,
@@ -52,8 +52,8 @@ fn described(server: &Document, network: &Document) -> Result<Instance, Error> {
     })
 }
 
-fn from_drive(provider: &Provider) -> Option<Instance> {
-    let paths = provider.environment.get("NODEUP_CONFIG_DRIVE").map_or(DRIVES.to_vec(), |path| vec![path]);
+fn from_drive(context: &Context) -> Option<Instance> {
+    let paths = context.environment.get("NODEUP_CONFIG_DRIVE").map_or(DRIVES.to_vec(), |path| vec![path]);
     paths.into_iter().find_map(|path| {
         let outcome = match Drive::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
@@ -69,11 +69,11 @@ fn read(drive: &Drive) -> Option<Instance> {
         let bytes = iso::file(drive, path).or_else(|| fat::file(drive, path))?;
         Some(Document::new(serde_json::from_slice(&bytes).ok()?, path.into()))
     };
-    let like_ec2 = document("/ec2/latest/meta-data.json").unwrap_or_default();
+    let ec2_compatible = document("/ec2/latest/meta-data.json").unwrap_or_default();
     Some(Instance {
-        instance_type: like_ec2.text("/instance-type"),
-        private_ipv4: like_ec2.address("/local-ipv4"),
-        public_ipv4: like_ec2.address("/public-ipv4"),
-        ..described(&document(SERVER)?, &document(NETWORK).unwrap_or_default()).ok()?
+        instance_type: ec2_compatible.text("/instance-type"),
+        private_ipv4: ec2_compatible.address("/local-ipv4"),
+        public_ipv4: ec2_compatible.address("/public-ipv4"),
+        ..instance_from(&document(SERVER)?, &document(NETWORK).unwrap_or_default()).ok()?
     })
 }

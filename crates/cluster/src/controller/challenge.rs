@@ -28,9 +28,9 @@ use crate::{CaBundle, Error, certificate};
 
 const METHOD: &str = "/kops.bootstrap.v1.CallbackService/Challenge";
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(15);
-/// Anyone may connect, and must not use up this process's files.
-const MOST_CONNECTIONS: usize = 64;
-/// Each way, so that neither a slow control plane nor a clock that is then set outlasts the certificate.
+/// Anyone may connect, and must not be able to use up this process's file descriptors.
+const MAX_CONNECTIONS: usize = 64;
+/// The certificate is valid for this long before and after now, to allow for a slow control plane or a wrong clock.
 const VALIDITY: Duration = Duration::from_secs(24 * 60 * 60);
 
 type Failure = Box<dyn StdError + Send + Sync>;
@@ -50,7 +50,7 @@ struct ChallengeResponse {
     challenge_response: Vec<u8>,
 }
 
-/// It stops listening when it is dropped.
+/// The callback server. It stops listening when it is dropped.
 pub(super) struct Listener {
     address: SocketAddr,
     certificate: String,
@@ -66,7 +66,7 @@ struct Responder {
     secrets: Mutex<HashMap<String, [u8; 16]>>,
 }
 
-/// It can be answered once, and only until it is dropped.
+/// An open challenge. It can be answered once, and only until it is dropped.
 pub(super) struct Challenge<'a> {
     listener: &'a Listener,
     id: String,
@@ -75,7 +75,7 @@ pub(super) struct Challenge<'a> {
 
 impl Listener {
     pub(super) async fn start(address: SocketAddr, cluster_name: &str, ca: &CaBundle) -> Result<Self, Error> {
-        // The last call's listener closes when its task is next polled.
+        // The previous listener closes its socket only when its task is next polled.
         tokio::task::yield_now().await;
         let start = || {
             let (tls, certificate) = tls(cluster_name, ca)?;
@@ -106,7 +106,7 @@ impl Listener {
 }
 
 impl Challenge<'_> {
-    /// Its part of the request to the controller.
+    /// Returns the `challenge` field of the request to kops-controller.
     pub(super) fn request(&self) -> Value {
         json!({
             "endpoint": self.listener.address.to_string(),
@@ -134,13 +134,13 @@ fn listen(address: SocketAddr) -> std::io::Result<TcpListener> {
     socket.listen(128)
 }
 
-/// A server with a new self-signed certificate, which is also given in PEM, for clients of the cluster's CA.
+/// Returns a TLS server for clients of the cluster's CA, and its new self-signed certificate in PEM.
 fn tls(cluster_name: &str, ca: &CaBundle) -> Result<(TlsAcceptor, String), Failure> {
     let name = format!("challenge-server.{cluster_name}");
     let (mut params, key) = (CertificateParams::new([name.clone()])?, KeyPair::generate()?);
     params.distinguished_name.push(DnType::CommonName, name);
-    (params.not_before, params.not_after) =
-        (OffsetDateTime::now_utc() - VALIDITY, OffsetDateTime::now_utc() + VALIDITY);
+    params.not_before = OffsetDateTime::now_utc() - VALIDITY;
+    params.not_after = OffsetDateTime::now_utc() + VALIDITY;
     params.is_ca = IsCa::ExplicitNoCa;
     params.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
@@ -161,7 +161,7 @@ impl Responder {
     async fn accept(self: Arc<Self>, socket: TcpListener) {
         let mut connections = JoinSet::new();
         loop {
-            if connections.len() >= MOST_CONNECTIONS {
+            if connections.len() >= MAX_CONNECTIONS {
                 connections.join_next().await;
             }
             let Ok((stream, peer)) = socket.accept().await else {

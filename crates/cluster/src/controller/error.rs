@@ -1,4 +1,4 @@
-//! Why kops-controller gave nothing, and what to do about that.
+//! The errors of a request to kops-controller, each with its remedy.
 
 use std::fmt;
 
@@ -6,15 +6,13 @@ use nodeup_fetch::Retryable;
 use nodeup_plan::Cloud;
 use reqwest::StatusCode;
 
-use crate::Error;
-
-const LONGEST_REASON: usize = 300;
+const MAX_REASON_LENGTH: usize = 300;
 
 #[derive(Debug)]
 pub struct ControllerError {
     pub(super) server: String,
     pub(super) fault: Fault,
-    /// What the other servers did.
+    /// The errors of the other servers that were tried.
     pub(super) others: Vec<ControllerError>,
 }
 
@@ -47,10 +45,11 @@ pub(super) enum Fault {
     #[error("answered {status}{}; {remedy}", quoted(reason))]
     Status { status: StatusCode, reason: String, remedy: &'static str, is_retryable: bool },
     #[error("sent an answer that is not of its protocol; check that the address is the controller's")]
-    Garbled,
+    BadResponse,
 }
 
-/// What the controller says with a 400, what mends it, and whether time alone may.
+/// kops-controller answers 400 for many causes, and only its message tells them apart. Each entry has a part of that
+/// message, the remedy, and whether a retry can help.
 const BAD_REQUESTS: [(&str, &str, bool); 5] = [
     ("callback failed", "check that the control plane can reach port 3987 of this machine", true),
     ("failed to build node config", "check that the instance group is in the state store, and see its log", true),
@@ -67,7 +66,7 @@ impl Fault {
     pub(super) fn of_status(status: StatusCode, body: &[u8], cloud: Cloud) -> Self {
         let text = String::from_utf8_lossy(body);
         let line = text.lines().next().unwrap_or_default();
-        let reason: String = line.chars().filter(|letter| !letter.is_control()).take(LONGEST_REASON).collect();
+        let reason: String = line.chars().filter(|letter| !letter.is_control()).take(MAX_REASON_LENGTH).collect();
         let (remedy, is_retryable) = match status {
             StatusCode::CONFLICT if cloud == Cloud::OpenStack => return Self::NodeExists,
             StatusCode::CONFLICT => return Self::AlreadyRegistered,
@@ -82,7 +81,7 @@ impl Fault {
     }
 
     /// Whether asking another server would end the same way.
-    pub(super) fn is_alike_everywhere(&self) -> bool {
+    pub(super) fn is_same_on_every_server(&self) -> bool {
         matches!(self, Self::AlreadyRegistered | Self::NodeExists | Self::Token(_))
     }
 }
@@ -96,20 +95,12 @@ impl ControllerError {
         matches!(self.fault, Fault::AlreadyRegistered | Fault::NodeExists)
     }
 
-    /// A server that answered comes first, since it has the most to tell.
-    pub(super) fn of_all(mut failures: Vec<Self>) -> Error {
+    /// Joins the errors of all servers. One that answered comes first, because its error says the most.
+    pub(super) fn of_all(mut failures: Vec<Self>) -> Option<Self> {
         failures.sort_by_key(|error| matches!(error.fault, Fault::NotPublished(_) | Fault::Unreachable(_)));
         let mut failures = failures.into_iter();
-        match failures.next() {
-            Some(first) => Self { others: failures.collect(), ..first }.into(),
-            None => Error::Malformed("the config names no address of kops-controller".into()),
-        }
-    }
-}
-
-impl From<ControllerError> for Error {
-    fn from(error: ControllerError) -> Self {
-        Self::Controller(Box::new(error))
+        let first = failures.next()?;
+        Some(Self { others: failures.collect(), ..first })
     }
 }
 
@@ -124,7 +115,7 @@ impl Retryable for ControllerError {
             | Fault::Unusable(_)
             | Fault::AlreadyRegistered
             | Fault::NodeExists
-            | Fault::Garbled => false,
+            | Fault::BadResponse => false,
         }
     }
 

@@ -8,8 +8,8 @@ use h2::server::SendResponse;
 use http::{HeaderMap, HeaderValue, Request, Response};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-const LARGEST_MESSAGE: usize = 4 << 10;
-const MOST_CALLS_AT_ONCE: u32 = 8;
+const MAX_MESSAGE_SIZE: usize = 4 << 10;
+const MAX_CONCURRENT_CALLS: u32 = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Code {
@@ -25,7 +25,7 @@ pub(super) async fn serve(
     answer: impl Fn(&str, &[u8]) -> Result<Vec<u8>, Code>,
 ) -> Result<(), h2::Error> {
     let mut connection =
-        h2::server::Builder::new().max_concurrent_streams(MOST_CALLS_AT_ONCE).handshake(stream).await?;
+        h2::server::Builder::new().max_concurrent_streams(MAX_CONCURRENT_CALLS).handshake(stream).await?;
     let mut calls = FuturesUnordered::new();
     loop {
         // Only waiting for the next call moves the bytes of those under way.
@@ -46,7 +46,7 @@ async fn call(
 ) -> Result<(), h2::Error> {
     let (head, mut stream) = request.into_parts();
     let mut body = Vec::new();
-    while body.len() <= LARGEST_MESSAGE
+    while body.len() <= MAX_MESSAGE_SIZE
         && let Some(chunk) = stream.data().await
     {
         body.extend(chunk?);

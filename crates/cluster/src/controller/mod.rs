@@ -1,9 +1,10 @@
-//! kops-controller, which gives a worker its config and its certificates once the cloud has vouched for it.
+//! The client of kops-controller, which gives a worker its config and certificates once it has verified its identity.
 
 mod challenge;
 mod error;
 mod grpc;
 mod route;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv6Addr, SocketAddr};
@@ -23,27 +24,13 @@ use self::challenge::Listener;
 pub use self::error::ControllerError;
 use self::error::Fault;
 use self::route::Route;
-use crate::{CaBundle, Error, Hosts, Keypair, PrivateKey, certificate};
+pub use self::settings::ControllerSettings;
+use crate::{CaBundle, Error, Keypair, PrivateKey, certificate};
 
 const API_VERSION: &str = "bootstrap.kops.k8s.io/v1alpha1";
 const CHALLENGE_PORT: u16 = 3987;
-/// The head start that each server has on the next.
+/// The delay between the first requests to one server and to the next.
 const STAGGER: Duration = Duration::from_millis(300);
-
-/// Where the controller is, and what it is known by.
-#[derive(Clone, Debug)]
-pub struct ControllerSettings {
-    pub cluster_name: String,
-    /// Base URLs, any of which will do.
-    pub servers: Vec<String>,
-    /// The name in the servers' certificate, if that is not the host of each URL.
-    pub tls_server_name: Option<String>,
-    /// The PEM bundle of the cluster's CA. Nothing else is trusted.
-    pub ca: String,
-    pub hosts: Hosts,
-    /// How long one call keeps trying.
-    pub patience: Duration,
-}
 
 pub struct Controller<'a> {
     provider: &'a Provider,
@@ -80,7 +67,7 @@ impl<'a> Controller<'a> {
         Ok(Self { provider, cluster_name, routes, ca, patience, challenge_address })
     }
 
-    /// Waits for the callback here, and not on the usual port of every address.
+    /// Listens for the callback at this address, instead of port 3987 of every address.
     pub fn challenged_at(self, challenge_address: SocketAddr) -> Self {
         Self { challenge_address, ..self }
     }
@@ -88,10 +75,10 @@ impl<'a> Controller<'a> {
     pub async fn node_config(&self) -> Result<NodeConfig, Error> {
         let request = json!({"certs": null, "keypairIDs": null, "includeNodeConfig": true});
         let config = self.call(&request).await?.node_config.filter(|config| !config.text.is_empty());
-        config.ok_or_else(|| lacking("config"))
+        config.ok_or_else(|| missing("config"))
     }
 
-    /// A certificate for each key, by the name that it is asked for under. The controller chooses the subjects.
+    /// Requests a certificate for each key, under the key's name. The controller chooses the subjects.
     pub async fn certificates(
         &self,
         wanted: &BTreeMap<&str, (PrivateKey, &Signer)>,
@@ -105,36 +92,39 @@ impl<'a> Controller<'a> {
         let reply = self.call(&json!({"certs": keys, "keypairIDs": ids, "includeNodeConfig": false})).await?;
         let pair = |name: &str, key: &PrivateKey| {
             let pair = reply.certificates.get(name).and_then(|pem| Keypair::new(pem.as_bytes(), key.clone()));
-            Ok((name.to_owned(), pair.ok_or_else(|| lacking(&format!("certificate for the key of {name}")))?))
+            Ok((name.to_owned(), pair.ok_or_else(|| missing(&format!("certificate for the key of {name}")))?))
         };
         wanted.iter().map(|(name, (key, _))| pair(name, key)).collect()
     }
 
-    /// Each server is tried at its own pace, so one that never answers holds up no other.
+    /// Sends a request to all servers at once, each with its own retries, so one that never answers delays no other.
     async fn call(&self, request: &Value) -> Result<Reply, Error> {
         let listener = match self.provider.needs_challenge() {
             true => Some(Listener::start(self.challenge_address, &self.cluster_name, &self.ca).await?),
             false => None,
         };
-        let keep_asking = async |(route, place): (&Route, u32)| {
-            tokio::time::sleep(STAGGER * place).await;
+        let retry_route = async |(route, position): (&Route, u32)| {
+            tokio::time::sleep(STAGGER * position).await;
             let named = |fault| ControllerError { server: route.to_string(), fault, others: Vec::new() };
-            retry(self.patience, async || self.ask(route, request, listener.as_ref()).await.map_err(named)).await
+            retry(self.patience, async || self.attempt(route, request, listener.as_ref()).await.map_err(named)).await
         };
-        let mut racing: FuturesUnordered<_> = self.routes.iter().zip(0..).map(keep_asking).collect();
+        let mut racing: FuturesUnordered<_> = self.routes.iter().zip(0..).map(retry_route).collect();
         let mut failures = Vec::new();
         while let Some(outcome) = racing.next().await {
             match outcome {
                 Ok(reply) => return Ok(reply),
-                Err(error) if error.fault.is_alike_everywhere() && !error.is_retryable() => return Err(error.into()),
+                Err(error) if error.fault.is_same_on_every_server() && !error.is_retryable() => {
+                    return Err(error.into());
+                }
                 Err(error) => failures.push(error),
             }
         }
-        Err(ControllerError::of_all(failures))
+        let no_server = || Error::Malformed("the config names no address of kops-controller".into());
+        Err(ControllerError::of_all(failures).map_or_else(no_server, Error::from))
     }
 
     /// A refused token is tried again in the forms that other releases of the controller take.
-    async fn ask(&self, route: &Route, request: &Value, listener: Option<&Listener>) -> Result<Reply, Fault> {
+    async fn attempt(&self, route: &Route, request: &Value, listener: Option<&Listener>) -> Result<Reply, Fault> {
         let destination = route.resolve(&self.ca).await?;
         let send = async |form: TokenForm| {
             // The challenge is new each time, since the controller's callback uses it up.
@@ -148,19 +138,17 @@ impl<'a> Controller<'a> {
             let token = self.provider.token_as(form, body.as_bytes()).await.map_err(Fault::Token)?;
             destination.post(&token, body).await
         };
-        let mut answer = Err(Fault::Refused);
         for form in self.provider.token_forms() {
-            answer = match send(*form).await? {
-                (StatusCode::FORBIDDEN, _) => continue,
-                (StatusCode::OK, body) => serde_json::from_slice(&body).map_err(|_| Fault::Garbled),
-                (status, body) => Err(Fault::of_status(status, &body, self.provider.cloud())),
-            };
-            break;
+            match send(*form).await? {
+                (StatusCode::FORBIDDEN, _) => {}
+                (StatusCode::OK, body) => return serde_json::from_slice(&body).map_err(|_| Fault::BadResponse),
+                (status, body) => return Err(Fault::of_status(status, &body, self.provider.cloud())),
+            }
         }
-        answer
+        Err(Fault::Refused)
     }
 }
 
-fn lacking(what: &str) -> Error {
+fn missing(what: &str) -> Error {
     Error::Malformed(format!("kops-controller's answer holds no {what}; see its log"))
 }

@@ -1,17 +1,17 @@
-//! One way to a controller: finding its address, and one request to it.
+//! One address of kops-controller: resolving it, and sending one request to it.
 
 use std::cell::Cell;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use nodeup_fetch::{Tls, describe, is_certificate_error};
+use nodeup_fetch::{RequestError, Tls, describe, read_body};
 use nodeup_types::redact_url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Client, StatusCode, Url};
 
-use super::ControllerSettings;
 use super::error::Fault;
+use super::settings::ControllerSettings;
 use crate::{CaBundle, Error, client};
 
 /// What kOps puts in DNS until the control plane is up.
@@ -19,14 +19,14 @@ const PLACEHOLDERS: [IpAddr; 2] =
     [IpAddr::V4(Ipv4Addr::new(203, 0, 113, 123)), IpAddr::V6(Ipv6Addr::new(0xfd00, 0xdead, 0xadd, 0, 0, 0, 0, 0))];
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// The controller asks the cloud and calls the node back before it answers.
-const SHORTEST_TIMEOUT: Duration = Duration::from_secs(15);
-/// On metal it also builds the whole cluster's model, anew for each request.
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(60);
+const MIN_TIMEOUT: Duration = Duration::from_secs(15);
+/// On bare metal it also builds the whole cluster's model again for each request.
+const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(super) struct Route {
     host: String,
     port: u16,
-    /// None if DNS is to be asked.
+    /// It is None if the host has to be looked up in DNS.
     address: Option<IpAddr>,
     /// Its host is the name that the server's certificate must have.
     url: Url,
@@ -40,9 +40,9 @@ pub(super) struct Destination {
 }
 
 impl Route {
-    /// One for each server, and for each address that the config gives to a server's name.
+    /// Returns a route for each server, or for each address if the config gives the server's name several.
     pub(super) fn all(settings: &ControllerSettings) -> Result<Vec<Self>, Error> {
-        let (mut routes, timeout) = (Vec::new(), settings.patience.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT));
+        let (mut routes, timeout) = (Vec::new(), settings.patience.clamp(MIN_TIMEOUT, MAX_TIMEOUT));
         for server in &settings.servers {
             let unusable = |what: &str| {
                 Error::Malformed(format!("kops-controller's address {} {what}; mend the config", redact_url(server)))
@@ -103,15 +103,14 @@ impl Destination {
         let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
         let response = request.header(AUTHORIZATION, token).body(body).send().await.map_err(fault)?;
         let status = response.status();
-        Ok((status, client::body(response).await.map_err(fault)?.ok_or(Fault::Garbled)?))
+        Ok((status, read_body(response, client::MAX_RESPONSE_SIZE).await.map_err(fault)?.ok_or(Fault::BadResponse)?))
     }
 }
 
 fn fault(error: reqwest::Error) -> Fault {
-    let is_ours = error.is_builder();
-    match describe(error) {
-        cause if is_ours => Fault::Unusable(cause),
-        cause if is_certificate_error(&cause) => Fault::Untrusted(cause),
-        cause => Fault::Unreachable(cause),
+    match error.into() {
+        RequestError::Invalid(cause) => Fault::Unusable(cause),
+        RequestError::Untrusted(cause) => Fault::Untrusted(cause),
+        RequestError::ProxyLogin(cause) | RequestError::Unreachable(cause) => Fault::Unreachable(cause),
     }
 }

@@ -1,7 +1,7 @@
 //! The nodes that share a limit, and the Leases through which they take turns.
 
 mod availability;
-mod line;
+mod queue;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -14,13 +14,14 @@ use serde_json::{Value, json};
 use time::OffsetDateTime;
 use tokio::time::{Instant, timeout_at};
 
-use self::line::{CHECKED, FAILED, Lease, PAUSED, Place, UNAVAILABLE, Waiter};
-pub use self::line::{Line, Marks};
+use self::availability::unavailable_nodes;
+use self::queue::{CHECKED, FAILED, Lease, PAUSED, Position, UNAVAILABLE, Waiter};
+pub use self::queue::{Line, Marks};
 use crate::api::Watch;
 use crate::{Api, Error};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/nodeup-system/leases";
-/// A node that lets its turn pass for this long is taken to be gone.
+/// A node that does not take its turn within this time is taken to be gone.
 const GRACE: Duration = Duration::from_secs(30);
 
 pub struct Pool {
@@ -29,7 +30,7 @@ pub struct Pool {
     grace: Duration,
 }
 
-/// A Node, which its Lease does not outlive.
+/// The Node that asks for a slot. It owns its Lease, so that deleting the Node also deletes the Lease.
 pub struct Claimant<'a> {
     pub name: &'a str,
     pub uid: Option<&'a str>,
@@ -38,7 +39,7 @@ pub struct Claimant<'a> {
 #[derive(Debug, PartialEq, Eq)]
 pub enum Turn {
     Taken,
-    /// The node keeps its place in the line.
+    /// The wait has timed out. The node keeps its position in the queue.
     NotYet,
     /// The config has failed on another node, for this reason.
     Failed(String),
@@ -46,7 +47,7 @@ pub enum Turn {
 
 #[derive(Deserialize)]
 struct List<T> {
-    metadata: line::Metadata,
+    metadata: queue::Metadata,
     items: Vec<T>,
 }
 
@@ -69,12 +70,12 @@ impl Pool {
         &self.api
     }
 
-    /// Each pool that has a Lease.
+    /// Returns the queue of each pool that has a Lease.
     pub async fn all(api: &Api) -> Result<BTreeMap<String, Line>, Error> {
         let mut pools = BTreeMap::<String, Line>::new();
         for lease in api.get::<List<Lease>>(&format!("{LEASES}?labelSelector={POOL_LABEL}")).await?.items {
             let name = lease.metadata.name.split('.').next().unwrap_or_default();
-            pools.entry(name.to_owned()).or_default().take_in(&lease, true);
+            pools.entry(name.to_owned()).or_default().apply(&lease, true);
         }
         Ok(pools)
     }
@@ -86,7 +87,7 @@ impl Pool {
         }
     }
 
-    /// None clears the mark.
+    /// Marks a config as failed for this reason or, with None, clears the mark.
     pub async fn mark_failed(&self, config: &str, why: Option<&str>) -> Result<(), Error> {
         self.annotate(json!({format!("{FAILED}{config}"): why})).await
     }
@@ -103,7 +104,7 @@ impl Pool {
         Ok(limit.of(self.api.get_metadata::<List<IgnoredAny>>(&path).await?.items.len()))
     }
 
-    /// Joins the line, unless the node is in it, and waits. However long the line is, that takes one watch, and one
+    /// Joins the queue, unless the node is in it, and waits. However long the queue is, that takes one watch, and one
     /// list of the Nodes when its turn has come. A mark under any of `names` ends the wait.
     pub async fn take_slot(
         &self,
@@ -115,21 +116,21 @@ impl Pool {
         let deadline = Instant::now() + patience;
         loop {
             self.create(&self.lease_of(node.name), node.uid.map(|uid| (node.name, uid))).await?;
-            if let Some(turn) = self.follow_line(node.name, limit, names, deadline).await? {
+            if let Some(turn) = self.watch_queue(node.name, limit, names, deadline).await? {
                 return Ok(turn);
             }
-            // So that a server that ends every watch at once is not hammered.
+            // This pause keeps a server that ends every watch at once from being flooded with requests.
             tokio::time::sleep(self.grace / 30).await;
         }
     }
 
-    /// Gives up a slot, or a place in the line.
+    /// Gives up a slot, or a position in the queue.
     pub async fn release(&self, node: &str) -> Result<(), Error> {
         self.remove(node, json!({})).await
     }
 
-    /// None if the view has to be taken again.
-    async fn follow_line(
+    /// Watches the queue until the wait is over. Returns None if the Leases have to be listed again.
+    async fn watch_queue(
         &self,
         node: &str,
         limit: usize,
@@ -137,33 +138,35 @@ impl Pool {
         deadline: Instant,
     ) -> Result<Option<Turn>, Error> {
         let path = format!("{LEASES}?labelSelector={POOL_LABEL}%3D{}", self.name);
-        let (list, mut line) = (self.api.get::<List<Lease>>(&path).await?, Line::default());
-        list.items.iter().for_each(|lease| line.take_in(lease, true));
+        let (list, mut queue) = (self.api.get::<List<Lease>>(&path).await?, Line::default());
+        list.items.iter().for_each(|lease| queue.apply(lease, true));
         let path = format!("{path}&resourceVersion={}", list.metadata.resource_version);
         drop(list);
         let (mut watch, mut idle_since) = (None::<Watch>, BTreeMap::new());
         let (mut next_check, mut pause) = (Instant::now(), self.grace / 30);
         loop {
-            if let Some(why) = names.iter().find_map(|name| line.marks.failed.get(name)) {
+            if let Some(why) = names.iter().find_map(|name| queue.marks.failed.get(name)) {
                 return Ok(Some(Turn::Failed(why.clone())));
             }
-            let next_look = match line.place_of(node, limit, &line.unavailable) {
-                Place::Absent => return Ok(None),
-                Place::Holding => return Ok(Some(Turn::Taken)),
-                Place::Due(version) => {
-                    let unavailable = self.unavailable().await?;
-                    if line.place_of(node, limit, &unavailable) == Place::Due(version) {
+            let next_look = match queue.position_of(node, limit, &queue.unavailable) {
+                Position::Absent => return Ok(None),
+                Position::Holding => return Ok(Some(Turn::Taken)),
+                Position::Due(version) => {
+                    let unavailable = unavailable_nodes(&self.api, &self.name).await?;
+                    if queue.position_of(node, limit, &unavailable) == Position::Due(version) {
                         return self.claim(node, version).await;
                     }
-                    return self.publish(&line.deciding(&unavailable, limit)).await.map(|()| None);
+                    return self.publish(&queue.relevant_unavailable(&unavailable, limit)).await.map(|()| None);
                 }
-                Place::Behind { due, checker, rank } => {
+                Position::Behind { due, checker, rank } => {
                     let is_checker = checker.is_some_and(|(_, checker)| checker == node);
                     if is_checker && Instant::now() >= next_check {
-                        let unavailable = line.deciding(&self.unavailable().await?, limit);
+                        let unavailable =
+                            queue.relevant_unavailable(&unavailable_nodes(&self.api, &self.name).await?, limit);
                         self.publish(&unavailable).await?;
-                        // The order of the line changes with them, so nobody acts on a view from before that.
-                        if unavailable != line.unavailable {
+                        // The order of the queue depends on them, so the queue is listed again before anything is
+                        // decided.
+                        if unavailable != queue.unavailable {
                             return Ok(None);
                         }
                         next_check = Instant::now() + pause;
@@ -174,9 +177,9 @@ impl Pool {
                     }
                     let mut expected: Vec<_> = due.into_iter().map(|waiter| (waiter, "")).collect();
                     if !is_checker {
-                        expected.extend(checker.map(|checker| (checker, line.checked.as_str())));
+                        expected.extend(checker.map(|checker| (checker, queue.checked.as_str())));
                     }
-                    let next_removal = self.pass_over_the_idle(&expected, rank, &mut idle_since).await?;
+                    let next_removal = self.remove_idle_waiters(&expected, rank, &mut idle_since).await?;
                     next_removal.into_iter().chain(is_checker.then_some(next_check)).min()
                 }
             };
@@ -191,33 +194,33 @@ impl Pool {
             };
             match events {
                 Some(events) if events.iter().all(|event| event.r#type != "ERROR") => {
-                    events.iter().for_each(|event| line.take_in(&event.object, event.r#type != "DELETED"));
+                    events.iter().for_each(|event| queue.apply(&event.object, event.r#type != "DELETED"));
                 }
                 _ => return Ok(None),
             }
         }
     }
 
-    /// Of this and a removal by another node, the version lets only one succeed.
+    /// Takes the slot. If another node removes this Lease at the same time, the version lets only one of them succeed.
     async fn claim(&self, node: &str, version: u64) -> Result<Option<Turn>, Error> {
         let patch = json!({"metadata": {"resourceVersion": version.to_string()}, "spec": {"holderIdentity": node}});
         match self.api.merge_patch(&format!("{LEASES}/{}", self.lease_of(node)), &patch).await {
-            Err(error) if error.is_not_found() || error.is(StatusCode::CONFLICT) => Ok(None),
+            Err(error) if error.is_not_found() || error.has_status(StatusCode::CONFLICT) => Ok(None),
             claimed => claimed.map(|_| Some(Turn::Taken)),
         }
     }
 
-    /// Tells the whole line which nodes it waits for.
+    /// Tells every waiting node which nodes are unavailable.
     async fn publish(&self, unavailable: &BTreeSet<String>) -> Result<(), Error> {
         let names = Vec::from_iter(unavailable.iter().map(String::as_str)).join(" ");
         self.annotate(json!({UNAVAILABLE: names, CHECKED: OffsetDateTime::now_utc().to_string()})).await
     }
 
-    /// Removes those that have let their turn pass, and says when to look again. A holder is never removed.
+    /// Removes the nodes that have not taken their turn, and returns when to look again. A holder is never removed.
     /// The further back a node is, the longer it leaves this to those ahead of it.
     ///
     /// Each node that is `expected` to act comes with its last sign of life, and a new sign starts its time again.
-    async fn pass_over_the_idle(
+    async fn remove_idle_waiters(
         &self,
         expected: &[(Waiter<'_>, &str)],
         rank: usize,
@@ -246,19 +249,19 @@ impl Pool {
         let owner = owner.map(|(name, uid)| json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]));
         let lease = json!({"metadata": {"name": name, "labels": {POOL_LABEL: self.name}, "ownerReferences": owner}});
         match self.api.create(LEASES, &lease).await {
-            Err(error) if error.is(StatusCode::CONFLICT) => Ok(()),
+            Err(error) if error.has_status(StatusCode::CONFLICT) => Ok(()),
             created => created,
         }
     }
 
     async fn remove(&self, node: &str, options: Value) -> Result<(), Error> {
         match self.api.delete(&format!("{LEASES}/{}", self.lease_of(node)), &options).await {
-            Err(error) if error.is_not_found() || error.is(StatusCode::CONFLICT) => Ok(()),
+            Err(error) if error.is_not_found() || error.has_status(StatusCode::CONFLICT) => Ok(()),
             deleted => deleted,
         }
     }
 
-    /// Changes the pool's own Lease, and makes that if it is the first to.
+    /// Sets annotations on the pool's own Lease, and creates that if it does not exist.
     async fn annotate(&self, annotations: Value) -> Result<(), Error> {
         let (path, patch) = (format!("{LEASES}/{}", self.name), json!({"metadata": {"annotations": annotations}}));
         match self.api.merge_patch(&path, &patch).await {

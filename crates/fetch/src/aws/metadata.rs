@@ -1,13 +1,13 @@
-//! The instance's role and region, from version 2 of the metadata service.
+//! Reads the instance's role credentials and region from version 2 of the metadata service.
 
 use nodeup_types::redact_url;
 
 use super::{Credentials, settings};
 use crate::http::{Client, Route};
-use crate::login::Issuer;
+use crate::login::TokenService;
 use crate::{Environment, LoginFault};
 
-/// The instance metadata service's address, with no slash at its end. None if it is switched off.
+/// Returns the address of the instance metadata service without a trailing slash, or None if it is turned off.
 pub fn metadata_endpoint(environment: &Environment) -> Option<&str> {
     let mode = environment.get("AWS_EC2_METADATA_SERVICE_ENDPOINT_MODE");
     let is_ipv6 = mode.is_some_and(|mode| mode.eq_ignore_ascii_case("IPv6"));
@@ -20,7 +20,7 @@ pub(crate) async fn find_region(client: &Client) -> Result<String, LoginFault> {
     match (settings::region(&client.options.environment), Metadata::of(client)) {
         (Some(region), _) => Ok(region),
         (None, Some(metadata)) => metadata.get(&metadata.session().await?, "placement/region").await,
-        (None, None) => Err(LoginFault::lasting("there is no AWS region; set AWS_REGION")),
+        (None, None) => Err(LoginFault::permanent("there is no AWS region; set AWS_REGION")),
     }
 }
 
@@ -31,33 +31,34 @@ pub(super) struct Metadata<'a> {
 }
 
 impl<'a> Metadata<'a> {
-    /// None where the service may not be asked.
+    /// Returns None if the service is turned off, or if the options forbid asking it.
     pub(super) fn of(client: &'a Client) -> Option<Self> {
-        let endpoint = metadata_endpoint(&client.options.environment).filter(|_| client.options.may_ask_metadata)?;
-        Some(Self { client, endpoint, name: format!("the metadata service at {}", redact_url(endpoint)) })
+        let endpoint = metadata_endpoint(&client.options.environment)?;
+        let name = format!("the metadata service at {}", redact_url(endpoint));
+        client.options.may_ask_metadata.then_some(Self { client, endpoint, name })
     }
 
     pub(super) async fn credentials(&self) -> Result<Credentials, LoginFault> {
         let (name, session) = (&self.name, self.session().await?);
         let roles = self.get(&session, "iam/security-credentials/").await?;
-        let role = roles.lines().next().ok_or_else(|| LoginFault::passing(format!("{name} lists no role")))?;
+        let role = roles.lines().next().ok_or_else(|| LoginFault::transient(format!("{name} lists no role")))?;
         // While the role cannot be assumed yet, the answer is a 200 that holds only a code.
         let answer = self.get(&session, &format!("iam/security-credentials/{role}")).await?;
-        serde_json::from_str(&answer).map_err(|_| LoginFault::passing(format!("{name} has no keys for {role:?}")))
+        serde_json::from_str(&answer).map_err(|_| LoginFault::transient(format!("{name} has no keys for {role:?}")))
     }
 
     async fn session(&self) -> Result<String, LoginFault> {
-        let service = Issuer { name: &self.name, not_yet: &[] };
-        let request = self.client.by(Route::Metadata)?.put(format!("{}/latest/api/token", self.endpoint));
+        let service = TokenService { name: &self.name, also_retries: &[] };
+        let request = self.client.for_route(Route::Metadata)?.put(format!("{}/latest/api/token", self.endpoint));
         let request = request.header("content-length", 0).header("x-aws-ec2-metadata-token-ttl-seconds", 60);
-        service.text(service.ask(request).await?).await
+        service.text(service.send(request).await?).await
     }
 
     async fn get(&self, session: &str, path: &str) -> Result<String, LoginFault> {
         // A role shows up some seconds after the instance does, and a session can be lost to a restart of the service.
-        let service = Issuer { name: &self.name, not_yet: &[401, 404] };
-        let request = self.client.by(Route::Metadata)?.get(format!("{}/latest/meta-data/{path}", self.endpoint));
-        service.text(service.ask(request.header("x-aws-ec2-metadata-token", session)).await?).await
+        let service = TokenService { name: &self.name, also_retries: &[401, 404] };
+        let request = self.client.for_route(Route::Metadata)?.get(format!("{}/latest/meta-data/{path}", self.endpoint));
+        service.text(service.send(request.header("x-aws-ec2-metadata-token", session)).await?).await
     }
 }
 

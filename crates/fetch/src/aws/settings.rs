@@ -3,10 +3,10 @@
 use crate::ini::{self, Section};
 use crate::{Environment, LoginFault};
 
-/// Where AWS's tools turn when they know of no region.
-pub(crate) const FIRST_REGION: &str = "us-east-1";
+/// The region that AWS's tools use when none is configured.
+pub(crate) const DEFAULT_REGION: &str = "us-east-1";
 
-/// The start of a region's name, and the domain of its partition.
+/// The prefix of each partition's region names, and its domain.
 const PARTITIONS: [(&str, &str); 6] = [
     ("cn-", "amazonaws.com.cn"),
     ("eusc-", "amazonaws.eu"),
@@ -16,16 +16,17 @@ const PARTITIONS: [(&str, &str); 6] = [
     ("eu-isoe-", "cloud.adc-e.uk"),
 ];
 
-/// The chosen profile's name, and its settings from both files.
+/// Returns the name of the selected profile, and its settings from the config file and the credentials file.
 pub(super) fn profile(environment: &Environment) -> Result<(&str, Section), LoginFault> {
     let name = environment.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
     let mut config = ini::read(environment.path("AWS_CONFIG_FILE", ".aws/config").as_deref())?;
     let mut keys = ini::read(environment.path("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials").as_deref())?;
     let configured = config.remove(&format!("profile {name}"));
-    let sections = [configured.or_else(|| config.remove(name).filter(|_| name == "default")), keys.remove(name)];
+    let configured = if name == "default" { configured.or_else(|| config.remove(name)) } else { configured };
+    let sections = [configured, keys.remove(name)];
     if name != "default" && sections.iter().all(Option::is_none) {
         let cause = format!("there is no AWS profile {name:?}; choose one that `aws configure list-profiles` prints");
-        return Err(LoginFault::lasting(cause));
+        return Err(LoginFault::permanent(cause));
     }
     Ok((name, sections.into_iter().flatten().flatten().collect()))
 }
@@ -35,18 +36,18 @@ fn setting(environment: &Environment, variables: &[&str], key: &str) -> Option<S
 }
 
 /// The region that the environment or the profile names.
-pub fn region(environment: &Environment) -> Option<String> {
+pub(crate) fn region(environment: &Environment) -> Option<String> {
     setting(environment, &["AWS_REGION", "AWS_DEFAULT_REGION"], "region")
 }
 
-/// `AWS_ENDPOINT_URL_<SERVICE>`, `AWS_ENDPOINT_URL` or the profile's `endpoint_url`, with no slash at its end.
-pub fn endpoint_override(environment: &Environment, service: &str) -> Option<String> {
+/// Returns `AWS_ENDPOINT_URL_<SERVICE>`, `AWS_ENDPOINT_URL` or the profile's `endpoint_url`, without a trailing slash.
+pub(crate) fn endpoint_override(environment: &Environment, service: &str) -> Option<String> {
     let id = if service == "autoscaling" { "AUTO_SCALING".into() } else { service.to_ascii_uppercase() };
     let url = setting(environment, &[&format!("AWS_ENDPOINT_URL_{id}"), "AWS_ENDPOINT_URL"], "endpoint_url");
     url.map(|url| url.trim_end_matches('/').to_owned())
 }
 
-/// Where to call `service`, named as in a signature (`sts`, `ec2`, `autoscaling`), with no slash at the end.
+/// Returns the URL of a service, such as `sts`, `ec2` or `autoscaling`, without a trailing slash.
 pub fn endpoint(environment: &Environment, service: &str, region: &str) -> String {
     endpoint_override(environment, service).unwrap_or_else(|| format!("https://{service}.{region}.{}", domain(region)))
 }

@@ -1,4 +1,4 @@
-//! Signature Version 4.
+//! Signs requests with AWS Signature Version 4.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -10,20 +10,20 @@ use reqwest::Url;
 use time::OffsetDateTime;
 
 use super::Credentials;
-use crate::encoding::{escape, escape_path, hex};
+use crate::encoding::{escape, escape_path};
 
 pub struct Request<'a> {
     pub service: &'a str,
     pub region: &'a str,
     pub method: &'a str,
     pub url: &'a Url,
-    /// Signed along with the host, the date and the session token.
+    /// These are signed, together with the host, the date and the session token.
     pub headers: &'a [(&'a str, &'a str)],
     pub body: &'a [u8],
 }
 
 impl Credentials {
-    /// Every header to send but `Host`: the request's own as they are spelled, then `X-Amz-Date`,
+    /// Returns every header to send except `Host`: the request's own with their case kept, then `X-Amz-Date`,
     /// `X-Amz-Security-Token` for a session, `X-Amz-Content-Sha256` for S3, and `Authorization`.
     pub fn sign(&self, request: &Request<'_>, now: SystemTime) -> Vec<(String, String)> {
         let Request { service, region, method, url, .. } = *request;
@@ -47,7 +47,7 @@ impl Credentials {
         let signature = [&day, region, service, "aws4_request", &text].into_iter().fold(secret, |key, part| {
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes()).as_ref().to_vec()
         });
-        let (id, signature) = (&self.access_key_id, hex(&signature));
+        let (id, signature) = (&self.access_key_id, hex::encode(signature));
         let authorization =
             format!("AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}");
         headers.push(("Authorization", &authorization));
@@ -69,10 +69,10 @@ fn canonical_headers(url: &Url, headers: &[(&str, &str)]) -> (String, String) {
 }
 
 fn canonical_query(url: &Url) -> String {
-    let respell = |text: &str| escape(percent_decode_str(&text.replace('+', " ")).collect::<Vec<u8>>());
+    let normalize = |text: &str| escape(percent_decode_str(&text.replace('+', " ")).collect::<Vec<u8>>());
     let pairs = url.query().unwrap_or_default().split('&').filter(|pair| !pair.is_empty());
     let pairs = pairs.map(|pair| pair.split_once('=').unwrap_or((pair, "")));
-    let mut pairs: Vec<_> = pairs.map(|(name, value)| (respell(name), respell(value))).collect();
+    let mut pairs: Vec<_> = pairs.map(|(name, value)| (normalize(name), normalize(value))).collect();
     pairs.sort();
     pairs.iter().map(|(name, value)| format!("{name}={value}")).collect::<Vec<_>>().join("&")
 }

@@ -3,40 +3,42 @@
 use reqwest::Response;
 use serde_json::Value;
 
-use super::Wanted;
+use super::request::ObjectRequest;
 use crate::encoding::{escape, form};
 use crate::http::{Client, Route};
-use crate::login::{self, Issuer, Lease, UNSTATED_LIFE};
+use crate::login::{self, DEFAULT_LIFETIME, Expiring, TokenService};
 use crate::{Fault, LoginFault};
 
 const RESOURCE: &str = "https://storage.azure.com";
 const API_VERSION: &str = "2021-08-06";
 
-pub(super) async fn get(wanted: &Wanted<'_>, token: Result<String, LoginFault>) -> Result<Response, Fault> {
-    let endpoint = wanted.client.options.environment.endpoint("AZURE_STORAGE_SERVICE_ENDPOINT", "https");
-    let endpoint = endpoint.unwrap_or_else(|| format!("https://{}.blob.core.windows.net", wanted.bucket));
-    let get = wanted.at(wanted.client.by(Route::Ordinary)?, &format!("{endpoint}/{}", wanted.key))?;
+pub(super) async fn get(object: &ObjectRequest<'_>, token: Result<String, LoginFault>) -> Result<Response, Fault> {
+    let endpoint = object.client.options.environment.endpoint("AZURE_STORAGE_SERVICE_ENDPOINT", "https");
+    let endpoint = endpoint.unwrap_or_else(|| format!("https://{}.blob.core.windows.net", object.bucket));
+    let get = object.http_get(object.client.for_route(Route::Ordinary)?, &format!("{endpoint}/{}", object.key))?;
     let get = get.header("x-ms-version", Some(API_VERSION));
     get.header("authorization", token.ok().map(|token| format!("Bearer {token}"))).send().await
 }
 
-/// In the order of Azure's own libraries: a service principal, a managed identity, the command line.
-pub(super) async fn log_in(client: &Client) -> Result<Lease<String>, LoginFault> {
-    if let Some(lease) = from_service_principal(client).await? {
-        return Ok(lease);
+/// Tries the sources in the order of Azure's own libraries: a service principal, a managed identity, and the CLI.
+pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, LoginFault> {
+    if let Some(token) = from_service_principal(client).await? {
+        return Ok(token);
     }
-    let mut absence = None;
+    let mut missing_login = None;
     if client.options.may_ask_metadata {
         match from_metadata(client).await {
-            Ok(lease) => return Ok(lease),
-            Err(fault) => absence = Some(fault.advise("give the machine a managed identity")),
+            Ok(token) => return Ok(token),
+            Err(fault) => missing_login = Some(fault.with_remedy("give the machine a managed identity")),
         }
     }
     let remedy = "run `az login`, or set AZURE_TENANT_ID, AZURE_CLIENT_ID and AZURE_CLIENT_SECRET";
-    from_command_line(client).await.map_err(|fault| absence.unwrap_or_else(|| fault.advise(remedy)).or_absent())
+    from_command_line(client)
+        .await
+        .map_err(|fault| missing_login.unwrap_or_else(|| fault.with_remedy(remedy)).mark_absent())
 }
 
-async fn from_service_principal(client: &Client) -> Result<Option<Lease<String>>, LoginFault> {
+async fn from_service_principal(client: &Client) -> Result<Option<Expiring<String>>, LoginFault> {
     let environment = &client.options.environment;
     let assertion;
     let mut fields = match (environment.get("AZURE_CLIENT_SECRET"), environment.get("AZURE_FEDERATED_TOKEN_FILE")) {
@@ -50,31 +52,33 @@ async fn from_service_principal(client: &Client) -> Result<Option<Lease<String>>
     };
     let (tenant, id) =
         (environment.get("AZURE_TENANT_ID").zip(environment.get("AZURE_CLIENT_ID"))).ok_or_else(|| {
-            LoginFault::lasting("a service principal needs AZURE_TENANT_ID and AZURE_CLIENT_ID; set both")
+            LoginFault::permanent("a service principal needs AZURE_TENANT_ID and AZURE_CLIENT_ID; set both")
         })?;
     let scope = format!("{RESOURCE}/.default");
     fields.extend([("grant_type", "client_credentials"), ("client_id", id), ("scope", &scope)]);
     let authority = environment.endpoint("AZURE_AUTHORITY_HOST", "https");
     let authority = authority.as_deref().unwrap_or("https://login.microsoftonline.com");
-    let request = client.by(Route::Ordinary)?.post(format!("{authority}/{}/oauth2/v2.0/token", escape(tenant)));
-    let lease = Issuer { name: "Entra ID", not_yet: &[] }.token(form(request, &fields)).await;
-    lease.map(Some).map_err(|fault| fault.advise("check the service principal in the AZURE_* variables"))
+    let request = client.for_route(Route::Ordinary)?.post(format!("{authority}/{}/oauth2/v2.0/token", escape(tenant)));
+    let token = TokenService { name: "Entra ID", also_retries: &[] }.token(form(request, &fields)).await;
+    token.map(Some).map_err(|fault| fault.with_remedy("check the service principal in the AZURE_* variables"))
 }
 
-async fn from_metadata(client: &Client) -> Result<Lease<String>, LoginFault> {
+async fn from_metadata(client: &Client) -> Result<Expiring<String>, LoginFault> {
     let environment = &client.options.environment;
     let endpoint = environment.endpoint("NODEUP_METADATA_URL", "http");
     let endpoint = endpoint.as_deref().unwrap_or("http://169.254.169.254");
     let identity = environment.get("AZURE_CLIENT_ID").map(|id| format!("&client_id={}", escape(id)));
     let query = format!("api-version=2018-02-01&resource={}{}", escape(RESOURCE), identity.unwrap_or_default());
-    let request = client.by(Route::Metadata)?.get(format!("{endpoint}/metadata/identity/oauth2/token?{query}"));
+    let request = client.for_route(Route::Metadata)?.get(format!("{endpoint}/metadata/identity/oauth2/token?{query}"));
     // It answers these two while it is being updated.
-    Issuer { name: "Azure's metadata service", not_yet: &[404, 410] }.token(request.header("metadata", "true")).await
+    TokenService { name: "Azure's metadata service", also_retries: &[404, 410] }
+        .token(request.header("metadata", "true"))
+        .await
 }
 
-async fn from_command_line(client: &Client) -> Result<Lease<String>, LoginFault> {
+async fn from_command_line(client: &Client) -> Result<Expiring<String>, LoginFault> {
     let mut az = client.options.environment.command("az");
     az.args(["account", "get-access-token", "--resource", RESOURCE, "--output", "json"]);
     let answer: Value = login::parse("`az`", &login::output_of(&mut az).await?)?;
-    Ok((answer["accessToken"].as_str().ok_or_else(|| login::no_login("`az`"))?.into(), Some(UNSTATED_LIFE)))
+    Ok((answer["accessToken"].as_str().ok_or_else(|| login::invalid_login("`az`"))?.into(), Some(DEFAULT_LIFETIME)))
 }

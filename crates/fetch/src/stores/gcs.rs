@@ -6,43 +6,43 @@ use std::time::SystemTime;
 use aws_lc_rs::rand::SystemRandom;
 use aws_lc_rs::signature::{RSA_PKCS1_SHA256, RsaKeyPair};
 use base64::Engine;
-use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use reqwest::Response;
 use serde_json::{Value, json};
 
-use super::Wanted;
+use super::request::ObjectRequest;
 use crate::encoding::form;
 use crate::http::{Client, Route};
-use crate::login::{self, Issuer, Lease, UNSTATED_LIFE};
+use crate::login::{self, DEFAULT_LIFETIME, Expiring, TokenService};
 use crate::{Environment, Fault, LoginFault};
 
 const HOW_TO_LOG_IN: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS";
 const TOKEN_ENDPOINT: &str = "https://oauth2.googleapis.com/token";
 const SCOPE: &str = "https://www.googleapis.com/auth/devstorage.read_only";
 
-pub(super) async fn get(wanted: &Wanted<'_>, token: Result<String, LoginFault>) -> Result<Response, Fault> {
-    let environment = &wanted.client.options.environment;
+pub(super) async fn get(object: &ObjectRequest<'_>, token: Result<String, LoginFault>) -> Result<Response, Fault> {
+    let environment = &object.client.options.environment;
     let endpoint = environment.endpoint("STORAGE_EMULATOR_HOST", "http");
     let endpoint = endpoint.or_else(|| environment.endpoint("NODEUP_GCS_ENDPOINT", "https"));
     let url =
-        format!("{}/{}/{}", endpoint.as_deref().unwrap_or("https://storage.googleapis.com"), wanted.bucket, wanted.key);
-    let get = wanted.at(wanted.client.by(Route::Ordinary)?, &url)?;
+        format!("{}/{}/{}", endpoint.as_deref().unwrap_or("https://storage.googleapis.com"), object.bucket, object.key);
+    let get = object.http_get(object.client.for_route(Route::Ordinary)?, &url)?;
     get.header("authorization", token.ok().map(|token| format!("Bearer {token}"))).send().await
 }
 
-pub(super) async fn log_in(client: &Client) -> Result<Lease<String>, LoginFault> {
+pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, LoginFault> {
     let environment = &client.options.environment;
     if environment.get("STORAGE_EMULATOR_HOST").is_some() {
-        Err(LoginFault::lasting("no login is sent to STORAGE_EMULATOR_HOST; unset it").or_absent())
+        Err(LoginFault::permanent("no login is sent to STORAGE_EMULATOR_HOST; unset it").mark_absent())
     } else if let Some(token) = environment.get("GOOGLE_OAUTH_ACCESS_TOKEN") {
         Ok((token.into(), None))
     } else if let Some(path) = credentials_file(environment) {
-        from_file(client, &path).await.map_err(|fault| fault.advise(HOW_TO_LOG_IN))
+        from_file(client, &path).await.map_err(|fault| fault.with_remedy(HOW_TO_LOG_IN))
     } else if client.options.may_ask_metadata {
         let remedy = "give the instance a service account, or set GOOGLE_APPLICATION_CREDENTIALS";
-        from_metadata(client).await.map_err(|fault| fault.or_absent().advise(remedy))
+        from_metadata(client).await.map_err(|fault| fault.mark_absent().with_remedy(remedy))
     } else {
-        Err(LoginFault::lasting("there is no Google login").or_absent().advise(HOW_TO_LOG_IN))
+        Err(LoginFault::permanent("there is no Google login").mark_absent().with_remedy(HOW_TO_LOG_IN))
     }
 }
 
@@ -53,13 +53,13 @@ fn credentials_file(environment: &Environment) -> Option<PathBuf> {
     })
 }
 
-async fn from_file(client: &Client, path: &Path) -> Result<Lease<String>, LoginFault> {
+async fn from_file(client: &Client, path: &Path) -> Result<Expiring<String>, LoginFault> {
     let (environment, name) = (&client.options.environment, path.display().to_string());
     let file: Value = login::parse(&name, &login::read(path)?)?;
-    let field = |key: &str| file[key].as_str().ok_or_else(|| LoginFault::lasting(format!("{name} has no `{key}`")));
+    let field = |key: &str| file[key].as_str().ok_or_else(|| LoginFault::permanent(format!("{name} has no `{key}`")));
     let endpoint =
         environment.get("NODEUP_GOOGLE_TOKEN_ENDPOINT").or(field("token_uri").ok()).unwrap_or(TOKEN_ENDPOINT);
-    let request = client.by(Route::Ordinary)?.post(endpoint);
+    let request = client.for_route(Route::Ordinary)?.post(endpoint);
     let request = match field("type")? {
         "authorized_user" => {
             let [id, secret, token] = ["client_id", "client_secret", "refresh_token"].map(|key| Ok((key, field(key)?)));
@@ -67,23 +67,23 @@ async fn from_file(client: &Client, path: &Path) -> Result<Lease<String>, LoginF
         }
         "service_account" => {
             let assertion = assertion(field("client_email")?, field("private_key")?, endpoint)
-                .ok_or_else(|| LoginFault::lasting(format!("the `private_key` in {name} is no RSA key")))?;
+                .ok_or_else(|| LoginFault::permanent(format!("the `private_key` in {name} is no RSA key")))?;
             form(request, &[("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)])
         }
-        // Federation and impersonation, which gcloud works out from the same file.
+        // The other types, such as federation and impersonation, are left to gcloud, which reads the same file.
         _ => {
             let mut gcloud = environment.command("gcloud");
             gcloud.args(["auth", "application-default", "print-access-token"]);
             gcloud.env("CLOUDSDK_CORE_CHECK_GCE_METADATA", client.options.may_ask_metadata.to_string());
-            return Ok((login::output_of(&mut gcloud).await?, Some(UNSTATED_LIFE)));
+            return Ok((login::output_of(&mut gcloud).await?, Some(DEFAULT_LIFETIME)));
         }
     };
-    Issuer { name: "Google's token service", not_yet: &[] }.token(request).await
+    TokenService { name: "Google's token service", also_retries: &[] }.token(request).await
 }
 
-/// A JWT that the service account has signed.
+/// Returns a JWT that is signed with the service account's key.
 fn assertion(account: &str, pem: &str, audience: &str) -> Option<String> {
-    let der = STANDARD.decode(pem.lines().filter(|line| !line.starts_with("-----")).collect::<String>()).ok()?;
+    let der = pem::parse(pem).ok()?.into_contents();
     let key = RsaKeyPair::from_pkcs8(&der).or_else(|_| RsaKeyPair::from_der(&der)).ok()?;
     let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
     let claims = json!({"iss": account, "scope": SCOPE, "aud": audience, "iat": now, "exp": now + 3600});
@@ -94,12 +94,12 @@ fn assertion(account: &str, pem: &str, audience: &str) -> Option<String> {
     Some(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
 }
 
-async fn from_metadata(client: &Client) -> Result<Lease<String>, LoginFault> {
+async fn from_metadata(client: &Client) -> Result<Expiring<String>, LoginFault> {
     let endpoint = ["GCE_METADATA_HOST", "NODEUP_METADATA_URL"]
         .iter()
         .find_map(|name| client.options.environment.endpoint(name, "http"));
     let endpoint = endpoint.as_deref().unwrap_or("http://169.254.169.254");
     let url = format!("{endpoint}/computeMetadata/v1/instance/service-accounts/default/token");
-    let request = client.by(Route::Metadata)?.get(url).header("metadata-flavor", "Google");
-    Issuer { name: "Google's metadata service", not_yet: &[] }.token(request).await
+    let request = client.for_route(Route::Metadata)?.get(url).header("metadata-flavor", "Google");
+    TokenService { name: "Google's metadata service", also_retries: &[] }.token(request).await
 }

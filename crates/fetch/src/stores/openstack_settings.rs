@@ -8,10 +8,10 @@ use serde::Deserialize;
 use crate::{Environment, LoginFault, ini, login};
 
 pub(super) struct Settings {
-    /// By their names in `clouds.yaml`.
+    /// The settings, by the names that they have in `clouds.yaml`.
     values: BTreeMap<String, String>,
     pub(super) verifies: bool,
-    /// Where they are from, for errors.
+    /// Where the settings came from, for error messages.
     pub(super) origin: String,
 }
 
@@ -36,7 +36,7 @@ impl Settings {
         let values = environment.with_prefix("OS_").map(|(name, value)| (name.to_ascii_lowercase(), value.into()));
         let mut settings = Self { values: values.collect(), verifies: true, origin: "the OS_* variables".into() };
         if let Some(name) = environment.get("OS_CLOUD") {
-            // A cloud is a whole login, so another one's variables must not mix with it.
+            // An entry of `clouds.yaml` is a complete login, so variables of another login must not be mixed into it.
             settings
                 .values
                 .retain(|key, _| matches!(key.as_str(), "region_name" | "interface" | "cacert" | "password"));
@@ -47,14 +47,14 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The first of these that is set.
+    /// Returns the value of the first of these keys that is set.
     pub(super) fn get(&self, keys: &[&str]) -> Option<&str> {
         keys.iter().find_map(|key| self.values.get(*key).map(String::as_str))
     }
 
     pub(super) fn require(&self, keys: &[&str]) -> Result<&str, LoginFault> {
         let key = keys.first().unwrap_or(&"");
-        self.get(keys).ok_or_else(|| LoginFault::lasting(format!("there is no {key} in {}; add it", self.origin)))
+        self.get(keys).ok_or_else(|| LoginFault::permanent(format!("there is no {key} in {}; add it", self.origin)))
     }
 
     fn add_cloud(&mut self, environment: &Environment, name: &str) -> Result<(), LoginFault> {
@@ -64,10 +64,12 @@ impl Settings {
             let mut usual = directories.iter().flatten().map(|directory| directory.join(file));
             environment.get(variable).map(PathBuf::from).or_else(|| usual.find(|path| path.exists()))
         };
-        let path = locate("OS_CLIENT_CONFIG_FILE", "clouds.yaml")
-            .ok_or_else(|| LoginFault::lasting("OS_CLOUD is set, but there is no clouds.yaml; unset it, or add one"))?;
-        let cloud = read_cloud(&path, name)?
-            .ok_or_else(|| LoginFault::lasting(format!("{} has no cloud {name:?}; check OS_CLOUD", path.display())))?;
+        let path = locate("OS_CLIENT_CONFIG_FILE", "clouds.yaml").ok_or_else(|| {
+            LoginFault::permanent("OS_CLOUD is set, but there is no clouds.yaml; unset it, or add one")
+        })?;
+        let cloud = read_cloud(&path, name)?.ok_or_else(|| {
+            LoginFault::permanent(format!("{} has no cloud {name:?}; check OS_CLOUD", path.display()))
+        })?;
         let secrets = locate("OS_CLIENT_SECURE_FILE", "secure.yaml").map(|path| read_cloud(&path, name));
         let region = self.values.remove_entry("region_name");
         for Cloud { auth, region_name, interface, cacert, verify } in
@@ -87,7 +89,7 @@ impl Settings {
         let path = environment.path("OPENSTACK_CREDENTIAL_FILE", ".openstack/config");
         let mut sections = ini::read(path.as_deref())?;
         let Some((path, mut login)) = path.zip(sections.remove("Default")) else {
-            return Err(LoginFault::lasting("there is no OpenStack login; set OS_CLOUD, or the OS_* variables"));
+            return Err(LoginFault::permanent("there is no OpenStack login; set OS_CLOUD, or the OS_* variables"));
         };
         self.values.extend(login.remove("identity").map(|url| ("auth_url".into(), url)));
         self.values.extend(login);
@@ -101,7 +103,7 @@ impl Settings {
 fn read_cloud(path: &Path, name: &str) -> Result<Option<Cloud>, LoginFault> {
     let file = serde_saphyr::from_str::<CloudsFile>(&login::read(path)?).map_err(|error| {
         let line = error.location().map(|location| format!(":{}", location.line())).unwrap_or_default();
-        LoginFault::lasting(format!("{}{line} is not what a clouds.yaml holds; mend it", path.display()))
+        LoginFault::permanent(format!("{}{line} is not what a clouds.yaml holds; mend it", path.display()))
     });
     Ok(file?.clouds.remove(name))
 }

@@ -6,57 +6,64 @@ use std::time::SystemTime;
 use reqwest::Response;
 use tokio::sync::Mutex;
 
-use super::Wanted;
-use crate::aws::{self, Credentials, FIRST_REGION};
+use super::request::ObjectRequest;
+use crate::aws::{self, Credentials, DEFAULT_REGION};
 use crate::http::{Get, Route, header};
 use crate::{Environment, Fault, LoginFault};
 
-/// Any region names the right one when it refuses, so finding that needs no permission beyond reading the object.
+/// A wrong region's error response names the right region, so finding that needs no permission but to read the object.
 pub(super) async fn get(
-    wanted: &Wanted<'_>,
+    object: &ObjectRequest<'_>,
     keys: Result<Credentials, LoginFault>,
     regions: &Mutex<BTreeMap<String, String>>,
 ) -> Result<Response, Fault> {
-    let (environment, keys) = (&wanted.client.options.environment, keys.ok());
-    let known = regions.lock().await.get(&wanted.bucket).cloned();
+    let (environment, keys) = (&object.client.options.environment, keys.ok());
+    let known = regions.lock().await.get(&object.bucket).cloned();
     let guess = match known {
         // The instance's own region is at least in the right partition.
-        None if keys.is_some() => aws::find_region(wanted.client).await.ok(),
+        None if keys.is_some() => aws::find_region(object.client).await.ok(),
         known => known.or_else(|| aws::region(environment)),
     };
-    let mut region = guess.filter(|region| is_label(region)).unwrap_or_else(|| FIRST_REGION.into());
-    let request = |region: &str| {
-        signed(wanted, &format!("{}/{}", bucket_url(environment, &wanted.bucket, region), wanted.key), region, &keys)
+    let mut region = guess.filter(|region| is_label(region)).unwrap_or_else(|| DEFAULT_REGION.into());
+    let build = |region: &str| {
+        signed(object, &format!("{}/{}", bucket_url(environment, &object.bucket, region), object.key), region, &keys)
     };
-    let mut get = request(&region)?;
-    let mut response = get.ask(get.url.clone()).await?;
+    let mut get = build(&region)?;
+    let mut response = get.send_once(get.url.clone()).await?;
     let named = header(&response, "x-amz-bucket-region").filter(|named| is_label(named) && *named != region);
-    if let Some(named) = named.filter(|_| !response.status().is_success()) {
+    if let Some(named) = named
+        && !response.status().is_success()
+    {
         region = named.into();
-        regions.lock().await.insert(wanted.bucket.clone(), region.clone());
-        get = request(&region)?;
-        response = get.ask(get.url.clone()).await?;
+        regions.lock().await.insert(object.bucket.clone(), region.clone());
+        get = build(&region)?;
+        response = get.send_once(get.url.clone()).await?;
     } else if response.status().is_success() {
-        regions.lock().await.insert(wanted.bucket.clone(), region);
+        regions.lock().await.insert(object.bucket.clone(), region);
     }
-    get.follow(response).await
+    get.follow_redirects(response).await
 }
 
 /// As in kOps, `S3_ENDPOINT` brings its own keys, so that AWS's never go to another provider.
-pub(super) async fn get_compatible(wanted: &Wanted<'_>) -> Result<Response, Fault> {
-    let environment = &wanted.client.options.environment;
+pub(super) async fn get_compatible(object: &ObjectRequest<'_>) -> Result<Response, Fault> {
+    let environment = &object.client.options.environment;
     let lacks = |what: &str| Fault::Unusable(format!("this store needs {what}; set that in the environment"));
     let endpoint = environment.endpoint("S3_ENDPOINT", "https").ok_or_else(|| lacks("its address in S3_ENDPOINT"))?;
     let (id, secret) = (environment.get("S3_ACCESS_KEY_ID").zip(environment.get("S3_SECRET_ACCESS_KEY")))
         .ok_or_else(|| lacks("S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY beside S3_ENDPOINT"))?;
-    let (url, keys) = (format!("{endpoint}/{}/{}", wanted.bucket, wanted.key), Credentials::new(id, secret, None));
-    signed(wanted, &url, environment.get("S3_REGION").unwrap_or(FIRST_REGION), &Some(keys))?.send().await
+    let (url, keys) = (format!("{endpoint}/{}/{}", object.bucket, object.key), Credentials::new(id, secret, None));
+    signed(object, &url, environment.get("S3_REGION").unwrap_or(DEFAULT_REGION), &Some(keys))?.send().await
 }
 
-fn signed<'a>(wanted: &Wanted<'a>, url: &str, region: &str, keys: &Option<Credentials>) -> Result<Get<'a>, Fault> {
-    let get = wanted.at(wanted.client.by(Route::Ordinary)?, url)?;
-    let request = aws::Request { service: "s3", region, method: "GET", url: &get.url, headers: &[], body: b"" };
-    let headers = keys.as_ref().map(|keys| keys.sign(&request, SystemTime::now())).unwrap_or_default();
+fn signed<'a>(
+    object: &ObjectRequest<'a>,
+    url: &str,
+    region: &str,
+    keys: &Option<Credentials>,
+) -> Result<Get<'a>, Fault> {
+    let get = object.http_get(object.client.for_route(Route::Ordinary)?, url)?;
+    let to_sign = aws::Request { service: "s3", region, method: "GET", url: &get.url, headers: &[], body: b"" };
+    let headers = keys.as_ref().map(|keys| keys.sign(&to_sign, SystemTime::now())).unwrap_or_default();
     Ok(Get { headers, ..get })
 }
 

@@ -3,32 +3,32 @@
 use reqwest::Response;
 use serde_json::{Value, json};
 
-use super::Wanted;
 use super::openstack_settings::Settings;
+use super::request::ObjectRequest;
 use crate::http::{Client, header};
-use crate::login::{self, Issuer, Lease};
+use crate::login::{self, Expiring, TokenService};
 use crate::{Fault, LoginFault};
 
 #[derive(Clone)]
 pub(super) struct Session {
-    /// It trusts what the cloud's settings say, which no other request should.
+    /// This client trusts the CA in the OpenStack settings, which no other request should.
     client: reqwest::Client,
     account_url: String,
     token: String,
 }
 
-pub(super) async fn get(wanted: &Wanted<'_>, session: Result<Session, LoginFault>) -> Result<Response, Fault> {
+pub(super) async fn get(object: &ObjectRequest<'_>, session: Result<Session, LoginFault>) -> Result<Response, Fault> {
     let Session { client, account_url, token } = session?;
-    let url = format!("{}/{}/{}", account_url.trim_end_matches('/'), wanted.bucket, wanted.key);
-    wanted.at(&client, &url)?.header("x-auth-token", Some(token)).send().await
+    let url = format!("{}/{}/{}", account_url.trim_end_matches('/'), object.bucket, object.key);
+    object.http_get(&client, &url)?.header("x-auth-token", Some(token)).send().await
 }
 
-pub(super) async fn log_in(client: &Client) -> Result<Lease<Session>, LoginFault> {
+pub(super) async fn log_in(client: &Client) -> Result<Expiring<Session>, LoginFault> {
     let environment = &client.options.environment;
     let settings = Settings::find(environment)?;
     let ca = settings.get(&["cacert"]).map(login::read).transpose()?.unwrap_or_default();
     let verifies = settings.verifies && !environment.is_on("KOPS_OS_TLS_INSECURE_SKIP_VERIFY");
-    let client = client.trusting(ca.as_bytes(), verifies)?;
+    let client = client.with_roots(ca.as_bytes(), verifies)?;
     let given_url = environment.get("OS_STORAGE_URL");
     if let Some((url, token)) = given_url.zip(environment.get("OS_AUTH_TOKEN")) {
         return Ok((Session { client, account_url: url.into(), token: token.into() }, None));
@@ -37,10 +37,10 @@ pub(super) async fn log_in(client: &Client) -> Result<Lease<Session>, LoginFault
     let base = settings.require(&["auth_url"])?.trim_end_matches('/');
     let base = base.trim_end_matches("/v3").trim_end_matches("/v2.0");
     let request = client.post(format!("{base}/v3/auth/tokens")).json(&json!({"auth": authentication(&settings)?}));
-    let keystone = Issuer { name: "Keystone", not_yet: &[] };
+    let keystone = TokenService { name: "Keystone", also_retries: &[] };
     let remedy = format!("check the login in {}", settings.origin);
-    let response = keystone.ask(request).await.map_err(|fault| fault.advise(&remedy))?;
-    let token = header(&response, "x-subject-token").ok_or_else(|| login::no_login("Keystone"))?.to_owned();
+    let response = keystone.send(request).await.map_err(|fault| fault.with_remedy(&remedy))?;
+    let token = header(&response, "x-subject-token").ok_or_else(|| login::invalid_login("Keystone"))?.to_owned();
     let answer: Value = keystone.json(response).await?;
     let account_url = given_url.map_or_else(|| listed_url(&answer["token"]["catalog"], &settings), Ok)?.into();
     Ok((Session { client, account_url, token }, answer["token"]["expires_at"].as_str().map(login::time_until)))
@@ -69,12 +69,12 @@ fn authentication(settings: &Settings) -> Result<Value, LoginFault> {
                 json!({"name": settings.require(&["application_credential_name"])?, "user": user()?, "secret": secret})
             }
         };
-        // It has its project built in, and Keystone refuses a scope beside it.
+        // An application credential is bound to its project, and Keystone refuses a scope beside it.
         return Ok(json!({"identity": {"methods": ["application_credential"], "application_credential": credential}}));
     }
-    let identity = match settings.get(&["token"]).filter(|_| settings.get(&["password"]).is_none()) {
-        Some(token) => json!({"methods": ["token"], "token": {"id": token}}),
-        None => {
+    let identity = match settings.get(&["token"]) {
+        Some(token) if settings.get(&["password"]).is_none() => json!({"methods": ["token"], "token": {"id": token}}),
+        _ => {
             let mut user: Value = user()?;
             user["password"] = settings.require(&["password"])?.into();
             json!({"methods": ["password"], "password": {"user": user}})
@@ -103,7 +103,7 @@ fn listed_url<'a>(catalog: &'a Value, settings: &Settings) -> Result<&'a str, Lo
     });
     endpoint.and_then(|endpoint| endpoint["url"].as_str()).ok_or_else(|| {
         let (region, origin) = (region.unwrap_or("any region"), &settings.origin);
-        LoginFault::lasting(format!(
+        LoginFault::permanent(format!(
             "Keystone lists no {interface} {kind} in {region}; check the project and the region in {origin}"
         ))
     })

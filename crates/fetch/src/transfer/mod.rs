@@ -1,44 +1,26 @@
-//! One file from a list of URLs: in order, resumed after a break, and hashed as it streams.
+//! Fetches one file from a list of URLs. They are tried in order, and a broken transfer is resumed.
 
-mod proof;
 mod spool;
 mod stream;
+mod verification;
 
-use std::io::Read;
 use std::path::PathBuf;
 
-use nodeup_types::{Sha256Digest, redact_url};
+use nodeup_types::redact_url;
 use reqwest::StatusCode;
 
-pub(crate) use proof::Proof;
 use spool::Spool;
 use stream::Transfer;
+pub(crate) use verification::Verification;
 
-use crate::{Error, Fault, Fetcher, Pacer, Retryable};
-
-/// Consumes a file's bytes before they are verified. What it makes must vanish if it is dropped.
-pub(crate) trait Destination: Send + 'static {
-    type Output: Send + 'static;
-
-    /// Whether the bytes as they came are what will be installed.
-    fn keeps_spool(&self) -> bool {
-        false
-    }
-
-    fn consume(self, bytes: &mut dyn Read) -> Result<Self::Output, Fault>;
-}
-
-/// A verified file.
-pub(crate) struct Fetched<T> {
-    pub(crate) sha256: Sha256Digest,
-    pub(crate) output: T,
-    /// Where its bytes are as they came, if they were kept.
-    pub(crate) spool: Option<PathBuf>,
-}
+use crate::destination::{Destination, Fetched};
+use crate::retry::Backoff;
+use crate::source::Opener;
+use crate::{Error, Fault, Retryable};
 
 pub(crate) struct Job<'a> {
-    pub(crate) fetcher: &'a Fetcher,
-    pub(crate) proof: Proof,
+    pub(crate) opener: &'a Opener,
+    pub(crate) verification: Verification,
     /// What each URL delivers is kept at this path, with its number as the extension.
     pub(crate) spools: Option<PathBuf>,
 }
@@ -47,23 +29,23 @@ struct Mirror<'a, D: Destination> {
     url: &'a str,
     spool: Option<PathBuf>,
     partial: Option<Transfer<D>>,
-    /// The most that it has ever delivered.
+    /// The most bytes that this URL has delivered in any attempt.
     reached: u64,
-    has_had_second_chance: bool,
+    has_restarted: bool,
     fault: Option<Fault>,
 }
 
 impl Job<'_> {
-    /// Goes round the URLs that may yet work, so that a dead first one costs one try and not the deadline.
+    /// Tries each URL in turn until one works or all fail for good, so a dead first URL costs only one attempt a round.
     pub(crate) async fn fetch<D: Destination>(
         self,
         urls: &[String],
         destination: impl Fn() -> D,
     ) -> Result<Fetched<D::Output>, Error> {
-        let mut pacer = Pacer::new(self.fetcher.client.options.patience);
+        let mut backoff = Backoff::new(self.opener.client.options.patience);
         let mirrors = urls.iter().enumerate().map(|(number, url)| {
             let spool = self.spools.as_ref().map(|path| path.with_extension(number.to_string()));
-            Mirror { url, spool, partial: None, reached: 0, has_had_second_chance: false, fault: None }
+            Mirror { url, spool, partial: None, reached: 0, has_restarted: false, fault: None }
         });
         let mut mirrors: Vec<_> = mirrors.collect();
         loop {
@@ -72,7 +54,7 @@ impl Job<'_> {
                 if mirror.fault.as_ref().is_some_and(|fault| !fault.is_retryable()) {
                     continue;
                 }
-                match mirror.attempt(&self, &destination, &mut pacer).await {
+                match mirror.attempt(&self, &destination, &mut backoff).await {
                     Ok(fetched) => {
                         self.log_source(&mirrors[..index], &urls[index]);
                         return Ok(fetched);
@@ -87,14 +69,14 @@ impl Job<'_> {
             let soonest =
                 faults.filter(|(_, fault)| fault.is_retryable()).min_by_key(|(_, fault)| fault.asks_for_pause());
             let Some((url, fault)) = soonest else { break };
-            if !pacer.pause(&format!("{}: {fault}", redact_url(url)), fault.asks_for_pause()).await {
+            if !backoff.pause(&format!("{}: {fault}", redact_url(url)), fault.asks_for_pause()).await {
                 break;
             }
         }
         let mut faults = Vec::new();
         for mirror in mirrors {
             if let Some(partial) = mirror.partial {
-                partial.set_aside().await;
+                partial.suspend().await;
             }
             faults.extend(mirror.fault.map(|fault| (redact_url(mirror.url), fault)));
         }
@@ -117,21 +99,21 @@ impl<D: Destination> Mirror<'_, D> {
         &mut self,
         job: &Job<'_>,
         destination: &impl Fn() -> D,
-        pacer: &mut Pacer,
+        backoff: &mut Backoff,
     ) -> Result<Fetched<D::Output>, Fault> {
         loop {
             // With no hash to prove that the parts belong together, a file has to arrive in one piece.
-            let mut transfer = match self.partial.take().filter(|partial| partial.proof.is_hash()) {
+            let mut transfer = match self.partial.take().filter(|partial| partial.verification.is_hash()) {
                 Some(partial) => partial,
                 None => {
                     let destination = destination();
-                    let open = |path| Spool::open(path, job.proof.is_hash(), destination.keeps_spool());
+                    let open = |path| Spool::open(path, job.verification.is_hash(), destination.keeps_spool());
                     let spool = self.spool.as_deref().map(open);
-                    Transfer::start(destination, job.proof.clone(), spool.transpose()?)
+                    Transfer::start(destination, job.verification.clone(), spool.transpose()?)
                 }
             };
             let offset = transfer.received;
-            let outcome = match transfer.receive(job.fetcher, self.url).await {
+            let outcome = match transfer.receive(job.opener, self.url).await {
                 // What we have is the whole file, or more than it.
                 Err(Fault::Status { status: StatusCode::RANGE_NOT_SATISFIABLE, .. }) if offset > 0 => Ok(true),
                 outcome => outcome,
@@ -139,15 +121,14 @@ impl<D: Destination> Mirror<'_, D> {
             let has_progressed = transfer.received > self.reached.max(offset);
             if has_progressed {
                 self.reached = transfer.received;
-                pacer.progress();
+                backoff.progress();
             }
             match outcome {
                 Ok(length_was_known) => match transfer.finish().await {
                     // The file may have changed between two parts, or been cut where nothing could tell.
-                    Err(fault)
-                        if fault.is_mismatch() && (offset > 0 || !length_was_known) && !self.has_had_second_chance =>
-                    {
-                        (self.has_had_second_chance, self.reached) = (true, 0);
+                    Err(fault) if fault.is_mismatch() && (offset > 0 || !length_was_known) && !self.has_restarted => {
+                        self.has_restarted = true;
+                        self.reached = 0;
                     }
                     outcome => return outcome,
                 },

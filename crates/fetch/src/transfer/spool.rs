@@ -1,4 +1,4 @@
-//! The bytes of a download as they came, in a file that outlives the run.
+//! The spool file, which holds a download's raw bytes so that a later run can resume it.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Write};
@@ -9,8 +9,8 @@ use bytes::Bytes;
 
 use crate::Fault;
 use crate::cache::make_directory;
+use crate::destination::{MAX_DOWNLOAD_SIZE, too_large};
 use crate::flusher::Flusher;
-use crate::unpack::{LARGEST_UNPACKED, too_large};
 
 const REPLAYED_CHUNK: u64 = 256 << 10;
 
@@ -41,7 +41,7 @@ impl Spool {
         prepare().map_err(|cause| fault(path, cause))
     }
 
-    /// The next of the bytes that an earlier run left.
+    /// Returns the next chunk of the bytes that an earlier run left.
     pub(super) fn replay(&mut self) -> Result<Option<Bytes>, Fault> {
         if self.to_replay == 0 {
             return Ok(None);
@@ -54,7 +54,7 @@ impl Spool {
 
     pub(super) fn append(&mut self, chunk: &[u8]) -> Result<(), Fault> {
         self.length += chunk.len() as u64;
-        if self.length > LARGEST_UNPACKED {
+        if self.length > MAX_DOWNLOAD_SIZE {
             return Err(too_large());
         }
         self.file.write_all(chunk).map_err(|cause| fault(&self.path, cause))?;

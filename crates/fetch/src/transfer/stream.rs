@@ -1,4 +1,4 @@
-//! The bytes of one URL, over as many responses as it takes.
+//! Receives the bytes of one URL, over as many responses as it takes.
 //!
 //! The network side hands chunks through a short queue to a thread that spools, hashes and consumes them,
 //! so memory is bounded and the two overlap.
@@ -12,10 +12,12 @@ use nodeup_types::Scheme;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::proof::Hasher;
-use super::{Destination, Fetched, Proof, Spool};
-use crate::progress::Meter;
-use crate::{Fault, Fetcher, source};
+use super::spool::Spool;
+use super::verification::{Hasher, Verification};
+use crate::Fault;
+use crate::destination::{Destination, Fetched};
+use crate::progress::ProgressReporter;
+use crate::source::Opener;
 
 /// A chunk has up to 400 KiB. The socket's own buffer is what evens the flow out.
 const QUEUED_CHUNKS: usize = 1;
@@ -24,7 +26,7 @@ const QUEUED_CHUNKS: usize = 1;
 type Consumed<T> = (Hasher, Result<T, Fault>);
 
 pub(super) struct Transfer<D: Destination> {
-    pub(super) proof: Proof,
+    pub(super) verification: Verification,
     pub(super) received: u64,
     spool: Option<PathBuf>,
     chunks: mpsc::Sender<Bytes>,
@@ -32,10 +34,11 @@ pub(super) struct Transfer<D: Destination> {
 }
 
 impl<D: Destination> Transfer<D> {
-    pub(super) fn start(destination: D, proof: Proof, spool: Option<Spool>) -> Self {
+    pub(super) fn start(destination: D, verification: Verification, spool: Option<Spool>) -> Self {
         let (chunks, queue) = mpsc::channel(QUEUED_CHUNKS);
         let (received, path) = spool.as_ref().map_or((0, None), |spool| (spool.length, Some(spool.path.clone())));
-        let mut reader = HashingReader { queue, spool, chunk: Bytes::new(), hasher: Hasher::new(&proof), fault: None };
+        let mut reader =
+            HashingReader { queue, spool, chunk: Bytes::new(), hasher: Hasher::new(&verification), fault: None };
         let consumer = tokio::task::spawn_blocking(move || {
             let output = match destination.consume(&mut reader) {
                 Err(fault @ (Fault::TooLarge(_) | Fault::Cache { .. })) => return Err(fault),
@@ -46,33 +49,34 @@ impl<D: Destination> Transfer<D> {
             reader.spool.map_or(Ok(()), Spool::close)?;
             reader.fault.map_or(Ok((reader.hasher, output)), Err)
         });
-        Self { proof, received, spool: path, chunks, consumer }
+        Self { verification, received, spool: path, chunks, consumer }
     }
 
     /// Reads one response to its end, and says whether the server had stated its length.
-    pub(super) async fn receive(&mut self, fetcher: &Fetcher, url: &str) -> Result<bool, Fault> {
-        let mut answer = source::open(fetcher, url, self.received).await?;
-        if self.proof == Proof::ETag {
-            match answer.md5.take() {
-                Some(md5) => self.proof = Proof::Legacy(LegacyAlgorithm::Md5, md5),
+    pub(super) async fn receive(&mut self, opener: &Opener, url: &str) -> Result<bool, Fault> {
+        let mut source = opener.open(url, self.received, None).await?;
+        if self.verification == Verification::ETag {
+            match source.md5.take() {
+                Some(md5) => self.verification = Verification::Legacy(LegacyAlgorithm::Md5, md5),
                 None if Scheme::of(url)?.is_authenticated() => {}
                 None => return Err(Fault::Unusable("it is plain http and has no hash; give one, or use https".into())),
             }
         }
-        let watcher = fetcher.client.options.watcher.as_ref().filter(|_| self.spool.is_some());
-        let mut meter = watcher.map(|watcher| Meter::new(watcher, url, answer.length));
-        let mut already_seen = self.received - answer.start;
+        // Only downloads into the cache report their progress.
+        let watcher = if self.spool.is_some() { opener.client.options.watcher.as_ref() } else { None };
+        let mut reporter = watcher.map(|watcher| ProgressReporter::new(watcher, url, source.length));
+        let mut already_seen = self.received - source.start;
         loop {
-            let Ok(room) = self.chunks.reserve().await else { return Ok(true) };
-            let Some(mut chunk) = answer.chunk().await? else { break };
+            let Ok(permit) = self.chunks.reserve().await else { return Ok(true) };
+            let Some(mut chunk) = source.chunk().await? else { break };
             let skipped = already_seen.min(chunk.len() as u64);
             chunk.advance(skipped as usize);
             already_seen -= skipped;
             self.received += chunk.len() as u64;
-            meter.iter_mut().for_each(|meter| meter.reach(self.received));
-            room.send(chunk);
+            reporter.iter_mut().for_each(|reporter| reporter.report(self.received));
+            permit.send(chunk);
         }
-        match answer.length {
+        match source.length {
             Some(length) if self.received < length => Err(Fault::Network("the server sent only a part".into())),
             length => Ok(length.is_some()),
         }
@@ -82,19 +86,23 @@ impl<D: Destination> Transfer<D> {
         drop(self.chunks);
         let consumed = self.consumer.await.unwrap_or_else(|error| Err(Fault::Unusable(error.to_string())));
         let fetched = consumed.and_then(|(hasher, output)| {
-            Ok(Fetched { sha256: self.proof.check(hasher)?, output: output?, spool: self.spool.clone() })
+            Ok(Fetched { sha256: self.verification.check(hasher)?, output: output?, spool: self.spool.clone() })
         });
-        if let Some(spool) = self.spool.filter(|_| fetched.is_err()) {
+        if let Some(spool) = self.spool
+            && fetched.is_err()
+        {
             _ = std::fs::remove_file(spool);
         }
         fetched
     }
 
     /// Leaves what has arrived in the spool, for the next run.
-    pub(super) async fn set_aside(self) {
+    pub(super) async fn suspend(self) {
         drop(self.chunks);
         _ = self.consumer.await;
-        if let Some(spool) = self.spool.filter(|_| self.received == 0) {
+        if let Some(spool) = self.spool
+            && self.received == 0
+        {
             _ = std::fs::remove_file(spool);
         }
     }
@@ -105,7 +113,7 @@ struct HashingReader {
     spool: Option<Spool>,
     chunk: Bytes,
     hasher: Hasher,
-    /// Of the spool. It ends the bytes.
+    /// An error of the spool file. After one, the reader gives no more bytes.
     fault: Option<Fault>,
 }
 

@@ -6,22 +6,22 @@ use tokio::sync::Semaphore;
 use zbus::wire::{DynamicType, OwnedVariant, Variant};
 use zbus::{Connection, Message, connection};
 
-use super::{CALL_TIMEOUT, IN_FLIGHT, Properties};
+use super::call::{CALL_TIMEOUT, MAX_IN_FLIGHT, Properties};
 
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub(super) struct Bus {
     connection: Connection,
-    slots: Semaphore,
+    permits: Semaphore,
 }
 
 impl Bus {
-    /// Through the system bus: systemd's private socket names its sender in a way that zbus rejects.
+    /// Connects to the system bus. On systemd's private socket, the sender has a name that zbus rejects.
     pub(super) async fn connect() -> Result<Self, String> {
         let connecting = connection::Builder::system().method_timeout(CALL_TIMEOUT).build();
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(|_| "it does not answer")?;
-        Ok(Self { connection: connected.map_err(describe)?, slots: Semaphore::new(IN_FLIGHT) })
+        Ok(Self { connection: connected.map_err(describe)?, permits: Semaphore::new(MAX_IN_FLIGHT) })
     }
 
     pub(super) async fn manager(
@@ -57,7 +57,7 @@ impl Bus {
         method: &str,
         body: &(impl zbus::export::serde::Serialize + DynamicType),
     ) -> Result<Message, String> {
-        let _slot = self.slots.acquire().await;
+        let _permit = self.permits.acquire().await;
         self.connection.call_method(Some(SYSTEMD), path, Some(interface), method, body).await.map_err(describe)
     }
 }

@@ -8,13 +8,13 @@ const LINES: usize = 10;
 /// How a Go program begins the report of a crash, whose last lines are only the bottom of a stack.
 const CRASHES: [&str; 3] = ["panic: ", "fatal error: ", "SIGSEGV: "];
 
-/// The few lines that best tell why a unit has failed. They may hold a secret.
+/// Returns the few log lines that best explain why a unit failed. They may hold a secret.
 pub async fn last_words(unit: &UnitName) -> String {
     let arguments = ["--boot", "--no-pager", "--quiet", "--output=cat", "--lines=3000", "--unit", unit.as_str()];
-    telling(&systemctl::output("journalctl", &arguments).await.unwrap_or_default(), unit.as_str()).join("\n")
+    relevant_lines(&systemctl::output("journalctl", &arguments).await.unwrap_or_default(), unit.as_str()).join("\n")
 }
 
-fn telling<'a>(log: &'a str, unit: &str) -> Vec<&'a str> {
+fn relevant_lines<'a>(log: &'a str, unit: &str) -> Vec<&'a str> {
     let lines: Vec<&str> = log.lines().filter(|line| !line.trim().is_empty()).collect();
     let exit = format!("{unit}: Main process exited");
     let mut exits = (0..lines.len()).rev().filter(|index| lines[*index].starts_with(&exit));
@@ -30,10 +30,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_crash_is_told_by_its_first_lines_unless_the_unit_has_failed_otherwise_since() {
+    fn the_first_lines_of_a_crash_are_shown_unless_the_unit_has_failed_again_since() {
         let exit = "a.service: Main process exited, status=2\n";
         let crash = format!("starting\npanic: the cause\n{}{exit}restarting\n", "main.go:1\n".repeat(50));
-        assert_eq!(telling(&crash, "a.service")[0], "panic: the cause");
-        assert!(telling(&format!("{crash}another cause\n{exit}"), "a.service").contains(&"another cause"));
+        assert_eq!(relevant_lines(&crash, "a.service")[0], "panic: the cause");
+        assert!(relevant_lines(&format!("{crash}another cause\n{exit}"), "a.service").contains(&"another cause"));
     }
 }

@@ -4,11 +4,13 @@
 //! that systemd adds by itself.
 
 mod bus;
+mod call;
 mod journal;
 mod notify;
+mod status;
 mod systemctl;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -17,62 +19,21 @@ use nix::time::{ClockId, clock_gettime};
 use nodeup_plan::Action;
 use nodeup_types::UnitName;
 
+use call::{MAX_IN_FLIGHT, Properties};
 pub use journal::last_words;
 pub use notify::show_status;
+pub use status::Status;
 
 use crate::Error;
 
-/// The longest that one call may take. A reload on a busy machine takes seconds.
-const CALL_TIMEOUT: Duration = Duration::from_secs(90);
-/// The bus allows a connection 128 calls that await their answers.
-const IN_FLIGHT: usize = 64;
 const CLD_EXITED: &str = "1";
-
-/// Properties as `systemctl show` prints them.
-type Properties = BTreeMap<&'static str, String>;
 
 /// The job comes first: the properties are not read at one instant, and once it is gone the rest are final.
 const UNIT_PROPERTIES: [&str; 5] = ["Job", "LoadState", "ActiveState", "SubState", "InvocationID"];
 const SERVICE_PROPERTIES: [&str; 1] = ["ExecMainStartTimestampMonotonic"];
-/// These say why a unit is not active. Each costs a call on the bus, so one that is active is not asked.
+/// These say why a unit is not active. Each costs a call on the bus, so they are not read for an active unit.
 const UNIT_CAUSES: [&str; 2] = ["ConditionResult", "ConditionTimestampMonotonic"];
 const SERVICE_CAUSES: [&str; 2] = ["ExecMainCode", "ExecMainStatus"];
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Status {
-    pub has_job: bool,
-    /// Such as `loaded`, `not-found` or `bad-setting`.
-    pub load: String,
-    /// Such as `active`, `activating`, `inactive` or `failed`.
-    pub active: String,
-    pub sub: String,
-    /// New at each start, and empty if there has been none in this boot.
-    pub invocation: String,
-    /// Its last start was skipped, because a condition of its own did not hold.
-    pub was_skipped: bool,
-    /// For a unit that is not active: the status with which its main process exited, unless that was killed.
-    pub exit_status: Option<i32>,
-    /// How long ago its main process started.
-    pub age: Option<Duration>,
-    /// The same on the wall clock.
-    pub started: Option<SystemTime>,
-}
-
-impl Status {
-    pub fn is_active(&self) -> bool {
-        matches!(self.active.as_str(), "active" | "reloading" | "refreshing")
-    }
-
-    /// It has failed, whether or not systemd is about to start it again.
-    pub fn has_failed(&self) -> bool {
-        self.active == "failed" || self.sub.starts_with("auto-restart")
-    }
-
-    /// An invocation that is newer than `earlier` has failed.
-    pub fn has_failed_since(&self, earlier: Option<&Self>) -> bool {
-        self.has_failed() && earlier.is_none_or(|earlier| earlier.invocation != self.invocation)
-    }
-}
 
 pub struct Systemd {
     bus: Option<bus::Bus>,
@@ -108,7 +69,7 @@ impl Systemd {
     /// Queues jobs in this order. Over the bus they are sent at once, so systemd has all before it runs any.
     pub async fn queue(&self, jobs: &[(Action, &UnitName)]) -> Vec<Result<(), Error>> {
         let requests = jobs.iter().map(|(action, unit)| self.queue_one(*action, unit));
-        let at_once = if self.bus.is_some() { IN_FLIGHT } else { 1 };
+        let at_once = if self.bus.is_some() { MAX_IN_FLIGHT } else { 1 };
         stream::iter(requests).buffered(at_once).collect().await
     }
 
@@ -125,7 +86,7 @@ impl Systemd {
         queued.map_err(|cause| Error::Failed(format!("systemd will not {action} {unit}: {cause}")))
     }
 
-    /// Lets a unit start again that has hit its start limit.
+    /// Clears a unit's failed state, so that it can start again after hitting its start limit.
     pub async fn reset_failed(&self, unit: &UnitName) {
         _ = match &self.bus {
             Some(bus) => bus.manager("ResetFailedUnit", &(unit.as_str(),)).await,
@@ -159,13 +120,13 @@ impl Systemd {
             sub: text("SubState"),
             invocation: text("InvocationID"),
             was_skipped: text("ConditionResult") == "no" && number("ConditionTimestampMonotonic").is_some(),
-            exit_status: text("ExecMainStatus").parse().ok().filter(|_| text("ExecMainCode") == CLD_EXITED),
+            exit_status: if text("ExecMainCode") == CLD_EXITED { text("ExecMainStatus").parse().ok() } else { None },
             age,
             started: age.and_then(|age| SystemTime::now().checked_sub(age)),
         })
     }
 
-    /// The service that this process runs in, if that is still starting, with the units whose jobs wait for it.
+    /// Returns the service that this process runs in, if it is still starting, and the units whose jobs wait for it.
     /// None of these can finish before this process has ended.
     pub async fn held_up_by_us(&self) -> Result<BTreeSet<UnitName>, Error> {
         let mut held = BTreeSet::new();
@@ -194,6 +155,7 @@ impl Systemd {
     }
 }
 
+/// Returns the service that this process runs in, going by its cgroup.
 pub fn own_service() -> Option<UnitName> {
     let groups = std::fs::read_to_string("/proc/self/cgroup").ok()?;
     let ours = groups.lines().filter(|line| line.starts_with("0::") || line.contains(":name=systemd:"));

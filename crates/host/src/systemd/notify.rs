@@ -2,7 +2,7 @@
 
 use std::os::unix::net::UnixDatagram;
 
-/// Outside such a unit, nothing happens.
+/// Sends a status line to systemd. It does nothing if `NOTIFY_SOCKET` is not set.
 pub fn show_status(line: &str) {
     let (Some(socket), Ok(sender)) = (std::env::var_os("NOTIFY_SOCKET"), UnixDatagram::unbound()) else { return };
     let message = format!("STATUS={}", line.lines().next().unwrap_or_default());

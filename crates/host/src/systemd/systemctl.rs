@@ -3,7 +3,7 @@
 use nodeup_types::UnitName;
 use tokio::process::Command;
 
-use super::{CALL_TIMEOUT, Properties};
+use super::call::{CALL_TIMEOUT, Properties};
 
 pub(super) async fn run(arguments: &[&str]) -> Result<String, String> {
     output("systemctl", arguments).await

@@ -1,4 +1,4 @@
-//! What shows that the bytes are the right ones.
+//! How a download's bytes are verified.
 
 use aws_lc_rs::digest;
 use md5::{Digest, Md5};
@@ -7,10 +7,9 @@ use nodeup_types::Sha256Digest;
 use sha2::Sha256;
 
 use crate::Fault;
-use crate::encoding::hex;
 
 #[derive(Clone, PartialEq, Eq)]
-pub(crate) enum Proof {
+pub(crate) enum Verification {
     Sha256(Sha256Digest),
     Legacy(LegacyAlgorithm, String),
     /// The MD5 that the server states, if it states one.
@@ -18,16 +17,16 @@ pub(crate) enum Proof {
     Nothing,
 }
 
-impl Proof {
+impl Verification {
     pub(super) fn is_hash(&self) -> bool {
         matches!(self, Self::Sha256(_) | Self::Legacy(..))
     }
 
-    /// The SHA-256 of bytes that pass.
+    /// Compares the hashes with the expected one, and returns the SHA-256.
     pub(super) fn check(self, hasher: Hasher) -> Result<Sha256Digest, Fault> {
         let actual = hasher.sha256.into();
-        let legacy = hasher.md5.map(|md5| hex(&md5.finalize()));
-        let legacy = legacy.or(hasher.sha1.map(|sha1| hex(sha1.finish().as_ref()))).unwrap_or_default();
+        let legacy = hasher.md5.map(|md5| hex::encode(md5.finalize()));
+        let legacy = legacy.or(hasher.sha1.map(|sha1| hex::encode(sha1.finish()))).unwrap_or_default();
         match self {
             Self::Sha256(expected) if expected != actual => Err(Fault::Mismatch { expected, actual }),
             Self::Legacy(algorithm, expected) if expected != legacy => {
@@ -39,18 +38,19 @@ impl Proof {
 }
 
 pub(super) struct Hasher {
-    /// Always needed, since the cache goes by it.
+    /// This is always computed, because the cache is addressed by it.
     sha256: Sha256,
     md5: Option<Md5>,
     sha1: Option<digest::Context>,
 }
 
 impl Hasher {
-    pub(super) fn new(proof: &Proof) -> Self {
-        let is_sha1 = matches!(proof, Proof::Legacy(LegacyAlgorithm::Sha1, _));
+    pub(super) fn new(verification: &Verification) -> Self {
+        let is_sha1 = matches!(verification, Verification::Legacy(LegacyAlgorithm::Sha1, _));
         Self {
             sha256: Sha256::new(),
-            md5: matches!(proof, Proof::Legacy(LegacyAlgorithm::Md5, _) | Proof::ETag).then(Md5::new),
+            md5: matches!(verification, Verification::Legacy(LegacyAlgorithm::Md5, _) | Verification::ETag)
+                .then(Md5::new),
             sha1: is_sha1.then(|| digest::Context::new(&digest::SHA1_FOR_LEGACY_USE_ONLY)),
         }
     }

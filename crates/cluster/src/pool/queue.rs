@@ -1,11 +1,11 @@
-//! A pool's Leases as a waiting line.
+//! The queue for a pool's slots, as its Leases show it.
 //!
-//! Each node that wants a slot makes a Lease of its own, and the order in which the API server stored them is the
-//! line. A node takes a slot when those that hold one and those that wait ahead of it are fewer than the limit. The
+//! Each node that wants a slot creates a Lease of its own, and the order in which the API server stored them is the
+//! queue. A node takes a slot when those that hold one and those that wait ahead of it are fewer than the limit. The
 //! last of any group to join sees all the others, so the limit holds however stale a view is, and with no clock.
 //!
-//! Nodes that are unavailable use up the limit too. A turn of theirs takes nothing more away, so they need only a free
-//! slot, and pass the others. The pool's own Lease names them, so that only one waiting node has to list the Nodes.
+//! Unavailable nodes count against the limit too. Updating one costs no more capacity, so it needs only a free slot,
+//! and overtakes the others. The pool's own Lease names them, so that only one waiting node has to list the Nodes.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,7 +15,7 @@ pub(super) const PAUSED: &str = "nodeup/paused";
 pub(super) const FAILED: &str = "nodeup/failed-";
 /// The nodes that were last found unavailable, with spaces between their names.
 pub(super) const UNAVAILABLE: &str = "nodeup/unavailable";
-/// When that was. Its change shows that the node which checks is alive, and its value is not compared with any clock.
+/// When they were last checked. A change shows that the checking node is alive. The value is compared with no clock.
 pub(super) const CHECKED: &str = "nodeup/checked";
 
 #[derive(Deserialize)]
@@ -42,7 +42,7 @@ struct Spec {
     holder_identity: Option<String>,
 }
 
-/// What the pool's own Lease says to all its nodes.
+/// The marks on the pool's own Lease, which apply to all its nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Marks {
     pub is_paused: bool,
@@ -63,10 +63,10 @@ impl Marks {
 pub struct Line {
     pub marks: Marks,
     pub holders: BTreeSet<String>,
-    /// By the version of each node's Lease.
+    /// The waiting nodes, ordered by the resource version of their Leases.
     waiting: BTreeMap<u64, String>,
     versions: BTreeMap<String, u64>,
-    /// As the pool's own Lease has them.
+    /// The unavailable nodes, as the pool's own Lease lists them.
     pub(super) unavailable: BTreeSet<String>,
     pub(super) checked: String,
 }
@@ -75,15 +75,15 @@ pub struct Line {
 pub(super) type Waiter<'a> = (u64, &'a str);
 
 #[derive(Debug, PartialEq, Eq)]
-pub(super) enum Place<'a> {
+pub(super) enum Position<'a> {
     Absent,
     Holding,
-    /// Its Lease has this version.
+    /// It is the node's turn, and its Lease has this resource version.
     Due(u64),
     Behind {
-        /// Those whose turn it is.
+        /// The nodes whose turn it is.
         due: Vec<Waiter<'a>>,
-        /// The first that only unavailable nodes keep from a slot. It checks for the whole pool whether they are back.
+        /// The first node that only unavailable nodes keep from a slot. It checks for the pool whether they are back.
         checker: Option<Waiter<'a>>,
         /// How many others are ahead.
         rank: usize,
@@ -95,13 +95,14 @@ impl Line {
         self.waiting.values().map(String::as_str)
     }
 
-    /// A node's Lease is named `POOL.NODE`, and the pool's own `POOL`.
-    pub(super) fn take_in(&mut self, lease: &Lease, exists: bool) {
+    /// Applies a Lease that was listed, changed or deleted. A node's is named `POOL.NODE`, and the pool's own `POOL`.
+    pub(super) fn apply(&mut self, lease: &Lease, exists: bool) {
         let Some((_, node)) = lease.metadata.name.split_once('.') else {
-            let note = |key| if exists { lease.metadata.annotations.get(key).cloned() } else { None };
+            let annotation = |key| if exists { lease.metadata.annotations.get(key).cloned() } else { None };
             self.marks = if exists { Marks::of(lease) } else { Marks::default() };
-            self.unavailable = note(UNAVAILABLE).unwrap_or_default().split_whitespace().map(str::to_owned).collect();
-            self.checked = note(CHECKED).unwrap_or_default();
+            self.unavailable =
+                annotation(UNAVAILABLE).unwrap_or_default().split_whitespace().map(str::to_owned).collect();
+            self.checked = annotation(CHECKED).unwrap_or_default();
             return;
         };
         self.holders.remove(node);
@@ -117,9 +118,9 @@ impl Line {
         }
     }
 
-    pub(super) fn place_of(&self, node: &str, limit: usize, unavailable: &BTreeSet<String>) -> Place<'_> {
+    pub(super) fn position_of(&self, node: &str, limit: usize, unavailable: &BTreeSet<String>) -> Position<'_> {
         let Some(&version) = self.versions.get(node) else {
-            return if self.holders.contains(node) { Place::Holding } else { Place::Absent };
+            return if self.holders.contains(node) { Position::Holding } else { Position::Absent };
         };
         let slots = if self.marks.is_paused { 0 } else { limit.saturating_sub(self.holders.len()) };
         let room = slots.saturating_sub(unavailable.difference(&self.holders).count());
@@ -128,15 +129,16 @@ impl Line {
         let mut available = waiters.filter(|(_, node)| !unavailable.contains(*node));
         due.extend(available.by_ref().take(room));
         if due.contains(&(version, node)) {
-            return Place::Due(version);
+            return Position::Due(version);
         }
         let checker = if due.len() < slots { available.next() } else { None };
         let rank = self.waiting.range(..version).count() - due.iter().filter(|(other, _)| *other < version).count();
-        Place::Behind { due, checker, rank }
+        Position::Behind { due, checker, rank }
     }
 
-    /// As few of the unavailable nodes as give every node the same place, since each waiting node is sent them.
-    pub(super) fn deciding(&self, unavailable: &BTreeSet<String>, limit: usize) -> BTreeSet<String> {
+    /// Returns just enough of the unavailable nodes to give every node the same position. Each waiting node is sent
+    /// this list, so it is kept short.
+    pub(super) fn relevant_unavailable(&self, unavailable: &BTreeSet<String>, limit: usize) -> BTreeSet<String> {
         let waiting = self.waiting_among(unavailable).into_iter().map(|(_, node)| node);
         let others = unavailable.difference(&self.holders).filter(|node| !self.versions.contains_key(*node));
         waiting.chain(others.map(String::as_str)).take(limit).map(str::to_owned).collect()
@@ -165,38 +167,41 @@ mod tests {
 
     #[test]
     fn holders_and_those_ahead_use_up_the_limit_and_a_pause_all_of_it() {
-        let (mut line, none) = (Line::default(), &names(""));
+        let (mut queue, none) = (Line::default(), &names(""));
         for lease in [lease("p.c.test", 10, None), lease("p.a", 30, Some("a")), lease("p.b", 9, None)] {
-            line.take_in(&lease, true);
+            queue.apply(&lease, true);
         }
-        let places = ["a", "b", "z"].map(|node| line.place_of(node, 2, none));
-        assert_eq!(places, [Place::Holding, Place::Due(9), Place::Absent]);
-        assert_eq!(line.place_of("c.test", 2, none), Place::Behind { due: vec![(9, "b")], checker: None, rank: 0 });
-        assert_eq!(line.place_of("c.test", 1, none), Place::Behind { due: vec![], checker: None, rank: 1 });
+        let places = ["a", "b", "z"].map(|node| queue.position_of(node, 2, none));
+        assert_eq!(places, [Position::Holding, Position::Due(9), Position::Absent]);
+        assert_eq!(
+            queue.position_of("c.test", 2, none),
+            Position::Behind { due: vec![(9, "b")], checker: None, rank: 0 }
+        );
+        assert_eq!(queue.position_of("c.test", 1, none), Position::Behind { due: vec![], checker: None, rank: 1 });
 
-        line.take_in(&lease("p.a", 31, Some("a")), false);
-        assert_eq!(line.place_of("c.test", 2, none), Place::Due(10));
-        line.take_in(&lease("p", 32, None), true);
-        assert_eq!(line.place_of("b", 2, none), Place::Behind { due: vec![], checker: None, rank: 0 });
+        queue.apply(&lease("p.a", 31, Some("a")), false);
+        assert_eq!(queue.position_of("c.test", 2, none), Position::Due(10));
+        queue.apply(&lease("p", 32, None), true);
+        assert_eq!(queue.position_of("b", 2, none), Position::Behind { due: vec![], checker: None, rank: 0 });
     }
 
     #[test]
     fn unavailable_nodes_use_up_the_limit_and_need_only_a_slot_themselves() {
-        let mut line = Line::default();
-        line.take_in(&lease("p.holder", 1, Some("holder")), true);
+        let mut queue = Line::default();
+        queue.apply(&lease("p.holder", 1, Some("holder")), true);
         for (version, name) in (2..).zip(["p.a", "p.b", "p.c", "p.d"]) {
-            line.take_in(&lease(name, version, None), true);
+            queue.apply(&lease(name, version, None), true);
         }
         for (unavailable, expected) in
             [("", "a b"), ("holder", "a b"), ("x", "a"), ("x y", ""), ("d", "a d"), ("d x y", "d"), ("b c d x", "b c")]
         {
             let all = names(unavailable);
-            for known in [&line.deciding(&all, 3), &all] {
-                let due = line.waiting().filter(|node| matches!(line.place_of(node, 3, known), Place::Due(_)));
+            for known in [&queue.relevant_unavailable(&all, 3), &all] {
+                let due = queue.waiting().filter(|node| matches!(queue.position_of(node, 3, known), Position::Due(_)));
                 assert_eq!(due.collect::<Vec<_>>().join(" "), expected, "while {known:?} are unavailable");
             }
         }
-        let behind = Place::Behind { due: vec![(2, "a")], checker: Some((3, "b")), rank: 1 };
-        assert_eq!(line.place_of("c", 3, &names("x")), behind);
+        let behind = Position::Behind { due: vec![(2, "a")], checker: Some((3, "b")), rank: 1 };
+        assert_eq!(queue.position_of("c", 3, &names("x")), behind);
     }
 }
