@@ -1,8 +1,10 @@
-//! `pin`, `schema`, `completions` and `man`, through the binary.
+//! `pin`, `schema`, `completions` and `man` through the binary, and the manual's pages.
 #![cfg(test)]
 
 mod docs;
+mod guides;
 mod manual;
+mod pages;
 mod pin;
 #[cfg(target_os = "linux")]
 mod publishers;
@@ -30,10 +32,15 @@ struct Ran {
 }
 
 /// A request for anything but loopback goes to a proxy that is not there.
-fn nodeup(directory: &Path, arguments: &str) -> Ran {
+fn command(directory: &Path) -> Command {
     let mut command = Command::new(NODEUP);
     command.env_clear().envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "http://127.0.0.1:0")));
-    let output = command.args(arguments.split(' ')).current_dir(directory).output().unwrap();
+    command.env("NODEUP_METADATA_URL", "http://127.0.0.1:1").current_dir(directory);
+    command
+}
+
+fn nodeup(directory: &Path, arguments: &str) -> Ran {
+    let output = command(directory).args(arguments.split(' ')).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
     Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
