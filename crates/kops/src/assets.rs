@@ -3,6 +3,8 @@
 use nodeup_plan::{Checksum, Download, LegacyAlgorithm, Packing};
 use nodeup_types::{Invalid, redact_url};
 
+use crate::go::AS_WRITTEN;
+
 const SCHEMES: [&str; 5] = ["http://", "https://", "s3://", "gs://", "azureblob://"];
 
 #[derive(Clone, Debug)]
@@ -25,7 +27,7 @@ impl Asset {
     }
 
     pub(crate) fn new(hash: &str, urls: Vec<String>) -> Result<Self, Invalid> {
-        let first = urls.first().ok_or_else(|| Invalid::new("there is no source", "use the file as kOps wrote it"))?;
+        let first = urls.first().ok_or_else(|| Invalid::new("there is no source", AS_WRITTEN))?;
         let name = base_name(first).to_owned();
         let packing = if name.ends_with(".tar.gz") || name.ends_with(".tgz") { Packing::Tar } else { Packing::Plain };
         Ok(Self { name, download: Download { version: None, urls, checksum: checksum(hash)?, packing } })

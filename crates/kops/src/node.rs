@@ -27,7 +27,7 @@ go_struct! {
         "FileAssets" files: Vec<Located<FileAsset>>,
 
         "packages" packages: Vec<Located<String>>,
-        "NTPUnmanaged" leaves_ntp: bool,
+        "NTPUnmanaged" is_ntp_unmanaged: bool,
         "UpdatePolicy" update_policy: String,
         "SysctlParameters" sysctls: Vec<String>,
         "VolumeMounts" volumes: Vec<Located<Volume>>,
@@ -263,12 +263,8 @@ impl Networking {
         self.non_masquerade_cidr.contains(':')
     }
 
-    pub(crate) fn has_cilium_enis(&self) -> bool {
-        self.cilium.as_ref().is_some_and(|cilium| cilium.ipam == "eni")
-    }
-
     /// Pods get their addresses from the instance's own network interfaces.
     pub(crate) fn uses_enis(&self) -> bool {
-        self.amazon_vpc.is_some() || self.has_cilium_enis()
+        self.amazon_vpc.is_some() || self.cilium.as_ref().is_some_and(|cilium| cilium.ipam == "eni")
     }
 }

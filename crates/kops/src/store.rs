@@ -9,6 +9,8 @@ use nodeup_types::{Invalid, Located, Problems, Secret};
 
 use crate::go::{Decode, Ignored, go_struct};
 
+pub(crate) const CLUSTER_CA: &str = "kubernetes-ca";
+pub(crate) const SERVICE_ACCOUNTS: &str = "service-account";
 pub(crate) const DOCKER_CONFIG: &str = "dockerconfig";
 pub(crate) const ENCRYPTION_CONFIG: &str = "encryptionconfig";
 /// The users that early clusters had static tokens for.

@@ -38,12 +38,13 @@ pub fn move_secrets(unit: &str, path: &NodePath) -> (String, Option<File>) {
         let written = |pairs: Vec<(String, String)>| -> Option<String> {
             pairs.iter().map(|(name, value)| environment_line(name, value).ok()).collect()
         };
-        match secret_variables(line).filter(|_| !text.ends_with("\\\n")).and_then(written) {
-            Some(lines) => {
+        let continues_a_line = text.ends_with("\\\n");
+        match secret_variables(line).and_then(written) {
+            Some(lines) if !continues_a_line => {
                 moved += &lines;
                 text += &format!("EnvironmentFile={path}\n");
             }
-            None => text += line,
+            _ => text += line,
         }
     }
     (text, (!moved.is_empty()).then(|| File::secret(BANNER.to_owned() + &moved)))

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::{Checksum, Content, Download, Entry, Packing, Source};
+use nodeup_plan::{Checksum, Content, Entry, Packing, Source};
 use nodeup_types::{NodePath, UnitName};
 
+use crate::downloads::{self, expand_url};
 use crate::renderer::Renderer;
 use crate::settings::UserFile;
-use crate::{AGENT_UNIT, expand_url};
+use crate::unit_names::AGENT_UNIT;
 
 const OWN_DIRECTORIES: [&str; 3] = ["/var/lib/nodeup", "/var/cache/nodeup", nodeup_plan::Script::LASTING_MARKERS];
 const KERNEL_DIRECTORIES: [&str; 3] = ["/proc", "/sys", "/dev"];
@@ -59,20 +60,18 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
             continue;
         }
         let real = resolved(&entry.path);
-        if renderer.places.read_only_usr && real.beneath("/usr").is_some() && within(&real, &WRITABLE_IN_USR).is_none()
-        {
+        if renderer.os.read_only_usr && real.beneath("/usr").is_some() && within(&real, &WRITABLE_IN_USR).is_none() {
             renderer.problems.warn(&entry.origin, "/usr is read-only on this OS", "put the file in /etc or /opt");
         }
         claims.add(entry.path.clone(), Claim::File(Some(&entry.origin.key)));
         add(renderer, entry);
     }
-    refuse_open_copies(renderer);
+    refuse_public_copies_of_secrets(renderer);
 }
 
-fn refuse_open_copies(renderer: &mut Renderer<'_>) {
-    for entry in &renderer.settings.files {
+fn refuse_public_copies_of_secrets(renderer: &mut Renderer<'_>) {
+    for entry in renderer.own_files() {
         if let Content::Sourced { source: Source::File(original), is_secret: false } = &entry.file.content
-            && renderer.has_role(&entry.roles)
             && renderer.plan.files.get(original).is_some_and(|original| original.content.is_secret())
         {
             renderer.problems.error(&entry.origin, format!("this copies the secret {original}"), "add `secret: true`");
@@ -94,8 +93,7 @@ fn add(renderer: &mut Renderer<'_>, entry: &UserFile) {
     let mut file = entry.file.clone();
     if let Some(pinned) = &entry.download {
         let packing = if matches!(file.content, Content::Tree { .. }) { Packing::Tar } else { Packing::Plain };
-        let mut download = Download { version: None, urls: Vec::new(), checksum: Checksum::Unpinned, packing };
-        renderer.pin(&mut download, pinned, &pinned.origin);
+        let download = downloads::from_urls(renderer, pinned, &pinned.origin, packing);
         if let Some(name) = file.content.download() {
             renderer.plan.downloads.insert(name.into(), download);
         } else if let Checksum::Pinned(sha256) = download.checksum {

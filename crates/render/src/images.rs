@@ -1,8 +1,9 @@
 //! Images that are to be on the node before the kubelet starts.
 
-use nodeup_plan::{Checksum, Download, Image, Packing};
+use nodeup_plan::{Image, Packing};
 
 use crate::containerd::{Runtime, full_image_name};
+use crate::downloads;
 use crate::renderer::Renderer;
 use crate::settings::{HookForm, ImageSource};
 
@@ -16,9 +17,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
             }
             ImageSource::File(path) => (path.to_string(), Image::ImportFile { path: path.clone() }),
             ImageSource::Urls(pinned) => {
-                let mut download =
-                    Download { version: None, urls: Vec::new(), checksum: Checksum::Unpinned, packing: Packing::Plain };
-                renderer.pin(&mut download, pinned, origin);
+                let download = downloads::from_urls(renderer, pinned, origin, Packing::Plain);
                 let key = file_name(download.urls.first().map_or("", String::as_str));
                 let name = format!("image {key}");
                 renderer.plan.downloads.insert(name.clone(), download);
@@ -34,11 +33,11 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
         }
         renderer.plan.pinned_images.extend(wanted.is_pinned.then_some(key));
     }
-    add_those_that_need_a_login(renderer, runtime);
+    pull_images_that_need_a_login(renderer, runtime);
 }
 
 /// containerd asks no credential provider for the sandbox image, and ctr has no login for a hook's.
-fn add_those_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime) {
+fn pull_images_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
     let hooks = settings.hooks.iter().filter(|hook| renderer.has_role(&hook.roles));
     let of_hooks = hooks.filter_map(|hook| match &hook.form {

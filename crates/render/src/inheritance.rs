@@ -1,15 +1,15 @@
 //! The cluster's settings lie above our defaults, and beneath the config.
 
 use nodeup_plan::Inherited;
-use nodeup_types::{Located, Origin};
-use serde_json::{Map, Value};
+use nodeup_types::Located;
 
+use crate::data::fields_from_json;
 use crate::settings::{Data, Fields, Settings};
 
 /// Stands for a key of the config in a problem with one of these fields.
 const KUBELET_CONFIG: &str = "the ConfigMap kube-system/kubelet-config: ";
 
-pub(crate) fn put_beneath(settings: &mut Settings, inherited: &Inherited) {
+pub(crate) fn use_as_defaults(settings: &mut Settings, inherited: &Inherited) {
     let mut kubelet = inherited.kubelet.clone();
     let has_swap = settings.node.swap.as_ref().map(|swap| swap.value);
     let set_by_other_keys = [
@@ -19,7 +19,8 @@ pub(crate) fn put_beneath(settings: &mut Settings, inherited: &Inherited) {
         ("memorySwap", has_swap == Some(false)),
     ];
     kubelet.retain(|name, _| !set_by_other_keys.contains(&(name, true)));
-    settings.kubelet.config = merge(fields(&kubelet, KUBELET_CONFIG), std::mem::take(&mut settings.kubelet.config));
+    settings.kubelet.config =
+        merge(fields_from_json(&kubelet, KUBELET_CONFIG), std::mem::take(&mut settings.kubelet.config));
 }
 
 /// A null stays, so that it removes our default too.
@@ -34,19 +35,4 @@ fn merge(mut lower: Fields, upper: Fields) -> Fields {
         lower.insert(name, Located { value, origin });
     }
     lower
-}
-
-pub(crate) fn fields(table: &Map<String, Value>, prefix: &str) -> Fields {
-    table.iter().map(|(name, value)| (name.clone(), data(value, &format!("{prefix}{name}")))).collect()
-}
-
-pub(crate) fn data(value: &Value, key: &str) -> Located<Data> {
-    let value = match value {
-        Value::Null => Data::Null,
-        Value::Array(items) => Data::List(items.iter().map(|item| data(item, key)).collect()),
-        Value::Object(table) => Data::Map(fields(table, &format!("{key}."))),
-        Value::String(text) => Data::Scalar { text: text.clone(), value: value.clone() },
-        Value::Bool(_) | Value::Number(_) => Data::Scalar { text: value.to_string(), value: value.clone() },
-    };
-    Located { value, origin: Origin::key(key) }
 }

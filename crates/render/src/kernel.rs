@@ -17,7 +17,7 @@ const DEFAULT_SYSCTLS: [(&str, &str); 3] = [
 /// A machine that forwards ignores router advertisements unless it is told otherwise.
 const IPV6_SYSCTLS: [(&str, &str); 2] = [("net.ipv6.conf.all.accept_ra", "2"), ("net.ipv6.conf.all.forwarding", "1")];
 /// The sysctls that exist only once a module is loaded, by the start of their names.
-const OF_MODULES: [(&str, &str); 4] = [
+const SYSCTL_MODULES: [(&str, &str); 4] = [
     ("net.ipv4.vs.", "ip_vs"),
     ("net.netfilter.nf_conntrack_", "nf_conntrack"),
     ("net.nf_conntrack_", "nf_conntrack"),
@@ -59,7 +59,7 @@ fn modules(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<()>> {
         }
         put(&mut modules, KernelSetting { name: name.value.clone(), value: (), required: true });
     }
-    for (start, module) in OF_MODULES {
+    for (start, module) in SYSCTL_MODULES {
         let is_needed = renderer.settings.sysctls.iter().any(|pair| pair.0.replace('/', ".").starts_with(start));
         if is_needed && modules.iter().all(|known| known.name != module) {
             modules.push(KernelSetting { name: module.into(), value: (), required: false });
@@ -74,12 +74,13 @@ fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
         Some(value) => value.starts_with(['1', 't', 'T']),
         None => kubelet.config.get("protectKernelDefaults").and_then(|field| field.boolean()) == Some(true),
     };
-    let defaults = DEFAULT_SYSCTLS.iter().chain(IPV6_SYSCTLS.iter().filter(|_| uses_ipv6(renderer.settings)));
-    let defaults = defaults.chain(KUBELET_SYSCTLS.iter().filter(|_| protected));
+    let for_ipv6 = if uses_ipv6(renderer.settings) { &IPV6_SYSCTLS[..] } else { &[] };
+    let for_kubelet = if protected { &KUBELET_SYSCTLS[..] } else { &[] };
+    let defaults = DEFAULT_SYSCTLS.iter().chain(for_ipv6).chain(for_kubelet);
     let default =
         |&(name, value): &(&str, &str)| KernelSetting { name: name.into(), value: value.into(), required: false };
-    let of_interface =
-        advertised_interface(renderer).map(|name| format!("net.ipv6.conf.{}.accept_ra", name.replace('.', "/")));
+    let of_interface = interface_for_router_advertisements(renderer)
+        .map(|name| format!("net.ipv6.conf.{}.accept_ra", name.replace('.', "/")));
     let mut sysctls = of_interface.iter().map(|name| default(&(name, "2"))).chain(defaults.map(default)).collect();
     for pair in &renderer.settings.sysctls {
         let (name, value) = (&pair.0, pair.1.trim());
@@ -91,11 +92,12 @@ fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
         if value.is_empty() || value.chars().any(|letter| letter.is_control() && letter != '\t') {
             renderer.problems.error(&pair.origin, "a sysctl's value is one line of text", "write it on one line");
         }
-        let contested = KUBELET_SYSCTLS.iter().find(|(own, wanted)| *own == name.replace('/', ".") && *wanted != value);
-        if let Some((name, wanted)) = contested.filter(|_| protected) {
+        let set_by_kubelet =
+            KUBELET_SYSCTLS.iter().find(|(own, wanted)| *own == name.replace('/', ".") && *wanted != value);
+        if protected && let Some((name, wanted)) = set_by_kubelet {
             let cause = format!("with protectKernelDefaults, the kubelet exits unless {name} is {wanted}");
             renderer.problems.error(&pair.origin, cause, "remove it");
-        } else if let Some((name, wanted)) = contested {
+        } else if let Some((name, wanted)) = set_by_kubelet {
             let cause = format!("the kubelet sets {name} to {wanted} each time it starts");
             renderer.problems.warn(&pair.origin, cause, "remove it");
         }
@@ -106,15 +108,15 @@ fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
 
 /// The kernel passes `forwarding` on from `all` to each interface, and not `accept_ra`. networkd takes the
 /// advertisements itself.
-fn advertised_interface<'a>(&Renderer { settings, facts, .. }: &Renderer<'a>) -> Option<&'a str> {
+fn interface_for_router_advertisements<'a>(&Renderer { settings, facts, .. }: &Renderer<'a>) -> Option<&'a str> {
     let holder = |address: IpAddr| Some(facts.interfaces.iter().find(|(_, own)| own.contains(&address))?.0.as_str());
     let interface = match &settings.node.address {
         Some(NodeAddress::OfInterface(name)) => Some(name.as_str()),
         Some(NodeAddress::Given(addresses)) => addresses.iter().copied().filter(IpAddr::is_ipv6).find_map(holder),
         None => None,
     };
-    let interface = interface.or_else(|| holder(facts.first_ipv6_address?));
-    interface.filter(|_| uses_ipv6(settings) && !facts.systemd_networkd)
+    let is_needed = uses_ipv6(settings) && !facts.systemd_networkd;
+    if is_needed { interface.or_else(|| holder(facts.first_ipv6_address?)) } else { None }
 }
 
 fn uses_ipv6(Settings { cluster, node, .. }: &Settings) -> bool {

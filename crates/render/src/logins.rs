@@ -8,7 +8,7 @@ use nodeup_types::{Located, Problems};
 use crate::settings::{Containerd, CredentialProvider, Mirror, Registry, RegistryMirrors, Settings};
 
 /// Takes the hosts that a login is not for out of the way to each registry that has a provider.
-pub(crate) fn confine(settings: &mut Settings, problems: &mut Problems) {
+pub(crate) fn restrict_mirrors(settings: &mut Settings, problems: &mut Problems) {
     let containerd = &settings.containerd;
     let (mut own_mirrors, mut without_fallback) = (Vec::<RegistryMirrors>::new(), Vec::new());
     for provider in &settings.kubelet.credential_providers {
@@ -16,9 +16,10 @@ pub(crate) fn confine(settings: &mut Settings, problems: &mut Problems) {
         for host in provider.match_images.iter().filter_map(|pattern| pattern.split('/').next()) {
             let mirrors = containerd.mirrors_of(host);
             let registry = Located { value: host.to_owned(), origin: provider.name.origin.clone() };
-            let stranger = mirrors.iter().find(|mirror| !may_have_login(mirror));
+            let untrusted = mirrors.iter().find(|mirror| !may_have_login(mirror));
             let is_mirror = mirrors.iter().any(|mirror| mirror.host().as_deref() == Some(host));
-            match stranger.filter(|_| !containerd.has_own_mirrors(host) && !is_mirror) {
+            match untrusted {
+                _ if containerd.has_own_mirrors(host) || is_mirror => {}
                 Some(mirror) if host.contains('*') => problems.error(
                     &mirror.endpoint.origin,
                     format!("this mirror would be offered the login that {} has for {host}", provider.name.value),
@@ -31,10 +32,10 @@ pub(crate) fn confine(settings: &mut Settings, problems: &mut Problems) {
                 _ => {}
             }
             let is_cache =
-                |mirror: &Mirror| mirror.host().is_some_and(|it| is_of_a_cloud(&it)) && is_for(provider, mirror);
+                |mirror: &Mirror| mirror.host().is_some_and(|it| is_cloud_registry(&it)) && is_for(provider, mirror);
             let is_stated =
                 [host, "*"].iter().any(|it| containerd.registry(it).is_some_and(|it| it.fallback.is_some()));
-            if mirrors.iter().any(is_cache) && !is_of_a_cloud(host) && !host.contains('*') && !is_stated {
+            if mirrors.iter().any(is_cache) && !is_cloud_registry(host) && !host.contains('*') && !is_stated {
                 without_fallback.push(registry);
             }
         }
@@ -46,10 +47,7 @@ pub(crate) fn confine(settings: &mut Settings, problems: &mut Problems) {
         let fallback = Some(Located { value: false, origin: host.origin.clone() });
         match registries.iter_mut().find(|registry| registry.host.value == host.value) {
             Some(registry) => registry.fallback = fallback,
-            None => {
-                let (ca, client, login, headers, is_insecure) = Default::default();
-                registries.push(Registry { host, ca, client, login, headers, is_insecure, fallback });
-            }
+            None => registries.push(Registry { host, fallback, ..Registry::default() }),
         }
     }
 }
@@ -59,7 +57,7 @@ pub(crate) fn is_ecr(host: &str) -> bool {
 }
 
 /// A registry that takes a cloud's own login, and can be a pull-through cache.
-fn is_of_a_cloud(host: &str) -> bool {
+fn is_cloud_registry(host: &str) -> bool {
     is_ecr(host) || [".pkg.dev", ".azurecr.io"].iter().any(|domain| host.ends_with(domain))
 }
 

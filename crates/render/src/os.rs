@@ -3,9 +3,7 @@
 use std::str::FromStr;
 
 use nodeup_plan::{Facts, PackageManager};
-use nodeup_types::{Invalid, NodePath, Origin};
-
-use crate::renderer::Renderer;
+use nodeup_types::{Invalid, NodePath, Origin, Problems};
 
 const READ_ONLY_USR: [&str; 2] = ["flatcar", "fedora-coreos"];
 
@@ -36,16 +34,16 @@ impl FromStr for Os {
 }
 
 /// A distribution that is not known is no reason to stop: any Linux with systemd can be a node.
-pub(crate) fn check(renderer: &mut Renderer<'_>) {
-    let id = &renderer.facts.os_id;
-    let cause = match Os::of(renderer.facts) {
-        _ if renderer.settings.node.os.is_some() => return,
+pub(crate) fn check(stated: Option<Os>, facts: &Facts, problems: &mut Problems) {
+    let id = &facts.os_id;
+    let cause = match Os::of(facts) {
+        _ if stated.is_some() => return,
         Some(Os(known)) if known == id => return,
         Some(Os(relative)) => format!("{id:?} is not a known distribution, and is taken for {relative} by its ID_LIKE"),
         None => format!("{id:?} is not a known distribution, nor like one, and is taken for any Linux with systemd"),
     };
     let remedy = format!("name the one that it is most like: {}", Os::NAMES.join(", "));
-    renderer.problems.warn(&Origin::key("node.os"), cause, remedy);
+    problems.warn(&Origin::key("node.os"), cause, remedy);
 }
 
 fn major_version(facts: &Facts) -> Option<u64> {
@@ -55,8 +53,8 @@ fn major_version(facts: &Facts) -> Option<u64> {
 /// The major version of a machine that has RHEL's numbers.
 fn rhel_version(facts: &Facts) -> Option<u64> {
     let is_rhel = |id: &str| ["rhel", "rocky", "almalinux", "centos", "ol"].contains(&id);
-    major_version(facts)
-        .filter(|_| is_rhel(&facts.os_id) || (facts.os_id != "amzn" && facts.os_id_like.iter().any(|id| is_rhel(id))))
+    let is_like_rhel = facts.os_id != "amzn" && facts.os_id_like.iter().any(|id| is_rhel(id));
+    if is_rhel(&facts.os_id) || is_like_rhel { major_version(facts) } else { None }
 }
 
 /// Whether its glibc is older than 2.34. That goes by the release, so that a render is the same on and off the node.
@@ -80,11 +78,11 @@ pub(crate) fn extra_modules(facts: &Facts) -> Option<String> {
 
 /// Where programs can be installed on this machine.
 pub fn bin_directory(facts: &Facts) -> NodePath {
-    Places::new(None, facts).bin
+    OsLayout::new(None, facts).bin
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Places {
+pub(crate) struct OsLayout {
     pub(crate) read_only_usr: bool,
     pub(crate) bin: NodePath,
     pub(crate) sbin: NodePath,
@@ -100,7 +98,7 @@ pub(crate) enum TrustStore {
     Suse,
 }
 
-impl Places {
+impl OsLayout {
     pub(crate) fn new(os: Option<Os>, facts: &Facts) -> Self {
         let os = os.or_else(|| Os::of(facts));
         let read_only_usr = facts.read_only_usr || os.is_some_and(|os| READ_ONLY_USR.contains(&os.0));
@@ -113,7 +111,7 @@ impl Places {
             Some("flatcar") => TrustStore::Flatcar,
             Some(_) => TrustStore::RedHat,
         };
-        let package_manager = os.and_then(|os| package_manager(os.0)).filter(|_| !read_only_usr);
+        let package_manager = if read_only_usr { None } else { os.and_then(|os| package_manager(os.0)) };
         Self { read_only_usr, bin: NodePath::fixed(bin), sbin: NodePath::fixed(sbin), package_manager, trust_store }
     }
 }

@@ -20,14 +20,17 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
         let cause = format!("{:?} is not the name of a package", name.value);
         renderer.problems.error(&name.origin, cause, "give one bare name, with no version or option");
     }
-    let Some(manager) = renderer.places.package_manager else {
-        let (cause, remedy): (String, _) = if renderer.places.read_only_usr {
+    let Some(manager) = renderer.os.package_manager else {
+        let (cause, remedy): (String, _) = if renderer.os.read_only_usr {
             ("this OS is an image, and takes no packages".into(), "use `files`, or a container hook")
         } else {
             let cause = format!("the package manager of `{}` is not known", renderer.facts.os_id);
             (cause, "set `node.os` to the distribution that it is most like")
         };
-        return wanted.first().into_iter().for_each(|first| renderer.problems.error(&first.origin, &cause, remedy));
+        if let Some(first) = wanted.first() {
+            renderer.problems.error(&first.origin, cause, remedy);
+        }
+        return;
     };
     let is_input = |path: &&NodePath| INPUTS.iter().any(|directory| path.beneath(directory).is_some());
     renderer.plan.packages = Some(Packages {

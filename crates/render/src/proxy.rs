@@ -5,7 +5,7 @@ use nodeup_types::{Mode, NodePath, Secret};
 
 use crate::renderer::{BANNER, Renderer};
 use crate::settings::{self, HookForm, ProxyUser};
-use crate::{containerd, kubelet};
+use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let settings = renderer.settings;
@@ -15,12 +15,12 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     renderer.plan.proxy = Some(Proxy { url: proxy.url.value.clone(), for_downloads, for_packages });
     add_exclusions(renderer, proxy);
 
-    let mut units = Vec::from_iter(is_for(ProxyUser::Kubelet).then_some(kubelet::UNIT));
+    let mut units = Vec::from_iter(is_for(ProxyUser::Kubelet).then_some(KUBELET_UNIT));
     if is_for(ProxyUser::Containerd) {
         // ctr pulls a hook's image itself.
         let containers = settings.hooks.iter().filter(|hook| matches!(hook.form, HookForm::Container(_)));
         units.extend(containers.filter(|hook| renderer.has_role(&hook.roles)).map(|hook| hook.name.as_str()));
-        units.push(containerd::UNIT);
+        units.push(CONTAINERD_UNIT);
     }
     let plan = &mut renderer.plan;
     if !units.is_empty() {

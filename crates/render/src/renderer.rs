@@ -3,7 +3,7 @@
 use nodeup_plan::{Facts, Plan};
 use nodeup_types::Problems;
 
-use crate::os::Places;
+use crate::os::OsLayout;
 use crate::settings::{Settings, UserFile};
 
 const DEFAULT_ROLE: &str = "worker";
@@ -14,7 +14,7 @@ pub const BANNER: &str = "# Written by nodeup, which undoes edits. Change the no
 pub(crate) struct Renderer<'a> {
     pub(crate) settings: &'a Settings,
     pub(crate) facts: &'a Facts,
-    pub(crate) places: Places,
+    pub(crate) os: OsLayout,
     pub(crate) plan: Plan,
     pub(crate) problems: &'a mut Problems,
 }
@@ -23,7 +23,7 @@ impl<'a> Renderer<'a> {
     pub(crate) fn new(settings: &'a Settings, facts: &'a Facts, problems: &'a mut Problems) -> Self {
         let mut plan = Plan::new(settings.timeout());
         plan.no_proxy = settings.cluster.networks.clone();
-        Self { settings, facts, places: Places::new(settings.node.os, facts), plan, problems }
+        Self { settings, facts, os: OsLayout::new(settings.node.os, facts), plan, problems }
     }
 
     /// Whether a hook or a file with these `roles` is for this node.

@@ -3,8 +3,8 @@
 use nodeup_plan::{POOL_LABEL, TIMER, Unit, UnitSource, Wanted};
 use nodeup_types::UnitName;
 
-use crate::AGENT_UNIT;
 use crate::renderer::{BANNER, Renderer};
+use crate::unit_names::AGENT_UNIT;
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let Some(rollout) = &renderer.settings.rollout else { return };

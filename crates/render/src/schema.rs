@@ -86,14 +86,14 @@ pub(crate) enum Absence {
 
 /// One key of a table, as one release has it.
 #[derive(Clone)]
-pub(crate) struct Place {
+pub(crate) struct Cursor {
     entry: &'static Entry,
     /// Further lines with the same name.
     others: Vec<&'static Entry>,
     release: Release,
 }
 
-impl Place {
+impl Cursor {
     pub(crate) fn top(table: &'static Entry, release: Release) -> Self {
         Self { entry: table, others: Vec::new(), release }
     }

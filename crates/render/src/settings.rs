@@ -8,7 +8,8 @@ use std::time::Duration;
 use nodeup_plan::{Architecture, Bootstrap, Cloud, Content, File, Mount, Source, Stage, Taint, When};
 use nodeup_types::{GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
 
-use crate::Os;
+pub use crate::data::{Data, Fields};
+use crate::os::Os;
 
 /// Names with their values. An origin points at the name.
 pub type Pairs = Vec<Located<(String, String)>>;
@@ -42,9 +43,7 @@ impl Settings {
     pub fn timeout(&self) -> GoDuration {
         self.timeout.unwrap_or(GoDuration(Duration::from_secs(300)))
     }
-}
 
-impl Settings {
     /// Everything that a run may read.
     pub fn sources(&self) -> Vec<&Source> {
         let mut sources: Vec<&Source> = self.cluster.bootstrap.iter().flat_map(Bootstrap::sources).collect();
@@ -135,50 +134,18 @@ pub struct CredentialProvider {
 }
 
 impl Kubelet {
-    /// The value of a flag, however its dashes are written.
+    /// Finds a flag, however its dashes are written.
+    pub(crate) fn find_flag(&self, name: &str) -> Option<&Located<(String, String)>> {
+        self.flags.iter().find(|pair| pair.0.trim_start_matches('-').replace('_', "-") == name)
+    }
+
     pub(crate) fn flag(&self, name: &str) -> Option<&str> {
-        self.flags.iter().find(|pair| pair.0.trim_start_matches('-').replace('_', "-") == name).map(|pair| &*pair.1)
+        self.find_flag(name).map(|pair| &*pair.1)
     }
 
     /// The flag wins over the field, as it does in the kubelet.
     pub(crate) fn uses_systemd_cgroups(&self) -> bool {
         self.flag("cgroup-driver").or_else(|| self.config.get("cgroupDriver")?.text()) != Some("cgroupfs")
-    }
-}
-
-/// The fields of a document of another program's. An origin points at the field's name.
-pub type Fields = BTreeMap<String, Located<Data>>;
-
-/// A value in a document of another program's.
-#[derive(Clone, Debug)]
-pub enum Data {
-    /// Removes the default.
-    Null,
-    /// As it was written, and as YAML reads it: `1.10` is the number 1.1, but may be meant as text.
-    Scalar {
-        text: String,
-        value: serde_json::Value,
-    },
-    List(Vec<Located<Data>>),
-    Map(Fields),
-}
-
-impl Data {
-    pub(crate) fn text(&self) -> Option<&str> {
-        if let Self::Scalar { text, .. } = self { Some(text) } else { None }
-    }
-
-    pub(crate) fn fields(&self) -> Option<&Fields> {
-        if let Self::Map(fields) = self { Some(fields) } else { None }
-    }
-
-    /// YAML 1.1's booleans, quoted or not.
-    pub(crate) fn boolean(&self) -> Option<bool> {
-        match self.text()?.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "y" | "on" => Some(true),
-            "false" | "no" | "n" | "off" => Some(false),
-            _ => None,
-        }
     }
 }
 
@@ -212,7 +179,7 @@ pub struct Index {
     pub(crate) registries: BTreeMap<String, usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Registry {
     /// With its port, or `*`.
     pub host: Located<String>,

@@ -5,10 +5,10 @@ use nodeup_types::{NodePath, Secret, UnitName};
 
 use crate::os::TrustStore;
 use crate::renderer::Renderer;
-use crate::{containerd, kubelet};
+use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
-    let (directory, extension, rebuild) = match renderer.places.trust_store {
+    let (directory, extension, rebuild) = match renderer.os.trust_store {
         TrustStore::Debian => ("/usr/local/share/ca-certificates", "crt", "update-ca-certificates --fresh"),
         TrustStore::RedHat => ("/etc/pki/ca-trust/source/anchors", "crt", "update-ca-trust extract"),
         TrustStore::Suse => ("/etc/pki/trust/anchors", "crt", "update-ca-certificates"),
@@ -18,7 +18,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
         let path = NodePath::fixed(directory).join(format!("nodeup-{}.{extension}", index + 1));
         let file = File::new(pem_content(source, false)).on_change(Command::words(rebuild));
         // Go programs read the store once.
-        let file = file.restarts(UnitName::fixed(containerd::UNIT)).restarts(UnitName::fixed(kubelet::UNIT));
+        let file = file.restarts(UnitName::fixed(CONTAINERD_UNIT)).restarts(UnitName::fixed(KUBELET_UNIT));
         renderer.plan.files.insert(path.clone(), file);
         renderer.plan.trusted_cas.push(path);
     }

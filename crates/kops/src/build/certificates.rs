@@ -3,10 +3,12 @@
 use nodeup_plan::{Authority, Content, Enrolment, File, Issuance, Issued, Leaf, Signer, Stored, StoredKind, Usage};
 use nodeup_types::{Mode, NodePath, Origin, Secret};
 
-use super::{AS_WRITTEN, Builder};
-use crate::CLUSTER_CA;
-use crate::store::{Keypair, Object};
+use super::builder::Builder;
+use crate::go::AS_WRITTEN;
+use crate::store::{CLUSTER_CA, Keypair, Object};
 
+/// The group that may do anything in the cluster.
+pub(super) const ADMINS: &str = "system:masters";
 const CONTROLLER_PORT: u16 = 3988;
 
 /// A certificate that the node needs. Only one that it issues itself has the subject given here.
@@ -26,10 +28,10 @@ impl Request {
     }
 
     pub(super) fn server(common_name: &str, names: impl IntoIterator<Item = String>) -> Self {
-        Self(Leaf { usage: Usage::Server, ..Self::client(common_name).naming(names).0 })
+        Self(Leaf { usage: Usage::Server, ..Self::client(common_name).with_names(names).0 })
     }
 
-    pub(super) fn naming(self, names: impl IntoIterator<Item = String>) -> Self {
+    pub(super) fn with_names(self, names: impl IntoIterator<Item = String>) -> Self {
         let names = names.into_iter().map(|name| name.trim().to_owned()).filter(|name| !name.is_empty());
         Self(Leaf { alternate_names: names.collect(), ..self.0 })
     }
@@ -100,10 +102,7 @@ impl<'a> Builder<'a> {
     /// Every certificate of a signer that is trusted.
     pub(super) fn bundle(&mut self, signer: &str) -> String {
         self.node.authorities.get(signer).cloned().unwrap_or_else(|| {
-            let cause = format!("there is no {signer}");
-            if self.problems.iter().all(|problem| problem.cause != cause) {
-                self.problems.error(&Origin::key("CAs"), cause, AS_WRITTEN);
-            }
+            self.problems.error(&Origin::key("CAs"), format!("there is no {signer}"), AS_WRITTEN);
             String::new()
         })
     }

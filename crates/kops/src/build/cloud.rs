@@ -3,9 +3,8 @@
 use nodeup_plan::{Cloud, CloudTask, Command, Image};
 use nodeup_render::parts::full_image_name;
 
-use super::{Builder, commented};
-use crate::Boot;
-use crate::boot::Role;
+use super::builder::{Builder, file_with_banner};
+use crate::boot::{Boot, Role};
 use crate::node::NodeConfig;
 
 pub(super) fn build(builder: &mut Builder<'_>) {
@@ -16,11 +15,11 @@ pub(super) fn build(builder: &mut Builder<'_>) {
             let commands = ["udevadm control --reload", "udevadm trigger --subsystem-match=block"].map(Command::words);
             let rules = commands
                 .into_iter()
-                .fold(commented(include_str!("text/azure-disk.rules")), nodeup_plan::File::on_change);
+                .fold(file_with_banner(include_str!("text/azure-disk.rules")), nodeup_plan::File::on_change);
             builder.file("/etc/udev/rules.d/80-azure-disk.rules", rules);
         }
         Cloud::Linode => {
-            builder.plan.hostname = Some(builder.given_name.clone());
+            builder.plan.hostname = Some(builder.name_from_cloud.clone());
             builder.plan.disables_swap = node.kubelet.text("memorySwapBehavior").is_empty();
         }
         _ => {}
@@ -36,7 +35,7 @@ fn aws(builder: &mut Builder<'_>) {
     if node.networking.is_ipv6() {
         builder.plan.cloud_tasks.push(CloudTask::Ipv6Prefix);
     }
-    if builder.is_warming() {
+    if is_warming(builder) {
         for image in &node.warm_pool_images {
             match full_image_name(image) {
                 Ok(name) => _ = builder.plan.images.insert(name, Image::Pull),
@@ -52,12 +51,10 @@ fn aws(builder: &mut Builder<'_>) {
     }
 }
 
-pub(super) fn can_warm(boot: &Boot, node: &NodeConfig) -> bool {
+pub(super) fn has_warm_pool(boot: &Boot, node: &NodeConfig) -> bool {
     boot.cloud == Cloud::Aws && !node.warm_pool_images.is_empty() && matches!(boot.role, Role::Node | Role::ApiServer)
 }
 
-impl Builder<'_> {
-    pub(super) fn is_warming(&self) -> bool {
-        self.facts.instance.warming && can_warm(self.boot, self.node)
-    }
+pub(super) fn is_warming(builder: &Builder<'_>) -> bool {
+    builder.facts.instance.warming && has_warm_pool(builder.boot, builder.node)
 }

@@ -5,7 +5,7 @@ use std::fmt::{Display, Write};
 use nodeup_plan::{Cloud, Content, File};
 use nodeup_types::{Mode, Secret};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::node::OpenStack;
 
 const PATH: &str = "/etc/kubernetes/cloud.config";

@@ -1,14 +1,12 @@
 //! containerd's `config.toml`, and the files that it names.
 
-use nodeup_plan::{Cloud, File};
-use nodeup_render::parts::{Dialect, HOSTS_DIRECTORY, dotted, set};
+use nodeup_plan::{CONTAINERD_CONFIG, File, HOSTS_DIRECTORY};
+use nodeup_render::parts::{CONTAINERD_UNIT, ConfigFormat, dotted, set};
 use nodeup_types::{Invalid, UnitName};
 use serde_json::json;
 use toml_edit::{DocumentMut, Table, Value, value};
 
-use super::containerd::{CONFIG, UNIT};
-use super::{Builder, commented};
-use crate::boot::Role;
+use super::builder::{Builder, file_with_banner};
 use crate::go::IntOrString;
 
 const CNI_TEMPLATE: &str = "/etc/containerd/config-cni.template";
@@ -23,17 +21,17 @@ impl Toml {
     }
 
     fn into_file(self) -> File {
-        commented(DocumentMut::from(self.0).to_string().trim_start())
+        file_with_banner(DocumentMut::from(self.0).to_string().trim_start())
     }
 }
 
-pub(super) fn build(builder: &mut Builder<'_>, dialect: Dialect) {
+pub(super) fn build(builder: &mut Builder<'_>, format: ConfigFormat) {
     let node = builder.node;
     let config = match &node.containerd.config_override {
         Some(text) => File::text(text.as_str()),
-        None => generated(builder, dialect).into_file(),
+        None => generated(builder, format).into_file(),
     };
-    builder.file(CONFIG, config.restarts(UnitName::fixed(UNIT)));
+    builder.file(CONTAINERD_CONFIG, config.restarts(UnitName::fixed(CONTAINERD_UNIT)));
     if node.uses_kubenet {
         builder.file(CNI_TEMPLATE, cni_template(node.networking.is_ipv6()));
     }
@@ -44,12 +42,12 @@ pub(super) fn build(builder: &mut Builder<'_>, dialect: Dialect) {
     }
 }
 
-fn generated(builder: &mut Builder<'_>, dialect: Dialect) -> Toml {
+fn generated(builder: &mut Builder<'_>, format: ConfigFormat) -> Toml {
     let (node, settings, mut config) = (builder.node, &builder.node.containerd, Toml::default());
-    let (images, runtime) = (["plugins", dialect.images()], ["plugins", dialect.runtime()]);
-    config.set(&[], &["version"], dialect.0);
+    let (images, runtime) = (["plugins", format.images()], ["plugins", format.runtime()]);
+    config.set(&[], &["version"], format.0);
     if let Some(image) = &settings.sandbox_image {
-        config.set(&[], &dialect.sandbox_image(), image);
+        config.set(&[], &format.sandbox_image(), image);
     }
     if !settings.mirrors.is_empty() {
         config.set(&images, &["registry", "config_path"], HOSTS_DIRECTORY);
@@ -60,7 +58,7 @@ fn generated(builder: &mut Builder<'_>, dialect: Dialect) -> Toml {
     if node.uses_kubenet {
         config.set(&runtime, &["cni", "conf_template"], CNI_TEMPLATE);
     }
-    runtimes(builder, dialect, &mut config);
+    runtimes(builder, format, &mut config);
     if let Some(nri) = settings.nri.as_ref().filter(|nri| nri.is_enabled != Some(false)) {
         let table = ["plugins", "io.containerd.nri.v1.nri"];
         config.set(&table, &["disable"], false);
@@ -79,8 +77,8 @@ fn generated(builder: &mut Builder<'_>, dialect: Dialect) -> Toml {
             IntOrString::String(text) => text.parse::<bool>().map_or_else(|_| text.into(), Value::from),
         };
         let key: Vec<&str> = key.iter().map(String::as_str).collect();
-        if let Some(place) = dialect.moved(&key) {
-            let cause = format!("in config version {}, this is not the place of {}", dialect.0, dotted(&key));
+        if let Some(place) = format.moved(&key) {
+            let cause = format!("in config version {}, this is not the place of {}", format.0, dotted(&key));
             builder.problems.warn(&addition.origin, cause, format!("write {}", dotted(&place)));
         }
         config.set(&[], &key, setting);
@@ -88,9 +86,9 @@ fn generated(builder: &mut Builder<'_>, dialect: Dialect) -> Toml {
     config
 }
 
-fn runtimes(builder: &Builder<'_>, dialect: Dialect, config: &mut Toml) {
-    let table = |name| ["plugins", dialect.runtime(), "containerd", "runtimes", name];
-    config.set(&["plugins", dialect.runtime(), "containerd"], &["default_runtime_name"], "runc");
+fn runtimes(builder: &Builder<'_>, format: ConfigFormat, config: &mut Toml) {
+    let table = |name| ["plugins", format.runtime(), "containerd", "runtimes", name];
+    config.set(&["plugins", format.runtime(), "containerd"], &["default_runtime_name"], "runc");
     for name in ["runc"].into_iter().chain(builder.has_gpu().then_some("nvidia")) {
         config.set(&table(name), &["runtime_type"], RUNC);
         config.set(&table(name), &["options", "SystemdCgroup"], builder.uses_systemd_cgroups());
@@ -120,7 +118,8 @@ fn split_key(key: &str) -> Result<Vec<String>, Invalid> {
             }
         } else {
             let (bare, after) = rest.split_at(rest.find(['.', '"']).unwrap_or(rest.len()));
-            (name, rest) = (bare.into(), after);
+            name = bare.into();
+            rest = after;
         }
         names.push(name);
         match rest.strip_prefix('.') {
@@ -138,21 +137,6 @@ fn cni_template(is_ipv6: bool) -> File {
     let ipam = json!({"type": "host-local", "ranges": [[{"subnet": "{{.PodCIDR}}"}]], "routes": routes});
     let plugins = json!([{"type": "ptp", "ipam": ipam}, {"type": "portmap", "capabilities": {"portMappings": true}}]);
     File::text(format!("{:#}\n", json!({"cniVersion": "1.0.0", "name": "k8s-pod-network", "plugins": plugins})))
-}
-
-impl Builder<'_> {
-    /// OpenStack cannot tell, so there the config is believed.
-    pub(super) fn has_gpu(&self) -> bool {
-        self.node.nvidia.is_enabled
-            && match self.boot.cloud {
-                Cloud::Aws => self.node.containerd.nvidia.is_enabled && self.facts.instance.gpu,
-                cloud => cloud == Cloud::OpenStack,
-            }
-    }
-
-    pub(super) fn has_gvisor(&self) -> bool {
-        self.node.gvisor.is_enabled && self.boot.role == Role::Node
-    }
 }
 
 #[cfg(test)]

@@ -4,19 +4,10 @@ use nodeup_plan::{Cloud, CredentialProviders};
 use nodeup_types::NodePath;
 use serde_json::{Value, json};
 
-use super::kubelet::read_at_start;
-use super::{Builder, logins};
+use super::builder::{Builder, restarts_kubelet};
+use super::logins::{self, ECR};
 
 const CONFIG: &str = "/var/lib/kubelet/credential-provider.conf";
-pub(super) const ECR: [&str; 7] = [
-    "*.dkr.ecr.*.amazonaws.com",
-    "*.dkr.ecr.*.amazonaws.com.cn",
-    "*.dkr.ecr-fips.*.amazonaws.com",
-    "*.dkr.ecr.us-iso-east-1.c2s.ic.gov",
-    "*.dkr-ecr.*.on.aws",
-    "*.dkr-ecr-fips.*.on.aws",
-    "*.dkr-ecr.*.on.amazonwebservices.com.cn",
-];
 const GOOGLE: [&str; 4] = ["gcr.io", "*.gcr.io", "container.cloud.google.com", "*.pkg.dev"];
 
 /// Gives the flags that the kubelet needs for it.
@@ -40,7 +31,7 @@ pub(super) fn build(builder: &mut Builder<'_>) -> Vec<String> {
     let config =
         json!({"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers": [provider]});
     let config = builder.yaml(&config);
-    builder.file(CONFIG, read_at_start(config));
+    builder.file(CONFIG, restarts_kubelet(config));
     let config = NodePath::fixed(CONFIG);
     builder.plan.credential_providers = Some(CredentialProviders { config, directory: directory.clone() });
     vec![

@@ -3,8 +3,9 @@
 use nodeup_plan::{Content, Download, Facts, File, Image, Packing, Upkeep};
 use nodeup_types::{Mode, NodePath, Problems, Version};
 
-use super::{AS_WRITTEN, Builder};
+use super::builder::Builder;
 use crate::assets::Asset;
+use crate::go::AS_WRITTEN;
 use crate::node::NodeConfig;
 
 const TOOLS: [&str; 2] = ["crictl", "nerdctl"];
@@ -18,7 +19,9 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     let containerd = &builder.node.containerd;
     for (tool, is_asked_for) in TOOLS.into_iter().zip([containerd.installs_crictl, containerd.installs_nerdctl]) {
         let asset = builder.assets.iter().find(|asset| asset.name == tool || asset.is_archive_of(tool));
-        if let Some(asset) = asset.filter(|_| is_asked_for || !containerd.skips_install).cloned() {
+        if (is_asked_for || !containerd.skips_install)
+            && let Some(asset) = asset.cloned()
+        {
             let member = (asset.download.packing == Packing::Tar).then(|| tool.to_owned());
             builder.plan.downloads.insert(tool.into(), asset.download);
             builder.file(builder.os.tools_bin().join(tool), program(tool, member));
@@ -62,12 +65,14 @@ pub(super) fn program(download: &str, member: Option<String>) -> File {
 impl Builder<'_> {
     /// Installs the asset with this base name.
     pub(super) fn install(&mut self, asset: &str, path: NodePath, version: Option<Version>) {
-        let Some(found) = self.assets.iter().find(|found| found.name == asset) else { return self.lacks(asset) };
+        let Some(found) = self.assets.iter().find(|found| found.name == asset) else {
+            return self.report_missing_asset(asset);
+        };
         self.plan.downloads.insert(path.name().into(), Download { version, ..found.download.clone() });
         self.file(&path, program(path.name(), None));
     }
 
-    pub(super) fn lacks(&mut self, asset: &str) {
+    pub(super) fn report_missing_asset(&mut self, asset: &str) {
         let cause = format!("there is no {asset} for {}", self.facts.architecture);
         let remedy = "use a machine of an architecture that the config has assets for";
         self.problems.error(&self.node.assets.origin, cause, remedy);

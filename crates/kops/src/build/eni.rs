@@ -2,20 +2,20 @@
 
 use nodeup_plan::{Command, File};
 
-use super::{Builder, commented};
+use super::builder::{Builder, file_with_banner};
 use crate::distribution::{Distribution, Project};
 
 const RELOAD_UDEV: &str = "udevadm control --reload-rules";
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     let (os, networking) = (builder.os, &builder.node.networking);
-    let has_networkd = spares_primary_interface(os) || os.project == Project::Ubuntu;
+    let has_networkd = networkd_takes_new_interfaces(os) || os.project == Project::Ubuntu;
     if networking.amazon_vpc.is_some() || networking.cilium.is_some() {
         if has_networkd {
             let text = "[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n";
             builder.file(
                 "/usr/lib/systemd/networkd.conf.d/40-disable-manage-foreign-routes.conf",
-                for_networkd(commented(text)),
+                for_networkd(file_with_banner(text)),
             );
         }
         if os.is_at_least(Project::Ubuntu, 24) || os.is_at_least(Project::Debian, 12) {
@@ -27,12 +27,12 @@ pub(super) fn build(builder: &mut Builder<'_>) {
         if has_networkd {
             let text = "[Match]\nOriginalName=*\n\n[Link]\nNamePolicy=keep kernel database onboard slot path\n\
                         AlternativeNamesPolicy=database onboard slot path\nMACAddressPolicy=none\n";
-            builder.file("/etc/systemd/network/99-default.link", for_networkd(commented(text)));
+            builder.file("/etc/systemd/network/99-default.link", for_networkd(file_with_banner(text)));
         }
-        if spares_primary_interface(os) {
+        if networkd_takes_new_interfaces(os) {
             let primary = &builder.facts.instance.primary_interface;
             let text = format!("[Match]\nDriver=ena\nProperty=!INTERFACE={primary}\n\n[Link]\nUnmanaged=yes\n");
-            builder.file("/etc/systemd/network/75-eni-secondary.network", for_networkd(commented(&text)));
+            builder.file("/etc/systemd/network/75-eni-secondary.network", for_networkd(file_with_banner(&text)));
         }
         if os.project == Project::Amazon {
             builder.file("/etc/udev/rules.d/99-vpc-policy-routes.rules", without_policy_routes());
@@ -41,7 +41,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     if networking.amazon_vpc.is_some() && os.is(Project::Debian, 11) {
         // The image's own rule also matches `eni*`, the pods' interfaces.
         let rule = r#"SUBSYSTEM=="net", ACTION=="add", ENV{INTERFACE}=="eth*|ens*", RUN+="/etc/network/cloud-ifupdown-helper""#;
-        let file = commented(&format!("{rule}\n")).on_change(Command::words(RELOAD_UDEV));
+        let file = file_with_banner(&format!("{rule}\n")).on_change(Command::words(RELOAD_UDEV));
         builder.file("/etc/udev/rules.d/75-cloud-ifupdown.rules", file);
     }
     if networking.amazon_vpc.is_some() && os.is(Project::Rhel, 9) {
@@ -50,7 +50,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
 }
 
 /// Whether networkd would otherwise take every interface that is attached later.
-pub(super) fn spares_primary_interface(os: Distribution) -> bool {
+pub(super) fn networkd_takes_new_interfaces(os: Distribution) -> bool {
     os.project == Project::Amazon || os.is_at_least(Project::Debian, 12)
 }
 
@@ -68,7 +68,7 @@ fn without_policy_routes() -> File {
 
 /// Its routing rules stay until each connection is brought up again.
 fn without_cloud_setup() -> File {
-    commented("# nm-cloud-setup is masked, since its routing rules divert the traffic of pods.\n")
+    file_with_banner("# nm-cloud-setup is masked, since its routing rules divert the traffic of pods.\n")
         .inherited()
         .on_change(Command::words("systemctl mask --now nm-cloud-setup.service nm-cloud-setup.timer"))
         .on_change(Command::shell(

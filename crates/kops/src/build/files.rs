@@ -7,7 +7,7 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use nodeup_plan::{Content, File, Source};
 use nodeup_types::{Invalid, Mode, NodePath, Secret, holds_credential};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::node::FileAsset;
 
 pub(super) fn build(builder: &mut Builder<'_>) {

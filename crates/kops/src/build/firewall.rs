@@ -4,7 +4,7 @@ use nodeup_plan::{Command, File};
 use nodeup_render::quote::shell_word;
 use nodeup_types::Mode;
 
-use super::{Builder, commented, running};
+use super::builder::{Builder, file_with_banner, running_unit};
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     let script = include_str!("text/open-firewall.sh").to_owned();
@@ -29,7 +29,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
         );
     }
     if builder.os.is_nftables_only() {
-        let marker = commented("# firewalld is masked, since its rules drop the traffic of pods.\n");
+        let marker = file_with_banner("# firewalld is masked, since its rules drop the traffic of pods.\n");
         builder.file(
             "/etc/kops/firewalld-disabled",
             marker.on_change(Command::words("systemctl mask --now firewalld.service")),
@@ -44,5 +44,5 @@ fn before_network(builder: &mut Builder<'_>, unit: &'static str, description: &s
         "[Unit]\nDescription={description}\nBefore=network.target\n\n\
          [Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={path}\n\n[Install]\nWantedBy=basic.target\n"
     );
-    builder.unit(unit, running(&text));
+    builder.unit(unit, running_unit(&text));
 }

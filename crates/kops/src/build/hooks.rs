@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_plan::{File, Unit, UnitFile, UnitSource, Wanted};
-use nodeup_render::parts::{HOSTS_DIRECTORY, check_unit, container_secret, full_image_name, move_secrets};
+use nodeup_plan::{File, HOSTS_DIRECTORY, Unit, UnitFile, UnitSource, Wanted};
+use nodeup_render::parts::{
+    CONTAINERD_UNIT, KUBELET_UNIT, check_unit, container_secret, full_image_name, move_secrets,
+};
 use nodeup_render::quote::expanding_exec_argument;
 use nodeup_types::{Located, NodePath, Problems, UnitName};
 
-use super::{Builder, containerd, kubelet};
-use crate::AGENT_UNIT;
+use super::builder::Builder;
+use crate::agent::AGENT_UNIT;
 use crate::node::{Container, Hook};
 
 const CTR: &str = "/usr/bin/ctr";
@@ -20,7 +22,7 @@ const MOUNTS: [(&str, &str, &str); 3] = [
 /// These wait for the agent, or for the script that started it.
 const AFTER_THE_AGENT: [&str; 5] =
     [AGENT_UNIT, "cloud-final.service", "cloud-init.target", "graphical.target", "multi-user.target"];
-const BEFORE_THE_KUBELET: [&str; 4] = [containerd::UNIT, "docker.service", "network.target", "network-online.target"];
+const BEFORE_THE_KUBELET: [&str; 4] = [CONTAINERD_UNIT, "docker.service", "network.target", "network-online.target"];
 
 #[derive(Default)]
 struct Order {
@@ -28,7 +30,7 @@ struct Order {
     later: BTreeMap<String, BTreeSet<String>>,
     earlier: BTreeMap<String, BTreeSet<String>>,
     /// The units that some unit follows which is neither a hook nor the kubelet, however indirectly.
-    before_strangers: BTreeSet<String>,
+    before_other_units: BTreeSet<String>,
 }
 
 pub(super) fn build(builder: &mut Builder<'_>) {
@@ -95,11 +97,11 @@ fn unit(
     );
     let mut required: Vec<&str> = hook.requires.iter().flat_map(|entry| entry.split_whitespace()).collect();
     if hook.container.is_some() {
-        head += &format!("Requires={}\n", containerd::UNIT);
-        required.push(containerd::UNIT);
+        head += &format!("Requires={}\n", CONTAINERD_UNIT);
+        required.push(CONTAINERD_UNIT);
     }
-    for earlier in required.into_iter().filter(|_| !hook.is_raw) {
-        if order.try_add(earlier, unit, hooks) {
+    for earlier in required {
+        if !hook.is_raw && order.try_add(earlier, unit, hooks) {
             head += &format!("After={earlier}\n");
         }
     }
@@ -183,7 +185,7 @@ fn service(name: &str, container: &Container, variables: &[String]) -> String {
 impl Order {
     fn of(hooks: &Hooks<'_>) -> Self {
         let mut order = Self::default();
-        order.add(containerd::UNIT, kubelet::UNIT, hooks);
+        order.add(CONTAINERD_UNIT, KUBELET_UNIT, hooks);
         for (name, (_, hook)) in hooks {
             let (name, written) = (name.as_str(), UnitFile::parse(&hook.manifest));
             let listed = hook.before.iter().flat_map(|entry| entry.split_whitespace());
@@ -195,10 +197,10 @@ impl Order {
     }
 
     fn add(&mut self, earlier: &str, later: &str, hooks: &Hooks<'_>) -> bool {
-        let is_stranger = later != kubelet::UNIT && !is_hook(later, hooks);
-        let mut waiting = Vec::from_iter((is_stranger || self.before_strangers.contains(later)).then_some(earlier));
+        let is_other_unit = later != KUBELET_UNIT && !is_hook(later, hooks);
+        let mut waiting = Vec::from_iter((is_other_unit || self.before_other_units.contains(later)).then_some(earlier));
         while let Some(unit) = waiting.pop() {
-            if self.before_strangers.insert(unit.into()) {
+            if self.before_other_units.insert(unit.into()) {
                 waiting.extend(self.earlier.get(unit).into_iter().flatten().map(String::as_str));
             }
         }
@@ -212,14 +214,16 @@ impl Order {
         let is_known = BEFORE_THE_KUBELET.contains(&earlier) || is_hook(earlier, hooks);
         (is_known || !self.later.contains_key(hook.as_str()))
             && !AFTER_THE_AGENT.contains(&earlier)
-            && !self.before_strangers.contains(hook.as_str())
+            && !self.before_other_units.contains(hook.as_str())
             && !self.leads_to(hook.as_str(), earlier)
             && self.add(earlier, hook.as_str(), hooks)
     }
 
     fn leads_to(&self, first: &str, last: &str) -> bool {
         let (mut seen, mut waiting) = (BTreeSet::new(), vec![first]);
-        while let Some(unit) = waiting.pop().filter(|_| self.earlier.contains_key(last)) {
+        while self.earlier.contains_key(last)
+            && let Some(unit) = waiting.pop()
+        {
             let later = self.later.get(unit).into_iter().flatten().map(String::as_str);
             waiting.extend(later.filter(|later| seen.insert(*later)));
         }

@@ -3,11 +3,11 @@
 use nodeup_plan::{Cloud, Facts, Instance};
 use nodeup_types::{Invalid, Origin};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::node::NodeConfig;
 
 /// With no cloud to ask and no facts from one, a plan is for an instance that is plainly made up.
-pub(super) fn with_stand_ins(facts: &Facts, cloud: Cloud) -> Facts {
+pub(super) fn with_placeholders(facts: &Facts, cloud: Cloud) -> Facts {
     if cloud == Cloud::Metal || facts.instance != Instance::default() {
         return facts.clone();
     }
@@ -25,7 +25,7 @@ pub(super) fn with_stand_ins(facts: &Facts, cloud: Cloud) -> Facts {
 }
 
 /// kops-controller works this name out too, and puts it in the kubelet's certificate.
-pub(super) fn given_name(cloud: Cloud, node: &NodeConfig, facts: &Facts) -> Result<String, Invalid> {
+pub(super) fn name_from_cloud(cloud: Cloud, node: &NodeConfig, facts: &Facts) -> Result<String, Invalid> {
     let Instance { cloud_hostname, instance_id, private_ipv4, region, .. } = &facts.instance;
     let name = match cloud {
         Cloud::Aws if node.names_by_address && cloud_hostname.starts_with(instance_id) => {
@@ -55,33 +55,27 @@ pub(super) fn given_name(cloud: Cloud, node: &NodeConfig, facts: &Facts) -> Resu
     Ok(name)
 }
 
-impl Builder<'_> {
-    pub(super) fn node_name(&self) -> String {
-        if self.given_name.is_empty() { &self.facts.hostname } else { &self.given_name }.trim().to_lowercase()
+/// The address that the cloud knows the instance by, for a node that has several.
+pub(super) fn private_address(builder: &mut Builder<'_>) -> Option<String> {
+    if !matches!(builder.boot.cloud, Cloud::Aws | Cloud::Hetzner) {
+        let cause = format!("kOps cannot tell a node's own address from its pods' on {}", builder.boot.cloud);
+        builder.problems.error(&Origin::key("Networking"), cause, "remove usesSecondaryIP, or use another CNI");
     }
+    Some(builder.facts.instance.private_ipv4.clone()).filter(|address| !address.is_empty())
+}
 
-    /// The address that the cloud knows the instance by, for a node that has several.
-    pub(super) fn private_address(&mut self) -> Option<String> {
-        if !matches!(self.boot.cloud, Cloud::Aws | Cloud::Hetzner) {
-            let cause = format!("kOps cannot tell a node's own address from its pods' on {}", self.boot.cloud);
-            self.problems.error(&Origin::key("Networking"), cause, "remove usesSecondaryIP, or use another CNI");
-        }
-        Some(self.facts.instance.private_ipv4.clone()).filter(|address| !address.is_empty())
+/// What the kubelet's serving certificate names. The first is its common name.
+pub(super) fn serving_names(builder: &Builder<'_>) -> Vec<String> {
+    let (facts, instance) = (builder.facts, &builder.facts.instance);
+    if builder.boot.cloud != Cloud::Aws {
+        return facts.host_addresses.iter().map(ToString::to_string).chain([facts.hostname.clone()]).collect();
     }
-
-    /// What the kubelet's serving certificate names. The first is its common name.
-    pub(super) fn serving_names(&self) -> Vec<String> {
-        let (facts, instance) = (self.facts, &self.facts.instance);
-        if self.boot.cloud != Cloud::Aws {
-            return facts.host_addresses.iter().map(ToString::to_string).chain([facts.hostname.clone()]).collect();
-        }
-        let known = [
-            &instance.instance_id,
-            &instance.cloud_hostname,
-            &instance.private_ipv4,
-            &instance.public_ipv4,
-            &instance.ipv6,
-        ];
-        [self.node_name()].into_iter().chain(known.map(String::clone)).filter(|name| !name.is_empty()).collect()
-    }
+    let known = [
+        &instance.instance_id,
+        &instance.cloud_hostname,
+        &instance.private_ipv4,
+        &instance.public_ipv4,
+        &instance.ipv6,
+    ];
+    [builder.node_name()].into_iter().chain(known.map(String::clone)).filter(|name| !name.is_empty()).collect()
 }

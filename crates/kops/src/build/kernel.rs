@@ -2,12 +2,12 @@
 
 use nodeup_plan::{Cloud, Command, KernelSetting};
 
-use super::{Builder, commented};
+use super::builder::{Builder, file_with_banner};
 use crate::distribution::Project;
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     modules(builder);
-    let file = commented(&sysctls(builder)).on_change(Command::words("sysctl --system"));
+    let file = file_with_banner(&sysctls(builder)).on_change(Command::words("sysctl --system"));
     builder.file("/etc/sysctl.d/99-k8s-general.conf", file);
 }
 
@@ -16,10 +16,9 @@ fn modules(builder: &mut Builder<'_>) {
     let mut names = vec![if builder.node.networking.kindnet.is_some() { "nfnetlink_queue" } else { "br_netfilter" }];
     if builder.os.is_nftables_only() {
         names.extend(["nf_tables", "nf_conntrack", "ip_set"]);
-        builder
-            .packages([])
-            .into_iter()
-            .for_each(|packages| packages.extra_modules = Some("kernel-modules-extra".into()));
+        if let Some(packages) = builder.packages([]) {
+            packages.extra_modules = Some("kernel-modules-extra".into());
+        }
     } else if builder.os.is(Project::Rocky, 9) {
         names.push("nf_conntrack");
     }
@@ -37,8 +36,8 @@ fn sysctls(builder: &Builder<'_>) -> String {
     }
     text += "\n# Routing for pods.\n";
     if node.networking.is_ipv6() {
-        let needs_adverts = |name: &&String| builder.os.is(Project::Debian, 11) && name.starts_with("ens");
-        let interfaces = builder.facts.interfaces.keys().filter(needs_adverts);
+        let needs_accept_ra = |name: &&String| builder.os.is(Project::Debian, 11) && name.starts_with("ens");
+        let interfaces = builder.facts.interfaces.keys().filter(needs_accept_ra);
         text.extend(interfaces.map(|name| format!("net.ipv6.conf.{name}.accept_ra = 2\n")));
         text += "net.ipv6.conf.all.forwarding = 1\n";
     } else {

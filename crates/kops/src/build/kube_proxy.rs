@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use serde_json::json;
 
-use super::Builder;
+use super::builder::Builder;
 use super::certificates::Request;
 use super::pod::Pod;
 use crate::options::Settings;
@@ -35,10 +35,10 @@ pub(super) fn build(builder: &mut Builder<'_>) {
 }
 
 fn with_defaults(builder: &mut Builder<'_>, mut settings: Settings) -> Settings {
-    settings.set("hostnameOverride", builder.given_name.as_str());
-    settings.or("conntrackMaxPerCore", 131_072);
+    settings.set("hostnameOverride", builder.name_from_cloud.as_str());
+    settings.set_default("conntrackMaxPerCore", 131_072);
     let server = if builder.is_control_plane() { "127.0.0.1".into() } else { builder.internal_name("api") };
-    settings.or("master", format!("https://{server}"));
+    settings.set_default("master", format!("https://{server}"));
     if builder.os.is_nftables_only() && matches!(settings.text("proxyMode"), "" | "iptables") {
         settings.set("proxyMode", "nftables");
     }

@@ -1,20 +1,18 @@
 //! The kubelet: its binary, unit, flags and credentials.
 
-use nodeup_plan::{Bootstrap, Cloud, File, Join, Unit, UnitSource, Wanted};
-use nodeup_render::quote::environment_line;
-use nodeup_types::{Invalid, Mode, NodePath, Origin, UnitName, Version};
+use nodeup_plan::{Bootstrap, Cloud, File, Join, Unit, Wanted};
+use nodeup_render::parts::KUBELET_UNIT;
+use nodeup_types::{Invalid, Mode, NodePath, Version};
 
+use super::builder::{Builder, restarts_kubelet, running_unit};
 use super::certificates::{Pair, Request, read_only};
-use super::{AS_WRITTEN, Builder, credential_providers, kubelet_config, running};
-use crate::CLUSTER_CA;
+use super::{cloud, credential_providers, identity, kubelet_config, logins, slices};
+use crate::go::AS_WRITTEN;
 use crate::options::Settings;
-use crate::store::DOCKER_CONFIG;
+use crate::store::{CLUSTER_CA, DOCKER_CONFIG};
 
-pub(super) const UNIT: &str = "kubelet.service";
 const CONFIG: &str = "/var/lib/kubelet/kubelet.conf";
 const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
-/// kOps writes the same bytes, so taking a node over leaves alone the slices that its daemons run in.
-const SLICE: &str = "[Unit]\nDocumentation=man:systemd.special(7)\nBefore=slices.target\nDefaultDependencies=no\n";
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     let written = &builder.node.kubernetes_version;
@@ -23,30 +21,28 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     builder.install("kubelet", binary.clone(), Some(version.clone()));
 
     let mut settings = Settings::clone(&builder.node.kubelet);
-    settings.set("hostnameOverride", builder.given_name.as_str());
-    settings.or("runtimeRequestTimeout", "15m0s");
+    settings.set("hostnameOverride", builder.name_from_cloud.as_str());
+    settings.set_default("runtimeRequestTimeout", "15m0s");
     credentials(builder, &mut settings);
     let config = kubelet_config::document(builder, &mut settings, &version);
     let config = builder.yaml(&config);
-    builder.file(CONFIG, read_at_start(config));
+    builder.file(CONFIG, restarts_kubelet(config));
     environment(builder, &settings);
     directories(builder, &settings);
+    slices::build(builder);
 
-    let slice = builder.slice_line("kubeletCgroups");
-    let unit = running(&format!(include_str!("text/kubelet.service.in"), binary = binary, slice = slice)).required();
-    if builder.is_warming() {
-        return builder.unit(UNIT, Unit { wanted: Wanted::Disabled, ..unit });
+    let slice = slices::unit_line(builder, "kubeletCgroups");
+    let unit =
+        running_unit(&format!(include_str!("text/kubelet.service.in"), binary = binary, slice = slice)).required();
+    if cloud::is_warming(builder) {
+        return builder.unit(KUBELET_UNIT, Unit { wanted: Wanted::Disabled, ..unit });
     }
-    builder.unit(UNIT, unit);
+    builder.unit(KUBELET_UNIT, unit);
     if settings.get("registerNode").is_none_or(|registers| registers == true) {
         join(builder, version);
     } else {
         builder.plan.unregistered_name = Some(builder.node_name());
     }
-}
-
-pub(super) fn read_at_start(file: File) -> File {
-    file.restarts(UnitName::fixed(UNIT))
 }
 
 /// A version, or a URL of a build that has the version in its path.
@@ -60,9 +56,9 @@ fn credentials(builder: &mut Builder<'_>, settings: &mut Settings) {
     builder.file(&ca, File::text(bundle).mode(Mode::PRIVATE));
     settings.set("clientCAFile", ca.as_str());
 
-    let names = builder.serving_names();
+    let names = identity::serving_names(builder);
     let serving = Request::server(&names.first().cloned().unwrap_or_default(), names);
-    let serving = builder.certificate("kubelet-server", serving).map(read_at_start);
+    let serving = builder.certificate("kubelet-server", serving).map(restarts_kubelet);
     let [certificate, key] =
         builder.pair(&builder.srv.join("kubelet-server"), Pair { key: read_only(serving.key), ..serving });
     settings.set("tlsCertFile", certificate);
@@ -70,7 +66,7 @@ fn credentials(builder: &mut Builder<'_>, settings: &mut Settings) {
 
     let client = Request::client(&format!("system:node:{}", builder.node_name())).in_group("system:nodes");
     let kubeconfig = builder.kubeconfig("kubelet", client);
-    builder.file(KUBECONFIG, read_at_start(kubeconfig));
+    builder.file(KUBECONFIG, restarts_kubelet(kubeconfig));
 
     let logins = builder.secret(DOCKER_CONFIG).cloned();
     let is_asset = builder.node.files.iter().any(|asset| asset.path == "/root/.docker/config.json");
@@ -78,14 +74,14 @@ fn credentials(builder: &mut Builder<'_>, settings: &mut Settings) {
         !builder.reads_secrets() && !is_asset && builder.facts.secrets.iter().any(|name| name == DOCKER_CONFIG);
     if logins.is_some() || is_stated {
         builder.secret_file("/root/.docker/config.json", DOCKER_CONFIG, logins);
-        super::logins::warn_of_docker_config(builder);
+        logins::warn_of_docker_config(builder);
     }
 }
 
 fn environment(builder: &mut Builder<'_>, settings: &Settings) {
     let (networking, mut flags) = (&builder.node.networking, settings.flags());
     if networking.uses_enis() || networking.cni.uses_secondary_address || builder.boot.cloud == Cloud::Hetzner {
-        flags.extend(builder.private_address().map(|address| format!("--node-ip={address}")));
+        flags.extend(identity::private_address(builder).map(|address| format!("--node-ip={address}")));
     }
     if networking.is_ipv6() {
         flags.push("--node-ip=::".into());
@@ -104,18 +100,6 @@ fn directories(builder: &mut Builder<'_>, settings: &Settings) {
     if !builder.node.uses_kubenet {
         builder.directory("/etc/cni/net.d");
     }
-    for field in ["kubeletCgroups", "runtimeCgroups", "systemCgroups"] {
-        match builder.slice(field) {
-            Some(Ok(name)) => {
-                _ = builder.plan.units.insert(name, Unit::new(UnitSource::Text(SLICE.into()), Wanted::Defined))
-            }
-            Some(Err(invalid)) => {
-                let cause = format!("no slice is made for this cgroup: {}", invalid.cause);
-                builder.problems.warn(&settings.origin(field), cause, "name a cgroup at the top, such as /podruntime");
-            }
-            None => {}
-        }
-    }
 }
 
 /// Labels are kops-controller's to set, and the version skew is kOps' to judge.
@@ -133,29 +117,4 @@ fn join(builder: &mut Builder<'_>, kubelet_version: Version) {
         healthz_url: Some("http://127.0.0.1:10248/healthz".into()),
         wait_for_ready: false,
     });
-}
-
-impl Builder<'_> {
-    pub(super) fn uses_systemd_cgroups(&self) -> bool {
-        self.node.kubelet.text("cgroupDriver") != "cgroupfs"
-    }
-
-    fn slice(&self, field: &str) -> Option<Result<UnitName, Invalid>> {
-        let cgroup = self.node.kubelet.text(field).trim_matches('/');
-        (!cgroup.is_empty() && self.uses_systemd_cgroups()).then(|| format!("{cgroup}.slice").parse())
-    }
-
-    pub(super) fn slice_line(&self, field: &str) -> String {
-        self.slice(field).and_then(Result::ok).map(|slice| format!("Slice={slice}\n")).unwrap_or_default()
-    }
-
-    /// A line of an environment file, whose value systemd splits into these words again.
-    pub(super) fn arguments_line(&mut self, name: &str, words: impl IntoIterator<Item = String>) -> String {
-        let quote = |word: String| match word.contains([' ', '\t', '\n', '"', '\'', '\\']) {
-            true => format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"")),
-            false => word,
-        };
-        let line = environment_line(name, &words.into_iter().map(quote).collect::<Vec<_>>().join(" "));
-        self.problems.check(&Origin::default(), line).unwrap_or_default()
-    }
 }

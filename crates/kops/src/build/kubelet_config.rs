@@ -6,11 +6,11 @@ use nodeup_plan::{Cloud, Instance};
 use nodeup_types::{Invalid, Version, go_boolean};
 use serde_json::{Map, Value, json};
 
-use super::{Builder, containerd};
+use super::builder::Builder;
 use crate::distribution::Project;
 use crate::options::Settings;
 
-const MOST_PODS: u32 = 110;
+const MAX_PODS: u32 = 110;
 /// Each is a list of pairs in kOps' config, with this between name and value.
 const PAIR_LISTS: [(&str, char); 4] =
     [("evictionHard", '<'), ("evictionSoft", '<'), ("evictionSoftGracePeriod", '='), ("evictionMinimumReclaim", '=')];
@@ -19,7 +19,7 @@ pub(super) fn document(builder: &mut Builder<'_>, settings: &mut Settings, versi
     add_defaults(builder, settings, version);
     let mut config = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"});
     settings.add_to(&mut config);
-    config["containerRuntimeEndpoint"] = format!("unix://{}", containerd::socket(builder)).into();
+    config["containerRuntimeEndpoint"] = format!("unix://{}", builder.containerd_socket()).into();
     config["clusterDNS"] = dns_addresses(builder, settings);
     let Instance { zone, instance_id, azure_resource_id, .. } = &builder.facts.instance;
     match builder.boot.cloud {
@@ -61,9 +61,9 @@ fn dns_addresses(builder: &mut Builder<'_>, settings: &Settings) -> Value {
 }
 
 fn add_defaults(builder: &Builder<'_>, settings: &mut Settings, version: &Version) {
-    settings.or("authorizationMode", "Webhook");
-    settings.or("authenticationTokenWebhook", true);
-    settings.or("volumePluginDirectory", builder.os.volume_plugins());
+    settings.set_default("authorizationMode", "Webhook");
+    settings.set_default("authenticationTokenWebhook", true);
+    settings.set_default("volumePluginDirectory", builder.os.volume_plugins());
     // Pods cannot reach the stub resolver that /etc/resolv.conf names there.
     let has_stub = builder.facts.systemd_resolved || matches!(builder.os.project, Project::Ubuntu | Project::Flatcar);
     if has_stub && settings.get("resolvConf").is_none() {
@@ -73,15 +73,15 @@ fn add_defaults(builder: &Builder<'_>, settings: &mut Settings, version: &Versio
         settings.set("crashLoopBackOffMaxContainerRestartPeriod", "1m0s");
     }
     if builder.node.networking.uses_enis() {
-        settings.or("maxPods", pods_that_fit(&builder.facts.instance));
+        settings.set_default("maxPods", pods_that_fit(&builder.facts.instance));
     }
 }
 
 /// Each interface keeps one address for itself, and two pods use the host's network.
 fn pods_that_fit(instance: &Instance) -> u32 {
     match (instance.max_enis, instance.ipv4_per_eni) {
-        (0, _) | (_, 0) => MOST_PODS,
-        (interfaces, addresses) => interfaces.saturating_mul(addresses - 1).saturating_add(2).min(MOST_PODS),
+        (0, _) | (_, 0) => MAX_PODS,
+        (interfaces, addresses) => interfaces.saturating_mul(addresses - 1).saturating_add(2).min(MAX_PODS),
     }
 }
 
@@ -107,7 +107,8 @@ fn feature_gates(pairs: &[String]) -> Result<Value, Invalid> {
 
 fn taint(text: &str) -> Result<Value, Invalid> {
     let (pair, effect) = text.split_once(':').unwrap_or((text, ""));
-    let (key, value) = pair.split_once('=').filter(|_| pair != text).unwrap_or((pair, ""));
+    // As in kOps, text without an effect is all key.
+    let (key, value) = if pair == text { (pair, "") } else { pair.split_once('=').unwrap_or((pair, "")) };
     if effect.contains(':') || value.contains('=') {
         return Err(Invalid::new(format!("{text:?} is not a taint"), "write key=value:NoSchedule"));
     }

@@ -4,14 +4,22 @@
 //! the way with it (`ParseAuth` in its internal/cri/server/images/image_pull.go). kOps lets that happen. A node cannot
 //! mend its config, so nothing is refused here.
 
-use nodeup_plan::{Cloud, File, Image, Plan, matches_image};
-use nodeup_render::parts::{BANNER, HOSTS_DIRECTORY, add_mirrors};
+use nodeup_plan::{Cloud, File, HOSTS_DIRECTORY, Image, Plan, matches_image};
+use nodeup_render::parts::{BANNER, add_mirrors};
 use nodeup_render::settings::{Mirror, Registry, RegistryMirrors};
 use nodeup_types::{Located, Mode, NodePath, Problems, Version};
 
-use super::Builder;
-use super::credential_providers::ECR;
+use super::builder::Builder;
 
+pub(super) const ECR: [&str; 7] = [
+    "*.dkr.ecr.*.amazonaws.com",
+    "*.dkr.ecr.*.amazonaws.com.cn",
+    "*.dkr.ecr-fips.*.amazonaws.com",
+    "*.dkr.ecr.us-iso-east-1.c2s.ic.gov",
+    "*.dkr-ecr.*.on.aws",
+    "*.dkr-ecr-fips.*.on.aws",
+    "*.dkr-ecr.*.on.amazonwebservices.com.cn",
+];
 /// The `hosts.toml` of each registry that the wrapper has given a directory.
 const MIRRORS_WITH_LOGIN: &str = "/etc/containerd/hosts-with-login.toml";
 /// It asks nobody for a login, so it is offered none.
@@ -21,8 +29,10 @@ const ANONYMOUS: &str = "registry.k8s.io";
 /// Gives the name of the program that the kubelet is to run in place of `provider`, if that takes one.
 pub(super) fn wrap(builder: &mut Builder<'_>, provider: &NodePath, patterns: &[&str]) -> Option<String> {
     let settings = &builder.node.containerd;
-    let endpoints = ["*", "_default"].iter().find_map(|key| settings.mirrors.get(*key));
-    let endpoints = endpoints.filter(|_| builder.writes_mirrors())?;
+    if !builder.writes_mirrors() {
+        return None;
+    }
+    let endpoints = ["*", "_default"].iter().find_map(|key| settings.mirrors.get(*key))?;
     let usable = endpoints.iter().cloned().map(Mirror::at).filter(|mirror| mirror.host().is_some());
     let (mirrors, untrusted_mirrors): (Vec<_>, Vec<_>) = usable.partition(|mirror| is_trusted(mirror, patterns));
     builder.problems.warn(
@@ -89,9 +99,8 @@ pub(super) fn without_fallback(builder: &mut Builder<'_>, entries: &[RegistryMir
         {
             builder.plan.images.entry(image.clone()).or_insert(Image::Pull);
         }
-        let (ca, client, login, headers, is_insecure) = Default::default();
         let fallback = Some(Located { value: false, origin: host.origin.clone() });
-        registries.push(Registry { host: host.clone(), ca, client, login, headers, is_insecure, fallback });
+        registries.push(Registry { host: host.clone(), fallback, ..Registry::default() });
     }
     registries
 }

@@ -3,7 +3,7 @@
 use nodeup_plan::{File, Mount, MountSource};
 use nodeup_types::{Invalid, Mode, NodePath};
 
-use super::Builder;
+use super::builder::Builder;
 use crate::distribution::Project;
 use crate::node::Volume;
 

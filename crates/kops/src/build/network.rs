@@ -5,10 +5,11 @@ use std::net::IpAddr;
 use nodeup_plan::{File, Unit, UnitSource, Wanted};
 use nodeup_types::{Located, Mode, NodePath};
 
+use super::builder::Builder;
 use super::certificates::{Pair, Request, read_only};
-use super::{AS_WRITTEN, Builder};
 use crate::boot::Role;
 use crate::distribution::Project;
+use crate::go::AS_WRITTEN;
 
 pub(super) const CILIUM_CA: &str = "etcd-clients-ca-cilium";
 

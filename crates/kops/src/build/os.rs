@@ -3,7 +3,7 @@
 use nodeup_plan::{Checksum, Cloud, Content, Download, File, PackageManager, Packing, Unit, UnitSource, Wanted};
 use nodeup_types::{Located, NodePath, UnitName};
 
-use super::{Builder, running};
+use super::builder::{Builder, file_with_banner, running_unit};
 use crate::distribution::Project;
 
 const LOGS: [&str; 10] = [
@@ -22,8 +22,8 @@ const NVIDIA: &str = "https://nvidia.github.io/libnvidia-container";
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     packages(builder);
-    if !builder.node.leaves_ntp {
-        clock(builder);
+    if !builder.node.is_ntp_unmanaged {
+        ntp(builder);
     }
     updates(builder);
     if builder.os.project != Project::Cos {
@@ -85,7 +85,7 @@ fn apt_source(builder: &mut Builder<'_>, name: &str, key_url: &str, source: &str
     }
 }
 
-fn clock(builder: &mut Builder<'_>) {
+fn ntp(builder: &mut Builder<'_>) {
     let (unit, config) = match builder.os.package_manager() {
         Some(PackageManager::Apt) => ("chrony.service", "/etc/chrony/chrony.conf"),
         Some(PackageManager::Dnf) => ("chronyd.service", "/etc/chrony.conf"),
@@ -102,7 +102,7 @@ fn clock(builder: &mut Builder<'_>) {
         "pool {source} prefer iburst\ndriftfile /var/lib/chrony/drift\nleapsectz right/UTC\nlogdir /var/log/chrony\n\
          makestep 1.0 3\nmaxupdateskew 100.0\nrtcsync\n"
     );
-    builder.file(config, super::commented(&text).restarts(UnitName::fixed(unit)));
+    builder.file(config, file_with_banner(&text).restarts(UnitName::fixed(unit)));
 }
 
 fn updates(builder: &mut Builder<'_>) {
@@ -112,7 +112,7 @@ fn updates(builder: &mut Builder<'_>) {
     {
         let text = "[Unit]\nDescription=Keep Flatcar from rebooting for updates\nBefore=locksmithd.service\n\n\
                     [Service]\nType=oneshot\nExecStart=/usr/bin/systemctl mask --now locksmithd.service\n";
-        builder.unit("update-service.service", running(text));
+        builder.unit("update-service.service", running_unit(text));
     }
     if builder.os.package_manager() != Some(PackageManager::Apt) {
         return;
@@ -137,11 +137,13 @@ fn log_rotation(builder: &mut Builder<'_>) {
         );
         builder.text(format!("/etc/logrotate.d/{name}"), &text);
     }
-    builder
-        .unit("logrotate.timer", running("[Unit]\nDescription=Rotate logs every hour\n\n[Timer]\nOnCalendar=hourly\n"));
+    builder.unit(
+        "logrotate.timer",
+        running_unit("[Unit]\nDescription=Rotate logs every hour\n\n[Timer]\nOnCalendar=hourly\n"),
+    );
     if builder.packages(["logrotate"]).is_some() {
         let text = "[Unit]\nDescription=Rotate logs\n\n[Service]\nExecStart=/usr/sbin/logrotate /etc/logrotate.conf\n";
         let indifferent_to = ["/usr/sbin/logrotate", "/etc/logrotate.conf"].map(NodePath::fixed).into();
-        builder.unit("logrotate.service", Unit { indifferent_to, ..running(text) });
+        builder.unit("logrotate.service", Unit { indifferent_to, ..running_unit(text) });
     }
 }

@@ -3,13 +3,17 @@
 //! The kubelet names a static pod by a hash of all its fields, and replaces it when that changes. So volumes have
 //! kOps' names and order, and taking a node over leaves its pods running.
 
+use nodeup_config::{Documents, Input};
 use nodeup_plan::{Architecture, File, Upkeep};
+use nodeup_types::{Origin, Problems, redact_url};
 use serde_json::{Value, json};
 
-use super::Builder;
+use super::builder::Builder;
 use super::certificates::read_only;
 use crate::distribution::Project;
+use crate::go::{AS_WRITTEN, to_json};
 use crate::options::Settings;
+use crate::store::Object;
 
 pub(super) const MANIFESTS: &str = "/etc/kubernetes/manifests";
 
@@ -124,5 +128,22 @@ impl Builder<'_> {
             pod["spec"]["securityContext"]["seLinuxOptions"] = json!({"type": "spc_t", "level": "s0"});
         }
         self.yaml(&pod)
+    }
+
+    /// A manifest that kOps has put in the store, as its text and as data.
+    pub(super) fn read_manifest(&mut self, url: &str) -> Option<(String, Value)> {
+        self.objects.insert(Object::Manifest(url.into()));
+        let read = |bytes: &Vec<u8>| {
+            let input = Input { name: url.into(), bytes: bytes.clone() };
+            let pod = to_json(&Documents::default().read(&input, &mut Problems::default())?.value);
+            let spec = pod.get("spec").filter(|spec| spec["containers"].is_array())?;
+            let is_valid = spec["securityContext"].is_null() || spec["securityContext"].is_object();
+            is_valid.then_some((String::from_utf8(input.bytes).ok()?, pod))
+        };
+        let pod = self.supplies.manifests.get(url).and_then(read);
+        if pod.is_none() {
+            self.problems.error(&Origin::default(), format!("{} is not a pod's manifest", redact_url(url)), AS_WRITTEN);
+        }
+        pod
     }
 }

@@ -8,6 +8,9 @@ use nodeup_render::settings::{Data, Fields};
 use nodeup_types::{Located, Origin, Problems};
 use serde_json::Value;
 
+/// The remedy for a document that kOps cannot have written.
+pub(crate) const AS_WRITTEN: &str = "use the file as kOps wrote it";
+
 pub(crate) trait Decode: Default {
     /// Gives the zero value for what has an error, so that the other errors are found too.
     fn decode(data: &Located<Data>, problems: &mut Problems) -> Self;
@@ -88,7 +91,7 @@ fn mismatch<T: Default>(wanted: &str, data: &Located<Data>, problems: &mut Probl
         Data::List(_) => "a list",
         Data::Map(_) => "a map",
     };
-    problems.error(&data.origin, format!("expected {wanted}, but this is {found}"), "use the file as kOps wrote it");
+    problems.error(&data.origin, format!("expected {wanted}, but this is {found}"), AS_WRITTEN);
     T::default()
 }
 

@@ -3,7 +3,7 @@ use std::fmt;
 use nodeup_render::settings::Data;
 use nodeup_types::{GoDuration, Located, Problems};
 
-use super::Decode;
+use super::decode::Decode;
 
 /// A duration that prints as Go's does, such as `15m0s`.
 #[derive(Clone, Copy, Debug, Default)]

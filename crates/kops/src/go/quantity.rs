@@ -4,7 +4,7 @@ use std::str::FromStr;
 use nodeup_render::settings::Data;
 use nodeup_types::{Invalid, Located, Problems};
 
-use super::Decode;
+use super::decode::Decode;
 
 /// Each is a thousand times the one before, and the first is 10⁻⁹.
 const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];

@@ -146,14 +146,14 @@ impl Settings {
     }
 
     /// Sets a field that has no value, or only empty text.
-    pub(crate) fn or(&mut self, field: &'static str, value: impl Into<Value>) {
+    pub(crate) fn set_default(&mut self, field: &'static str, value: impl Into<Value>) {
         if self.get(field).is_none_or(|value| value == "") {
             self.set(field, value);
         }
     }
 
     /// The lines that have a target and a value for it.
-    fn in_force(&self) -> impl Iterator<Item = (Row, Value)> {
+    fn with_values(&self) -> impl Iterator<Item = (Row, Value)> {
         rows(self.table).filter(|row| row.target != "-").filter_map(|row| {
             let value = self.get(row.field).cloned().or_else(|| row.note.strip_prefix("else=").map(Value::from))?;
             let text = items(&value).join(",");
@@ -166,7 +166,7 @@ impl Settings {
     /// Sorted.
     pub(crate) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
-        for (row, value) in self.in_force().filter(|(row, _)| row.target.starts_with("--")) {
+        for (row, value) in self.with_values().filter(|(row, _)| row.target.starts_with("--")) {
             let values = if row.note == "repeat" { items(&value) } else { vec![items(&value).join(",")] };
             flags.extend(values.iter().map(|value| format!("{}={value}", row.target)));
         }
@@ -176,8 +176,8 @@ impl Settings {
 
     /// Adds the fields that belong in the config file. Of two with one key, the later line wins.
     pub(crate) fn add_to(&self, config: &mut Value) {
-        for (row, value) in self.in_force().filter(|(row, _)| !row.target.starts_with("--")) {
-            let number = value.as_str().filter(|_| row.kind == "quantity").and_then(|text| text.parse().ok());
+        for (row, value) in self.with_values().filter(|(row, _)| !row.target.starts_with("--")) {
+            let number = if row.kind == "quantity" { value.as_str().and_then(|text| text.parse().ok()) } else { None };
             *row.target.split('.').fold(&mut *config, |parent, key| &mut parent[key]) =
                 number.map_or(value, Value::Number);
         }

@@ -3,30 +3,27 @@
 use nodeup_types::Version;
 use toml_edit::{Item, Table, Value};
 
-use super::CNI_BIN;
-use super::dialect::{Dialect, SERVER_SOCKET, SHIM_SERVER};
+use super::format::{ConfigFormat, SERVER_SOCKET, SHIM_SERVER};
 use super::fragment::{get, set};
+use super::paths::{CNI_BIN, DROP_IN_DIRECTORY};
 use super::shims::RUNC;
-
-/// containerd imports `*.toml` from here only while there is no config.toml. NVIDIA's and Kata's installers count on it.
-pub(super) const DROP_IN_DIRECTORY: &str = "/etc/containerd/conf.d";
 
 /// Adds settings to `config`. `merged` is `config` with its imports merged over it.
 pub(super) fn complete(config: &mut Table, merged: &Table, version: &Version, uses_systemd: bool) {
-    let dialect = Dialect::of(version);
-    yield_to_bin_dir(config, merged, dialect);
-    follow_cgroup_driver(config, merged, dialect, uses_systemd);
-    if version.line() >= (2, 1) && !transfer_service_can_pull(merged, dialect) {
-        set(config, &["plugins", dialect.images(), "use_local_image_pull"], true);
+    let format = ConfigFormat::of(version);
+    remove_default_bin_dirs(config, merged, format);
+    follow_cgroup_driver(config, merged, format, uses_systemd);
+    if version.line() >= (2, 1) && !transfer_service_can_pull(merged, format) {
+        set(config, &["plugins", format.images(), "use_local_image_pull"], true);
     }
-    if dialect.0 >= 4 {
+    if format.0 >= 4 {
         follow_main_socket(config, merged);
     }
 }
 
 /// Whether the default runtime uses systemd's cgroups, if it says.
-pub(super) fn uses_systemd(config: &Table, dialect: Dialect) -> Option<bool> {
-    let table = get(config, &["plugins", dialect.runtime(), "containerd"])?;
+pub(super) fn uses_systemd(config: &Table, format: ConfigFormat) -> Option<bool> {
+    let table = get(config, &["plugins", format.runtime(), "containerd"])?;
     table
         .get("runtimes")?
         .get(table.get("default_runtime_name")?.as_str()?)?
@@ -36,9 +33,9 @@ pub(super) fn uses_systemd(config: &Table, dialect: Dialect) -> Option<bool> {
 }
 
 /// A runtime of runc's type uses cgroupfs unless it is told otherwise, and its pods would be killed.
-fn follow_cgroup_driver(config: &mut Table, merged: &Table, dialect: Dialect, uses_systemd: bool) {
-    for (name, runtime) in runtimes(merged, dialect) {
-        let key = ["plugins", dialect.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
+fn follow_cgroup_driver(config: &mut Table, merged: &Table, format: ConfigFormat, uses_systemd: bool) {
+    for (name, runtime) in runtimes(merged, format) {
+        let key = ["plugins", format.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
         if runtime.get("runtime_type").and_then(Item::as_str) == Some(RUNC) && get(merged, &key).is_none() {
             set(config, &key, uses_systemd);
         }
@@ -46,8 +43,8 @@ fn follow_cgroup_driver(config: &mut Table, merged: &Table, dialect: Dialect, us
 }
 
 /// Each runtime's name and table.
-pub(super) fn runtimes(config: &Table, dialect: Dialect) -> impl Iterator<Item = (&str, &Item)> {
-    let table = get(config, &["plugins", dialect.runtime(), "containerd", "runtimes"]);
+pub(super) fn runtimes(config: &Table, format: ConfigFormat) -> impl Iterator<Item = (&str, &Item)> {
+    let table = get(config, &["plugins", format.runtime(), "containerd", "runtimes"]);
     table.and_then(Item::as_table).into_iter().flatten()
 }
 
@@ -62,17 +59,17 @@ pub(super) fn import_drop_ins(config: &mut Table) {
 
 /// The transfer service unpacks only for the default snapshotter and for those in its list, and it takes a
 /// `config_path` with colons for one directory. The CRI plugin's own way to pull has neither limit.
-fn transfer_service_can_pull(config: &Table, dialect: Dialect) -> bool {
-    let images = |key| ["plugins", dialect.images(), key];
+fn transfer_service_can_pull(config: &Table, format: ConfigFormat) -> bool {
+    let images = |key| ["plugins", format.images(), key];
     let transfer = get(config, &["plugins", "io.containerd.transfer.v1.local", "unpack_config"]);
     let entries = (0..).map_while(|index: usize| transfer?.get(index));
     let listed: Vec<&str> = entries.filter_map(|entry| entry.get("snapshotter")?.as_str()).collect();
     let platforms = get(config, &images("runtime_platforms")).and_then(Item::as_table).into_iter().flatten();
-    let of_runtimes = runtimes(config, dialect).chain(platforms).filter_map(|(_, runtime)| runtime.get("snapshotter"));
-    let is_unserved = |name: &str| !["", "overlayfs"].contains(&name) && !listed.contains(&name);
+    let of_runtimes = runtimes(config, format).chain(platforms).filter_map(|(_, runtime)| runtime.get("snapshotter"));
+    let lacks_unpack_config = |name: &str| !["", "overlayfs"].contains(&name) && !listed.contains(&name);
     let snapshotters = of_runtimes.chain(get(config, &images("snapshotter")));
-    let hosts = get(config, &["plugins", dialect.images(), "registry", "config_path"]).and_then(Item::as_str);
-    !snapshotters.filter_map(Item::as_str).any(is_unserved) && !hosts.is_some_and(|path| path.contains(':'))
+    let hosts = get(config, &["plugins", format.images(), "registry", "config_path"]).and_then(Item::as_str);
+    !snapshotters.filter_map(Item::as_str).any(lacks_unpack_config) && !hosts.is_some_and(|path| path.contains(':'))
 }
 
 /// Before version 4, containerd put the shims' socket beside the main one, with the same owner, by itself.
@@ -94,9 +91,9 @@ fn follow_main_socket(config: &mut Table, merged: &Table) {
 }
 
 /// containerd refuses `bin_dir` beside a `bin_dirs` other than its build's default, so ours has to go.
-fn yield_to_bin_dir(config: &mut Table, merged: &Table, dialect: Dialect) {
-    let directory = get(merged, &["plugins", dialect.runtime(), "cni", "bin_dir"]).and_then(Item::as_str);
-    let path = ["plugins", dialect.runtime(), "cni"];
+fn remove_default_bin_dirs(config: &mut Table, merged: &Table, format: ConfigFormat) {
+    let directory = get(merged, &["plugins", format.runtime(), "cni", "bin_dir"]).and_then(Item::as_str);
+    let path = ["plugins", format.runtime(), "cni"];
     let Some(cni) = path.iter().try_fold(config, |table, name| table.get_mut(name)?.as_table_mut()) else { return };
     let directories = cni.get("bin_dirs").and_then(Item::as_array);
     if directory.is_some_and(|directory| !directory.is_empty())

@@ -2,21 +2,22 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::{Content, File, Template};
+use nodeup_plan::{CONTAINERD_CONFIG, Content, File, HOSTS_DIRECTORY, Template};
 use nodeup_types::{Located, Mode, NodePath, Origin, Secret, UnitName, Version};
 use toml_edit::{DocumentMut, Table, Value};
 
-use super::dialect::{Dialect, SERVER_SOCKET};
+use super::format::{ConfigFormat, SERVER_SOCKET};
 use super::fragment::{Setting, get, parse, set};
+use super::image::full_image_name;
 use super::imports::{self, Imports};
+use super::paths::{CNI_BIN, CNI_CONFIG};
 use super::runtime::Runtime;
 use super::shims::{self, RUNC};
 use super::translation::Target;
-use super::{
-    CNI_BIN, CNI_CONFIG, CONFIG, HOSTS_DIRECTORY, UNIT, completion, full_image_name, keys, registries, rules, runtimes,
-};
+use super::{completion, keys, registries, rules, runtimes};
+use crate::releases::default_sandbox_image;
 use crate::renderer::{BANNER, Renderer};
-use crate::support::default_sandbox_image;
+use crate::unit_names::CONTAINERD_UNIT;
 
 const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Where a sandbox image that is inherited from the cluster comes from.
@@ -29,8 +30,8 @@ pub(super) fn render(
     binary: &NodePath,
     runc: Option<&NodePath>,
 ) -> Runtime {
-    let dialect = Dialect::of(version);
-    let mut config = defaults(renderer, dialect, version, runc);
+    let format = ConfigFormat::of(version);
+    let mut config = defaults(renderer, format, version, runc);
     let (settings, imports) = apply_settings(renderer, &mut config, version);
     let uses_systemd = renderer.settings.kubelet.uses_systemd_cgroups();
     let merged = with_settings(config.clone(), &imports.settings);
@@ -38,27 +39,27 @@ pub(super) fn render(
     let merged = with_settings(config.clone(), &imports.settings);
 
     // A value that a later layer or an import replaces has no effect, so it is not checked.
-    let in_force: BTreeMap<_, _> = settings.iter().chain(&imports.settings).map(|it| (it.key(), it)).collect();
-    for setting in in_force.values() {
-        keys::check(setting, &merged, dialect, version, renderer.problems);
+    let effective: BTreeMap<_, _> = settings.iter().chain(&imports.settings).map(|it| (it.key(), it)).collect();
+    for setting in effective.values() {
+        keys::check(setting, &merged, format, version, renderer.problems);
     }
-    rules::check(renderer, &in_force, &merged, dialect, version);
-    let address = in_force.get(&SERVER_SOCKET[..]).or_else(|| in_force.get(&["grpc", "address"][..]));
+    rules::check(renderer, &effective, &merged, format, version);
+    let address = effective.get(&SERVER_SOCKET[..]).or_else(|| effective.get(&["grpc", "address"][..]));
     let socket = address.and_then(|given| {
         let path = given.item.as_str().filter(|path| !path.is_empty())?;
         renderer.problems.check(&given.origin, path.parse())
     });
-    let sandbox_image = get(&merged, &dialect.sandbox_image()).and_then(|image| full_image_name(image.as_str()?).ok());
+    let sandbox_image = get(&merged, &format.sandbox_image()).and_then(|image| full_image_name(image.as_str()?).ok());
     renderer.plan.pinned_images.extend(sandbox_image.clone());
-    add_file(renderer, config, &settings, dialect);
+    add_file(renderer, config, &settings, format);
 
-    let runtimes = completion::runtimes(&merged, dialect);
+    let runtimes = completion::runtimes(&merged, format);
     let specs = runtimes.filter_map(|(_, runtime)| runtime.get("base_runtime_spec")?.as_str()?.parse().ok());
     Runtime {
         socket: socket.unwrap_or(NodePath::fixed(DEFAULT_SOCKET)),
         ctr: binary.parent().unwrap_or(binary.clone()).join("ctr"),
         sandbox_image,
-        has_own_cgroup_driver: completion::uses_systemd(&merged, dialect) == Some(!uses_systemd),
+        has_own_cgroup_driver: completion::uses_systemd(&merged, format) == Some(!uses_systemd),
         read_at_start: imports.paths.into_iter().chain(specs).collect(),
         rewritten_imports: imports.rewritten,
     }
@@ -66,19 +67,19 @@ pub(super) fn render(
 
 /// Merges `containerd.runtimes` and `containerd.config` over the defaults. Returns their settings, and the imports.
 fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Version) -> (Vec<Setting>, Imports) {
-    let (containerd, dialect) = (&renderer.settings.containerd, Dialect::of(version));
+    let (containerd, format) = (&renderer.settings.containerd, ConfigFormat::of(version));
     let has_hosts_files = containerd.has_hosts_files();
-    let mut settings = runtimes::settings(&containerd.runtimes, dialect, renderer.problems);
+    let mut settings = runtimes::settings(&containerd.runtimes, format, renderer.problems);
     settings.extend(containerd.sandbox_image.iter().map(|image| Setting {
-        key: dialect.sandbox_image().into_iter().map(str::to_owned).collect(),
+        key: format.sandbox_image().into_iter().map(str::to_owned).collect(),
         item: image.as_str().into(),
         origin: image.origin.clone(),
     }));
     // runc's type is only the default of `containerd.runtimes`, so TOML may replace it.
     let stated = settings.iter().filter(|setting| setting.item.as_str() != Some(RUNC));
-    let of_other_keys: BTreeMap<_, _> = stated.map(|setting| (setting.key.clone(), setting.clone())).collect();
+    let set_by_other_keys: BTreeMap<_, _> = stated.map(|setting| (setting.key.clone(), setting.clone())).collect();
     let contradiction = |setting: &Setting| {
-        let other = of_other_keys.get(&setting.key).filter(|other| other.item.as_str() != setting.item.as_str())?;
+        let other = set_by_other_keys.get(&setting.key).filter(|other| other.item.as_str() != setting.item.as_str())?;
         Some(format!("`{}` gives {} another value", other.origin.key, setting.key.last()?))
     };
 
@@ -106,7 +107,7 @@ fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Ver
         }
     }
     if !settings.iter().any(|setting| setting.key().ends_with(&["registry", "config_path"]))
-        && let Some(empty_path) = target.yield_to_inline_registries(&imports.settings, renderer.problems)
+        && let Some(empty_path) = target.empty_config_path(&imports.settings, renderer.problems)
     {
         set(config, &empty_path.key(), empty_path.item.clone());
     }
@@ -120,26 +121,28 @@ fn with_settings(mut config: Table, settings: &[Setting]) -> Table {
     config
 }
 
-fn add_file(renderer: &mut Renderer<'_>, config: Table, settings: &[Setting], dialect: Dialect) {
+fn add_file(renderer: &mut Renderer<'_>, config: Table, settings: &[Setting], format: ConfigFormat) {
     let text = format!("{BANNER}{}", DocumentMut::from(config));
     let mut with_logins = Template::default();
     with_logins.text(&text);
-    registries::write_logins(&renderer.settings.containerd, settings, dialect, &mut with_logins, renderer.problems);
+    registries::write_logins(&renderer.settings.containerd, settings, format, &mut with_logins, renderer.problems);
     let file = if settings.iter().any(Setting::is_login) {
         File::new(Content::Secret(Secret::new(text))).mode(Mode::PRIVATE)
     } else {
         with_logins.into_file()
     };
-    renderer.plan.files.insert(NodePath::fixed(CONFIG), file.restarts(UnitName::fixed(UNIT)));
+    renderer.plan.files.insert(NodePath::fixed(CONTAINERD_CONFIG), file.restarts(UnitName::fixed(CONTAINERD_UNIT)));
 }
 
 /// The sandbox image that a config.toml of any version names.
 pub fn sandbox_image_in(text: &str) -> Option<String> {
     let config: DocumentMut = text.parse().ok()?;
-    [Dialect(3), Dialect(2)].iter().find_map(|it| get(&config, &it.sandbox_image())?.as_str().map(str::to_owned))
+    [ConfigFormat(3), ConfigFormat(2)]
+        .iter()
+        .find_map(|it| get(&config, &it.sandbox_image())?.as_str().map(str::to_owned))
 }
 
-fn defaults(renderer: &mut Renderer<'_>, dialect: Dialect, version: &Version, runc: Option<&NodePath>) -> Table {
+fn defaults(renderer: &mut Renderer<'_>, format: ConfigFormat, version: &Version, runc: Option<&NodePath>) -> Table {
     let settings = renderer.settings;
     let inherited = renderer.facts.inherited.as_ref().and_then(|inherited| inherited.sandbox_image.clone());
     let inherited = inherited.map(|value| Located { value, origin: Origin::key(IMAGE_REPOSITORY) });
@@ -151,11 +154,11 @@ fn defaults(renderer: &mut Renderer<'_>, dialect: Dialect, version: &Version, ru
     let systemd_cgroup = settings.kubelet.uses_systemd_cgroups();
 
     let mut config = Table::new();
-    set(&mut config, &["version"], dialect.0);
-    set(&mut config, &dialect.sandbox_image(), sandbox_image);
-    set(&mut config, &["plugins", dialect.images(), "registry", "config_path"], HOSTS_DIRECTORY);
+    set(&mut config, &["version"], format.0);
+    set(&mut config, &format.sandbox_image(), sandbox_image);
+    set(&mut config, &["plugins", format.images(), "registry", "config_path"], HOSTS_DIRECTORY);
     let mut runtime =
-        |key: &[&str], value: Value| set(&mut config, &[&["plugins", dialect.runtime()], key].concat(), value);
+        |key: &[&str], value: Value| set(&mut config, &[&["plugins", format.runtime()], key].concat(), value);
     if !renderer.facts.can_lower_oom_score {
         runtime(&["restrict_oom_score_adj"], true.into());
     }
@@ -169,7 +172,7 @@ fn defaults(renderer: &mut Renderer<'_>, dialect: Dialect, version: &Version, ru
     runtime(&["containerd", "default_runtime_name"], "runc".into());
     runtime(&["containerd", "runtimes", "runc", "runtime_type"], RUNC.into());
     runtime(&["containerd", "runtimes", "runc", "options", "SystemdCgroup"], systemd_cgroup.into());
-    if renderer.places.read_only_usr
+    if renderer.os.read_only_usr
         && let Some(runc) = runc
     {
         runtime(&["containerd", "runtimes", "runc", "options", "BinaryName"], runc.as_str().into());

@@ -3,21 +3,21 @@
 use nodeup_plan::{Content, File};
 use nodeup_types::{Mode, NodePath};
 
-use crate::release::Component;
+use crate::component::Component;
+use crate::downloads;
 use crate::renderer::{BANNER, Renderer};
 
 const CONFIG: &str = "/etc/crictl.yaml";
 
 pub(super) fn render(renderer: &mut Renderer<'_>, socket: &NodePath) {
-    let settings = renderer.settings;
-    if settings.crictl.is_none() {
+    if renderer.settings.crictl.is_none() {
         return;
     }
-    if renderer.install(Component::Crictl).is_some() {
+    if downloads::install(renderer, Component::Crictl).is_some() {
         let content = Content::Download { name: Component::Crictl.name().into(), member: Some("crictl".into()) };
-        renderer.plan.files.insert(renderer.places.bin.join("crictl"), File::new(content).mode(Mode::EXECUTABLE));
+        renderer.plan.files.insert(renderer.os.bin.join("crictl"), File::new(content).mode(Mode::EXECUTABLE));
     }
-    if !settings.files.iter().any(|file| file.path.as_str() == CONFIG && renderer.has_role(&file.roles)) {
+    if !renderer.own_files().any(|file| file.path.as_str() == CONFIG) {
         let endpoint = serde_json::Value::from(format!("unix://{socket}"));
         let text = format!("{BANNER}runtime-endpoint: {endpoint}\nimage-endpoint: {endpoint}\n");
         renderer.plan.files.insert(NodePath::fixed(CONFIG), File::text(text));

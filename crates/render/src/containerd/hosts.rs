@@ -1,22 +1,22 @@
 //! `certs.d/<registry>/hosts.toml`. containerd reads these at each pull, so they restart nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::net::Ipv6Addr;
 
 use nodeup_plan::{HOSTS_DIRECTORY, Plan, Template, api_host};
 use nodeup_types::{GoDuration, Located, NodePath, Problems, Severity, Version, redact_url};
 use toml_edit::Key;
 
 use super::endpoint::{Endpoint, Refusal, Rule, remedy};
-use super::registries::EVERY_OTHER;
+use super::image::is_registry_host;
+use super::registries::WILDCARD;
 use crate::renderer::BANNER;
 use crate::settings::{Containerd, Mirror, Registry, RegistryMirrors};
 
-const EVERY_OTHER_REGISTRY: &str = "_default";
+const DEFAULT_DIRECTORY: &str = "_default";
 
 /// A mirror that has no error.
 #[derive(Clone)]
-struct Usable {
+struct ValidMirror {
     endpoint: Endpoint,
     overrides_path: bool,
     only_pulls: bool,
@@ -32,17 +32,23 @@ pub fn add_mirrors(
     problems: &mut Problems,
 ) {
     let containerd = Containerd { mirrors: mirrors.into(), registries: registries.into(), ..Containerd::default() };
-    add_hosts(plan, &containerd, version, problems);
+    add_hosts(plan, &containerd, version, false, problems);
 }
 
-pub(super) fn add_hosts(plan: &mut Plan, containerd: &Containerd, version: &Version, problems: &mut Problems) {
-    let mut directories: BTreeMap<&str, Vec<Usable>> = BTreeMap::new();
+/// `has_override_key` says whether the config's dialect has `overridePath`, so that a remedy may name it.
+pub(super) fn add_hosts(
+    plan: &mut Plan,
+    containerd: &Containerd,
+    version: &Version,
+    has_override_key: bool,
+    problems: &mut Problems,
+) {
+    let mut directories: BTreeMap<&str, Vec<ValidMirror>> = BTreeMap::new();
     for entry in &containerd.mirrors {
         let mut seen = BTreeSet::new();
-        let usable = entry.mirrors.iter().filter_map(|mirror| {
-            let endpoint = judge(&entry.registry, mirror, version, &mut seen, problems)?;
-            let (overrides_path, only_pulls) =
-                (mirror.override_path.unwrap_or(endpoint.path.is_some()), mirror.only_pulls);
+        let valid = entry.mirrors.iter().filter_map(|mirror| {
+            let endpoint = check_endpoint(&entry.registry, mirror, version, has_override_key, &mut seen, problems)?;
+            let overrides_path = mirror.override_path.unwrap_or(endpoint.path.is_some());
             if mirror.dial_timeout.is_some() && version.line() < (2, 1) {
                 problems.warn(
                     &mirror.endpoint.origin,
@@ -50,19 +56,24 @@ pub(super) fn add_hosts(plan: &mut Plan, containerd: &Containerd, version: &Vers
                     "remove it, or upgrade",
                 );
             }
-            Some(Usable { endpoint, overrides_path, only_pulls, dial_timeout: mirror.dial_timeout })
+            Some(ValidMirror {
+                endpoint,
+                overrides_path,
+                only_pulls: mirror.only_pulls,
+                dial_timeout: mirror.dial_timeout,
+            })
         });
-        let usable = usable.collect();
+        let valid = valid.collect();
         let Some(directory) = directory(&entry.registry, problems) else { continue };
-        if directories.insert(directory, usable).is_some() {
+        if directories.insert(directory, valid).is_some() {
             problems.error(&entry.registry.origin, "`*` and `_default` mean the same", "keep one of them");
         }
     }
     // A directory hides `_default`, so it has to repeat those mirrors.
-    let inherited = directories.get(EVERY_OTHER_REGISTRY).cloned().unwrap_or_default();
-    for registry in containerd.registries.iter().filter(|registry| *registry.host != EVERY_OTHER) {
+    let inherited = directories.get(DEFAULT_DIRECTORY).cloned().unwrap_or_default();
+    for registry in containerd.registries.iter().filter(|registry| *registry.host != WILDCARD) {
         match directory(&registry.host, problems) {
-            Some(EVERY_OTHER_REGISTRY) => problems.error(&registry.host.origin, "this is no host", "write \"*\""),
+            Some(DEFAULT_DIRECTORY) => problems.error(&registry.host.origin, "this is no host", "write \"*\""),
             Some(directory) => {
                 directories.entry(directory).or_insert_with(|| inherited.clone());
                 registry.add_certificates(plan);
@@ -78,8 +89,8 @@ pub(super) fn add_hosts(plan: &mut Plan, containerd: &Containerd, version: &Vers
 
 fn directory<'a>(registry: &'a Located<String>, problems: &mut Problems) -> Option<&'a str> {
     let (registry, origin) = (registry.as_str(), &registry.origin);
-    if matches!(registry, "*" | EVERY_OTHER_REGISTRY) {
-        return Some(EVERY_OTHER_REGISTRY);
+    if matches!(registry, "*" | DEFAULT_DIRECTORY) {
+        return Some(DEFAULT_DIRECTORY);
     }
     if !is_registry_host(registry) {
         let remedy = if registry.contains('*') {
@@ -96,20 +107,11 @@ fn directory<'a>(registry: &'a Located<String>, problems: &mut Problems) -> Opti
     Some(registry)
 }
 
-pub(super) fn is_registry_host(text: &str) -> bool {
-    let host = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |(host, _)| host);
-    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
-        Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
-        None => text.len() <= 253 && !host.starts_with('-') && host.split('.').all(is_label),
-    }
-}
-
 /// containerd tries the tables in their order, and last the host that the file's top describes: `server` or,
 /// without that, the registry itself. So only a mirror as `server` keeps it from the registry.
-fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[Usable]) -> Template {
+fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror]) -> Template {
     let mut text = Template::default();
-    let write = |mirror: &Usable, prefix: &str, text: &mut Template| {
+    let write = |mirror: &ValidMirror, prefix: &str, text: &mut Template| {
         text.text(&format!("capabilities = [\"pull\"{}]\n", if mirror.only_pulls { "" } else { ", \"resolve\"" }));
         mirror.dial_timeout.inspect(|timeout| text.text(&format!("dial_timeout = \"{timeout}\"\n")));
         text.text(if mirror.overrides_path { "override_path = true\n" } else { "" });
@@ -119,20 +121,20 @@ fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[Usable]) -> Te
     };
     text.text(BANNER);
     let (mut tables, mut unchecked) = (mirrors, None);
-    match (mirrors.split_last().filter(|_| !containerd.falls_back(registry)), containerd.registry(registry)) {
-        (Some((last, others)), _) => {
+    match (mirrors.split_last(), containerd.registry(registry)) {
+        (Some((last, others)), _) if !containerd.falls_back(registry) => {
             text.text(&format!("\n# Tried last, in place of the registry.\nserver = {}\n", quoted(&last.endpoint.key)));
             write(last, "", &mut text);
             tables = others;
         }
         // Only newer releases turn from https to http by themselves.
-        (None, Some(own)) if own.is_insecure => {
+        (_, Some(own)) if own.is_insecure => {
             text.text(&format!("\nserver = \"http://{}\"\n", api_host(registry)));
             own.write("", false, &mut text);
             unchecked = Some((format!("https://{}", api_host(registry)), own));
         }
-        (None, Some(own)) => own.write("", true, &mut text),
-        (None, None) => {}
+        (_, Some(own)) => own.write("", true, &mut text),
+        (_, None) => {}
     }
     for mirror in tables {
         let table = format!("host.{}", quoted(&mirror.endpoint.key));
@@ -159,10 +161,11 @@ fn quoted(key: &str) -> String {
     if written.starts_with(['"', '\'']) { written } else { format!("\"{written}\"") }
 }
 
-fn judge(
+fn check_endpoint(
     registry: &str,
     mirror: &Mirror,
     version: &Version,
+    has_override_key: bool,
     seen: &mut BTreeSet<String>,
     problems: &mut Problems,
 ) -> Option<Endpoint> {
@@ -191,11 +194,12 @@ fn judge(
     for warning in &endpoint.warnings {
         problems.add(Severity::Warning, origin, warning.clone());
     }
+    let otherwise = if has_override_key { "; if not, add `overridePath: true`" } else { "" };
     match (&endpoint.path, mirror.override_path) {
         (Some(path), None) if !path.split('/').any(|name| name == "v2") => problems.warn(
             origin,
             format!("the path of {subject} has no /v2, and is used as the root of the registry's API"),
-            format!("if the API is at {path}/v2, write that; if not, add `overridePath: true`"),
+            format!("if the API is at {path}/v2, write that{otherwise}"),
         ),
         (None, Some(true)) => {
             problems.warn(origin, format!("{subject} has no path, so its requests lose /v2"), "remove `overridePath`");

@@ -1,8 +1,10 @@
 //! Image references, by the grammar of the distribution project.
 
+use std::net::Ipv6Addr;
+
 use nodeup_types::Invalid;
 
-const LONGEST_PATH: usize = 255;
+const MAX_PATH_LENGTH: usize = 255;
 
 /// The reference with its registry and its tag spelled out, as `ctr` needs it.
 pub fn full_image_name(reference: &str) -> Result<String, Invalid> {
@@ -12,9 +14,9 @@ pub fn full_image_name(reference: &str) -> Result<String, Invalid> {
         Some((first, rest)) if first.contains(['.', ':']) || first == "localhost" => (first, rest),
         _ => ("docker.io", name),
     };
-    if !(super::hosts::is_registry_host(registry)
+    if !(is_registry_host(registry)
         && repository.split('/').all(is_path_part)
-        && repository.len() <= LONGEST_PATH
+        && repository.len() <= MAX_PATH_LENGTH
         && tag.is_none_or(is_tag)
         && digest.is_none_or(is_digest))
     {
@@ -26,6 +28,15 @@ pub fn full_image_name(reference: &str) -> Result<String, Invalid> {
     let library = if registry == "docker.io" && !repository.contains('/') { "library/" } else { "" };
     let version = if tag.is_none() && digest.is_none() { ":latest" } else { &reference[name.len()..] };
     Ok(format!("{registry}/{library}{repository}{version}"))
+}
+
+pub(super) fn is_registry_host(text: &str) -> bool {
+    let host = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |(host, _)| host);
+    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
+        Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
+        None => text.len() <= 253 && !host.starts_with('-') && host.split('.').all(is_label),
+    }
 }
 
 fn split(text: &str, separator: Option<usize>) -> (&str, Option<&str>) {

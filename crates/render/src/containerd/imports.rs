@@ -10,12 +10,12 @@ use nodeup_plan::{CONTAINERD_CONFIG, ContainerdConfig, Content, File, Plan};
 use nodeup_types::{Invalid, Located, NodePath, Origin, Problems, Secret, Version};
 use toml_edit::{DocumentMut, Table};
 
-use super::completion::DROP_IN_DIRECTORY;
-use super::dialect::{Dialect, is_migrated, is_of_a_server};
+use super::format::{ConfigFormat, is_migrated, is_socket_key};
 use super::fragment::{Setting, parse, set};
 use super::keys::{self, shown};
+use super::paths::DROP_IN_DIRECTORY;
 use super::shims;
-use super::translation::{Target, new_place};
+use super::translation::{Target, new_key};
 use crate::renderer::Renderer;
 use crate::settings::UserFile;
 
@@ -55,7 +55,7 @@ pub(super) fn read(renderer: &mut Renderer<'_>, target: &Target<'_>) -> Imports 
 impl Imports {
     fn add(&mut self, entry: &UserFile, target: &Target<'_>, problems: &mut Problems) {
         let Some(text) = entry.text() else { return };
-        let (version, Dialect(newest)) = (target.version, Dialect::of(target.version));
+        let (version, ConfigFormat(newest)) = (target.version, ConfigFormat::of(target.version));
         let remedy = "move its settings to `containerd.config`";
         let (stated, mut settings) = parse_import(text, &entry.origin, problems);
         if stated > newest {
@@ -64,9 +64,11 @@ impl Imports {
         }
         let has_misplaced_keys = settings.iter().any(|setting| misplaced(setting, version).is_some());
         if has_misplaced_keys {
-            target.convert(&mut settings, Dialect(stated.max(2)));
+            target.convert(&mut settings, ConfigFormat(stated.max(2)));
         }
-        if version.line().0 < 2 && settings.iter().any(|it| it.key().starts_with(&["plugins", Dialect(2).runtime()])) {
+        if version.line().0 < 2
+            && settings.iter().any(|it| it.key().starts_with(&["plugins", ConfigFormat(2).runtime()]))
+        {
             let cause = format!("containerd {version} lets this import replace every setting of the CRI plugin");
             return problems.error(&entry.origin, cause, remedy);
         }
@@ -77,7 +79,7 @@ impl Imports {
             self.rewritten.insert(entry.path.clone(), content);
         }
         // An import's own imports are added to the list, and an empty address leaves the socket where it is.
-        settings.retain(|it| it.key != ["imports"] && !(is_of_a_server(&it.key()) && it.item.as_str() == Some("")));
+        settings.retain(|it| it.key != ["imports"] && !(is_socket_key(&it.key()) && it.item.as_str() == Some("")));
         self.settings.extend(settings);
     }
 }
@@ -91,12 +93,12 @@ fn parse_import(text: &str, origin: &Origin, problems: &mut Problems) -> (i64, V
 
 /// Returns the key that this containerd has for a value, if the setting uses another.
 fn misplaced<'a>(setting: &'a Setting, version: &Version) -> Option<Vec<&'a str>> {
-    if setting.item.is_table() { None } else { new_place(&setting.key(), version) }
+    if setting.item.is_table() { None } else { new_key(&setting.key(), version) }
 }
 
 /// Writes the settings as a file. It has version 4 only if it needs that, because every containerd 2 reads version 3.
 fn document(settings: &[Setting], newest: i64) -> String {
-    let needs_newest = settings.iter().any(|setting| is_of_a_server(&setting.key()));
+    let needs_newest = settings.iter().any(|setting| is_socket_key(&setting.key()));
     let mut table = Table::new();
     set(&mut table, &["version"], if needs_newest { newest } else { newest.min(3) });
     for setting in settings {
@@ -108,7 +110,7 @@ fn document(settings: &[Setting], newest: i64) -> String {
 /// A runtime's own config file may be kept in the same directory, so only containerd's keys draw the warning.
 fn warn_if_meant_as_drop_in(entry: &UserFile, version: &Version, problems: &mut Problems) {
     let Some(Ok(file)) = entry.text().map(str::parse::<DocumentMut>) else { return };
-    if file.is_empty() || !file.iter().all(|(name, _)| keys::exists(&[name], Dialect::of(version), version)) {
+    if file.is_empty() || !file.iter().all(|(name, _)| keys::exists(&[name], ConfigFormat::of(version), version)) {
         return;
     }
     let remedy = if version.line().0 < 2 {
@@ -124,7 +126,7 @@ fn warn_if_meant_as_drop_in(entry: &UserFile, version: &Version, problems: &mut 
 /// This is for the files that rendering cannot read or translate: those of other installers, and downloads.
 pub fn check_containerd_import(path: &NodePath, text: &str, version: &Version) -> Option<Invalid> {
     let (stated, settings) = parse_import(text, &Origin::default(), &mut Problems::default());
-    let Dialect(newest) = Dialect::of(version);
+    let ConfigFormat(newest) = ConfigFormat::of(version);
     let has_runtimes = settings.iter().any(|it| matches!(it.key()[..], ["plugins", _, "containerd", "runtimes", ..]));
     let migrates_file = version.line() >= (2, 3) && stated < newest;
     for setting in &settings {

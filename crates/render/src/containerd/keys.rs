@@ -7,69 +7,75 @@ use std::sync::LazyLock;
 use nodeup_types::{Invalid, Problems, Severity, Version, redact_url};
 use toml_edit::{Item, Table, TableLike, Value};
 
-use super::dialect::Dialect;
+use super::format::ConfigFormat;
 use super::fragment::{Setting, dotted, get};
 use super::shims::RUNC;
-use crate::schema::{Absence, Entry, Place, not_a_duration, seconds, suggest};
+use crate::schema::{Absence, Cursor, Entry, not_a_duration, seconds, suggest};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
 const RUNC_OPTIONS: &str = "(runc)";
 
-type Fault = (Severity, Invalid);
+type Finding = (Severity, Invalid);
 
-pub(super) fn check(setting: &Setting, config: &Table, dialect: Dialect, version: &Version, problems: &mut Problems) {
-    let reader = Reader { top: Place::top(&TABLE, version.line()), dialect, version };
-    if let Err((severity, invalid)) = reader.setting(&setting.key(), &setting.item, config) {
+pub(super) fn check(
+    setting: &Setting,
+    config: &Table,
+    format: ConfigFormat,
+    version: &Version,
+    problems: &mut Problems,
+) {
+    let checker = Checker { top: Cursor::top(&TABLE, version.line()), format, version };
+    if let Err((severity, invalid)) = checker.setting(&setting.key(), &setting.item, config) {
         problems.add(severity, &setting.origin, invalid);
     }
 }
 
-pub(super) fn exists(key: &[&str], dialect: Dialect, version: &Version) -> bool {
-    let reader = Reader { top: Place::top(&TABLE, version.line()), dialect, version };
-    reader.descend(reader.top.clone(), key).is_ok()
+pub(super) fn exists(key: &[&str], format: ConfigFormat, version: &Version) -> bool {
+    let checker = Checker { top: Cursor::top(&TABLE, version.line()), format, version };
+    checker.descend(checker.top.clone(), key).is_ok()
 }
 
-struct Reader<'a> {
-    top: Place,
-    dialect: Dialect,
+struct Checker<'a> {
+    top: Cursor,
+    format: ConfigFormat,
     version: &'a Version,
 }
 
-impl Reader<'_> {
-    fn setting(&self, key: &[&str], item: &Item, config: &Table) -> Result<(), Fault> {
+impl Checker<'_> {
+    fn setting(&self, key: &[&str], item: &Item, config: &Table) -> Result<(), Finding> {
         let version = self.version;
-        if let Some(place) = self.dialect.moved(key) {
+        if let Some(moved) = self.format.moved(key) {
             let cause = format!("containerd {version} does not read {}", shown(key));
-            match self.descend(self.top.clone(), &place) {
+            match self.descend(self.top.clone(), &moved) {
                 _ if item.is_table() && key[1..] != ["cri"] => return Ok(()),
-                Ok(_) => return Err(error(cause, format!("write {}", shown(&place)))),
+                Ok(_) => return Err(error(cause, format!("write {}", shown(&moved)))),
                 // It has no place there either, so it is judged where it is.
                 Err(_) => {}
             }
         }
-        let place = match key {
+        let cursor = match key {
             ["plugins", name, ..] if version.line().0 < 2 && !is_plugin_uri(name) => return Err(short_name(name)),
             ["plugins", _, "containerd", "runtimes", _, "options", _, ..] if is_runc(config, &key[..5]) => {
                 self.descend(self.top.clone(), &[&[RUNC_OPTIONS], &key[6..]].concat())?
             }
             _ => self.descend(self.top.clone(), key)?,
         };
-        self.item(&place, item)
+        self.item(&cursor, item)
     }
 
-    fn descend(&self, mut place: Place, key: &[&str]) -> Result<Place, Fault> {
+    fn descend(&self, mut cursor: Cursor, key: &[&str]) -> Result<Cursor, Finding> {
         for name in key {
-            match place.entry() {
+            match cursor.entry() {
                 Entry { kind: "any", .. } => break,
-                Entry { kind: "table", is_list: false, .. } => place = self.key(&place, name)?,
+                Entry { kind: "table", is_list: false, .. } => cursor = self.key(&cursor, name)?,
                 entry => return Err(wrong_type(entry)),
             }
         }
-        Ok(place)
+        Ok(cursor)
     }
 
-    fn key(&self, place: &Place, name: &str) -> Result<Place, Fault> {
-        place.key(name).map_err(|absence| {
+    fn key(&self, cursor: &Cursor, name: &str) -> Result<Cursor, Finding> {
+        cursor.key(name).map_err(|absence| {
             let (version, shown) = (self.version, shown(&[name]));
             let (cause, remedy) = match absence {
                 Absence::Until((major, minor)) => {
@@ -80,32 +86,32 @@ impl Reader<'_> {
                 }
                 Absence::Unknown => (
                     format!("{shown} is not a known key here; it is written, but containerd {version} may ignore it"),
-                    suggest(name, place.names(), "compare it with `containerd config default`"),
+                    suggest(name, cursor.names(), "compare it with `containerd config default`"),
                 ),
             };
             (Severity::Warning, Invalid::new(cause, remedy))
         })
     }
 
-    fn item(&self, place: &Place, item: &Item) -> Result<(), Fault> {
-        let entry = place.entry();
+    fn item(&self, cursor: &Cursor, item: &Item) -> Result<(), Finding> {
+        let entry = cursor.entry();
         match (item, entry.kind, entry.is_list) {
             (_, "any", _) | (Item::Table(_), "table", false) => Ok(()),
-            (Item::ArrayOfTables(tables), "table", true) => tables.iter().try_for_each(|item| self.table(place, item)),
-            (Item::Value(Value::Array(items)), _, true) => items.iter().try_for_each(|item| self.value(place, item)),
-            (Item::Value(value), _, false) => self.value(place, value),
+            (Item::ArrayOfTables(tables), "table", true) => tables.iter().try_for_each(|item| self.table(cursor, item)),
+            (Item::Value(Value::Array(items)), _, true) => items.iter().try_for_each(|item| self.value(cursor, item)),
+            (Item::Value(value), _, false) => self.value(cursor, value),
             _ => Err(wrong_type(entry)),
         }
     }
 
-    fn table(&self, place: &Place, table: &dyn TableLike) -> Result<(), Fault> {
-        table.iter().try_for_each(|(name, item)| self.item(&self.key(place, name)?, item))
+    fn table(&self, cursor: &Cursor, table: &dyn TableLike) -> Result<(), Finding> {
+        table.iter().try_for_each(|(name, item)| self.item(&self.key(cursor, name)?, item))
     }
 
-    fn value(&self, place: &Place, value: &Value) -> Result<(), Fault> {
-        let entry = place.entry();
+    fn value(&self, cursor: &Cursor, value: &Value) -> Result<(), Finding> {
+        let entry = cursor.entry();
         let checked = match (entry.kind, value) {
-            ("table", Value::InlineTable(table)) => return self.table(place, table),
+            ("table", Value::InlineTable(table)) => return self.table(cursor, table),
             ("text", Value::String(_)) | ("bool", Value::Boolean(_)) => Ok(()),
             ("int", Value::Integer(_)) | ("float", Value::Float(_)) => Ok(()),
             ("float", Value::Integer(_)) if self.version.line().0 >= 2 => Ok(()),
@@ -133,16 +139,16 @@ pub(super) fn shown(key: &[&str]) -> String {
     dotted(&names.iter().map(String::as_str).collect::<Vec<_>>())
 }
 
-fn error(cause: impl Into<String>, remedy: impl Into<String>) -> Fault {
+fn error(cause: impl Into<String>, remedy: impl Into<String>) -> Finding {
     (Severity::Error, Invalid::new(cause, remedy))
 }
 
-fn short_name(name: &str) -> Fault {
+fn short_name(name: &str) -> Finding {
     let remedy = "write its whole name between quotes, as in [plugins.\"io.containerd.grpc.v1.cri\"]";
     error(format!("containerd refuses {name:?} as the name of a plugin"), remedy)
 }
 
-fn wrong_type(entry: &Entry) -> Fault {
+fn wrong_type(entry: &Entry) -> Finding {
     let (wanted, remedy) = match (entry.kind, entry.is_list) {
         ("table", true) => ("a list of tables", "head each with [[…]]"),
         (_, true) => ("a list of strings", "write it as [\"a\", \"b\"]"),

@@ -3,13 +3,14 @@
 mod completion;
 mod config;
 mod crictl;
-mod dialect;
 mod endpoint;
+mod format;
 mod fragment;
 mod hosts;
 mod image;
 mod imports;
 mod keys;
+mod paths;
 mod registries;
 mod rules;
 mod runtime;
@@ -17,36 +18,35 @@ mod runtimes;
 mod shims;
 mod translation;
 
-use nodeup_plan::{CONTAINERD_CONFIG as CONFIG, Content, File, Unit, UnitSource, Upkeep, Wanted};
+use nodeup_plan::{CONTAINERD_CONFIG, Content, File, Unit, UnitSource, Upkeep, Wanted};
 use nodeup_types::{Mode, NodePath, Origin, UnitName, Version};
 
 pub use config::sandbox_image_in;
-pub use dialect::Dialect;
+pub use format::ConfigFormat;
 pub use fragment::{dotted, holds_login, merge_toml, set, without_login};
 pub use hosts::add_mirrors;
 pub use image::full_image_name;
 pub use imports::check_containerd_import;
-pub use nodeup_plan::HOSTS_DIRECTORY;
+use paths::{CNI_BIN, CNI_CONFIG};
 pub(crate) use runtime::Runtime;
 
+use crate::component::Component;
+use crate::downloads;
 use crate::quote::exec_argument;
-use crate::release::Component;
 use crate::renderer::{BANNER, Renderer};
+use crate::unit_names::CONTAINERD_UNIT;
 
-pub(crate) const UNIT: &str = "containerd.service";
-const CNI_BIN: &str = "/opt/cni/bin";
-const CNI_CONFIG: &str = "/etc/cni/net.d";
 const OLDEST: (u64, u64) = (1, 6);
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
-    let installed = renderer.install(Component::Containerd);
+    let installed = downloads::install(renderer, Component::Containerd);
     let (binary, version) = match installed.clone() {
         Some(version) => (add_binaries(renderer), version),
         None => os_containerd(renderer),
     };
     check_version(renderer, &version);
-    let runc = renderer.install(Component::Runc).map(|_| add_runc(renderer));
-    if renderer.install(Component::Cni).is_some() {
+    let runc = downloads::install(renderer, Component::Runc).map(|_| add_runc(renderer));
+    if downloads::install(renderer, Component::Cni).is_some() {
         let plugins = File::new(Content::EveryMember { name: Component::Cni.name().into(), within: String::new() });
         let plugins = plugins.mode(Mode::EXECUTABLE).upkeep(Upkeep::Seed);
         renderer.plan.files.insert(NodePath::fixed(CNI_BIN).join("*"), plugins);
@@ -54,7 +54,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
     renderer.plan.directories.insert(NodePath::fixed(CNI_CONFIG));
 
     let runtime = config::render(renderer, &version, &binary, runc.as_ref());
-    hosts::add_hosts(&mut renderer.plan, &renderer.settings.containerd, &version, renderer.problems);
+    hosts::add_hosts(&mut renderer.plan, &renderer.settings.containerd, &version, true, renderer.problems);
     registries::check(&renderer.settings.containerd, &version, renderer.problems);
     add_unit(renderer, &binary, installed.is_some());
     crictl::render(renderer, &runtime.socket);
@@ -67,13 +67,13 @@ fn add_binaries(renderer: &mut Renderer<'_>) -> NodePath {
     for program in ["containerd", "containerd-shim-runc-v2", "ctr"] {
         let content =
             Content::Download { name: Component::Containerd.name().into(), member: Some(format!("bin/{program}")) };
-        renderer.plan.files.insert(renderer.places.bin.join(program), File::new(content).mode(Mode::EXECUTABLE));
+        renderer.plan.files.insert(renderer.os.bin.join(program), File::new(content).mode(Mode::EXECUTABLE));
     }
-    renderer.places.bin.join("containerd")
+    renderer.os.bin.join("containerd")
 }
 
 fn add_runc(renderer: &mut Renderer<'_>) -> NodePath {
-    let path = renderer.places.sbin.join("runc");
+    let path = renderer.os.sbin.join("runc");
     let content = Content::Download { name: Component::Runc.name().into(), member: None };
     renderer.plan.files.insert(path.clone(), File::new(content).mode(Mode::EXECUTABLE));
     path
@@ -107,19 +107,19 @@ fn check_version(renderer: &mut Renderer<'_>, version: &Version) {
 }
 
 fn add_unit(renderer: &mut Renderer<'_>, binary: &NodePath, is_ours: bool) {
-    let command = format!("{} --config {CONFIG}", exec_argument(binary.as_str()));
-    let source = match renderer.facts.containerd_unit.clone().filter(|_| !is_ours) {
-        Some(os_unit) => {
+    let command = format!("{} --config {CONTAINERD_CONFIG}", exec_argument(binary.as_str()));
+    let source = match renderer.facts.containerd_unit.clone() {
+        Some(os_unit) if !is_ours => {
             // Some vendors' units point the daemon at a config of their own.
             let drop_in = format!("{BANNER}[Service]\nExecStart=\nExecStart={command}\n");
             let path = NodePath::fixed("/etc/systemd/system/containerd.service.d/90-nodeup.conf");
             renderer.plan.files.insert(path, File::text(drop_in));
             UnitSource::Os(Some(os_unit))
         }
-        None => {
+        _ => {
             // containerd finds its shim through PATH, and systemd's lacks /opt/bin.
-            let path = if is_ours && renderer.places.read_only_usr {
-                format!("Environment=PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin\n", renderer.places.bin)
+            let path = if is_ours && renderer.os.read_only_usr {
+                format!("Environment=PATH={}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin\n", renderer.os.bin)
             } else {
                 String::new()
             };
@@ -131,5 +131,5 @@ fn add_unit(renderer: &mut Renderer<'_>, binary: &NodePath, is_ours: bool) {
             ))
         }
     };
-    renderer.plan.units.insert(UnitName::fixed(UNIT), Unit::new(source, Wanted::Running).required());
+    renderer.plan.units.insert(UnitName::fixed(CONTAINERD_UNIT), Unit::new(source, Wanted::Running).required());
 }

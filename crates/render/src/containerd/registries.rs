@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeup_plan::{File, HOSTS_DIRECTORY, Plan, Source, Template, api_host};
 use nodeup_types::{Invalid, Mode, NodePath, Problems, Version, names_a_secret};
 
-use super::dialect::Dialect;
 use super::endpoint::Endpoint;
+use super::format::ConfigFormat;
 use super::fragment::Setting;
-use super::hosts::is_registry_host;
+use super::image::is_registry_host;
 use crate::settings::{Containerd, Index, Mirror, Registry};
 
-pub(super) const EVERY_OTHER: &str = "*";
+pub(super) const WILDCARD: &str = "*";
 
 impl Containerd {
     fn index(&self) -> &Index {
@@ -48,13 +48,13 @@ impl Containerd {
     /// A registry's own mirrors, or else those of `*`.
     pub(crate) fn mirrors_of(&self, registry: &str) -> &[Mirror] {
         let of = |name: &str| self.mirrors.get(*self.index().mirrors.get(name)?);
-        of(registry).or(of(EVERY_OTHER)).or(of("_default")).map_or(&[], |entry| &entry.mirrors)
+        of(registry).or(of(WILDCARD)).or(of("_default")).map_or(&[], |entry| &entry.mirrors)
     }
 
     /// Whether a pull goes on to the registry itself.
     pub(crate) fn falls_back(&self, registry: &str) -> bool {
         let of = |name| self.registry(name)?.fallback.as_ref();
-        of(registry).or(of(EVERY_OTHER)).is_none_or(|fallback| fallback.value)
+        of(registry).or(of(WILDCARD)).is_none_or(|fallback| fallback.value)
     }
 
     /// Whether a host that a pull from this registry may ask has a login.
@@ -120,7 +120,7 @@ impl Registry {
 pub(super) fn write_logins(
     containerd: &Containerd,
     fragment: &[Setting],
-    dialect: Dialect,
+    format: ConfigFormat,
     text: &mut Template,
     problems: &mut Problems,
 ) {
@@ -131,7 +131,7 @@ pub(super) fn write_logins(
         if !hosts.insert(host) {
             problems.error(&login.origin, format!("{host} has two logins"), "keep that of docker.io");
         }
-        text.text(&format!("\n[plugins.\"{}\".registry.configs.\"{host}\".auth]\nusername = ", dialect.images()));
+        text.text(&format!("\n[plugins.\"{}\".registry.configs.\"{host}\".auth]\nusername = ", format.images()));
         text.value(&login.username, false, &format!("{}.username", login.origin.key));
         text.text("password = ");
         text.value(&login.password, true, &format!("{}.password", login.origin.key));
@@ -160,7 +160,7 @@ pub(super) fn check(containerd: &Containerd, version: &Version, problems: &mut P
             let remedy = format!("give {host:?} a mirror in `containerd.registryMirrors`");
             problems.error(&fallback.origin, "with no mirror and no fallback there is nowhere to pull from", remedy);
         }
-        if host == EVERY_OTHER && (has_certificates || has_secrets || registry.is_insecure) {
+        if host == WILDCARD && (has_certificates || has_secrets || registry.is_insecure) {
             let cause = "\"*\" takes only `fallback`, since the rest must not reach every host";
             problems.error(origin, cause, "put them under the host of the mirror or registry that needs them");
         }
@@ -171,7 +171,9 @@ pub(super) fn check(containerd: &Containerd, version: &Version, problems: &mut P
             let cause = format!("containerd {version} cannot read an IPv6 address in hosts.toml");
             problems.error(origin, cause, "write a host name, or use containerd 2");
         }
-        if let Some(login) = registry.login.as_ref().filter(|_| version.line() >= (2, 4)) {
+        if version.line() >= (2, 4)
+            && let Some(login) = &registry.login
+        {
             let cause = format!("containerd {version} may no longer read logins from config.toml");
             problems.warn(&login.origin, cause, "try a pull, or use `kubelet.credentialProviders`");
         }
@@ -197,5 +199,8 @@ pub(super) fn check(containerd: &Containerd, version: &Version, problems: &mut P
 }
 
 fn name_of(address: &str) -> &str {
-    address.rsplit_once(':').filter(|_| !address.ends_with(']')).map_or(address, |(name, _)| name)
+    match address.rsplit_once(':') {
+        Some((name, _)) if !address.ends_with(']') => name,
+        _ => address,
+    }
 }

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use nodeup_types::{Invalid, Origin, Problems, Severity, Version};
 use toml_edit::{Item, Table};
 
-use super::completion::DROP_IN_DIRECTORY;
-use super::dialect::{CRI_PLUGINS, Dialect};
+use super::format::{CRI_PLUGINS, ConfigFormat};
 use super::fragment::{Setting, get};
 use super::keys::is_plugin_uri;
+use super::paths::DROP_IN_DIRECTORY;
 use super::shims::{LINUX_V1, RUNC, RUNC_V1};
+use crate::component::Component;
 use crate::kubelet;
-use crate::release::Component;
 use crate::renderer::Renderer;
 use crate::schema::suggest;
 use crate::settings::Containerd;
@@ -23,7 +23,7 @@ pub(super) fn check(
     renderer: &mut Renderer<'_>,
     settings: &BTreeMap<Vec<&str>, &Setting>,
     config: &Table,
-    dialect: Dialect,
+    format: ConfigFormat,
     version: &Version,
 ) {
     let node = renderer.settings;
@@ -34,10 +34,10 @@ pub(super) fn check(
     let has_only_runc_v2 = Component::Containerd.is_installed(node, renderer.facts)
         && !renderer.own_files().any(|file| file.path.name().starts_with("containerd-shim") || file.path.name() == "*");
     let mut rules =
-        Rules { config, dialect, version, has_imports, has_only_runc_v2, containerd, problems: renderer.problems };
+        Rules { config, format, version, has_imports, has_only_runc_v2, containerd, problems: renderer.problems };
     let mut runtimes = BTreeMap::new();
     // A key in the wrong plugin has its own error, and no effect.
-    for (key, setting) in settings.iter().filter(|(key, _)| dialect.moved(key).is_none()) {
+    for (key, setting) in settings.iter().filter(|(key, _)| format.moved(key).is_none()) {
         match key[..] {
             ["plugins", plugin, ref rest @ ..] if CRI_PLUGINS.contains(&plugin) => {
                 if let ["containerd", "runtimes", name, ..] = *rest {
@@ -54,12 +54,12 @@ pub(super) fn check(
     // Newer pairs agree by themselves, since the kubelet asks containerd.
     if version.line().0 < 2 || kubelet::release(node) < (1, 31) {
         let name = rules.default_runtime();
-        let option = ["plugins", dialect.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
+        let option = ["plugins", format.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
         let origin = settings.get(&option[..]).map(|setting| &setting.origin).or(runtimes.get(name).copied());
         let wanted = node.kubelet.uses_systemd_cgroups();
         let differs = rules.text(&["containerd", "runtimes", name, "runtime_type"]) == RUNC
             && get(config, &option).map_or(Some(false), Item::as_bool) == Some(!wanted);
-        if let Some(origin) = origin.filter(|_| differs) {
+        if differs && let Some(origin) = origin {
             let cause =
                 format!("the runtime {name} and the kubelet use different cgroup drivers, so pods may not last");
             rules.problems.warn(origin, cause, format!("set `SystemdCgroup = {wanted}` in its `options`"));
@@ -70,7 +70,7 @@ pub(super) fn check(
 struct Rules<'a> {
     /// With our defaults.
     config: &'a Table,
-    dialect: Dialect,
+    format: ConfigFormat,
     version: &'a Version,
     /// Other files add to this one, so what it lacks may not be missing.
     has_imports: bool,
@@ -83,7 +83,7 @@ struct Rules<'a> {
 impl<'a> Rules<'a> {
     /// A key of the plugin that holds the runtimes.
     fn get(&self, key: &[&str]) -> Option<&'a Item> {
-        get(self.config, &[&["plugins", self.dialect.runtime()], key].concat())
+        get(self.config, &[&["plugins", self.format.runtime()], key].concat())
     }
 
     fn text(&self, key: &[&str]) -> &'a str {
@@ -132,7 +132,7 @@ impl<'a> Rules<'a> {
     }
 
     fn registry(&mut self, key: &[&str], Setting { item, origin, .. }: &Setting) {
-        let path = get(self.config, &["plugins", self.dialect.images(), "registry", "config_path"]);
+        let path = get(self.config, &["plugins", self.format.images(), "registry", "config_path"]);
         let path = path.and_then(Item::as_str).unwrap_or_default();
         // This one release fills in an empty path even beside `mirrors`.
         let reads_hosts = !path.is_empty() || *self.version == Version::new(2, 2, 0);
@@ -160,7 +160,7 @@ impl<'a> Rules<'a> {
         let (text, is_true) = (item.as_str().unwrap_or_default(), item.as_bool() == Some(true));
         let runtimes = self.get(&["containerd", "runtimes"]).and_then(Item::as_table);
         let lacks_old_runtime =
-            |name| self.dialect.0 == 2 && self.text(&["containerd", "runtimes", name, "runtime_type"]) != LINUX_V1;
+            |name| self.format.0 == 2 && self.text(&["containerd", "runtimes", name, "runtime_type"]) != LINUX_V1;
         let only_for_old = format!("this stops the CRI plugin, unless the runtime's type is {LINUX_V1}");
         match *key {
             ["containerd", "default_runtime_name"]

@@ -3,18 +3,18 @@
 use nodeup_types::Problems;
 use toml_edit::Item;
 
-use super::dialect::Dialect;
+use super::format::ConfigFormat;
 use super::fragment::Setting;
 use super::shims::RUNC;
 use crate::kubelet::is_dns_name;
 use crate::settings::ContainerRuntime;
 
-pub(super) fn settings(runtimes: &[ContainerRuntime], dialect: Dialect, problems: &mut Problems) -> Vec<Setting> {
+pub(super) fn settings(runtimes: &[ContainerRuntime], format: ConfigFormat, problems: &mut Problems) -> Vec<Setting> {
     let (mut settings, mut has_default) = (Vec::new(), false);
     for ContainerRuntime { name, kind, binary, config_file, is_default } in runtimes {
         let mut add = |key: &[&str], text: &str| {
             let key =
-                ["plugins", dialect.runtime(), "containerd"].into_iter().chain(key.iter().copied()).map(str::to_owned);
+                ["plugins", format.runtime(), "containerd"].into_iter().chain(key.iter().copied()).map(str::to_owned);
             settings.push(Setting { key: key.collect(), item: Item::from(text), origin: name.origin.clone() });
         };
         let kind = kind.as_deref().unwrap_or(RUNC);

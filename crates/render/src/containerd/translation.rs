@@ -3,7 +3,7 @@
 use nodeup_types::{Problems, Version};
 use toml_edit::{Item, Table, Value};
 
-use super::dialect::{Dialect, is_of_a_server};
+use super::format::{ConfigFormat, is_socket_key};
 use super::fragment::{Setting, get};
 use super::keys;
 
@@ -19,40 +19,40 @@ impl Target<'_> {
         let stated = fragment.iter().position(|setting| setting.key == ["version"]).map(|at| fragment.remove(at));
         let Some(stated) = stated else {
             // Config version 4 has the servers' keys under `plugins`, but their older places work with every containerd.
-            self.move_keys(&mut fragment, self.dialect(), |key| key[0] != "plugins" && is_of_a_server(key));
+            self.move_keys(&mut fragment, self.format(), |key| key[0] != "plugins" && is_socket_key(key));
             return fragment;
         };
         match stated.item.as_integer() {
-            Some(own @ 2..=4) => self.convert(&mut fragment, Dialect(own)),
+            Some(own @ 2..=4) => self.convert(&mut fragment, ConfigFormat(own)),
             _ => problems.error(&stated.origin, "nodeup reads config versions 2, 3 and 4", "write one of those"),
         }
-        let without_hosts_files = self.yield_to_inline_registries(&fragment, problems);
+        let without_hosts_files = self.empty_config_path(&fragment, problems);
         fragment.extend(without_hosts_files);
         fragment
     }
 
     /// Converts the settings of a file of config version `own`.
-    pub(super) fn convert(&self, settings: &mut Vec<Setting>, own: Dialect) {
+    pub(super) fn convert(&self, settings: &mut Vec<Setting>, own: ConfigFormat) {
         self.move_keys(settings, own, |_| true);
-        settings.iter_mut().for_each(|setting| self.respell(setting));
-        settings.retain(|setting| !self.says_nothing(setting));
+        settings.iter_mut().for_each(|setting| self.convert_special_case(setting));
+        settings.retain(|setting| !self.is_unset(setting));
     }
 
-    fn dialect(&self) -> Dialect {
-        Dialect::of(self.version)
+    fn format(&self) -> ConfigFormat {
+        ConfigFormat::of(self.version)
     }
 
     fn reads(&self, key: &[&str]) -> bool {
-        keys::exists(key, self.dialect(), self.version)
+        keys::exists(key, self.format(), self.version)
     }
 
     /// Of two settings that end in one place, that wins which was right for the fragment's `own` version.
-    fn move_keys(&self, fragment: &mut [Setting], own: Dialect, is_movable: impl Fn(&[&str]) -> bool) {
+    fn move_keys(&self, fragment: &mut [Setting], own: ConfigFormat, is_movable: impl Fn(&[&str]) -> bool) {
         fragment.sort_by_cached_key(|setting| own.moved(&setting.key()).is_none());
         for setting in fragment {
             let key = setting.key();
             if is_movable(&key)
-                && let Some(place) = new_place(&key, self.version)
+                && let Some(place) = new_key(&key, self.version)
             {
                 setting.key = owned(place);
             }
@@ -60,11 +60,11 @@ impl Target<'_> {
     }
 
     /// For the settings that did more than move with their table.
-    fn respell(&self, setting: &mut Setting) {
+    fn convert_special_case(&self, setting: &mut Setting) {
         let only_item = setting.item.as_array().filter(|list| list.len() == 1).and_then(|list| list.get(0));
-        (setting.key, setting.item) = match (&setting.key()[..], only_item) {
+        let (key, item) = match (&setting.key()[..], only_item) {
             (["plugins", _, "cni", "bin_dirs"], Some(directory)) if self.version.line() < (2, 1) => {
-                (owned(vec!["plugins", self.dialect().runtime(), "cni", "bin_dir"]), Item::from(directory.clone()))
+                (owned(vec!["plugins", self.format().runtime(), "cni", "bin_dir"]), Item::from(directory.clone()))
             }
             (key @ ["plugins", "io.containerd.runtime.v2.task", "sched_core"], _)
                 if setting.item.as_bool() == Some(true) && !self.reads(key) =>
@@ -78,11 +78,13 @@ impl Target<'_> {
             }
             _ => return,
         };
+        setting.key = key;
+        setting.item = item;
     }
 
     /// `containerd config default` prints every key, set or not. One that is not set must neither undo a default of
     /// ours nor draw a warning for being unknown to this containerd.
-    fn says_nothing(&self, setting: &Setting) -> bool {
+    fn is_unset(&self, setting: &Setting) -> bool {
         let (key, item) = (&setting.key()[..], &setting.item);
         let is_zero = item.as_bool() == Some(false)
             || item.as_integer() == Some(0)
@@ -90,18 +92,18 @@ impl Target<'_> {
         match item.as_str() {
             Some("") => {
                 let is_option = matches!(key, ["plugins", _, "containerd", "runtimes", _, "options", ..]);
-                is_option || is_of_a_server(key) || get(self.defaults, key).is_some() || !self.reads(key)
+                is_option || is_socket_key(key) || get(self.defaults, key).is_some() || !self.reads(key)
             }
             _ => item.is_table() || (is_zero && !self.reads(key)),
         }
     }
 
     /// containerd refuses the old way to set up registries beside a `config_path`, so ours has to go.
-    pub(super) fn yield_to_inline_registries(&self, fragment: &[Setting], problems: &mut Problems) -> Option<Setting> {
-        let key = vec!["plugins", self.dialect().images(), "registry", "config_path"];
+    pub(super) fn empty_config_path(&self, fragment: &[Setting], problems: &mut Problems) -> Option<Setting> {
+        let key = vec!["plugins", self.format().images(), "registry", "config_path"];
         let inline = fragment.iter().find(|setting| match setting.key()[..] {
             ["plugins", _, "registry", "mirrors", _, ..] => true,
-            ["plugins", _, "registry", "configs", _, "tls", ..] => self.dialect().0 == 2,
+            ["plugins", _, "registry", "configs", _, "tls", ..] => self.format().0 == 2,
             _ => false,
         })?;
         if self.has_hosts_files || fragment.iter().any(|setting| setting.key() == key) {
@@ -114,9 +116,9 @@ impl Target<'_> {
 }
 
 /// Returns the key that this containerd reads in place of one that belongs to another config version or plugin.
-pub(super) fn new_place<'a>(key: &[&'a str], version: &Version) -> Option<Vec<&'a str>> {
-    let dialect = Dialect::of(version);
-    dialect.moved(key).or_else(|| dialect.renamed(key)).filter(|place| keys::exists(place, dialect, version))
+pub(super) fn new_key<'a>(key: &[&'a str], version: &Version) -> Option<Vec<&'a str>> {
+    let format = ConfigFormat::of(version);
+    format.moved(key).or_else(|| format.renamed(key)).filter(|place| keys::exists(place, format, version))
 }
 
 fn owned(key: Vec<&str>) -> Vec<String> {

@@ -1,9 +1,9 @@
 //! A hook that runs a container with `ctr`: privileged, on the host's network, with the host at `/rootfs`.
 
-use nodeup_plan::{File, Script};
+use nodeup_plan::{File, HOSTS_DIRECTORY, Script};
 use nodeup_types::{NodePath, Problems, Sha256Digest, UnitName};
 
-use crate::containerd::{HOSTS_DIRECTORY, Runtime, full_image_name};
+use crate::containerd::{Runtime, full_image_name};
 use crate::environment::container_secret;
 use crate::quote::{check_variable_name, exec_argument, expanding_exec_argument};
 use crate::settings::Container;
@@ -11,7 +11,7 @@ use crate::settings::Container;
 const MOUNTS: [(&str, &str); 3] =
     [("/", "/rootfs"), ("/var/run/dbus", "/var/run/dbus"), ("/run/systemd", "/run/systemd")];
 /// containerd allows 76 characters.
-const LONGEST_ID: usize = 64;
+const MAX_ID_LENGTH: usize = 64;
 
 /// The body of the `[Service]` section, and the file of its secret variables if it has any.
 pub(super) fn service(
@@ -62,7 +62,7 @@ pub(super) fn secrets_path(name: &UnitName) -> NodePath {
 /// The unit's name if containerd takes that as an ID, or else a hash of it.
 fn container_id(name: &UnitName) -> String {
     let is_word = |part: &str| !part.is_empty() && part.chars().all(|letter| letter.is_ascii_alphanumeric());
-    if name.as_str().len() <= LONGEST_ID && name.as_str().split(['.', '_', '-']).all(is_word) {
+    if name.as_str().len() <= MAX_ID_LENGTH && name.as_str().split(['.', '_', '-']).all(is_word) {
         return name.to_string();
     }
     Sha256Digest::of(name.as_str()).to_string()

@@ -8,11 +8,12 @@ use std::collections::BTreeSet;
 use nodeup_plan::{File, Script, Unit, UnitFile, UnitSource, Wanted};
 use nodeup_types::{Located, NodePath, UNIT_DIRECTORY, UnitName};
 
-use crate::containerd::{self, Runtime};
+use crate::containerd::Runtime;
+use crate::environment::move_secrets;
 use crate::renderer::{BANNER, Renderer};
 use crate::settings::{Hook, HookForm};
 use crate::systemd::{HookUnit, Source};
-use crate::{AGENT_UNIT, kubelet};
+use crate::unit_names::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT};
 
 const INSTALL: &str = "\n[Install]\nWantedBy=multi-user.target\n";
 
@@ -24,7 +25,7 @@ pub(crate) fn render<'a>(renderer: &mut Renderer<'a>, runtime: &Runtime) -> Vec<
         let unit = unit(renderer, hook, runtime, &scripts);
         script::refuse_later_requirements(renderer, hook);
         let name = &hook.name.value;
-        if [AGENT_UNIT, containerd::UNIT, kubelet::UNIT].contains(&name.as_str()) {
+        if [AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT].contains(&name.as_str()) {
             let remedy = format!("to change it, put a drop-in in {UNIT_DIRECTORY}/{name}.d with `files`");
             renderer.problems.error(&hook.name.origin, format!("nodeup manages {name} itself"), remedy);
         } else if name.is_template() {
@@ -49,9 +50,9 @@ pub(crate) fn render<'a>(renderer: &mut Renderer<'a>, runtime: &Runtime) -> Vec<
 fn add(renderer: &mut Renderer<'_>, hook: &Hook, mut unit: Unit) {
     let name = &hook.name.value;
     if let (HookForm::Manifest(_) | HookForm::RawManifest(_), UnitSource::Text(text)) = (&hook.form, &mut unit.source) {
-        let (path, secrets);
-        path = container::secrets_path(name);
-        (*text, secrets) = crate::environment::move_secrets(text, &path);
+        let path = container::secrets_path(name);
+        let (without_secrets, secrets) = move_secrets(text, &path);
+        *text = without_secrets;
         renderer.plan.files.extend(secrets.map(|file| (path, file)));
     }
     if renderer.plan.units.insert(name.clone(), unit).is_some() {
@@ -86,14 +87,20 @@ fn unit(renderer: &mut Renderer<'_>, hook: &Hook, runtime: &Runtime, scripts: &[
             if renderer.has_role(&hook.roles) {
                 renderer.plan.files.extend(files);
             }
-            script::unit(head, &script::entry(hook, script), scripts)
+            let script = script::entry(hook, script);
+            let text = script::unit_text(head, &script, scripts);
+            if script.stage.precedes_kubelet() {
+                running(text + INSTALL)
+            } else {
+                Unit::new(UnitSource::Text(text), Wanted::Defined)
+            }
         }
         HookForm::Container(container) => {
             let (body, secrets) = container::service(renderer.problems, &hook.name, container, runtime);
             if renderer.has_role(&hook.roles) {
                 renderer.plan.files.extend(secrets);
             }
-            let text = format!("{head}Wants={0}\nAfter={0}\n\n[Service]\n{body}{deadline}{INSTALL}", containerd::UNIT);
+            let text = format!("{head}Wants={0}\nAfter={0}\n\n[Service]\n{body}{deadline}{INSTALL}", CONTAINERD_UNIT);
             // A new containerd is no reason to run the container again.
             Unit { indifferent_to: vec![runtime.ctr.clone()], ..running(text) }
         }

@@ -4,21 +4,21 @@
 
 use std::fmt::Write;
 
-use nodeup_plan::{File, KUBELET_GATE, Script, Stage, Unit, UnitSource, Wanted};
+use nodeup_plan::{File, KUBELET_GATE, Script, Stage};
 use nodeup_types::{Mode, NodePath, Problems, holds_credential};
 
-use super::INSTALL;
+use crate::environment;
 use crate::renderer::{BANNER, Renderer};
 use crate::settings::{self, Hook, HookForm};
-use crate::{containerd, environment, kubelet};
+use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 
 const RUNNER: &str = include_str!("runner.sh");
 const DEFAULT_INTERPRETER: &str = "#!/bin/sh -e\n";
 /// Leaves room for the suffixes of its files.
-const LONGEST_NAME: usize = 200;
+const MAX_NAME_LENGTH: usize = 200;
 
 pub(super) fn entry(hook: &Hook, script: &settings::Script) -> Script {
-    let precedes_containerd = hook.before.iter().any(|unit| unit.as_str() == containerd::UNIT);
+    let precedes_containerd = hook.before.iter().any(|unit| unit.as_str() == CONTAINERD_UNIT);
     let stage = match script.stage {
         Stage::BeforeKubelet if precedes_containerd => Stage::BeforeContainerd,
         stage => stage,
@@ -40,12 +40,11 @@ pub(super) fn in_order(renderer: &Renderer<'_>) -> Vec<Script> {
 }
 
 /// `head` is its `[Unit]` section so far, and `all` are this node's scripts.
-pub(super) fn unit(mut head: String, script: &Script, all: &[Script]) -> Unit {
-    let is_at_boot = script.stage.precedes_kubelet();
-    if is_at_boot {
+pub(super) fn unit_text(mut head: String, script: &Script, all: &[Script]) -> String {
+    if script.stage.precedes_kubelet() {
         head += "Wants=network-online.target\nAfter=network-online.target\n";
         let order = if script.stage == Stage::BeforeKubelet { "After" } else { "Before" };
-        _ = writeln!(head, "{order}={}\nBefore={}", containerd::UNIT, kubelet::UNIT);
+        _ = writeln!(head, "{order}={}\nBefore={}", CONTAINERD_UNIT, KUBELET_UNIT);
         let earlier = &all[..all.iter().position(|other| other == script).unwrap_or_default()];
         if let Some(previous) = earlier.last() {
             _ = writeln!(head, "After={}", previous.unit);
@@ -53,17 +52,15 @@ pub(super) fn unit(mut head: String, script: &Script, all: &[Script]) -> Unit {
         head.extend(earlier.iter().rfind(|other| other.holds_kubelet()).map(assertion));
     }
     let ([_, environment], name) = (script.inputs(), script.unit.stem());
-    let text = format!(
+    format!(
         "{head}\n[Service]\nType=oneshot\nRemainAfterExit=yes\nSyslogIdentifier={name}\n\
          Environment=HOME=/root\nEnvironmentFile={environment}\n\
-         ExecStart=/bin/sh {} {name} {}{}\nTimeoutStartSec={}\nTimeoutStopSec=10\n{}",
+         ExecStart=/bin/sh {} {name} {}{}\nTimeoutStartSec={}\nTimeoutStopSec=10\n",
         Script::RUNNER,
         script.when.name(),
         if script.reboots { " reboot" } else { "" },
         script.timeout.0.as_millis().div_ceil(1000).max(1),
-        if is_at_boot { INSTALL } else { "" },
-    );
-    Unit::new(UnitSource::Text(text), if is_at_boot { Wanted::Running } else { Wanted::Defined })
+    )
 }
 
 fn assertion(script: &Script) -> String {
@@ -102,27 +99,28 @@ pub(super) fn finish(renderer: &mut Renderer<'_>, scripts: Vec<Script>) {
 /// Finds what would fail, hang or loop only on a node.
 pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings::Script) {
     let (problems, name) = (&mut *renderer.problems, hook.name.stem());
-    if name.contains(['\\', '@']) || name.len() > LONGEST_NAME {
-        let remedy = format!("use at most {LONGEST_NAME} letters, digits and `-_.:`");
+    if name.contains(['\\', '@']) || name.len() > MAX_NAME_LENGTH {
+        let remedy = format!("use at most {MAX_NAME_LENGTH} letters, digits and `-_.:`");
         problems.error(&hook.name.origin, "a script's name is also that of its files", remedy);
     }
     if own_interpreter(script).is_some_and(|text| text.contains("\r\n")) {
         problems.error(&script.run.origin, "the script's lines end in CR LF", "end them in LF");
     }
-    for needed in hook.requires.iter().filter(|_| matches!(script.stage, Stage::BeforeInstall | Stage::AfterReset)) {
-        let other = renderer.settings.hooks.iter().find(|other| other.name.value == needed.value);
-        let is_away = match other.map(|other| &other.form) {
+    let runs_without_units = matches!(script.stage, Stage::BeforeInstall | Stage::AfterReset);
+    for needed in &hook.requires {
+        let other = || renderer.settings.hooks.iter().find(|other| other.name.value == needed.value);
+        let is_missing = || match other().map(|other| &other.form) {
             Some(HookForm::Script(other)) => other.stage != script.stage,
             Some(form) => !matches!(form, HookForm::Disabled | HookForm::Masked),
-            None => [containerd::UNIT, kubelet::UNIT].contains(&needed.as_str()),
+            None => [CONTAINERD_UNIT, KUBELET_UNIT].contains(&needed.as_str()),
         };
-        if is_away {
+        if runs_without_units && is_missing() {
             let cause = format!("{} is not installed when a hook runs {}", needed.value, script.stage.name());
             problems.error(&needed.origin, cause, "remove it, or choose another stage");
         }
     }
     for (index, line) in script.run.lines().enumerate() {
-        let Some((cause, remedy)) = hazard(line, entry(hook, script).stage) else { continue };
+        let Some((cause, remedy)) = risky_command(line, entry(hook, script).stage) else { continue };
         let origin = &script.run.origin;
         problems.warn(&if origin.is_block { origin.line(index) } else { origin.clone() }, cause, remedy);
     }
@@ -133,7 +131,10 @@ pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook
     let stage_of = |hook: &Hook| if let HookForm::Script(script) = &hook.form { Some(script.stage) } else { None };
     let own = stage_of(hook).unwrap_or(Stage::BeforeKubelet);
     // `check` holds the first stage to a stricter rule.
-    for needed in hook.requires.iter().filter(|_| own != Stage::BeforeInstall) {
+    if own == Stage::BeforeInstall {
+        return;
+    }
+    for needed in &hook.requires {
         let named = renderer.settings.hooks.iter().filter(|other| other.name.value == needed.value);
         if let Some(later) = named.filter_map(stage_of).min().filter(|stage| *stage > own.max(Stage::BeforeKubelet)) {
             let cause = format!("{} runs {}, and this would run it sooner", needed.value, later.name());
@@ -142,9 +143,11 @@ pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook
     }
 }
 
-fn hazard(line: &str, stage: Stage) -> Option<(&'static str, &'static str)> {
-    let code = line.split('#').next().filter(|_| !stage.is_of_reset())?;
-    code.split([';', '&', '|']).find_map(|command| {
+fn risky_command(line: &str, stage: Stage) -> Option<(&'static str, &'static str)> {
+    if stage.is_of_reset() {
+        return None;
+    }
+    line.split('#').next()?.split([';', '&', '|']).find_map(|command| {
         let words: Vec<&str> = command.split_whitespace().skip_while(|word| matches!(*word, "sudo" | "then")).collect();
         let has = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
         let restarts = ("a script that reboots by itself may do so at every boot", "use `reboot: true`");
@@ -156,8 +159,8 @@ fn hazard(line: &str, stage: Stage) -> Option<(&'static str, &'static str)> {
                 "remove the line, or use the stage after-ready",
             )),
             "systemctl" if has(&["start", "restart", "--now"]) && !has(&["--no-block"]) => {
-                let waits = (stage.precedes_kubelet() && has(&["kubelet", kubelet::UNIT]))
-                    || (stage < Stage::BeforeKubelet && has(&["containerd", containerd::UNIT]));
+                let waits = (stage.precedes_kubelet() && has(&["kubelet", KUBELET_UNIT]))
+                    || (stage < Stage::BeforeKubelet && has(&["containerd", CONTAINERD_UNIT]));
                 waits.then_some(("that unit waits for this hook, so each would wait for the other", "add --no-block"))
             }
             _ => None,

@@ -28,7 +28,7 @@ pub(super) fn provider_id(cloud: Cloud) -> Option<&'static str> {
 }
 
 /// Whether any machine of this cloud has the fact.
-pub(super) fn tells(cloud: Cloud, fact: &str) -> bool {
+pub(super) fn has_fact(cloud: Cloud, fact: &str) -> bool {
     match fact {
         "azureResourceId" => cloud == Cloud::Azure,
         "gceInstanceName" | "gceProject" => cloud == Cloud::Gce,

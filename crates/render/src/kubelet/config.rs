@@ -4,19 +4,18 @@ use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use nodeup_plan::{Content, KUBELET_DIRECTORY};
-use nodeup_types::{Invalid, NodePath, Origin, Problem};
+use nodeup_types::{NodePath, Origin};
 use serde_json::{Map, Value, json};
 
-use super::gates::Gates;
+use super::fields::HEADER;
 use super::identity::{Identity, is_dns_name};
-use super::overlay::Overlay;
-use super::{CA, MANIFESTS, drop_ins, fields, named_files, rules, shutdown, swap};
+use super::paths::{CA, MANIFESTS};
+use super::version::release;
+use super::{effective, fields, shutdown, swap};
 use crate::containerd::Runtime;
 use crate::renderer::{BANNER, Renderer};
 use crate::settings::{Data, Fields, Kubelet};
 
-pub(super) const HEADER: [(&str, &str); 2] =
-    [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
 const DEFAULT_DOMAIN: &str = "cluster.local";
 const DEFAULT_HEALTHZ_PORT: u64 = 10248;
 
@@ -26,17 +25,19 @@ pub(super) struct Config {
 }
 
 pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &Identity) -> Config {
-    let (kubelet, release) = (&renderer.settings.kubelet, super::release(renderer.settings));
+    let (kubelet, release) = (&renderer.settings.kubelet, release(renderer.settings));
     let fields = &fields::typed(&kubelet.config, release, renderer.problems);
-    if let Some(field) = fields.get("registerWithTaints").filter(|_| !identity.taints.is_empty()) {
+    if !identity.taints.is_empty()
+        && let Some(field) = fields.get("registerWithTaints")
+    {
         let cause = "the kubelet ignores this, since `node.taints` replaces it";
         renderer.problems.warn(&field.origin, cause, "move these to `node.taints`");
     }
     let mut config = defaults(renderer, runtime);
     merge(&mut config, fields);
-    let in_force = in_force(renderer, runtime, fields, &config);
-    if in_force.is_complete {
-        renderer.plan.checkpoints = checkpoints(&in_force.fields, kubelet);
+    let effective = effective::merge_and_check(renderer, runtime, fields, &config);
+    if effective.is_complete {
+        renderer.plan.checkpoints = checkpoints(&effective.fields, kubelet);
     }
     for (name, (key, value)) in from_other_keys(renderer, identity) {
         if let Some(field) = fields.get(name) {
@@ -44,7 +45,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
         }
         config.insert(name.into(), value);
     }
-    swap::render(renderer, &mut config, &in_force);
+    swap::render(renderer, &mut config, &effective);
     shutdown::render(renderer, &config);
 
     let mut text = BANNER.to_owned();
@@ -68,45 +69,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
     }
     let domain = !config.contains_key("clusterDomain");
     let content = if knows_dns { Content::Text(text) } else { Content::AwaitingDns { text, domain } };
-    Config { content, healthz_url: healthz_url(&in_force.fields) }
-}
-
-/// The fields that the kubelet will run with: the config's, then its drop-ins', then the flags'.
-pub(super) struct InForce {
-    pub(super) fields: Fields,
-    /// False if the node may have a drop-in that could not be read, which can override any field.
-    pub(super) is_complete: bool,
-}
-
-/// Checks them too. `written` is the config with our defaults.
-fn in_force(renderer: &mut Renderer<'_>, runtime: &Runtime, stated: &Fields, written: &Map<String, Value>) -> InForce {
-    let (settings, release) = (renderer.settings, super::release(renderer.settings));
-    let flags = Overlay::of(&settings.kubelet, release, renderer.problems);
-    // The kubelet sets the gates of each source as it reads it, so no later one can mend them.
-    Gates::of(&flags.fields, release).check_names(settings, renderer.problems);
-    Gates::of(&flags.fields, release).check_dependencies(renderer.problems);
-    Gates::of(stated, release).check_names(settings, renderer.problems);
-
-    let mut fields = stated.clone();
-    let thresholds = written.get("evictionHard").unwrap_or(&Value::Null);
-    let mut thresholds = crate::inheritance::data(thresholds, "kubelet.config.evictionHard");
-    if let (Data::Map(all), Some(own)) = (&mut thresholds.value, stated.get("evictionHard").and_then(|it| it.fields()))
-    {
-        all.extend(own.clone());
-    }
-    fields.insert("evictionHard".into(), thresholds);
-    let is_complete = drop_ins::put_over(renderer, &mut fields);
-    flags.put_over(&mut fields);
-
-    for Problem { severity, origin, cause, remedy } in rules::check(renderer, runtime, &fields, &flags).iter() {
-        if is_complete {
-            renderer.problems.add(*severity, origin, Invalid::new(cause, remedy));
-        } else {
-            renderer.problems.warn(origin, format!("{cause}, unless a drop-in in `config-dir` mends that"), remedy);
-        }
-    }
-    named_files::check(renderer, runtime, &fields, &flags);
-    InForce { fields, is_complete }
+    Config { content, healthz_url: healthz_url(&effective.fields) }
 }
 
 /// The kubelet exits on a checkpoint of another policy.
@@ -145,7 +108,7 @@ fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
     if renderer.facts.systemd_resolved {
         config.push(("resolvConf", json!("/run/systemd/resolve/resolv.conf")));
     }
-    if renderer.places.read_only_usr {
+    if renderer.os.read_only_usr {
         config.push(("volumePluginDir", json!("/var/lib/kubelet/volumeplugins")));
     }
     config.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()

@@ -4,11 +4,13 @@ use nodeup_plan::{Content, KubeletConfig};
 use nodeup_types::{NodePath, Origin};
 use serde_json::{Map, Value};
 
-use super::config::HEADER;
+use super::fields::HEADER;
 use super::gates::Gates;
-use super::{fields, machine};
+use super::version::release;
+use super::{fields, other_sources};
+use crate::data::{self, Data, Fields};
 use crate::renderer::Renderer;
-use crate::settings::{Data, Fields, Settings, UserFile};
+use crate::settings::{Settings, UserFile};
 
 /// The kubelet exits without it, and reads the `*.conf` files beneath it only at its start.
 pub(crate) fn directory(settings: &Settings) -> Option<NodePath> {
@@ -20,7 +22,7 @@ pub(crate) fn is_drop_in(path: &NodePath, directory: &NodePath) -> bool {
 }
 
 /// Merges the drop-ins of `files` over the config. Returns false if the node may have one that could not be read.
-pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool {
+pub(super) fn merge_into(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool {
     let settings = renderer.settings;
     warn_of_unread_drop_ins(renderer);
     let Some(directory) = directory(settings) else {
@@ -34,13 +36,14 @@ pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool
     // Away from the node, a directory that the config leaves empty is taken to be filled by something else.
     let has_others =
         if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { entries.is_empty() };
-    let overlaps = |tree: NodePath| machine::holds(&tree, &directory) || machine::holds(&directory, &tree);
-    let may_get_others = renderer.own_files().filter_map(machine::unpacked_into).any(overlaps)
-        || machine::a_hook_mentions(settings, directory.name());
+    let overlaps =
+        |tree: NodePath| other_sources::contains(&tree, &directory) || other_sources::contains(&directory, &tree);
+    let may_get_others = renderer.own_files().filter_map(other_sources::unpacked_into).any(overlaps)
+        || other_sources::a_hook_mentions(settings, directory.name());
 
     let mut is_complete = !has_others && !may_get_others;
     if !entries.is_empty() {
-        settle_default(config);
+        default_serialize_image_pulls(config);
     }
     for entry in entries {
         match read(renderer, entry) {
@@ -55,7 +58,7 @@ pub(super) fn put_over(renderer: &mut Renderer<'_>, config: &mut Fields) -> bool
 fn warn_of_unread_drop_ins(renderer: &mut Renderer<'_>) {
     let (settings, directory) = (renderer.settings, directory(renderer.settings));
     // The flag may also come from a drop-in of the kubelet's unit.
-    let has_flag_elsewhere = machine::a_hook_mentions(settings, "config-dir")
+    let has_flag_elsewhere = other_sources::a_hook_mentions(settings, "config-dir")
         || renderer.own_files().filter_map(UserFile::text).any(|text| text.contains("--config-dir"));
     for entry in renderer.own_files() {
         let path = &entry.path;
@@ -65,7 +68,7 @@ fn warn_of_unread_drop_ins(renderer: &mut Renderer<'_>) {
             let has_settings = match fields() {
                 Some(fields) if is_kubelet_config(&fields) => true,
                 Some(fields) if fields.contains_key("kind") => false,
-                Some(fields) => fields.keys().any(|name| fields::is_known(name, super::release(settings))),
+                Some(fields) => fields.keys().any(|name| fields::is_known(name, release(settings))),
                 None => [".yaml", ".yml", ".json"].iter().any(|suffix| path.name().ends_with(suffix)),
             };
             if has_settings && !path.name().ends_with(".conf") {
@@ -87,9 +90,9 @@ fn warn_of_unread_drop_ins(renderer: &mut Renderer<'_>) {
 }
 
 /// The kubelet fills in its config file's defaults before it merges a drop-in, and this one depends on another field.
-fn settle_default(config: &mut Fields) {
+fn default_serialize_image_pulls(config: &mut Fields) {
     let most = config.get("maxParallelImagePulls").and_then(|most| most.text()?.parse::<i64>().ok());
-    let default = crate::inheritance::data(&Value::Bool(most <= Some(1)), "kubelet.config.serializeImagePulls");
+    let default = data::from_json(&Value::Bool(most <= Some(1)), "kubelet.config.serializeImagePulls");
     if config.get("serializeImagePulls").and_then(|stated| stated.boolean()).is_none() {
         config.insert("serializeImagePulls".into(), default);
     }
@@ -103,27 +106,27 @@ fn read(renderer: &mut Renderer<'_>, entry: &UserFile) -> Option<Fields> {
         renderer.problems.warn(&entry.origin, cause, "check its syntax");
         return None;
     };
-    let Some(table) = document.as_object().filter(|_| HEADER.iter().all(|(name, value)| document[name] == *value))
-    else {
+    let has_header = HEADER.iter().all(|(name, value)| document[name] == *value);
+    let (Some(table), true) = (document.as_object(), has_header) else {
         let header = HEADER.map(|(name, value)| format!("`{name}: {value}`")).join(" and ");
         let cause = "the kubelet exits on a drop-in that does not say what it is";
         renderer.problems.error(&entry.origin, cause, format!("start it with {header}"));
         return Some(Fields::new());
     };
-    let mut patch = crate::inheritance::fields(table, &format!("{}: ", entry.path));
-    place(&mut patch, &entry.origin);
-    let release = super::release(renderer.settings);
+    let mut patch = data::fields_from_json(table, &format!("{}: ", entry.path));
+    set_positions(&mut patch, &entry.origin);
+    let release = release(renderer.settings);
     let patch = fields::typed_as_written(&patch, release, renderer.problems);
     Gates::of(&patch, release).check_names(renderer.settings, renderer.problems);
     Some(patch)
 }
 
 /// Points each field at the entry of `files` that it is in.
-fn place(fields: &mut Fields, entry: &Origin) {
+fn set_positions(fields: &mut Fields, entry: &Origin) {
     for field in fields.values_mut() {
         field.origin.position = entry.position;
         match &mut field.value {
-            Data::Map(inner) => place(inner, entry),
+            Data::Map(inner) => set_positions(inner, entry),
             Data::List(items) => items.iter_mut().for_each(|item| item.origin.position = entry.position),
             Data::Null | Data::Scalar { .. } => {}
         }

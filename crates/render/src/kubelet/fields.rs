@@ -5,12 +5,13 @@ use std::sync::LazyLock;
 use nodeup_types::{Invalid, Located, Origin, Problems, Severity};
 
 use super::values;
+use super::version::severity_of_unknown;
 use crate::nearest;
-use crate::schema::{Absence, Entry, Place, Release, suggest};
+use crate::schema::{Absence, Cursor, Entry, Release, suggest};
 use crate::settings::{Data, Fields};
 
-/// The last release that the tables describe.
-pub(super) const NEWEST_KNOWN: Release = (1, 37);
+pub(super) const HEADER: [(&str, &str); 2] =
+    [("apiVersion", "kubelet.config.k8s.io/v1beta1"), ("kind", "KubeletConfiguration")];
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("fields.txt")));
 
@@ -33,12 +34,7 @@ pub(super) fn at<'a>(fields: &'a Fields, path: &str) -> Option<&'a Located<Data>
 }
 
 pub(super) fn is_known(name: &str, release: Release) -> bool {
-    Place::top(&TABLE, release).key(name).is_ok()
-}
-
-/// How grave an unknown word is: a release newer than the tables may have added it.
-pub(super) fn severity_of_unknown(release: Release) -> Severity {
-    if release > NEWEST_KNOWN { Severity::Warning } else { Severity::Error }
+    Cursor::top(&TABLE, release).key(name).is_ok()
 }
 
 /// It descends only as far as the table does, whatever the input.
@@ -51,14 +47,14 @@ struct Checker<'a> {
 impl Checker<'_> {
     fn config(mut self, fields: &Fields) -> Fields {
         let mut fields = fields.clone();
-        self.table(&mut fields, &Place::top(&TABLE, self.release));
+        self.table(&mut fields, &Cursor::top(&TABLE, self.release));
         fields
     }
 
-    fn table(&mut self, fields: &mut Fields, place: &Place) {
+    fn table(&mut self, fields: &mut Fields, cursor: &Cursor) {
         for (name, field) in fields.iter_mut().filter(|(_, field)| !matches!(field.value, Data::Null)) {
-            match (place.key(name), &mut field.value) {
-                (Err(absence), _) => self.absent(name, &field.origin, place, absence),
+            match (cursor.key(name), &mut field.value) {
+                (Err(absence), _) => self.absent(name, &field.origin, cursor, absence),
                 (Ok(key), Data::List(items)) if key.entry().is_list => {
                     items.iter_mut().for_each(|item| self.value(item, &key));
                 }
@@ -70,17 +66,18 @@ impl Checker<'_> {
         }
     }
 
-    fn value(&mut self, Located { value: data, origin }: &mut Located<Data>, place: &Place) {
-        let entry = place.entry();
+    fn value(&mut self, Located { value: data, origin }: &mut Located<Data>, cursor: &Cursor) {
+        let entry = cursor.entry();
         let boolean = data.boolean();
-        if let Data::Scalar { value, .. } = data
-            && let Some(invalid) = values::mistyped(entry, value).filter(|_| !self.is_rewritten)
+        if !self.is_rewritten
+            && let Data::Scalar { value, .. } = data
+            && let Some(invalid) = values::type_error(entry, value)
         {
             return self.problems.add(Severity::Error, origin, invalid);
         }
         match (entry.kind, data) {
             (_, Data::Null) => {}
-            ("table" | "closed", Data::Map(fields)) => self.table(fields, place),
+            ("table" | "closed", Data::Map(fields)) => self.table(fields, cursor),
             ("table" | "closed", _) => {
                 self.problems.error(origin, "the kubelet wants a map here", "write each entry as `name: value`");
             }
@@ -104,21 +101,21 @@ impl Checker<'_> {
                 if let Some(typed) = self.problems.check(origin, values::typed(entry, text, value)) {
                     *value = typed;
                 }
-                if let Some(doubt) = values::doubt(entry, text) {
-                    self.problems.add(Severity::Warning, origin, doubt);
+                if let Some(warning) = values::warning_for(entry, text) {
+                    self.problems.add(Severity::Warning, origin, warning);
                 }
             }
         }
     }
 
-    fn absent(&mut self, name: &str, origin: &Origin, place: &Place, absence: Absence) {
-        if place.entry().kind == "closed" {
-            let all = format!("write one of {}", place.names().collect::<Vec<_>>().join(", "));
+    fn absent(&mut self, name: &str, origin: &Origin, cursor: &Cursor, absence: Absence) {
+        if cursor.entry().kind == "closed" {
+            let all = format!("write one of {}", cursor.names().collect::<Vec<_>>().join(", "));
             let invalid =
-                Invalid::new(format!("the kubelet refuses `{name}` here"), suggest(name, place.names(), &all));
+                Invalid::new(format!("the kubelet refuses `{name}` here"), suggest(name, cursor.names(), &all));
             return self.problems.add(severity_of_unknown(self.release), origin, invalid);
         }
-        let (cause, remedy) = match (absence, nearest(name, place.names())) {
+        let (cause, remedy) = match (absence, nearest(name, cursor.names())) {
             (Absence::Until((major, minor)), _) => (
                 format!("the kubelet ignores `{name}` before {major}.{minor}"),
                 "remove it, or use a newer kubelet".to_owned(),
@@ -128,7 +125,7 @@ impl Checker<'_> {
             }
             _ => (
                 format!("`{name}` is not a known field; it is written, but the kubelet may ignore it"),
-                suggest(name, place.names(), "check its spelling and its place in the KubeletConfiguration"),
+                suggest(name, cursor.names(), "check its spelling and its place in the KubeletConfiguration"),
             ),
         };
         self.problems.warn(origin, cause, remedy);

@@ -5,16 +5,15 @@ use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use nodeup_plan::{BOOTSTRAP_KUBECONFIG, Taint};
-use nodeup_types::{Invalid, Located, Severity, go_boolean};
+use nodeup_types::{Invalid, Severity, go_boolean};
 
-use super::fields::severity_of_unknown;
 use super::identity::Identity;
+use super::paths::{CONFIG, KUBECONFIG};
 use super::providers::{CONFIG_FLAG, DIRECTORY_FLAG};
 use super::values::is_pseudo_filesystem;
-use super::{CONFIG, KUBECONFIG};
+use super::version::{release, severity_of_unknown};
 use crate::renderer::{BANNER, Renderer};
-use crate::schema::{Absence, Entry, Place, Release, not_a_duration, seconds, suggest};
-use crate::settings::Kubelet;
+use crate::schema::{Absence, Cursor, Entry, Release, not_a_duration, seconds, suggest};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("flags.txt")));
 
@@ -74,7 +73,7 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
             renderer.problems.error(&pair.origin, format!("nodeup manages what --{name} sets"), format!("use `{key}`"));
         } else if flags.insert(name, &pair.1).is_some() {
             renderer.problems.error(&pair.origin, format!("--{name} is already set"), "keep one of the two");
-        } else if let Some((severity, invalid)) = fault(name, &pair.1, super::release(renderer.settings)) {
+        } else if let Some((severity, invalid)) = problem_with(name, &pair.1, release(renderer.settings)) {
             renderer.problems.add(severity, &pair.origin, invalid);
         }
     }
@@ -82,9 +81,9 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
 }
 
 /// It never quotes the value, which may be a password.
-pub(super) fn fault(name: &str, value: &str, release: Release) -> Option<(Severity, Invalid)> {
+pub(super) fn problem_with(name: &str, value: &str, release: Release) -> Option<(Severity, Invalid)> {
     let error = |cause: &str, remedy: &str| Some((Severity::Error, Invalid::new(cause, remedy)));
-    let (flags, name) = (Place::top(&TABLE, release), name.replace('_', "-"));
+    let (flags, name) = (Cursor::top(&TABLE, release), name.replace('_', "-"));
     let entry = match flags.key(&name) {
         Ok(flag) => flag.entry(),
         Err(Absence::RemovedAfter(_)) => {
@@ -126,7 +125,9 @@ pub(super) fn fault(name: &str, value: &str, release: Release) -> Option<(Severi
             error("this flag takes a duration of 0 or more", "write one such as 1m")
         }
         "duration" if seconds(value).is_none() => Some((Severity::Error, not_a_duration())),
-        "choice" => entry.check_choice(value, "the kubelet").err().map(|fault| (severity_of_unknown(release), fault)),
+        "choice" => {
+            entry.check_choice(value, "the kubelet").err().map(|invalid| (severity_of_unknown(release), invalid))
+        }
         _ if name == "cloud-provider" && release >= (1, 31) && !matches!(value, "" | "external") => {
             error("the kubelet has no cloud providers built in since 1.31", "write `external`")
         }
@@ -146,22 +147,17 @@ pub(super) fn go_integer(text: &str) -> Option<i64> {
     i64::try_from(if text.starts_with('-') { -size } else { size }).ok()
 }
 
-/// A flag, however its dashes are written.
-pub(super) fn find<'a>(kubelet: &'a Kubelet, name: &str) -> Option<&'a Located<(String, String)>> {
-    kubelet.flags.iter().find(|pair| pair.0.trim_start_matches('-').replace('_', "-") == name)
-}
-
 /// The rules for flags that have no field.
 fn check_together(renderer: &mut Renderer<'_>) {
     let kubelet = &renderer.settings.kubelet;
     let lacks = |name: &str| kubelet.flag(name).is_none_or(str::is_empty);
-    if let Some(pair) = find(kubelet, "exit-on-lock-contention").filter(|pair| go_boolean(&pair.1) == Ok(true))
+    if let Some(pair) = kubelet.find_flag("exit-on-lock-contention").filter(|pair| go_boolean(&pair.1) == Ok(true))
         && lacks("lock-file")
     {
         renderer.problems.error(&pair.origin, "the kubelet refuses this without a lock file", "add `lock-file`");
     }
     for (name, partner) in [(CONFIG_FLAG, DIRECTORY_FLAG), (DIRECTORY_FLAG, CONFIG_FLAG)] {
-        if let Some(pair) = find(kubelet, name).filter(|pair| !pair.1.is_empty())
+        if let Some(pair) = kubelet.find_flag(name).filter(|pair| !pair.1.is_empty())
             && lacks(partner)
             && kubelet.credential_providers.is_empty()
         {

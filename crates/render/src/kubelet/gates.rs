@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use nodeup_types::{Invalid, Located, Problems, Severity, Version};
 
-use super::fields::{NEWEST_KNOWN, severity_of_unknown};
+use super::version::{NEWEST_KNOWN, severity_of_unknown};
 use crate::nearest;
-use crate::schema::{Absence, Entry, Place, Release};
+use crate::schema::{Absence, Cursor, Entry, Release};
 use crate::settings::{Data, Fields, Settings};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("gates.txt")));
@@ -31,7 +31,7 @@ impl<'a> Gates<'a> {
 
     /// None if that is not known, as for a gate that this release does not have.
     pub(super) fn is_on(&self, name: &str) -> Option<bool> {
-        let entry = Place::top(&TABLE, self.release).key(name).ok()?.entry();
+        let entry = Cursor::top(&TABLE, self.release).key(name).ok()?.entry();
         match (entry.kind, self.setting(name)) {
             ("locked", _) => default(entry),
             (_, Some(setting)) => setting.boolean(),
@@ -48,7 +48,7 @@ impl<'a> Gates<'a> {
 
     /// The gate's own entry, or else the one for its whole stage.
     fn setting(&self, name: &str) -> Option<&'a Located<Data>> {
-        self.stated(name).or_else(|| match Place::top(&TABLE, self.release).key(name).ok()?.entry().kind {
+        self.stated(name).or_else(|| match Cursor::top(&TABLE, self.release).key(name).ok()?.entry().kind {
             _ if self.release < FIRST_COMPLETE => None,
             "alpha" => self.stated("AllAlpha"),
             "beta" => self.stated("AllBeta"),
@@ -57,7 +57,7 @@ impl<'a> Gates<'a> {
     }
 
     pub(super) fn check_dependencies(&self, problems: &mut Problems) {
-        let table = Place::top(&DEPENDENTS, self.release);
+        let table = Cursor::top(&DEPENDENTS, self.release);
         for needed in table.names().filter(|needed| self.is_on(needed) == Some(false)) {
             let Ok(place) = table.key(needed) else { continue };
             let dependents: Vec<_> = place.names().filter(|name| self.is_on(name) == Some(true)).collect();
@@ -72,7 +72,7 @@ impl<'a> Gates<'a> {
 
     /// Reports the gates that the kubelet does not have, or has locked to the other value.
     pub(super) fn check_names(&self, settings: &Settings, problems: &mut Problems) {
-        let table = Place::top(&TABLE, self.release);
+        let table = Cursor::top(&TABLE, self.release);
         let kubelet = format!("kubelet {}.{}", self.release.0, self.release.1);
         for (name, gate) in self.stated.into_iter().flatten() {
             let Some(value) = gate.boolean() else { continue };
@@ -110,7 +110,7 @@ fn default(entry: &Entry) -> Option<bool> {
 
 /// A patch release may get a gate that guards a fix, but never an alpha feature.
 fn arrives_as_alpha(name: &str, first: Release) -> bool {
-    Place::top(&TABLE, first).key(name).is_ok_and(|place| place.entry().kind == "alpha")
+    Cursor::top(&TABLE, first).key(name).is_ok_and(|place| place.entry().kind == "alpha")
 }
 
 /// Whether the node gets upstream's own build of a kubelet that has no gate beyond the table's.

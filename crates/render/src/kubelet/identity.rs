@@ -49,7 +49,7 @@ impl Identity {
             .and_then(|name| problems.check(&name.origin, expander.identifier(&name).and_then(node_name)));
 
         let has_own_id = kubelet.config.contains_key("providerID") || kubelet.flag("provider-id").is_some();
-        let provider_id = node.cloud.and_then(cloud::provider_id).filter(|_| !has_own_id);
+        let provider_id = if has_own_id { None } else { node.cloud.and_then(cloud::provider_id) };
         let provider_id = (node.provider_id.clone().or(provider_id.map(|text| default("node.providerID", text))))
             .and_then(|id| problems.check(&id.origin, expander.identifier(&id)));
 
@@ -60,7 +60,7 @@ impl Identity {
         let taints = node.taints.iter().filter_map(|taint| problems.check(&taint.origin, checked(taint, &mut seen)));
         let taints = taints.collect();
 
-        let mut is_provisional = expander.used_a_stand_in;
+        let mut is_provisional = expander.used_a_placeholder;
         let mut awaited = expander.lacked_the_hostname.then(|| "a host name".to_owned());
         let address = match &node.address {
             Some(NodeAddress::Given(addresses)) => Some(address::listed(addresses)),

@@ -4,47 +4,44 @@ mod address;
 mod cloud;
 mod config;
 mod drop_ins;
+mod effective;
 mod fields;
+mod flag_fields;
 mod flags;
 mod gates;
 mod identity;
-mod machine;
+mod lookup;
 mod named_files;
-mod overlay;
+mod other_sources;
+mod paths;
 mod providers;
 mod rules;
 mod shutdown;
 mod swap;
 mod template;
 mod values;
+mod version;
 
 use nodeup_plan::{
     BOOTSTRAP_KUBECONFIG, Content, Facts, File, Join, KUBELET_ENVIRONMENT, Unit, UnitSource, Upkeep, Wanted,
 };
-use nodeup_types::{Mode, NodePath, Problems, UnitName, Version};
+use nodeup_types::{Mode, NodePath, Problems, UnitName};
 
+use crate::component::Component;
 use crate::containerd::Runtime;
+use crate::downloads;
 use crate::environment;
 use crate::quote::exec_argument;
-use crate::release::Component;
 use crate::renderer::{BANNER, Renderer};
-use crate::schema::Release;
 use crate::settings::Settings;
+use crate::unit_names::KUBELET_UNIT;
 pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
 use identity::Identity;
 pub(crate) use identity::is_dns_name;
-pub use machine::look_up;
+pub use lookup::look_up;
+use paths::{CA, CONFIG, KUBECONFIG, MANIFESTS, REGISTRATION};
 pub use values::quantity;
-
-pub(crate) const UNIT: &str = "kubelet.service";
-const CONFIG: &str = "/var/lib/kubelet/config.yaml";
-const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
-const CA: &str = "/etc/kubernetes/pki/ca.crt";
-const MANIFESTS: &str = "/etc/kubernetes/manifests";
-/// Labels and taints have a file of their own, so that changing them restarts nothing.
-const REGISTRATION: &str = "/etc/kubernetes/kubelet-registration.env";
-/// The first with `containerRuntimeEndpoint` in its config file.
-const OLDEST: (u64, u64) = (1, 27);
+pub(crate) use version::release;
 
 pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
@@ -55,7 +52,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     providers::render(renderer);
     let arguments = flags::arguments(renderer, &identity);
 
-    let unit = UnitName::fixed(UNIT);
+    let unit = UnitName::fixed(KUBELET_UNIT);
     let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
     let files = [
         (CONFIG, File::new(config.content).restarts(unit.clone())),
@@ -80,7 +77,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     );
     renderer.plan.units.insert(unit, Unit::new(UnitSource::Text(text), Wanted::Running).required());
 
-    let version = version(renderer);
+    let version = version::check(settings, renderer.problems);
     renderer.plan.join = settings.cluster.bootstrap.clone().zip(version).map(|(bootstrap, kubelet_version)| Join {
         bootstrap,
         node_name: identity.name,
@@ -101,14 +98,9 @@ pub fn awaited(settings: &Settings, facts: &Facts) -> Option<String> {
     Identity::new(settings, facts, &mut Problems::default()).awaited
 }
 
-/// The release whose rules apply. A missing version has its own error.
-pub(crate) fn release(settings: &Settings) -> Release {
-    settings.kubelet.program.version.as_ref().map_or(fields::NEWEST_KNOWN, |version| version.line().max(OLDEST))
-}
-
 fn binary(renderer: &mut Renderer<'_>) -> NodePath {
-    let ours = renderer.places.bin.join("kubelet");
-    if renderer.install(Component::Kubelet).is_some() {
+    let ours = renderer.os.bin.join("kubelet");
+    if downloads::install(renderer, Component::Kubelet).is_some() {
         let content = Content::Download { name: Component::Kubelet.name().into(), member: None };
         renderer.plan.files.insert(ours.clone(), File::new(content).mode(Mode::EXECUTABLE));
         return ours;
@@ -120,17 +112,4 @@ fn binary(renderer: &mut Renderer<'_>) -> NodePath {
         renderer.problems.error(&install.origin, "this machine has no kubelet of its own", "remove `install: false`");
     }
     renderer.facts.kubelet_path.clone().unwrap_or(NodePath::fixed("/usr/bin/kubelet"))
-}
-
-fn version(renderer: &mut Renderer<'_>) -> Option<Version> {
-    let version = renderer.settings.kubelet.program.version.as_ref()?;
-    if version.line() < OLDEST || version.line().0 != 1 {
-        let remedy = format!("use {}.{} or a later 1.x", OLDEST.0, OLDEST.1);
-        renderer.problems.error(&version.origin, format!("kubelet {} is not supported", version.value), remedy);
-    } else if version.line() > fields::NEWEST_KNOWN {
-        let (major, minor) = fields::NEWEST_KNOWN;
-        let cause = format!("this nodeup knows kubelets up to {major}.{minor}, so it checks a newer one only in part");
-        renderer.problems.warn(&version.origin, cause, "try the config on one node first, or upgrade nodeup");
-    }
-    Some(version.value.clone())
 }

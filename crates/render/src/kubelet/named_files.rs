@@ -3,9 +3,10 @@
 use nodeup_plan::Content;
 use nodeup_types::{NodePath, Origin};
 
-use super::overlay::Overlay;
+use super::flag_fields::FlagFields;
+use super::paths::{CA, CONFIG};
 use super::providers::{CONFIG_FLAG, DIRECTORY_FLAG};
-use super::{CA, CONFIG, fields, machine};
+use super::{fields, other_sources};
 use crate::containerd::Runtime;
 use crate::renderer::Renderer;
 use crate::settings::{Fields, Kubelet};
@@ -22,7 +23,7 @@ const FIELDS: [(&str, &str, &str); 4] = [
 ];
 const SOCKETS: [&str; 2] = ["containerRuntimeEndpoint", "imageServiceEndpoint"];
 /// What nodeup or the OS supplies, and so is taken to be there.
-const USUAL: [&str; 4] = [CA, "/dev/null", "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
+const ALWAYS_PRESENT: [&str; 4] = [CA, "/dev/null", "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
 pub(super) struct Named {
     pub(super) path: NodePath,
@@ -31,7 +32,7 @@ pub(super) struct Named {
     marker: &'static str,
 }
 
-pub(super) fn of(kubelet: &Kubelet, config: &Fields, flags: &Overlay) -> Vec<Named> {
+pub(super) fn of(kubelet: &Kubelet, config: &Fields, flags: &FlagFields) -> Vec<Named> {
     let mut named = Vec::new();
     let is_serving = fields::at(config, "enableServer").and_then(|field| field.boolean()) != Some(false);
     for (name, without_it, marker) in FIELDS.into_iter().filter(|(name, ..)| is_serving || !name.starts_with("tls")) {
@@ -46,21 +47,21 @@ pub(super) fn of(kubelet: &Kubelet, config: &Fields, flags: &Overlay) -> Vec<Nam
     if kubelet.credential_providers.is_empty()
         && pair.iter().all(|name| kubelet.flag(name).is_some_and(|it| !it.is_empty()))
     {
-        for pair in pair.into_iter().filter_map(|name| super::flags::find(kubelet, name)) {
+        for pair in pair.into_iter().filter_map(|name| kubelet.find_flag(name)) {
             let path = absolute(&pair.1, &NodePath::fixed("/"));
             named.extend(path.map(|path| Named { path, origin: pair.origin.clone(), without_it: EXITS, marker: "" }));
         }
     }
-    named.retain(|named| !USUAL.contains(&named.path.as_str()));
+    named.retain(|named| !ALWAYS_PRESENT.contains(&named.path.as_str()));
     named
 }
 
 fn absolute(text: &str, start: &NodePath) -> Option<NodePath> {
     let whole = if text.starts_with('/') { text.to_owned() } else { format!("{start}/{text}") };
-    whole.parse().ok().filter(|_| !text.is_empty())
+    if text.is_empty() { None } else { whole.parse().ok() }
 }
 
-pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields, flags: &Overlay) {
+pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields, flags: &FlagFields) {
     let settings = renderer.settings;
     let own: Vec<_> = renderer.own_files().collect();
     for Named { path, origin, without_it, marker } in of(&settings.kubelet, config, flags) {
@@ -71,10 +72,17 @@ pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fie
             }
             continue;
         }
-        let is_written =
-            own.iter().map(|entry| &entry.path).chain(renderer.plan.files.keys()).any(|it| machine::holds(&path, it))
-                || own.iter().copied().filter_map(machine::unpacked_into).any(|tree| machine::holds(&tree, &path))
-                || machine::a_hook_mentions(settings, path.name());
+        let is_written = own
+            .iter()
+            .map(|entry| &entry.path)
+            .chain(renderer.plan.files.keys())
+            .any(|it| other_sources::contains(&path, it))
+            || own
+                .iter()
+                .copied()
+                .filter_map(other_sources::unpacked_into)
+                .any(|tree| other_sources::contains(&tree, &path))
+            || other_sources::a_hook_mentions(settings, path.name());
         // Only a warning, since a package or another unit may still write it.
         let cause = match renderer.facts.looked_up.get(&path) {
             _ if is_written => continue,

@@ -1,12 +1,15 @@
 //! Credential providers: plugins that the kubelet runs for a registry's login.
 
-use nodeup_plan::{Checksum, Content, CredentialProviders, Download, File, Packing, Source, Template, matches_image};
+use nodeup_plan::{Content, CredentialProviders, File, Packing, Source, Template, matches_image};
 use nodeup_types::{Mode, NodePath, Secret, UnitName, is_secret_after, is_secret_argument, names_a_secret};
 use serde_json::json;
 
+use super::version::release;
+use crate::downloads;
 use crate::logins::is_ecr;
 use crate::renderer::{BANNER, Renderer};
 use crate::settings::{CredentialProvider, Kubelet};
+use crate::unit_names::KUBELET_UNIT;
 
 const CONFIG: &str = "/etc/kubernetes/credential-providers.yaml";
 pub(super) const CONFIG_FLAG: &str = "image-credential-provider-config";
@@ -16,12 +19,10 @@ const TOKEN_ATTRIBUTES: (u64, u64) = (1, 34);
 /// What stands in for the registries of `"*"`.
 const COMMON_REGISTRIES: [&str; 4] = ["docker.io", "registry.k8s.io", "quay.io", "ghcr.io"];
 
-impl Kubelet {
-    /// Whether a provider is asked for some image of this registry.
-    fn has_provider_for(&self, registry: &str) -> bool {
-        let mut patterns = self.credential_providers.iter().flat_map(|provider| &provider.match_images);
-        patterns.any(|pattern| matches_image(pattern.split('/').next().unwrap_or_default(), registry))
-    }
+/// Whether a provider is asked for some image of this registry.
+fn has_provider_for(kubelet: &Kubelet, registry: &str) -> bool {
+    let mut patterns = kubelet.credential_providers.iter().flat_map(|provider| &provider.match_images);
+    patterns.any(|pattern| matches_image(pattern.split('/').next().unwrap_or_default(), registry))
 }
 
 pub(super) fn render(renderer: &mut Renderer<'_>) {
@@ -29,7 +30,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>) {
     let kubelet = &renderer.settings.kubelet;
     let Some(first) = kubelet.credential_providers.first() else { return };
     let given = kubelet.flag(DIRECTORY_FLAG).and_then(|path| renderer.problems.check(&first.name.origin, path.parse()));
-    let directory: NodePath = given.unwrap_or(renderer.places.bin.clone());
+    let directory: NodePath = given.unwrap_or(renderer.os.bin.clone());
 
     let mut text = Template::default();
     text.text(&format!("{BANNER}apiVersion: kubelet.config.k8s.io/v1\nkind: CredentialProviderConfig\nproviders:\n"));
@@ -37,13 +38,13 @@ pub(super) fn render(renderer: &mut Renderer<'_>) {
         add_program(renderer, provider, directory.join(provider.name.as_str()));
         write(provider, &mut text);
         if let Some(attributes) = &provider.token_attributes
-            && super::release(renderer.settings) < TOKEN_ATTRIBUTES
+            && release(renderer.settings) < TOKEN_ATTRIBUTES
         {
             renderer.problems.error(&attributes.origin, "this needs kubelet 1.34", "remove it");
         }
     }
     let config = NodePath::fixed(CONFIG);
-    renderer.plan.files.insert(config.clone(), text.into_file().restarts(UnitName::fixed(super::UNIT)));
+    renderer.plan.files.insert(config.clone(), text.into_file().restarts(UnitName::fixed(KUBELET_UNIT)));
     renderer.plan.credential_providers = Some(CredentialProviders { config, directory });
 }
 
@@ -54,9 +55,7 @@ fn add_program(renderer: &mut Renderer<'_>, provider: &CredentialProvider, path:
         renderer.problems.error(origin, format!("{path} is already another program"), "give each a name of its own");
     } else if let Some(pinned) = &provider.download {
         let name = format!("credential provider {}", provider.name.value);
-        let mut download =
-            Download { version: None, urls: Vec::new(), checksum: Checksum::Unpinned, packing: Packing::Plain };
-        renderer.pin(&mut download, pinned, &pinned.origin);
+        let download = downloads::from_urls(renderer, pinned, &pinned.origin, Packing::Plain);
         renderer.plan.downloads.insert(name.clone(), download);
         renderer.plan.files.insert(path, File::new(Content::Download { name, member: None }).mode(Mode::EXECUTABLE));
     } else if renderer.settings.kubelet.flag(DIRECTORY_FLAG).is_none()
@@ -83,16 +82,18 @@ fn write(provider: &CredentialProvider, text: &mut Template) {
     for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
         text.text(&format!("  {name}: {value}\n"));
     }
-    text.text(if has_secret { "  args:\n" } else { "" });
-    for (at, word) in args.iter().enumerate().filter(|_| has_secret) {
-        text.text("  - ");
-        let key = format!("kubelet.credentialProviders[{}]", provider.name.value);
-        text.value(&Source::Inline(Secret::new(word.as_str())), is_secret(at), &key);
+    let key = format!("kubelet.credentialProviders[{}]", provider.name.value);
+    if has_secret {
+        text.text("  args:\n");
+        for (at, word) in args.iter().enumerate() {
+            text.text("  - ");
+            text.value(&Source::Inline(Secret::new(word.as_str())), is_secret(at), &key);
+        }
     }
     text.text(if provider.env.is_empty() { "" } else { "  env:\n" });
     for (name, value) in &provider.env {
         text.text(&format!("  - name: {}\n    value: ", json!(name.value)));
-        text.value(value, names_a_secret(name), &format!("kubelet.credentialProviders[{}]", provider.name.value));
+        text.value(value, names_a_secret(name), &key);
     }
 }
 
@@ -113,11 +114,11 @@ fn check_ecr_mirrors(renderer: &mut Renderer<'_>) {
             "*" | "_default" => (&COMMON_REGISTRIES[..], "each registry that it serves"),
             _ => (std::slice::from_ref(&registry), registry),
         };
-        if !names.iter().any(|name| kubelet.has_provider_for(name)) {
+        if !names.iter().any(|name| has_provider_for(kubelet, name)) {
             let cause = "ECR demands a login, and no credential provider matches the images of this mirror";
             let remedy = format!("add {subject} to `matchImages` of the ECR provider in `kubelet.credentialProviders`");
             renderer.problems.warn(origin, cause, remedy);
-        } else if names.iter().any(|name| kubelet.has_provider_for(name) && containerd.falls_back(name)) {
+        } else if names.iter().any(|name| has_provider_for(kubelet, name) && containerd.falls_back(name)) {
             let cause = "when this mirror fails, the kubelet's login for ECR is offered to the registry itself";
             let remedy = format!("set `fallback: false` for {registry:?} in `containerd.registries`");
             renderer.problems.warn(origin, cause, remedy);

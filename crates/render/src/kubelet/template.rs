@@ -6,12 +6,12 @@ use nodeup_types::Invalid;
 use super::cloud;
 use crate::nearest;
 
-const OF_THE_OS: [&str; 4] = ["architecture", "hostname", "osId", "osVersionId"];
+const OS_FACTS: [&str; 4] = ["architecture", "hostname", "osId", "osVersionId"];
 
 type Read = fn(&Instance) -> &String;
 
 /// Each with what stands in for it where the cloud has not been asked.
-const OF_THE_CLOUD: [(&str, Read, &str); 11] = [
+const CLOUD_FACTS: [(&str, Read, &str); 11] = [
     ("azureResourceId", |instance| &instance.azure_resource_id, "/subscriptions/unknown"),
     ("cloudHostname", |instance| &instance.cloud_hostname, "unknown-hostname"),
     ("gceInstanceName", |instance| &instance.gce_instance_name, "unknown-instance-name"),
@@ -26,7 +26,7 @@ const OF_THE_CLOUD: [(&str, Read, &str); 11] = [
 ];
 
 /// What a machine is called until DHCP or cloud-init names it.
-fn is_placeholder(hostname: &str) -> bool {
+fn is_default_hostname(hostname: &str) -> bool {
     let first_label = hostname.split('.').next().unwrap_or_default().to_ascii_lowercase();
     matches!(first_label.as_str(), "" | "(none)" | "localhost" | "localhost4" | "localhost6")
 }
@@ -34,13 +34,13 @@ fn is_placeholder(hostname: &str) -> bool {
 pub(super) struct Expander<'a> {
     facts: &'a Facts,
     cloud: Option<Cloud>,
-    pub(super) used_a_stand_in: bool,
+    pub(super) used_a_placeholder: bool,
     pub(super) lacked_the_hostname: bool,
 }
 
 impl<'a> Expander<'a> {
     pub(super) fn new(facts: &'a Facts, cloud: Option<Cloud>) -> Self {
-        Self { facts, cloud, used_a_stand_in: false, lacked_the_hostname: false }
+        Self { facts, cloud, used_a_placeholder: false, lacked_the_hostname: false }
     }
 
     /// For a name or an ID, which a missing fact would make the same for many machines.
@@ -72,8 +72,8 @@ impl<'a> Expander<'a> {
         let facts = self.facts;
         match name {
             "architecture" => Ok(facts.architecture.to_string()),
-            "hostname" if facts.hostname.is_empty() && !facts.measured => Ok(self.stand_in("unknown")),
-            "hostname" if is_placeholder(&facts.hostname) => {
+            "hostname" if facts.hostname.is_empty() && !facts.measured => Ok(self.placeholder("unknown")),
+            "hostname" if is_default_hostname(&facts.hostname) => {
                 self.lacked_the_hostname = true;
                 let remedy = "give the machine a name, or set `node.name` and the like without it";
                 Err(Invalid::new(format!("the host name is still `{}`", facts.hostname), remedy))
@@ -86,8 +86,8 @@ impl<'a> Expander<'a> {
     }
 
     fn cloud_fact(&mut self, name: &str) -> Result<String, Invalid> {
-        let Some((_, read, stand_in)) = OF_THE_CLOUD.iter().find(|fact| fact.0 == name) else {
-            let known: Vec<_> = OF_THE_OS.into_iter().chain(OF_THE_CLOUD.map(|fact| fact.0)).collect();
+        let Some((_, read, placeholder)) = CLOUD_FACTS.iter().find(|fact| fact.0 == name) else {
+            let known: Vec<_> = OS_FACTS.into_iter().chain(CLOUD_FACTS.map(|fact| fact.0)).collect();
             let remedy = nearest(name, known.iter().copied())
                 .map_or_else(|| format!("use one of {}", known.join(", ")), |meant| format!("did you mean `{meant}`?"));
             return Err(Invalid::new(format!("`{name}` is not a known fact"), remedy));
@@ -95,17 +95,19 @@ impl<'a> Expander<'a> {
         let instance = &self.facts.instance;
         match self.cloud {
             None => Err(Invalid::new(format!("`{name}` comes from a cloud, and none is named"), "set `node.cloud`")),
-            Some(cloud) if !cloud::tells(cloud, name) => {
+            Some(cloud) if !cloud::has_fact(cloud, name) => {
                 Err(Invalid::new(format!("{cloud} does not tell a machine its {name}"), "use another fact"))
             }
             // Every cloud gives an ID. With one, what the facts lack is missing rather than unknown.
-            Some(_) if read(instance).is_empty() && instance.instance_id.is_empty() => Ok(self.stand_in(stand_in)),
+            Some(_) if read(instance).is_empty() && instance.instance_id.is_empty() => {
+                Ok(self.placeholder(placeholder))
+            }
             Some(_) => Ok(read(instance).clone()),
         }
     }
 
-    fn stand_in(&mut self, value: &str) -> String {
-        self.used_a_stand_in = true;
+    fn placeholder(&mut self, value: &str) -> String {
+        self.used_a_placeholder = true;
         value.into()
     }
 }

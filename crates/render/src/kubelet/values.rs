@@ -9,42 +9,43 @@ use crate::schema::{Entry, not_a_duration, seconds};
 
 /// A scalar as the kubelet has to find it: a number, or else the text as it was written.
 pub(super) fn typed(entry: &Entry, text: &str, read: &Value) -> Result<Value, Invalid> {
-    let fault = |cause: &str, remedy: &str| Err(Invalid::new(cause, remedy));
+    let invalid = |cause: &str, remedy: &str| Err(Invalid::new(cause, remedy));
     let number = read.as_f64().or_else(|| text.parse().ok());
     match entry.kind {
         "int" => integer(entry, read.as_i64().or_else(|| text.parse().ok()), number),
         "fraction" => match number.filter(|number| *number > 0.0 && *number <= 1.0) {
             Some(number) => Ok(number.into()),
-            None => fault("the kubelet wants a number above 0 and at most 1", "write one such as 0.9"),
+            None => invalid("the kubelet wants a number above 0 and at most 1", "write one such as 0.9"),
         },
         "interval" if read.is_i64() => Ok(read.clone()),
         "duration" | "interval" if seconds(text).is_none() => Err(not_a_duration()),
-        "amount" if !quantity(text).is_some_and(|amount| amount >= 0.0) => {
-            fault("this is not a quantity of 0 or more", "write a number with a unit such as m, k, M, G, Ki, Mi or Gi")
-        }
+        "amount" if !quantity(text).is_some_and(|amount| amount >= 0.0) => invalid(
+            "this is not a quantity of 0 or more",
+            "write a number with a unit such as m, k, M, G, Ki, Mi or Gi",
+        ),
         "size" if text.is_empty() => Ok(text.into()),
         "quantity" | "size" if quantity(text).is_none() => {
-            fault("this is not a quantity", "write a number with a unit such as k, M, G, Ki, Mi or Gi")
+            invalid("this is not a quantity", "write a number with a unit such as k, M, G, Ki, Mi or Gi")
         }
         "share" if !text.strip_suffix('%').is_some_and(|share| share.parse().is_ok_and(|it: u8| it <= 100)) => {
-            fault("the kubelet wants a whole percentage here", "write 0% to 100%")
+            invalid("the kubelet wants a whole percentage here", "write 0% to 100%")
         }
         "threshold" if !is_threshold(text, false) => {
-            fault("this is not an eviction threshold", "write a quantity above 0, such as 500Mi, or 0% to 100%")
+            invalid("this is not an eviction threshold", "write a quantity above 0, such as 500Mi, or 0% to 100%")
         }
         "reclaim" if !is_threshold(text, true) => {
-            fault("this is not an amount to reclaim", "write a quantity, such as 500Mi, or a percentage above 0%")
+            invalid("this is not an amount to reclaim", "write a quantity, such as 500Mi, or a percentage above 0%")
         }
         "cpus" if !text.is_empty() && !text.split(',').all(is_cpu_range) => {
-            fault("this is not a list of CPUs", "write numbers and ranges without spaces, as in 0-3,8")
+            invalid("this is not a list of CPUs", "write numbers and ranges without spaces, as in 0-3,8")
         }
         "path" if !is_clean_path(text) => {
-            fault("the kubelet wants a path in ASCII and in its shortest form", "write it as in /var/log/pods")
+            invalid("the kubelet wants a path in ASCII and in its shortest form", "write it as in /var/log/pods")
         }
         "cipher" if !is_cipher_suite(text) => {
-            fault("the kubelet does not know this cipher suite", "write Go's name, as `kubelet --help` lists them")
+            invalid("the kubelet does not know this cipher suite", "write Go's name, as `kubelet --help` lists them")
         }
-        "sysctl" if !is_sysctl_of_a_pod(text) => fault(
+        "sysctl" if !is_namespaced_sysctl(text) => invalid(
             "a pod cannot have this sysctl to itself, since it is in no kernel namespace",
             "set it for the whole node, in `sysctls`",
         ),
@@ -53,7 +54,7 @@ pub(super) fn typed(entry: &Entry, text: &str, read: &Value) -> Result<Value, In
 }
 
 /// A value of another type than the kubelet decodes, which it converts to no other.
-pub(super) fn mistyped(entry: &Entry, read: &Value) -> Option<Invalid> {
+pub(super) fn type_error(entry: &Entry, read: &Value) -> Option<Invalid> {
     // Other text, such as 0644, may be a number to the kubelet's reader.
     let was_quoted = read.as_str().is_some_and(|text| {
         serde_json::from_str::<Value>(text).is_ok_and(|plain| plain.is_number() || plain.is_boolean())
@@ -71,7 +72,7 @@ pub(super) fn mistyped(entry: &Entry, read: &Value) -> Option<Invalid> {
 }
 
 /// What the kubelet starts with, but cannot use.
-pub(super) fn doubt(entry: &Entry, text: &str) -> Option<Invalid> {
+pub(super) fn warning_for(entry: &Entry, text: &str) -> Option<Invalid> {
     if ["amount", "quantity", "size"].contains(&entry.kind) && is_bare_unit(text) && quantity(text).is_some() {
         return Some(Invalid::new("the kubelet reads a unit without a number as 0", "put the number before it"));
     }
@@ -130,9 +131,9 @@ pub(super) fn is_cipher_suite(name: &str) -> bool {
 }
 
 /// For a sysctl's name, or the start of one with `*` after it.
-pub(super) fn is_sysctl_of_a_pod(pattern: &str) -> bool {
+pub(super) fn is_namespaced_sysctl(pattern: &str) -> bool {
     const GROUPS: [&str; 3] = ["net.", "fs.mqueue.", "user."];
-    const OF_THE_KERNEL: [&str; 11] = [
+    const KERNEL_SYSCTLS: [&str; 11] = [
         "domainname",
         "msg",
         "msgmax",
@@ -153,7 +154,7 @@ pub(super) fn is_sysctl_of_a_pod(pattern: &str) -> bool {
     // Before a `*`, the last word may be cut anywhere.
     let last = words.next().filter(|last| is_word(last) || (start.is_some() && !last.starts_with(['-', '_'])));
     let is_namespaced = GROUPS.iter().any(|group| name.starts_with(group))
-        || name.strip_prefix("kernel.").is_some_and(|rest| OF_THE_KERNEL.contains(&rest));
+        || name.strip_prefix("kernel.").is_some_and(|rest| KERNEL_SYSCTLS.contains(&rest));
     last.is_some() && words.all(is_word) && name.chars().all(|it| is_letter(it) || "-_.".contains(it)) && is_namespaced
 }
 

@@ -3,23 +3,23 @@
 use nodeup_plan::split_words;
 use nodeup_types::{Invalid, Problems, Severity};
 
-use super::source::Spot;
+use super::source::Location;
 
 const SPECIFIERS: &str = "aAbBcCdDEfgGhHiIjJlLmMnNopPqrRsStTuUvVwWyY";
 const PREFIXES: [char; 6] = ['-', '@', ':', '+', '!', '|'];
 const SHELL_OPERATORS: [&str; 4] = ["|", "||", "&", "&&"];
 const SHELL_OPENINGS: [&str; 7] = [">", "<", "1>", "2>", "&>", "$(", "`"];
 
-pub(super) fn check(line: &str, spot: Spot<'_>, problems: &mut Problems) {
+pub(super) fn check(line: &str, location: Location<'_>, problems: &mut Problems) {
     let Some(words) = written_words(line) else {
         let invalid = Invalid::new("a quote in this command is not closed", "close it, or write `\\'` or `\\\"`");
-        return spot.report(severity(line), invalid, problems);
+        return location.report(severity(line), invalid, problems);
     };
     for command in commands(&words) {
-        if let Some(invalid) = fault(command) {
-            spot.report(severity(command[0]), invalid, problems);
-        } else if let Some(invalid) = doubt(command) {
-            spot.report(Severity::Warning, invalid, problems);
+        if let Some(invalid) = problem_with(command) {
+            location.report(severity(command[0]), invalid, problems);
+        } else if let Some(invalid) = warning_for(command) {
+            location.report(Severity::Warning, invalid, problems);
         }
     }
 }
@@ -55,7 +55,7 @@ fn program(word: &str) -> (String, String) {
     (prefixes, program)
 }
 
-fn fault(command: &[&str]) -> Option<Invalid> {
+fn problem_with(command: &[&str]) -> Option<Invalid> {
     let (prefixes, program) = program(command[0]);
     let is_relative = program.contains('/') && !program.starts_with(['/', '%']);
     let (cause, remedy) = if command.iter().any(|word| has_unknown_specifier(word)) {
@@ -72,7 +72,7 @@ fn fault(command: &[&str]) -> Option<Invalid> {
     Some(Invalid::new(cause, remedy))
 }
 
-fn doubt(command: &[&str]) -> Option<Invalid> {
+fn warning_for(command: &[&str]) -> Option<Invalid> {
     let (prefixes, program) = program(command[0]);
     let is_shell = |word: &&str| SHELL_OPERATORS.contains(word) || SHELL_OPENINGS.iter().any(|s| word.starts_with(s));
     if !prefixes.contains('|') && (command.iter().any(is_shell) || program.contains(['$', '='])) {

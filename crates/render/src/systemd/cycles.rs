@@ -29,7 +29,7 @@ pub(super) fn find(nodes: usize, edges: &[(usize, usize)]) -> Vec<Vec<usize>> {
                 }
             }
         }
-        let back = |edge: &usize| reached_by[edges[*edge].0].filter(|_| *edge != first);
+        let back = |edge: &usize| if *edge == first { None } else { reached_by[edges[*edge].0] };
         let mut cycle: Vec<usize> = std::iter::successors(reached_by[from], back).collect();
         cycle.reverse();
         cycles.push(cycle);

@@ -6,10 +6,10 @@ use nodeup_plan::{Directive, split_words};
 use nodeup_types::{Invalid, Problems, Severity, UnitName};
 
 use super::command::{self, has_unknown_specifier};
-use super::source::{Source, Spot, boolean};
+use super::source::{Location, Source, boolean};
 use crate::nearest;
 use crate::quote::check_variable_name;
-use crate::schema::{Entry, Place, suggest};
+use crate::schema::{Cursor, Entry, suggest};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
 const TIME_UNITS: &str = "us usec µs μs ms msec s sec second seconds m min minute minutes h hr hour hours \
@@ -17,7 +17,7 @@ const TIME_UNITS: &str = "us usec µs μs ms msec s sec second seconds m min min
 
 /// `kind` is the unit's suffix.
 pub(super) fn check(source: &Source, kind: &str, problems: &mut Problems) {
-    let (file, table) = (&source.file, Place::top(&TABLE, (0, 0)));
+    let (file, table) = (&source.file, Cursor::top(&TABLE, (0, 0)));
     let own = kind[..1].to_ascii_uppercase() + &kind[1..];
     let sections = [own.as_str(), "Unit", "Install"];
     for &line in &file.broken_headers {
@@ -38,14 +38,16 @@ pub(super) fn check(source: &Source, kind: &str, problems: &mut Problems) {
         }
     }
     for directive in file.directives.iter().filter(|directive| !directive.key.starts_with("X-")) {
-        let (spot, section) = (source.at(directive.line), directive.section.as_str());
+        let (location, section) = (source.at(directive.line), directive.section.as_str());
         if section.is_empty() {
             let remedy = format!("put a header such as [{own}] above it");
-            spot.warn("systemd ignores an assignment outside a section", remedy, problems);
+            location.warn("systemd ignores an assignment outside a section", remedy, problems);
         } else if sections.contains(&section) {
             match table.key(section).and_then(|keys| keys.key(&directive.key)) {
-                Ok(key) => value(key.entry(), directive, spot, problems),
-                Err(_) => spot.report(Severity::Warning, unknown_key(directive, &sections, &table, source), problems),
+                Ok(key) => value(key.entry(), directive, location, problems),
+                Err(_) => {
+                    location.report(Severity::Warning, unknown_key(directive, &sections, &table, source), problems)
+                }
             }
         }
     }
@@ -54,7 +56,7 @@ pub(super) fn check(source: &Source, kind: &str, problems: &mut Problems) {
 fn unknown_key(
     Directive { section, key, .. }: &Directive,
     sections: &[&str],
-    table: &Place,
+    table: &Cursor,
     source: &Source,
 ) -> Invalid {
     let has_key = |section: &&&str| table.key(section).is_ok_and(|keys| keys.key(key).is_ok());
@@ -79,13 +81,13 @@ fn unknown_key(
     }
 }
 
-fn value(entry: &Entry, Directive { key, value, .. }: &Directive, spot: Spot<'_>, problems: &mut Problems) {
+fn value(entry: &Entry, Directive { key, value, .. }: &Directive, location: Location<'_>, problems: &mut Problems) {
     let is_absolute = value.trim_start_matches('-').starts_with(['/', '%']);
     let remedy = match entry.kind {
         _ if value.is_empty() => return,
-        "command" => return command::check(value, spot, problems),
+        "command" => return command::check(value, location, problems),
         "directory" if !is_absolute && !value.starts_with('-') && value != "~" => {
-            return spot.error(format!("systemd refuses a relative {key}="), "start it with `/`", problems);
+            return location.error(format!("systemd refuses a relative {key}="), "start it with `/`", problems);
         }
         "file" if !is_absolute => "give an absolute path, without quotes".into(),
         "bool" if boolean(value).is_none() => "write yes or no, with no comment after it".into(),
@@ -103,7 +105,11 @@ fn value(entry: &Entry, Directive { key, value, .. }: &Directive, spot: Spot<'_>
         }
         _ => return,
     };
-    spot.warn(format!("systemd cannot read this value of {key}=, and ignores what it cannot read"), remedy, problems);
+    location.warn(
+        format!("systemd cannot read this value of {key}=, and ignores what it cannot read"),
+        remedy,
+        problems,
+    );
 }
 
 fn is_variable(word: &str) -> bool {

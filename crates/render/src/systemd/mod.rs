@@ -5,10 +5,10 @@
 
 mod command;
 mod cycles;
-mod essentials;
+mod dependencies;
 mod lines;
-mod needs;
 mod order;
+mod required_keys;
 mod source;
 
 use std::collections::BTreeMap;
@@ -18,7 +18,7 @@ use nodeup_types::{Located, Origin, Problems, UnitName};
 
 use crate::renderer::{Renderer, is_for};
 use crate::settings::{Hook, UserFile};
-use crate::{containerd, kubelet};
+use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 pub(crate) use source::Source;
 use source::Unit;
 
@@ -45,18 +45,18 @@ struct UnitFiles<'a> {
 }
 
 pub(crate) fn check(renderer: &mut Renderer<'_>, hooks: &[HookUnit<'_>]) {
-    let (files, own, role) = (UnitFiles::read(renderer), own_units(renderer), renderer.role());
+    let (files, own, role) = (UnitFiles::read(renderer), containerd_and_kubelet(renderer), renderer.role());
     let mut units = BTreeMap::new();
     for HookUnit { hook, sources, is_enabled } in hooks {
         let Some(main) = sources.first() else { continue };
         lines::check(main, hook.name.kind(), renderer.problems);
         let is_here = renderer.has_role(&hook.roles);
-        let role = hook.roles.first().filter(|_| !is_here).map_or(role, String::as_str);
+        let role = if is_here { role } else { hook.roles.first().map_or(role, String::as_str) };
         let unit = Unit { is_enabled: *is_enabled, ..files.unit(&hook.name, sources, role) };
         if is_here {
             units.insert(unit.name, unit);
         } else {
-            essentials::check(&unit, renderer.problems);
+            required_keys::check(&unit, renderer.problems);
         }
     }
     for (name, source) in &own {
@@ -68,8 +68,8 @@ pub(crate) fn check(renderer: &mut Renderer<'_>, hooks: &[HookUnit<'_>]) {
         units.entry(name).or_insert_with(|| files.unit(name, main, role));
     }
 
-    units.values().for_each(|unit| essentials::check(unit, renderer.problems));
-    needs::check(renderer, &units);
+    units.values().for_each(|unit| required_keys::check(unit, renderer.problems));
+    dependencies::check(renderer, &units);
     order::check(renderer, &units);
 }
 
@@ -77,16 +77,16 @@ pub(crate) fn check(renderer: &mut Renderer<'_>, hooks: &[HookUnit<'_>]) {
 pub fn check_unit(name: &UnitName, text: &str, written: &Located<String>, problems: &mut Problems) {
     let main = if text == written.value { Source::new(text, &written.origin) } else { Source::service_body(written) };
     lines::check(&main, name.kind(), problems);
-    essentials::check(&Unit { name, sources: vec![&main], has_file: true, is_enabled: true }, problems);
+    required_keys::check(&Unit { name, sources: vec![&main], has_file: true, is_enabled: true }, problems);
 }
 
 /// containerd and the kubelet, unless the OS has the unit file.
-fn own_units(renderer: &Renderer<'_>) -> Vec<(UnitName, Source)> {
+fn containerd_and_kubelet(renderer: &Renderer<'_>) -> Vec<(UnitName, Source)> {
     let own = |name: UnitName| match &renderer.plan.units.get(&name)?.source {
         UnitSource::Text(text) => Some((name, Source::generated(text, &Origin::default()))),
         UnitSource::Os(_) => None,
     };
-    [containerd::UNIT, kubelet::UNIT].into_iter().map(UnitName::fixed).filter_map(own).collect()
+    [CONTAINERD_UNIT, KUBELET_UNIT].into_iter().map(UnitName::fixed).filter_map(own).collect()
 }
 
 impl<'a> UnitFiles<'a> {

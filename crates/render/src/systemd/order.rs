@@ -8,9 +8,9 @@ use nodeup_plan::Wanted;
 use nodeup_types::{Invalid, Severity, UnitName};
 
 use super::cycles;
-use super::source::{Spot, Unit};
+use super::source::{Location, Unit};
 use crate::renderer::Renderer;
-use crate::{AGENT_UNIT, containerd, kubelet};
+use crate::unit_names::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT};
 
 const MULTI_USER: &str = "multi-user.target";
 const BASIC: &str = "basic.target";
@@ -26,8 +26,8 @@ const KNOWN_ORDER: [&[&str]; 9] = [
     &["network-pre.target", "network.target", ONLINE, "cloud-config.service", "cloud-final.service"],
     &[BASIC, "cloud-config.service"],
     &[MULTI_USER, "cloud-final.service", "cloud-init.target"],
-    &["network.target", containerd::UNIT],
-    &[kubelet::UNIT, AGENT_UNIT],
+    &["network.target", CONTAINERD_UNIT],
+    &[KUBELET_UNIT, AGENT_UNIT],
 ];
 const IN_EVERY_BOOT: [&str; 11] = [
     MULTI_USER,
@@ -39,7 +39,7 @@ const IN_EVERY_BOOT: [&str; 11] = [
     "paths.target",
     "timers.target",
     "network.target",
-    containerd::UNIT,
+    CONTAINERD_UNIT,
     AGENT_UNIT,
 ];
 /// The OS's targets that wait for what they want, as any target does unless it drops its default dependencies.
@@ -56,13 +56,13 @@ const WAITING_TARGETS: [&str; 9] = [
 ];
 const LOCAL_FILESYSTEMS: [&str; 12] =
     ["", "auto", "none", "bind", "btrfs", "ext2", "ext3", "ext4", "f2fs", "tmpfs", "vfat", "xfs"];
-const MOST_NAMED: usize = 12;
+const MAX_NAMED_UNITS: usize = 12;
 
 struct Edge<'a> {
     earlier: usize,
     later: usize,
     /// None for an order that is there whatever the config says.
-    spot: Option<Spot<'a>>,
+    location: Option<Location<'a>>,
 }
 
 #[derive(Default)]
@@ -89,7 +89,9 @@ pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Uni
     graph.add_waiting_targets(&units);
     // A cycle is reported at its first edge, so written lines go first, the last one written foremost.
     graph.edges.reverse();
-    graph.edges.sort_by_key(|edge| (edge.spot.is_none(), edge.spot.is_some_and(|spot| spot.line.is_none())));
+    graph
+        .edges
+        .sort_by_key(|edge| (edge.location.is_none(), edge.location.is_some_and(|location| location.line.is_none())));
 
     let certain = graph.in_every_boot(&units);
     let is_certain = |edge: &&Edge<'_>| certain.contains(&edge.earlier) && certain.contains(&edge.later);
@@ -100,9 +102,9 @@ pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Uni
     for (severity, edges) in passes {
         let pairs: Vec<(usize, usize)> = edges.iter().map(|edge| (edge.later, edge.earlier)).collect();
         let cycles = cycles::find(graph.names.len(), &pairs);
-        for (cycle, spot) in cycles.iter().filter_map(|cycle| Some((cycle, edges[cycle[0]].spot?))) {
+        for (cycle, location) in cycles.iter().filter_map(|cycle| Some((cycle, edges[cycle[0]].location?))) {
             let names: Vec<&str> = cycle.iter().map(|&edge| graph.names[edges[edge].later].as_str()).collect();
-            spot.report(severity, describe(&names, severity), renderer.problems);
+            location.report(severity, describe(&names, severity), renderer.problems);
         }
         // The second pass would find the same ones again.
         if !cycles.is_empty() {
@@ -113,8 +115,8 @@ pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Uni
 
 /// Each of `names` waits for the next, and the last for the first.
 fn describe(names: &[&str], severity: Severity) -> Invalid {
-    let mut chain = names[..names.len().min(MOST_NAMED)].to_vec();
-    chain.extend((names.len() > MOST_NAMED).then_some("…"));
+    let mut chain = names[..names.len().min(MAX_NAMED_UNITS)].to_vec();
+    chain.extend((names.len() > MAX_NAMED_UNITS).then_some("…"));
     chain.push(names[0]);
     let condition = if severity == Severity::Error { "" } else { " wherever they all start" };
     let cause = format!("these units wait for each other{condition}: {}", chain.join(" after "));
@@ -122,7 +124,7 @@ fn describe(names: &[&str], severity: Severity) -> Invalid {
         "nodeup waits for the kubelet, so order nothing that the kubelet needs after nodeup.service"
     } else if names.contains(&SYSINIT) || names.contains(&BASIC) {
         "a unit starts after basic.target, unless it has DefaultDependencies=no in [Unit]; add that, or drop this order"
-    } else if names.contains(&"cloud-final.service") && names.contains(&kubelet::UNIT) {
+    } else if names.contains(&"cloud-final.service") && names.contains(&KUBELET_UNIT) {
         "cloud-init ends after the kubelet has started; for a script, use the stage after-ready"
     } else if names.contains(&"cloud-final.service") {
         "multi-user.target waits for each unit that it wants; give the hook WantedBy=cloud-init.target in [Install]"
@@ -142,10 +144,14 @@ impl<'a> Graph<'a> {
         })
     }
 
-    fn order(&mut self, earlier: &str, later: &str, spot: Option<Spot<'a>>) {
+    fn order(&mut self, earlier: &str, later: &str, location: Option<Location<'a>>) {
         if earlier != later {
             let (earlier, later) = (self.node(earlier), self.node(later));
-            self.edges.push(Edge { earlier, later, spot: spot.filter(|spot| spot.source.is_from_config()) });
+            self.edges.push(Edge {
+                earlier,
+                later,
+                location: location.filter(|location| location.source.is_from_config()),
+            });
         }
     }
 
@@ -156,11 +162,13 @@ impl<'a> Graph<'a> {
 
     fn add_written(&mut self, unit: &Unit<'a>) {
         let name = unit.name.as_str();
-        unit.names("Unit", &["After"]).iter().for_each(|other| self.order(other.value, name, Some(other.spot)));
-        unit.names("Unit", &["Before"]).iter().for_each(|other| self.order(name, other.value, Some(other.spot)));
+        unit.names("Unit", &["After"]).iter().for_each(|other| self.order(other.value, name, Some(other.location)));
+        unit.names("Unit", &["Before"]).iter().for_each(|other| self.order(name, other.value, Some(other.location)));
         let pulled = unit.names("Unit", &["Wants", "Requires", "BindsTo", "Upholds"]);
         pulled.iter().for_each(|other| self.pull(name, other.value));
-        if let Some(file) = unit.sources.first().filter(|_| unit.is_enabled) {
+        if unit.is_enabled
+            && let Some(file) = unit.sources.first()
+        {
             let wanted_by = file.file.units("Install", &["WantedBy", "RequiredBy", "UpheldBy"]);
             wanted_by.iter().for_each(|by| self.pull(by.as_str(), name));
             if wanted_by.is_empty() {
@@ -171,24 +179,24 @@ impl<'a> Graph<'a> {
 
     /// The orders that systemd adds by the unit's kind.
     fn add_implied(&mut self, unit: &Unit<'a>) {
-        let Some(file) = unit.sources.first().filter(|_| unit.has_file) else { return };
-        let (name, spot) = (unit.name.as_str(), Some(file.whole()));
+        let Some(file) = unit.file() else { return };
+        let (name, location) = (unit.name.as_str(), Some(file.whole()));
         let (after, before, trigger) = match unit.name.kind() {
             "service" => (Some(BASIC), None, None),
             "socket" if unit.boolean("Socket", "Accept") == Some(true) => (Some(SYSINIT), Some("sockets.target"), None),
             "socket" => (Some(SYSINIT), Some("sockets.target"), Some(("Socket", "Service"))),
             "timer" => (Some(SYSINIT), Some("timers.target"), Some(("Timer", "Unit"))),
             "path" => (Some(SYSINIT), Some("paths.target"), Some(("Path", "Unit"))),
-            "mount" if holds_up_local_filesystems(unit) => (None, Some("local-fs.target"), None),
+            "mount" if is_before_local_fs(unit) => (None, Some("local-fs.target"), None),
             "automount" => (None, Some("local-fs.target"), None),
             _ => (None, None, None),
         };
         if let Some((section, key)) = trigger {
-            self.order(name, unit.value(section, key).unwrap_or(&format!("{}.service", unit.name.stem())), spot);
+            self.order(name, unit.value(section, key).unwrap_or(&format!("{}.service", unit.name.stem())), location);
         }
         if has_default_dependencies(unit) {
-            after.into_iter().for_each(|earlier| self.order(earlier, name, spot));
-            before.into_iter().for_each(|later| self.order(name, later, spot));
+            after.into_iter().for_each(|earlier| self.order(earlier, name, location));
+            before.into_iter().for_each(|later| self.order(name, later, location));
         }
     }
 
@@ -205,9 +213,9 @@ impl<'a> Graph<'a> {
                 || ordinary.get(&target).is_some_and(|unit| unit.name.kind() == "target");
             // systemd leaves the order out where the opposite one is stated.
             let is_ordered = waits && target != wanted && !orders.contains(&(target, wanted));
-            if let Some(unit) = ordinary.get(&wanted).filter(|_| is_ordered) {
-                let spot = Some(unit.sources[0].whole()).filter(|spot| spot.source.is_from_config());
-                self.edges.push(Edge { earlier: wanted, later: target, spot });
+            if is_ordered && let Some(unit) = ordinary.get(&wanted) {
+                let location = Some(unit.sources[0].whole()).filter(|location| location.source.is_from_config());
+                self.edges.push(Edge { earlier: wanted, later: target, location });
                 orders.insert((wanted, target));
             }
         }
@@ -234,7 +242,7 @@ fn has_default_dependencies(unit: &Unit<'_>) -> bool {
     unit.boolean("Unit", "DefaultDependencies") != Some(false)
 }
 
-fn holds_up_local_filesystems(unit: &Unit<'_>) -> bool {
+fn is_before_local_fs(unit: &Unit<'_>) -> bool {
     let mut options = unit.value("Mount", "Options").unwrap_or_default().split(',');
     let is_part_of_the_os = matches!(unit.name.stem(), "-" | "usr" | "etc")
         || ["proc", "sys", "dev"].contains(&unit.name.stem().split('-').next().unwrap_or_default());

@@ -46,23 +46,23 @@ impl Source {
         self.origin != Origin::default()
     }
 
-    pub(super) fn at(&self, line: usize) -> Spot<'_> {
-        Spot { source: self, line: Some(line) }
+    pub(super) fn at(&self, line: usize) -> Location<'_> {
+        Location { source: self, line: Some(line) }
     }
 
-    pub(super) fn whole(&self) -> Spot<'_> {
-        Spot { source: self, line: None }
+    pub(super) fn whole(&self) -> Location<'_> {
+        Location { source: self, line: None }
     }
 }
 
 /// A line of a source, or all of it.
 #[derive(Clone, Copy)]
-pub(super) struct Spot<'a> {
+pub(super) struct Location<'a> {
     pub(super) source: &'a Source,
     pub(super) line: Option<usize>,
 }
 
-impl Spot<'_> {
+impl Location<'_> {
     pub(super) fn report(self, severity: Severity, mut invalid: Invalid, problems: &mut Problems) {
         let mut origin = self.source.origin.clone();
         match (self.line, &self.source.numbering) {
@@ -91,9 +91,9 @@ fn numbered(line: usize) -> String {
 
 /// One assignment's value.
 #[derive(Clone, Copy)]
-pub(super) struct Assigned<'a> {
+pub(super) struct Assignment<'a> {
     pub(super) value: &'a str,
-    pub(super) spot: Spot<'a>,
+    pub(super) location: Location<'a>,
 }
 
 /// A unit's file and drop-ins, as far as the config has them.
@@ -107,16 +107,21 @@ pub(super) struct Unit<'a> {
 }
 
 impl<'a> Unit<'a> {
-    fn assignments(&self, section: &str, keys: &[&str]) -> impl Iterator<Item = Assigned<'a>> {
+    /// The unit file, if the config has it.
+    pub(super) fn file(&self) -> Option<&'a Source> {
+        if self.has_file { self.sources.first().copied() } else { None }
+    }
+
+    fn assignments(&self, section: &str, keys: &[&str]) -> impl Iterator<Item = Assignment<'a>> {
         self.sources.iter().flat_map(move |&source| {
             let matches = move |line: &&Directive| line.section == section && keys.contains(&line.key.as_str());
             let lines = source.file.directives.iter().filter(matches);
-            lines.map(|line| Assigned { value: &line.value, spot: source.at(line.line) })
+            lines.map(|line| Assignment { value: &line.value, location: source.at(line.line) })
         })
     }
 
     /// The values of keys that share one list, which an empty value clears.
-    pub(super) fn list(&self, section: &str, keys: &[&str]) -> Vec<Assigned<'a>> {
+    pub(super) fn list(&self, section: &str, keys: &[&str]) -> Vec<Assignment<'a>> {
         let mut values = Vec::new();
         for assigned in self.assignments(section, keys) {
             if assigned.value.is_empty() { values.clear() } else { values.push(assigned) }
@@ -124,7 +129,7 @@ impl<'a> Unit<'a> {
         values
     }
 
-    pub(super) fn last(&self, section: &str, key: &str) -> Option<Assigned<'a>> {
+    pub(super) fn last(&self, section: &str, key: &str) -> Option<Assignment<'a>> {
         self.list(section, &[key]).pop()
     }
 
@@ -137,8 +142,8 @@ impl<'a> Unit<'a> {
     }
 
     /// Each unit that the keys name. Dependencies cannot be cleared.
-    pub(super) fn names(&self, section: &str, keys: &[&str]) -> Vec<Assigned<'a>> {
-        let words = |line: Assigned<'a>| line.value.split_whitespace().map(move |value| Assigned { value, ..line });
+    pub(super) fn names(&self, section: &str, keys: &[&str]) -> Vec<Assignment<'a>> {
+        let words = |line: Assignment<'a>| line.value.split_whitespace().map(move |value| Assignment { value, ..line });
         self.assignments(section, keys).flat_map(words).filter(|word| word.value.parse::<UnitName>().is_ok()).collect()
     }
 }

@@ -11,7 +11,7 @@ const SECRET: &str = "hunter2";
 /// Words of the warning that comes with every case for a kubelet newer than the tables.
 const NEWER: &str = "knows kubelets up to 1.37";
 
-fn judge(cases: impl IntoIterator<Item = Case>) {
+fn assert_verdicts(cases: impl IntoIterator<Item = Case>) {
     let mut failures = Vec::new();
     for case in cases {
         let (_, problems) = case::render_for(&case.settings(), &case.facts());
@@ -37,7 +37,7 @@ fn judge(cases: impl IntoIterator<Item = Case>) {
 
 #[test]
 fn kubelet_cases() {
-    judge([case::KUBELET, case::KUBELET_START, case::KUBELET_PODS].into_iter().flat_map(case::read));
+    assert_verdicts([case::KUBELET, case::KUBELET_START, case::KUBELET_PODS].into_iter().flat_map(case::read));
 }
 
 #[test]
@@ -53,25 +53,25 @@ fn only_a_kubelet_newer_than_the_tables_is_served_with_a_warning() {
 #[test]
 fn containerd_cases() {
     for version in ["1.7.24", "2.1.9", "2.3.4"] {
-        judge(case::read(case::CONTAINERD).iter().map(|case| case.with_containerd(version)));
+        assert_verdicts(case::read(case::CONTAINERD).iter().map(|case| case.with_containerd(version)));
     }
 }
 
 #[test]
 fn systemd_cases() {
-    judge(case::read(case::SYSTEMD));
+    assert_verdicts(case::read(case::SYSTEMD));
 }
 
 #[test]
 fn file_and_sysctl_cases() {
-    judge(case::read(include_str!("cases/node.yaml")));
+    assert_verdicts(case::read(include_str!("cases/node.yaml")));
 }
 
 #[test]
 fn the_defaults_draw_no_message_on_any_version() {
     let kubelets = (27..=38).map(|minor| Case { kubelet: Some(format!("1.{minor}.0")), ..Case::default() });
     let containerds = ["1.6.39", "1.7.0", "2.0.0", "2.1.0", "2.2.0", "2.3.0", "2.4.0"];
-    judge(kubelets.chain(containerds.map(|version| Case::default().with_containerd(version))));
+    assert_verdicts(kubelets.chain(containerds.map(|version| Case::default().with_containerd(version))));
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The whole files of `cases/whole.toml`, and what has to be in force with each. The real containerd is given them too.
 
-use nodeup_render::parts::Dialect;
+use nodeup_render::parts::ConfigFormat;
 use nodeup_types::Version;
 use toml_edit::{DocumentMut, Item};
 
@@ -15,7 +15,7 @@ pub(crate) fn cases(version: &str) -> Vec<Case> {
 #[track_caller]
 pub(crate) fn assert_in_force(config: &str, version: &str) {
     let (document, version): (DocumentMut, Version) = (config.parse().unwrap(), version.parse().unwrap());
-    let dialect = Dialect::of(&version);
+    let format = ConfigFormat::of(&version);
     let since = |line, new: &'static str, old: &'static str| if version.line() >= line { new } else { old };
     let mut expected = vec![
         ("root", "/var/lib/elsewhere"),
@@ -47,16 +47,16 @@ pub(crate) fn assert_in_force(config: &str, version: &str) {
         ("RUNTIME/containerd/runtimes/gpu/options/SystemdCgroup", "true"),
     ];
     expected.extend((version.line() >= (2, 1)).then_some(("IMAGES/use_local_image_pull", "true")));
-    if dialect.0 >= 4 {
+    if format.0 >= 4 {
         expected.push(("plugins/@server.v1.ttrpc/address", "/run/elsewhere/containerd.sock.ttrpc"));
         expected.push(("plugins/@server.v1.ttrpc/gid", "7"));
     }
     for (key, wanted) in expected {
-        let key = key.replace("IMAGES", &format!("plugins/{}", dialect.images()));
-        let key = key.replace("RUNTIME", &format!("plugins/{}", dialect.runtime())).replace('@', "io.containerd.");
+        let key = key.replace("IMAGES", &format!("plugins/{}", format.images()));
+        let key = key.replace("RUNTIME", &format!("plugins/{}", format.runtime())).replace('@', "io.containerd.");
         let found = key.split('/').try_fold(document.as_item(), Item::get).map(Item::to_string);
         assert_eq!(found.as_deref().map(|it| it.trim_matches([' ', '"', '\''])), Some(wanted), "{key}:\n{config}");
     }
-    assert_eq!(document["version"].as_integer(), Some(dialect.0));
+    assert_eq!(document["version"].as_integer(), Some(format.0));
     assert!(config.contains("/opt/elsewhere"), "{config}");
 }

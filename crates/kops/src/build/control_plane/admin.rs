@@ -3,9 +3,8 @@
 use nodeup_plan::{Cloud, File};
 use nodeup_types::{Access, Mode};
 
-use super::ADMINS;
-use crate::build::Builder;
-use crate::build::certificates::Request;
+use crate::build::builder::Builder;
+use crate::build::certificates::{ADMINS, Request};
 use crate::distribution::Project;
 
 pub(super) fn build(builder: &mut Builder<'_>) {

@@ -5,11 +5,13 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use nodeup_plan::{Cloud, File};
 use nodeup_types::{Invalid, Mode, NodePath, Origin, Secret};
 
-use super::{ADMINS, SERVICE_ACCOUNTS, api_server_pod, authentication};
-use crate::build::certificates::Request;
-use crate::build::{AS_WRITTEN, Builder};
+use super::{api_server_pod, authentication};
+use crate::build::builder::Builder;
+use crate::build::certificates::{ADMINS, Request};
+use crate::build::identity;
+use crate::go::AS_WRITTEN;
 use crate::options::Settings;
-use crate::store::{ENCRYPTION_CONFIG, TOKEN_USERS};
+use crate::store::{ENCRYPTION_CONFIG, SERVICE_ACCOUNTS, TOKEN_USERS};
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     let mut settings = Settings::clone(&builder.node.api_server.options);
@@ -33,7 +35,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
 
 fn advertised_address(builder: &mut Builder<'_>) -> Option<String> {
     match builder.boot.cloud {
-        Cloud::Hetzner => builder.private_address(),
+        Cloud::Hetzner => identity::private_address(builder),
         Cloud::Metal if builder.node.networking.is_ipv6() => {
             let mut addresses = builder.facts.interfaces.values().flatten();
             let listed = addresses.find(|address| address.is_ipv6() && !address.is_loopback());
@@ -81,7 +83,7 @@ fn certificates(builder: &mut Builder<'_>, settings: &mut Settings, directory: &
         builder.file(directory.join(name), File::text(bundle));
         settings.set(field, directory.join(name).as_str());
     }
-    settings.or("clientCAFile", builder.srv.join("ca.crt").as_str());
+    settings.set_default("clientCAFile", builder.srv.join("ca.crt").as_str());
 }
 
 /// Every name that a client may call the API server by.

@@ -4,11 +4,11 @@ use nodeup_types::{Mode, NodePath};
 use serde_json::{Value, json};
 
 use super::authentication::WEBHOOK_CONFIG;
-use crate::CLUSTER_CA;
-use crate::build::Builder;
+use crate::build::builder::Builder;
 use crate::build::certificates::{Request, owned_by};
 use crate::build::pod::{Pod, push};
 use crate::options::Settings;
+use crate::store::CLUSTER_CA;
 
 const SIDECAR: &str = "kube-apiserver-healthcheck";
 const SIDECAR_HOME: &str = "/etc/kubernetes/kube-apiserver-healthcheck/secrets";
@@ -16,7 +16,7 @@ const SIDECAR_PORT: i64 = 3990;
 const SIDECAR_UID: u32 = 10012;
 
 pub(super) fn build(builder: &mut Builder<'_>, mut settings: Settings, directory: &NodePath) {
-    settings.or("cpuRequest", "150m");
+    settings.set_default("cpuRequest", "150m");
     let mut pod = Pod::new(builder, "kube-apiserver", &settings, settings.flags());
     // The first issuer signs, so these stay behind the sorted flags.
     for issuer in settings.list("additionalServiceAccountIssuers") {
@@ -129,7 +129,7 @@ fn ports_and_probes(settings: &Settings, has_sidecar: bool, container: &mut Valu
 
 fn add_sidecar(builder: &mut Builder<'_>, path: &str, pod: &mut Pod) {
     let url = format!("{}/{path}", builder.boot.config_base().unwrap_or_default());
-    let sidecar = builder.stored_pod(&url).map(|(_, sidecar)| sidecar).unwrap_or_default();
+    let sidecar = builder.read_manifest(&url).map(|(_, sidecar)| sidecar).unwrap_or_default();
     for list in ["containers", "volumes"] {
         let items = sidecar["spec"][list].as_array().into_iter().flatten();
         items.for_each(|item| push(&mut pod.document["spec"][list], item.clone()));

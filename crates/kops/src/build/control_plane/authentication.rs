@@ -6,11 +6,11 @@ use nodeup_plan::File;
 use nodeup_types::Mode;
 use serde_json::{Value, json};
 
-use crate::CLUSTER_CA;
-use crate::build::Builder;
+use crate::build::builder::Builder;
 use crate::build::certificates::Request;
 use crate::node::Oidc;
 use crate::options::Settings;
+use crate::store::CLUSTER_CA;
 
 pub(super) const WEBHOOK_CONFIG: &str = "/etc/kubernetes/authn.config";
 const AWS: &str = "aws-iam-authenticator";

@@ -3,12 +3,11 @@
 use nodeup_plan::File;
 use serde_json::json;
 
-use super::SERVICE_ACCOUNTS;
-use crate::CLUSTER_CA;
-use crate::build::Builder;
+use crate::build::builder::Builder;
 use crate::build::certificates::{Request, read_only};
 use crate::build::pod::Pod;
 use crate::options::Settings;
+use crate::store::{CLUSTER_CA, SERVICE_ACCOUNTS};
 
 const MANAGER: &str = "kube-controller-manager";
 const SCHEDULER: &str = "kube-scheduler";
@@ -89,7 +88,7 @@ fn pod(builder: &mut Builder<'_>, name: &'static str, port: u16, mut settings: S
         settings.set("tlsCertFile", certificate);
         settings.set("tlsPrivateKeyFile", key);
     }
-    settings.or("cpuRequest", "100m");
+    settings.set_default("cpuRequest", "100m");
     let delegation =
         ["authentication", "authorization"].map(|kind| format!("--{kind}-kubeconfig={}", kubeconfig_path(name)));
     let mut pod = Pod::new(builder, name, &settings, [&settings.flags(), flags, &delegation].concat());

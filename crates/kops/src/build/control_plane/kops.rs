@@ -4,12 +4,11 @@ use nodeup_plan::{File, Registration};
 use nodeup_types::{Mode, NodePath};
 use serde_json::json;
 
-use super::{ADMINS, SERVICE_ACCOUNTS};
-use crate::CLUSTER_CA;
-use crate::build::Builder;
-use crate::build::certificates::{Request, owned_by};
+use crate::build::builder::Builder;
+use crate::build::certificates::{ADMINS, Request, owned_by};
 use crate::build::network::CILIUM_CA;
 use crate::build::pod::MANIFESTS;
+use crate::store::{CLUSTER_CA, SERVICE_ACCOUNTS};
 
 const CONTROLLER: &str = "kops-controller";
 const CHANNELS: &str = "kops-channels";
@@ -41,14 +40,14 @@ fn channels(builder: &mut Builder<'_>) {
     builder.account(CHANNELS, 10013, Some("/var/lib/kops"));
     let kubeconfig = builder.kubeconfig("kops", Request::client("kops").in_group(ADMINS));
     builder.file("/var/lib/kops/kubeconfig", owned_by(CHANNELS)(kubeconfig));
-    let Some((text, pod)) = builder.stored_pod(&builder.node.channels_manifest) else { return };
+    let Some((text, pod)) = builder.read_manifest(&builder.node.channels_manifest) else { return };
     let manifest = if builder.node.containerd.uses_selinux { builder.manifest(pod) } else { File::text(text) };
     builder.file(format!("{MANIFESTS}/{CHANNELS}.manifest"), manifest);
 }
 
 fn register(builder: &mut Builder<'_>, url: &str) {
     let (name, client) = (builder.node_name(), "discovery-service-client");
-    builder.certificate(client, Request::client(&name).naming([name.clone()]).signed_by("discovery-ca"));
+    builder.certificate(client, Request::client(&name).with_names([name.clone()]).signed_by("discovery-ca"));
     let keypairs = builder.supplies.keysets.get(SERVICE_ACCOUNTS).into_iter().flatten();
     let keys = keypairs.filter_map(|(id, keypair)| Some((id.clone(), keypair.certificate.clone()?))).collect();
     let namespace = builder.boot.cluster_name().replace('.', "-");

@@ -1,7 +1,9 @@
 //! Fields that the kubelet refuses while their feature gate is off.
 
-use super::{Rules, quantity, seconds};
+use super::context::Rules;
 use crate::kubelet::fields::is_known;
+use crate::kubelet::values::quantity;
+use crate::schema::seconds;
 
 /// Each field with its gate, and the first minor version that ties the two.
 const GATED: [(&str, &str, u64); 20] = [

@@ -1,6 +1,6 @@
 //! How images are pulled and removed.
 
-use super::Rules;
+use super::context::Rules;
 
 pub(super) fn thresholds(rules: &mut Rules<'_>) {
     let names = ["imageGCLowThresholdPercent", "imageGCHighThresholdPercent"];

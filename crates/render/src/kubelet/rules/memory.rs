@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use nodeup_types::{Origin, go_boolean};
 
-use super::{Rules, quantity};
+use super::context::Rules;
+use crate::kubelet::values::quantity;
 
 const MEBIBYTE: f64 = 1024.0 * 1024.0;
 const DEFAULT_EVICTION: f64 = 100.0 * MEBIBYTE;

@@ -1,28 +1,29 @@
 //! Settings that the kubelet takes, but that keep every pod from running or leave little room for one.
 
-use super::Rules;
+use super::context::Rules;
 use crate::kubelet::values::is_pseudo_filesystem;
 
 /// runc needs six threads to start a container, and the sandbox's process counts too.
-const FEWEST_PIDS: i64 = 7;
-const DOUBTFUL_PIDS: i64 = 32;
+const MIN_PIDS: i64 = 7;
+const LOW_PIDS: i64 = 32;
 /// The kubelet runs out of these before it has opened its own sockets.
 const TOO_FEW_FILES: i64 = 20;
-const DOUBTFUL_FILES: i64 = 1024;
+const LOW_FILES: i64 = 1024;
 /// In seconds. A sandbox is given twice the timeout.
 const TOO_SHORT_A_TIMEOUT: f64 = 0.01;
-const DOUBTFUL_TIMEOUT: f64 = 5.0;
+const SHORT_TIMEOUT: f64 = 5.0;
 const CONTENT_TYPES: [&str; 4] =
     ["application/json", "application/vnd.kubernetes.protobuf", "application/yaml", "application/cbor"];
 
 pub(super) fn limits(rules: &mut Rules<'_>) {
     let remedy = "write 1024 or more, or -1 for no limit";
-    match rules.integer("podPidsLimit").filter(|_| rules.boolean("cgroupsPerQOS") != Some(false)) {
-        Some(1..FEWEST_PIDS) => {
-            let cause = format!("no pod can start, since runc and the sandbox need at least {FEWEST_PIDS} threads");
+    match rules.integer("podPidsLimit") {
+        _ if rules.boolean("cgroupsPerQOS") == Some(false) => {}
+        Some(1..MIN_PIDS) => {
+            let cause = format!("no pod can start, since runc and the sandbox need at least {MIN_PIDS} threads");
             rules.refuse(&["podPidsLimit"], cause, remedy);
         }
-        Some(FEWEST_PIDS..DOUBTFUL_PIDS) => {
+        Some(MIN_PIDS..LOW_PIDS) => {
             rules.warn(&["podPidsLimit"], "few pods can start, since runc's own threads count too", remedy);
         }
         _ => {}
@@ -32,7 +33,7 @@ pub(super) fn limits(rules: &mut Rules<'_>) {
         Some(0..=TOO_FEW_FILES) => {
             rules.refuse(&["maxOpenFiles"], "no pod can start, since the kubelet itself needs more files", remedy);
         }
-        Some(files) if (0..DOUBTFUL_FILES).contains(&files) => {
+        Some(files) if (0..LOW_FILES).contains(&files) => {
             rules.warn(&["maxOpenFiles"], "the kubelet exits or stalls when its pods need more files", remedy);
         }
         _ => {}
@@ -52,7 +53,7 @@ pub(super) fn runtime(rules: &mut Rules<'_>) {
         Some(timeout) if timeout <= TOO_SHORT_A_TIMEOUT => {
             rules.refuse(&[path], "no pod can start, since containerd takes longer to make a sandbox", remedy);
         }
-        Some(timeout) if timeout < DOUBTFUL_TIMEOUT => {
+        Some(timeout) if timeout < SHORT_TIMEOUT => {
             rules.warn(&[path], "on a busy node, containerd takes longer than this to start a pod", remedy);
         }
         _ => {}
@@ -73,7 +74,7 @@ pub(super) fn runtime(rules: &mut Rules<'_>) {
 /// A node under pressure is tainted, and evicts its pods.
 pub(super) fn pressure(rules: &mut Rules<'_>) {
     for field in ["evictionHard", "evictionSoft"] {
-        for threshold in rules.get(field).and_then(|field| field.fields()).into_iter().flat_map(|it| it.values()) {
+        for (_, threshold) in rules.entries(field) {
             // Only that exact text turns a threshold off.
             let share = threshold.text().filter(|text| *text != "100%").and_then(|text| text.strip_suffix('%'));
             let remedy = "write the share that has to stay free, such as 10%";

@@ -4,9 +4,10 @@ use std::sync::LazyLock;
 
 use nodeup_types::{Invalid, go_boolean};
 
-use super::{Rules, quantity};
-use crate::kubelet::fields::severity_of_unknown;
-use crate::schema::{Entry, Place, suggest};
+use super::context::Rules;
+use crate::kubelet::values::quantity;
+use crate::kubelet::version::severity_of_unknown;
+use crate::schema::{Cursor, Entry, suggest};
 
 static OPTIONS: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("../policy_options.txt")));
 
@@ -17,7 +18,7 @@ const EXCLUSIVE: [(&str, &str); 4] = [
     ("distribute-cpus-across-cores", "prefer-align-cpus-by-uncorecache"),
     ("distribute-cpus-across-numa", "prefer-align-cpus-by-uncorecache"),
 ];
-const FEWEST_NUMA_NODES: i64 = 8;
+const MIN_NUMA_NODES: i64 = 8;
 
 pub(super) fn cpu(rules: &mut Rules<'_>) {
     match rules.text("cpuManagerPolicy") {
@@ -65,8 +66,8 @@ fn static_policy(rules: &mut Rules<'_>) {
 }
 
 fn options(rules: &mut Rules<'_>, field: &str) {
-    let Ok(table) = Place::top(&OPTIONS, rules.release).key(field) else { return };
-    for (name, option) in rules.get(field).and_then(|options| options.fields()).into_iter().flatten() {
+    let Ok(table) = Cursor::top(&OPTIONS, rules.release).key(field) else { return };
+    for (name, option) in rules.entries(field) {
         let Some(value) = option.text() else { continue };
         let invalid = match table.key(name).map(|place| place.entry()) {
             Err(_) => {
@@ -82,8 +83,8 @@ fn options(rules: &mut Rules<'_>, field: &str) {
                     let cause = "this option takes a boolean, and its flag takes only one option";
                     Invalid::new(cause, format!("write true or false, in `kubelet.config.{field}`"))
                 }
-                None if entry.kind == "nodes" && !value.parse().is_ok_and(|most: i64| most >= FEWEST_NUMA_NODES) => {
-                    Invalid::new("this option takes a whole number", format!("write {FEWEST_NUMA_NODES} or more"))
+                None if entry.kind == "nodes" && !value.parse().is_ok_and(|most: i64| most >= MIN_NUMA_NODES) => {
+                    Invalid::new("this option takes a whole number", format!("write {MIN_NUMA_NODES} or more"))
                 }
                 None => continue,
             },

@@ -1,9 +1,10 @@
-//! The kubelet's own server, and its clients of the API server.
+//! The kubelet's own server, and how it talks to the API server and registers there.
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
 
-use super::Rules;
+use super::context::Rules;
+use crate::kubelet::identity::check_pair;
 use crate::kubelet::values::is_cipher_suite;
 
 /// HTTP/2 demands one of these below TLS 1.3.
@@ -15,11 +16,11 @@ fn is_serving(rules: &Rules<'_>) -> bool {
 }
 
 pub(super) fn ports(rules: &mut Rules<'_>) {
-    let port = Some(rules.stated_integer("port").unwrap_or(10250));
-    if port == Some(0) {
+    let port = rules.stated_integer("port").unwrap_or(10250);
+    if port == 0 {
         return rules.refuse(&["port"], "in a flag, 0 is not the default port", "write 10250, or remove it");
     }
-    let port = port.filter(|_| is_serving(rules));
+    let port = is_serving(rules).then_some(port);
     let read_only = rules.integer("readOnlyPort").filter(|port| *port != 0);
     if read_only.is_some() && read_only == port {
         rules.refuse(&["readOnlyPort"], "the kubelet exits, since its server has this port", "choose another");
@@ -53,8 +54,8 @@ pub(super) fn tls(rules: &mut Rules<'_>) {
         rules.refuse_or_warn_if_unverified(&["tlsCipherSuites"], cause, remedy);
     }
     let mut seen = BTreeSet::new();
-    for curve in rules.items("tlsCurvePreferences").iter().filter(|_| rules.release >= (1, 36)) {
-        if !seen.insert(curve.text()) {
+    for curve in rules.items("tlsCurvePreferences") {
+        if rules.release >= (1, 36) && !seen.insert(curve.text()) {
             rules.problems.error(&curve.origin, "this curve is already listed", "keep one");
         }
     }
@@ -64,5 +65,21 @@ pub(super) fn clients(rules: &mut Rules<'_>) {
     if rules.stated_integer("kubeAPIBurst") == Some(0) && rules.integer("kubeAPIQPS") != Some(0) {
         let cause = "the kubelet exits, since in a flag 0 is not the default";
         rules.refuse(&["kubeAPIBurst"], cause, "write 100, or remove it");
+    }
+}
+
+pub(super) fn taints(rules: &mut Rules<'_>) {
+    for item in rules.items("registerWithTaints") {
+        let text = |name: &str| item.fields().and_then(|taint| taint.get(name)?.text()).unwrap_or_default();
+        rules.problems.check(&item.origin, check_pair("taint", text("key"), text("value")));
+        if !text("timeAdded").is_empty() {
+            rules.problems.error(&item.origin, "the kubelet refuses a taint with timeAdded", "remove that");
+        }
+    }
+}
+
+pub(super) fn run_once(rules: &mut Rules<'_>) {
+    if rules.release >= (1, 33) && rules.boolean("runOnce") == Some(true) {
+        rules.refuse(&["runOnce"], "the kubelet no longer has this mode", "remove it");
     }
 }

@@ -1,6 +1,7 @@
 //! Logs, metrics and traces.
 
-use super::{Rules, quantity};
+use super::context::Rules;
+use crate::kubelet::values::quantity;
 use crate::schema::seconds;
 use crate::settings::Data;
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use nodeup_types::{Invalid, Located, Origin, Problems, go_boolean};
 
 use super::{fields, flags};
-use crate::schema::{Entry, Place, Release};
+use crate::schema::{Cursor, Entry, Release};
 use crate::settings::{Data, Fields, Kubelet};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("flag_fields.txt")));
@@ -17,20 +17,20 @@ const MODULES: &str = "logging/vmodule";
 type Field = (String, Located<Data>);
 
 /// The flags that stand for fields, as those fields.
-pub(super) struct Overlay {
+pub(super) struct FlagFields {
     pub(super) fields: Fields,
     paths: Vec<&'static str>,
 }
 
-impl Overlay {
+impl FlagFields {
     /// Each flag's value is checked as its field's would be.
     pub(super) fn of(kubelet: &Kubelet, release: Release, problems: &mut Problems) -> Self {
         let (mut given, mut paths) = (Fields::new(), Vec::new());
         for pair in &kubelet.flags {
             let (name, origin) = (pair.0.trim_start_matches('-').replace('_', "-"), &pair.origin);
-            if let Ok(flag) = Place::top(&TABLE, release).key(&name)
+            if let Ok(flag) = Cursor::top(&TABLE, release).key(&name)
                 && let Some(path) = flag.entry().choices().next()
-                && flags::fault(&name, &pair.1, release).is_none()
+                && flags::problem_with(&name, &pair.1, release).is_none()
                 && let Some(value) = problems.check(origin, read(flag.entry().kind, &pair.1, origin))
             {
                 set(&mut given, path, Located { value, origin: origin.clone() });
@@ -45,7 +45,7 @@ impl Overlay {
         self.paths.contains(&path)
     }
 
-    pub(super) fn put_over(&self, config: &mut Fields) {
+    pub(super) fn merge_into(&self, config: &mut Fields) {
         for (path, field) in self.paths.iter().filter_map(|path| Some((*path, fields::at(&self.fields, path)?))) {
             let value = match (fields::at(config, path).map(|known| known.value.clone()), field.value.clone()) {
                 (Some(Data::Map(gates)), Data::Map(more)) if path == GATES => {
@@ -94,7 +94,7 @@ fn read(form: &str, text: &str, origin: &Origin) -> Result<Data, Invalid> {
     match form {
         "bool" => boolean(text),
         "int" => Ok(flags::go_integer(text).map_or(Data::Null, |number| scalar(&number.to_string()))),
-        "list" if text.is_empty() => Ok(Data::List(Vec::new())),
+        "list" | "reservations" if text.is_empty() => Ok(Data::List(Vec::new())),
         "list" => list(&|item| Ok(scalar(item.trim_matches('"'))), text.split(',').collect()),
         "pairs" => map(&|item| pair(item, '=')),
         "pair" => Ok(Data::Map([pair(text, '=')?].into())),
@@ -119,7 +119,7 @@ fn read(form: &str, text: &str, origin: &Origin) -> Result<Data, Invalid> {
                 let limits = read("pairs", limits, origin)?;
                 Ok(Data::Map([("numaNode".into(), at(scalar(node))), ("limits".into(), at(limits))].into()))
             };
-            list(&reservation, text.split(';').filter(|_| !text.is_empty()).collect())
+            list(&reservation, text.split(';').collect())
         }
         _ => Ok(scalar(text)),
     }

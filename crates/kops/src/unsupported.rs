@@ -14,10 +14,10 @@ pub(crate) fn check(node: &NodeConfig, problems: &mut Problems) {
     }
     let has_old_sandbox =
         !node.kubelet.text("podInfraContainerImage").is_empty() && node.containerd.sandbox_image.is_none();
-    let relics = [&node.channels, &node.azure_location].into_iter().flatten().map(|field| field.origin.clone());
-    let relic: Option<Origin> =
-        relics.chain(has_old_sandbox.then(|| node.kubelet.origin("podInfraContainerImage"))).next();
-    if let Some(origin) = relic {
+    let old_fields = [&node.channels, &node.azure_location].into_iter().flatten().map(|field| field.origin.clone());
+    let old_field: Option<Origin> =
+        old_fields.chain(has_old_sandbox.then(|| node.kubelet.origin("podInfraContainerImage"))).next();
+    if let Some(origin) = old_field {
         problems.error(
             &origin,
             "kOps 1.35 or older wrote this config, and such releases need protokube or other kubelet flags",

@@ -62,9 +62,9 @@ const SNAPSHOT_KEYS: [&str; 3] = ["disable_snapshot_annotations", "discard_unpac
 
 /// The `version` of a config.toml.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Dialect(pub i64);
+pub struct ConfigFormat(pub i64);
 
-impl Dialect {
+impl ConfigFormat {
     /// The newest that this containerd reads.
     pub fn of(containerd: &Version) -> Self {
         Self(match containerd.line() {
@@ -95,7 +95,7 @@ impl Dialect {
         let place = match key {
             // From 2.3 on this is a setting of its own, and not the number of that name among the images' settings.
             ["plugins", RUNTIME, "stats_collect_period"] => return None,
-            ["plugins", CRI | IMAGES | RUNTIME | "cri", rest @ ..] => self.place_in_cri(rest),
+            ["plugins", CRI | IMAGES | RUNTIME | "cri", rest @ ..] => self.key_in_cri_plugins(rest),
             _ if self.0 < 4 => return SERVERS.iter().find_map(|(old, new)| replace_start(key, new, old)),
             _ => return SERVERS.iter().find_map(|(old, new)| replace_start(key, old, new)),
         };
@@ -108,7 +108,7 @@ impl Dialect {
         names.find_map(|(from, to)| replace_start(key, &["plugins", from], &["plugins", to]))
     }
 
-    fn place_in_cri<'a>(self, key: &[&'a str]) -> Vec<&'a str> {
+    fn key_in_cri_plugins<'a>(self, key: &[&'a str]) -> Vec<&'a str> {
         let (plugin, rest): (&str, &[&str]) = match *key {
             ["sandbox_image"] | ["pinned_images", "sandbox"] => return self.sandbox_image(),
             ["containerd", name] | [name] if SNAPSHOT_KEYS.contains(&name) && self.0 == 2 => {
@@ -128,7 +128,7 @@ impl Dialect {
 }
 
 /// Whether a key of any version is about one of containerd's sockets.
-pub(super) fn is_of_a_server(key: &[&str]) -> bool {
+pub(super) fn is_socket_key(key: &[&str]) -> bool {
     SERVERS.iter().any(|(old, new)| key.starts_with(old) || key.starts_with(new))
 }
 

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use nodeup_types::{Invalid, NodePath, Problems, Severity};
 
 use super::command;
-use super::source::{Spot, Unit};
+use super::source::{Location, Unit};
 
 const TIMES: [&str; 6] =
     ["OnCalendar", "OnActiveSec", "OnBootSec", "OnStartupSec", "OnUnitActiveSec", "OnUnitInactiveSec"];
@@ -21,10 +21,10 @@ const LISTENERS: [&str; 8] = [
     "ListenUSBFunction",
 ];
 
-type Verdict<'a> = Result<(), (Spot<'a>, Invalid)>;
+type Checked<'a> = Result<(), (Location<'a>, Invalid)>;
 
 pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
-    let Some(file) = unit.sources.first().filter(|_| unit.has_file).map(|source| source.whole()) else { return };
+    let Some(file) = unit.file().map(|source| source.whole()) else { return };
     let needs = |section: &str, keys: &[&str]| {
         if !unit.list(section, keys).is_empty() {
             return Ok(());
@@ -35,7 +35,7 @@ pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
     };
     let watches_clock =
         || ["OnClockChange", "OnTimezoneChange"].iter().any(|key| unit.boolean("Timer", key) == Some(true));
-    let verdict = match unit.name.kind() {
+    let checked = match unit.name.kind() {
         "service" => service(unit, file),
         "timer" if !watches_clock() => needs("Timer", &TIMES),
         "socket" => needs("Socket", &LISTENERS),
@@ -45,9 +45,9 @@ pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
         "swap" => named_after(unit, "Swap", "What"),
         _ => Ok(()),
     };
-    if let Err((spot, invalid)) = verdict {
+    if let Err((location, invalid)) = checked {
         // The drop-ins of a template's instances may supply what it lacks.
-        spot.report(if unit.name.is_template() { Severity::Warning } else { Severity::Error }, invalid, problems);
+        location.report(if unit.name.is_template() { Severity::Warning } else { Severity::Error }, invalid, problems);
     }
     warn_of_endless_retries(unit, problems);
 }
@@ -66,12 +66,12 @@ fn warn_of_endless_retries(unit: &Unit<'_>, problems: &mut Problems) {
         let cause = "systemd starts this oneshot again for ever if it keeps timing out, or takes a few seconds to fail";
         let remedy = "below a [Unit] line, add StartLimitIntervalSec=1h and StartLimitBurst=5 to limit the tries, \
                       or StartLimitIntervalSec=0 if they are meant to go on";
-        restart.spot.warn(cause, remedy, problems);
+        restart.location.warn(cause, remedy, problems);
     }
 }
 
-fn service<'a>(unit: &Unit<'a>, file: Spot<'a>) -> Verdict<'a> {
-    let refuse = |spot, cause: &str, remedy: &str| Err((spot, Invalid::new(cause, remedy)));
+fn service<'a>(unit: &Unit<'a>, file: Location<'a>) -> Checked<'a> {
+    let refuse = |location, cause: &str, remedy: &str| Err((location, Invalid::new(cause, remedy)));
     let starts = unit.list("Service", &["ExecStart"]);
     let kind = unit.last("Service", "Type");
     let is_oneshot = kind.map_or(starts.is_empty(), |kind| kind.value == "oneshot");
@@ -79,35 +79,37 @@ fn service<'a>(unit: &Unit<'a>, file: Spot<'a>) -> Verdict<'a> {
         unit.last("Service", "ExecStop").is_some() && unit.boolean("Service", "RemainAfterExit") == Some(true);
     let only_acts = unit.value("Unit", "SuccessAction").is_some_and(|action| action != "none");
     // In a unit of nodeup's own, the fault is in the drop-in.
-    let blame = |spot: Spot<'a>| match unit.sources.last() {
-        Some(last) if !spot.source.is_from_config() => last.whole(),
-        _ => spot,
+    let in_config = |location: Location<'a>| match unit.sources.last() {
+        Some(last) if !location.source.is_from_config() => last.whole(),
+        _ => location,
     };
 
     if starts.is_empty() && !(is_oneshot && (only_stops || only_acts)) {
-        return refuse(blame(file), "systemd refuses a service without ExecStart=", "add the command to [Service]");
+        return refuse(in_config(file), "systemd refuses a service without ExecStart=", "add the command to [Service]");
     }
     let second = starts.first().filter(|first| command::count(first.value) > 1).or(starts.get(1));
-    if let Some(second) = second.filter(|_| !is_oneshot) {
-        let remedy = if std::ptr::eq(second.spot.source, starts[0].spot.source) {
+    if !is_oneshot && let Some(second) = second {
+        let remedy = if std::ptr::eq(second.location.source, starts[0].location.source) {
             "add Type=oneshot, or make the earlier ones ExecStartPre="
         } else {
             "put an empty ExecStart= before it, which drops the unit's own"
         };
-        return refuse(second.spot, "systemd refuses a second ExecStart= command, unless Type=oneshot", remedy);
+        return refuse(second.location, "systemd refuses a second ExecStart= command, unless Type=oneshot", remedy);
     }
     let restart = unit.last("Service", "Restart").filter(|restart| matches!(restart.value, "always" | "on-success"));
-    if let Some(restart) = restart.filter(|_| is_oneshot) {
+    if is_oneshot && let Some(restart) = restart {
         let cause = format!("systemd refuses Restart={} with Type=oneshot", restart.value);
-        return refuse(blame(restart.spot), &cause, "remove it, or use a timer");
+        return refuse(in_config(restart.location), &cause, "remove it, or use a timer");
     }
     match kind.filter(|kind| kind.value == "dbus" && unit.last("Service", "BusName").is_none()) {
-        Some(kind) => refuse(kind.spot, "systemd refuses Type=dbus without BusName=", "add it, or use another type"),
+        Some(kind) => {
+            refuse(kind.location, "systemd refuses Type=dbus without BusName=", "add it, or use another type")
+        }
         None => Ok(()),
     }
 }
 
-fn named_after<'a>(unit: &Unit<'a>, section: &str, key: &str) -> Verdict<'a> {
+fn named_after<'a>(unit: &Unit<'a>, section: &str, key: &str) -> Checked<'a> {
     let Some(given) = unit.last(section, key).filter(|given| !given.value.contains('%')) else { return Ok(()) };
     // A swap's device may also be given by a label.
     let Ok(path) = given.value.parse::<NodePath>() else { return Ok(()) };
@@ -116,7 +118,7 @@ fn named_after<'a>(unit: &Unit<'a>, section: &str, key: &str) -> Verdict<'a> {
         return Ok(());
     }
     let cause = format!("systemd refuses a {} that is not named after its {key}=", unit.name.kind());
-    Err((given.spot, Invalid::new(cause, format!("name the unit {name}"))))
+    Err((given.location, Invalid::new(cause, format!("name the unit {name}"))))
 }
 
 /// As `systemd-escape --path` gives it.

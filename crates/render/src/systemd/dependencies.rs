@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeup_plan::Wanted;
 use nodeup_types::UnitName;
 
-use super::source::{Assigned, Unit};
-use crate::AGENT_UNIT;
+use super::source::{Assignment, Unit};
 use crate::renderer::Renderer;
+use crate::unit_names::AGENT_UNIT;
 
 pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Unit<'_>>) {
     let wanted: BTreeMap<&str, Wanted> =
@@ -19,29 +19,29 @@ pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Uni
         let (name, mut seen) = (unit.name, BTreeSet::new());
         // From the end, where a hook's own keys are, which have the most exact origins.
         let needs = unit.names("Unit", &["Requires", "Requisite", "BindsTo"]).into_iter().rev();
-        for Assigned { value: needed, spot } in needs.filter(|needed| seen.insert(needed.value)) {
+        for Assignment { value: needed, location } in needs.filter(|needed| seen.insert(needed.value)) {
             match wanted.get(needed) {
                 _ if needed == name.as_str() => {
-                    spot.warn("systemd ignores a unit's dependency on itself", "remove it", problems);
+                    location.warn("systemd ignores a unit's dependency on itself", "remove it", problems);
                 }
                 Some(Wanted::Masked) => {
                     let cause = format!("{name} cannot start, since it requires {needed}, which the config masks");
-                    spot.error(cause, "remove the one or the other", problems);
+                    location.error(cause, "remove the one or the other", problems);
                 }
                 Some(Wanted::Disabled) => {
                     let cause = format!("{name} starts {needed}, which the config turns off, and stops along with it");
-                    spot.warn(cause, "remove the one or the other", problems);
+                    location.warn(cause, "remove the one or the other", problems);
                 }
                 None if of_any_role.contains(needed) && !given.contains(needed) => {
                     let cause = format!("{name} requires {needed}, which is a hook of other roles only");
-                    spot.warn(cause, "give both the same `roles`", problems);
+                    location.warn(cause, "give both the same `roles`", problems);
                 }
                 _ => {}
             }
         }
-        for Assigned { value: alias, spot } in unit.names("Install", &["Alias"]) {
+        for Assignment { value: alias, location } in unit.names("Install", &["Alias"]) {
             if alias != name.as_str() && (wanted.contains_key(alias) || alias == AGENT_UNIT) {
-                spot.error(format!("the alias would take the place of {alias}"), "choose another name", problems);
+                location.error(format!("the alias would take the place of {alias}"), "choose another name", problems);
             }
         }
     }

@@ -1,0 +1,93 @@
+//! A node's whole config: the BootConfig, the NodeupConfig, and what has been read from the state store for them.
+
+use nodeup_config::{Diagnostics, Input};
+use nodeup_plan::{Cloud, Facts, InstanceNeeds, Plan};
+use nodeup_types::Sha256Digest;
+
+use crate::boot::Boot;
+use crate::build::{self, Audience};
+use crate::go::Decode;
+use crate::node::NodeConfig;
+use crate::store::{CLUSTER_CA, Object, SERVICE_ACCOUNTS, Supplies};
+use crate::unsupported;
+
+pub struct Config {
+    boot: Boot,
+    node: NodeConfig,
+    /// Of the NodeupConfig.
+    digest: Sha256Digest,
+    pub supplies: Supplies,
+}
+
+impl Boot {
+    /// Reads the NodeupConfig, whatever its hash.
+    pub fn with(mut self, node_config: &Input) -> Result<Config, Diagnostics> {
+        let data = self.files.read(node_config, &mut self.problems);
+        let mut node = data.map(|data| NodeConfig::decode(&data, &mut self.problems)).unwrap_or_default();
+        unsupported::check(&node, &mut self.problems);
+        if self.problems.has_errors() {
+            return Err(self.files.diagnostics(&self.problems));
+        }
+        if let Some(server) = self.server() {
+            node.authorities.insert(CLUSTER_CA.into(), server.ca.into());
+        }
+        Ok(Config { boot: self, node, digest: Sha256Digest::of(&node_config.bytes), supplies: Supplies::default() })
+    }
+}
+
+impl Config {
+    pub fn boot(&self) -> &Boot {
+        &self.boot
+    }
+
+    /// What [`Self::supplies`] is to be given, each with its URLs, of which the first that exists counts.
+    /// `base` stands for the cluster's folder.
+    pub fn objects(&self, base: Option<&str>) -> Vec<(Object, Vec<String>)> {
+        let own_base = self.boot.config_base();
+        let relocate = |url: &str| match (base, own_base.and_then(|own| url.strip_prefix(own))) {
+            (Some(base), Some(rest)) if rest.starts_with('/') => format!("{base}{rest}"),
+            _ => url.to_owned(),
+        };
+        let beneath = |folder: &str, usual: &str, path: String| match folder.trim_end_matches('/') {
+            "" => base.or(own_base).map(|base| format!("{base}/{usual}/{path}")),
+            folder => Some(relocate(&format!("{folder}/{path}"))),
+        };
+        let store = &self.node.store;
+        let locate = |object: Object| {
+            let urls = match &object {
+                Object::Manifest(url) => vec![relocate(url)],
+                Object::Secret(name) => Vec::from_iter(beneath(&store.secrets, "secrets", name.clone())),
+                Object::Keyset(name) => {
+                    let formerly = [(CLUSTER_CA, "ca"), (SERVICE_ACCOUNTS, "master")];
+                    let former = formerly.into_iter().find_map(|(now, former)| (now == name).then_some(former));
+                    let url = |name| beneath(&store.keypairs, "pki", format!("private/{name}/keyset.yaml"));
+                    [name.as_str()].into_iter().chain(former).filter_map(url).collect()
+                }
+            };
+            (object, urls)
+        };
+        build::objects(&self.boot, &self.node, &self.supplies).into_iter().map(locate).collect()
+    }
+
+    /// The account that the cluster's spec has Azure make.
+    pub fn azure_admin(&self) -> Option<&str> {
+        Some(self.node.azure_admin.as_str()).filter(|name| self.boot.cloud() == Cloud::Azure && !name.is_empty())
+    }
+
+    /// Which of the costly facts this config uses on this machine.
+    pub fn needs(&self, facts: &Facts) -> InstanceNeeds {
+        build::needs(&self.boot, &self.node, facts)
+    }
+
+    /// The plan, unless there is an error, and everything that is wrong.
+    pub fn render(&self, facts: &Facts, audience: Audience) -> (Option<Plan>, Diagnostics) {
+        let mut problems = self.boot.problems.clone();
+        let Supplies { manifests, secrets, .. } = &self.supplies;
+        let supplied = manifests.values().map(Vec::as_slice).chain(secrets.iter().flatten().map(|(_, it)| it.expose()));
+        let digests = supplied.map(Sha256Digest::of).chain([self.digest]).map(|digest| digest.to_string());
+        let config_digest = Some(Sha256Digest::of(digests.collect::<String>()));
+        let plan = build::run(&self.boot, &self.node, &self.supplies, facts, audience, &mut problems)
+            .map(|(plan, _)| Plan { config_digest, ..plan });
+        (if problems.has_errors() { None } else { plan }, self.boot.files.diagnostics(&problems))
+    }
+}

@@ -1,0 +1,109 @@
+//! The programs that nodeup installs, and where their publishers keep them.
+
+use nodeup_plan::{Checksum, Download, Facts, Packing};
+use nodeup_types::Version;
+use time::Date;
+
+use crate::os::{OsLayout, has_old_glibc};
+use crate::releases;
+use crate::settings::{Program, Settings};
+
+static UNSTATED: Program = Program { version: None, download: None, install: None };
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Component {
+    Kubelet,
+    Containerd,
+    Runc,
+    Cni,
+    Crictl,
+}
+
+impl Component {
+    pub const ALL: [Self; 5] = [Self::Kubelet, Self::Containerd, Self::Runc, Self::Cni, Self::Crictl];
+
+    /// Its key in the config, and the name of its download.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubelet => "kubelet",
+            Self::Containerd => "containerd",
+            Self::Runc => "runc",
+            Self::Cni => "cni",
+            Self::Crictl => "crictl",
+        }
+    }
+
+    /// Where its source is, with a tag for each release.
+    pub fn repository(self) -> String {
+        let project = match self {
+            Self::Kubelet => "kubernetes/kubernetes",
+            Self::Containerd => "containerd/containerd",
+            Self::Runc => "opencontainers/runc",
+            Self::Cni => "containernetworking/plugins",
+            Self::Crictl => "kubernetes-sigs/cri-tools",
+        };
+        format!("https://github.com/{project}")
+    }
+
+    pub fn default_version(self) -> Option<Version> {
+        releases::version(self.name(), "default")
+    }
+
+    /// The version that is meant where a config depends on one and does not name it. It is the same in every
+    /// release of nodeup.
+    pub fn assumed_version(self) -> Option<Version> {
+        releases::version(self.name(), "assumed")
+    }
+
+    /// The last day of support for this version's line. A line older than all that are listed has the oldest one's.
+    pub fn end_of_life(self, version: &Version) -> Option<Date> {
+        releases::end_of_life(self.name(), version)
+    }
+
+    pub fn program(self, settings: &Settings) -> &Program {
+        match self {
+            Self::Kubelet => &settings.kubelet.program,
+            Self::Containerd => &settings.containerd.program,
+            Self::Runc => &settings.runc,
+            Self::Cni => &settings.cni,
+            Self::Crictl => settings.crictl.as_ref().unwrap_or(&UNSTATED),
+        }
+    }
+
+    /// Whether nodeup installs it, rather than use the OS's own. Asking for a version or a download is asking for that.
+    pub fn is_installed(self, settings: &Settings, facts: &Facts) -> bool {
+        if self == Self::Crictl && settings.crictl.is_none() {
+            return false;
+        }
+        let program = self.program(settings);
+        let os_has_it =
+            matches!(self, Self::Containerd | Self::Runc) && OsLayout::new(settings.node.os, facts).read_only_usr;
+        let by_default = !os_has_it || program.version.is_some() || program.download.is_some();
+        program.install.as_ref().map_or(by_default, |install| install.value)
+    }
+
+    /// The publisher's release for such a machine, checked against the publisher's checksum file.
+    pub fn published(self, version: &Version, facts: &Facts) -> Download {
+        let architecture = facts.architecture;
+        let (file, checksums, packing) = match self {
+            Self::Kubelet => ("kubelet".into(), ".sha256", Packing::Plain),
+            Self::Containerd => {
+                // From 2.1 on, the usual build needs a newer glibc.
+                let build = if version.line() >= (2, 1) && has_old_glibc(facts) { "-static" } else { "" };
+                (format!("containerd{build}-{version}-linux-{architecture}.tar.gz"), ".sha256sum", Packing::Tar)
+            }
+            Self::Runc => (format!("runc.{architecture}"), ".sha256sum", Packing::Plain),
+            Self::Cni => (format!("cni-plugins-linux-{architecture}-v{version}.tgz"), ".sha256", Packing::Tar),
+            Self::Crictl => (format!("crictl-v{version}-linux-{architecture}.tar.gz"), ".sha256", Packing::Tar),
+        };
+        let directory = match self {
+            Self::Kubelet => format!("https://dl.k8s.io/release/v{version}/bin/linux/{architecture}"),
+            _ => format!("{}/releases/download/v{version}", self.repository()),
+        };
+        // runc has one checksum file for all architectures.
+        let checksums = format!("{}{checksums}", if self == Self::Runc { "runc" } else { &file });
+        let urls = vec![format!("{directory}/{file}")];
+        let checksum = Checksum::Published { url: format!("{directory}/{checksums}"), file };
+        Download { version: Some(version.clone()), urls, checksum, packing }
+    }
+}

@@ -1,0 +1,58 @@
+//! YAML values that nodeup passes on to another program, each with its place in the config.
+
+use std::collections::BTreeMap;
+
+use nodeup_types::{Located, Origin};
+use serde_json::{Map, Value};
+
+/// The fields of a document of another program's. An origin points at the field's name.
+pub type Fields = BTreeMap<String, Located<Data>>;
+
+/// A value in a document of another program's.
+#[derive(Clone, Debug)]
+pub enum Data {
+    /// Removes the default.
+    Null,
+    /// As it was written, and as YAML reads it: `1.10` is the number 1.1, but may be meant as text.
+    Scalar {
+        text: String,
+        value: Value,
+    },
+    List(Vec<Located<Data>>),
+    Map(Fields),
+}
+
+impl Data {
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Self::Scalar { text, .. } = self { Some(text) } else { None }
+    }
+
+    pub(crate) fn fields(&self) -> Option<&Fields> {
+        if let Self::Map(fields) = self { Some(fields) } else { None }
+    }
+
+    /// YAML 1.1's booleans, quoted or not.
+    pub(crate) fn boolean(&self) -> Option<bool> {
+        match self.text()?.to_ascii_lowercase().as_str() {
+            "true" | "yes" | "y" | "on" => Some(true),
+            "false" | "no" | "n" | "off" => Some(false),
+            _ => None,
+        }
+    }
+}
+
+/// Each field's origin is its name after `prefix`.
+pub(crate) fn fields_from_json(table: &Map<String, Value>, prefix: &str) -> Fields {
+    table.iter().map(|(name, value)| (name.clone(), from_json(value, &format!("{prefix}{name}")))).collect()
+}
+
+pub(crate) fn from_json(value: &Value, key: &str) -> Located<Data> {
+    let value = match value {
+        Value::Null => Data::Null,
+        Value::Array(items) => Data::List(items.iter().map(|item| from_json(item, key)).collect()),
+        Value::Object(table) => Data::Map(fields_from_json(table, &format!("{key}."))),
+        Value::String(text) => Data::Scalar { text: text.clone(), value: value.clone() },
+        Value::Bool(_) | Value::Number(_) => Data::Scalar { text: value.to_string(), value: value.clone() },
+    };
+    Located { value, origin: Origin::key(key) }
+}

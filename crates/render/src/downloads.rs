@@ -1,0 +1,120 @@
+//! Chooses the version, the URLs and the checksum of each download.
+
+use nodeup_plan::{Architecture, Checksum, Download, Packing};
+use nodeup_types::{Invalid, Origin, Version, redact_url};
+
+use crate::component::Component;
+use crate::kubelet::release as kubelet_release;
+use crate::renderer::Renderer;
+use crate::settings::PinnedDownload;
+
+/// Adds the component's download and gives its version, unless the OS's own is to be used.
+pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Option<Version> {
+    let program = component.program(renderer.settings);
+    if !component.is_installed(renderer.settings, renderer.facts) {
+        if let Some(download) = &program.download {
+            renderer.problems.error(
+                &download.origin,
+                "nothing is downloaded with `install: false`",
+                "remove one of them",
+            );
+        }
+        return None;
+    }
+    let given = program.version.as_ref().map(|version| version.value.clone());
+    let pinned_for = program.download.as_ref().and_then(|download| download.pinned_for.as_ref());
+    let kept = || renderer.facts.installed_versions.get(component.name()).cloned();
+    let version = given.or(pinned_for.map(|pinned| pinned.value.clone())).or_else(kept);
+    let version = version.or_else(|| unstated_version(renderer, component))?;
+    let mut download = component.published(&version, renderer.facts);
+    if let Some(pinned) = &program.download {
+        if let Some(pinned_for) = pinned.pinned_for.as_ref().filter(|pinned_for| pinned_for.value != version) {
+            let cause = format!("the hashes are for {}, but the version is {version}", pinned_for.value);
+            renderer.problems.error(&pinned_for.origin, cause, "run `nodeup pin` to update them");
+        }
+        pin(renderer, &mut download, pinned, &pinned.origin);
+    }
+    renderer.plan.downloads.insert(component.name().into(), download);
+    Some(version)
+}
+
+/// For a node that does not have the component yet, and a config that names no version of it.
+fn unstated_version(renderer: &Renderer<'_>, component: Component) -> Option<Version> {
+    let (default, download) = (component.default_version()?, &component.program(renderer.settings).download);
+    Some(match component.assumed_version() {
+        Some(assumed) if download.as_ref().is_some_and(|download| !download.sha256.is_empty()) => assumed,
+        _ if component == Component::Crictl => {
+            let (major, minor) = kubelet_release(renderer.settings);
+            default.min(Version::new(major, minor, 0))
+        }
+        _ => default,
+    })
+}
+
+/// Returns the download for a file that has no publisher of its own, from the config's URLs and hashes.
+pub(crate) fn from_urls(
+    renderer: &mut Renderer<'_>,
+    pinned: &PinnedDownload,
+    origin: &Origin,
+    packing: Packing,
+) -> Download {
+    let mut download = Download { version: None, urls: Vec::new(), checksum: Checksum::Unpinned, packing };
+    pin(renderer, &mut download, pinned, origin);
+    download
+}
+
+/// Puts the config's URLs and hash in the place of the publisher's.
+fn pin(renderer: &mut Renderer<'_>, download: &mut Download, pinned: &PinnedDownload, origin: &Origin) {
+    let (architecture, version) = (renderer.facts.architecture, download.version.as_ref());
+    match pinned.sha256.get(&architecture) {
+        Some(digest) => download.checksum = Checksum::Pinned(*digest),
+        None if pinned.sha256.is_empty() => {}
+        None => renderer.problems.error(
+            origin,
+            format!("there is no sha256 for {architecture}, the machine's architecture"),
+            "add one; or, offline, name the machine with --facts",
+        ),
+    }
+    if !pinned.urls.is_empty() {
+        let expanded = pinned
+            .urls
+            .iter()
+            .filter_map(|url| renderer.problems.check(&url.origin, expand_url(url, version, architecture)));
+        download.urls = expanded.collect();
+    }
+}
+
+/// Replaces `%v`, `%p` and `%%`. A percent escape such as `%2F` is left as it is.
+pub fn expand_url(url: &str, version: Option<&Version>, architecture: Architecture) -> Result<String, Invalid> {
+    let mut expanded = String::new();
+    let mut rest = url;
+    while let Some((before, after)) = rest.split_once('%') {
+        let (replacement, length) = match (after.as_bytes(), version) {
+            ([b'v', ..], Some(version)) => (version.to_string(), 1),
+            ([b'p', ..], _) => (architecture.to_string(), 1),
+            ([b'%', ..], _) => ("%".into(), 1),
+            ([high, low, ..], _) if high.is_ascii_hexdigit() && low.is_ascii_hexdigit() => ("%".into(), 0),
+            _ => {
+                let known = if version.is_some() { "%v for the version, " } else { "" };
+                let remedy = format!("write {known}%p for the architecture, or %% for a percent sign");
+                return Err(Invalid::new(format!("{} holds a `%` that means nothing", redact_url(url)), remedy));
+            }
+        };
+        expanded.extend([before, &replacement]);
+        rest = &after[length..];
+    }
+    Ok(expanded + rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_url_takes_the_version_and_the_architecture() {
+        let expand = |url| expand_url(url, Some(&Version::new(1, 2, 3)), Architecture::Arm64);
+        assert_eq!(expand("https://h/v%v/%p/100%%v/a%2Fb").unwrap(), "https://h/v1.2.3/arm64/100%v/a%2Fb");
+        assert!(expand("https://h/%x").is_err());
+        assert!(expand("https://h/%").is_err());
+    }
+}

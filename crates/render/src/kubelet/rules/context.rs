@@ -1,0 +1,112 @@
+//! What each rule gets: the effective fields, with ways to read them and to report a problem with one.
+
+use nodeup_plan::Facts;
+use nodeup_types::{Invalid, Located, Origin, Problems, Severity};
+
+use crate::kubelet::fields;
+use crate::kubelet::flag_fields::FlagFields;
+use crate::kubelet::gates::Gates;
+use crate::kubelet::version::severity_of_unknown;
+use crate::schema::{Release, seconds};
+use crate::settings::{Data, Fields, Kubelet};
+
+/// The releases whose real kubelet these rules were compared with.
+const VERIFIED_RELEASES: [Release; 2] = [(1, 33), (1, 34)];
+
+pub(super) struct Rules<'a> {
+    pub(super) fields: &'a Fields,
+    pub(super) flags: &'a FlagFields,
+    pub(super) kubelet: &'a Kubelet,
+    pub(super) release: Release,
+    pub(super) gates: Gates<'a>,
+    pub(super) facts: &'a Facts,
+    /// Of containerd's default runtime.
+    pub(super) has_systemd_cgroups: bool,
+    pub(super) problems: &'a mut Problems,
+}
+
+impl<'a> Rules<'a> {
+    /// By a path such as `kubeReserved/cpu`. What is empty is not set.
+    pub(super) fn get(&self, path: &str) -> Option<&'a Located<Data>> {
+        let field = fields::at(self.fields, path)?;
+        let is_empty = match &field.value {
+            Data::Null => true,
+            Data::Scalar { text, .. } => text.is_empty(),
+            Data::List(items) => items.is_empty(),
+            Data::Map(fields) => fields.values().all(|field| matches!(field.value, Data::Null)),
+        };
+        (!is_empty).then_some(field)
+    }
+
+    pub(super) fn text(&self, path: &str) -> Option<&'a str> {
+        self.get(path)?.text()
+    }
+
+    pub(super) fn items(&self, path: &str) -> &'a [Located<Data>] {
+        match self.get(path).map(|field| &field.value) {
+            Some(Data::List(items)) => items,
+            _ => &[],
+        }
+    }
+
+    pub(super) fn entries(&self, path: &str) -> impl Iterator<Item = (&'a String, &'a Located<Data>)> + use<'a> {
+        self.get(path).and_then(|field| field.fields()).into_iter().flatten()
+    }
+
+    pub(super) fn boolean(&self, path: &str) -> Option<bool> {
+        self.get(path)?.boolean()
+    }
+
+    pub(super) fn integer(&self, path: &str) -> Option<i64> {
+        let Data::Scalar { value, .. } = &self.get(path)?.value else { return None };
+        value.as_i64()
+    }
+
+    /// For a field in which zero stands for the default, as it does not in a flag.
+    pub(super) fn stated_integer(&self, path: &str) -> Option<i64> {
+        self.integer(path).filter(|number| *number != 0 || self.flags.sets(path))
+    }
+
+    /// Zero stands for the default, but not in a flag, nor in a field that the kubelet holds as a pointer.
+    pub(super) fn seconds(&self, path: &str) -> Option<f64> {
+        const POINTERS: [&str; 3] =
+            ["containerLogMonitorInterval", "cpuCFSQuotaPeriod", "crashLoopBackOff/maxContainerRestartPeriod"];
+        let takes_zero = self.flags.sets(path) || POINTERS.contains(&path);
+        self.text(path).and_then(seconds).filter(|seconds| *seconds != 0.0 || takes_zero)
+    }
+
+    /// That of the first of `paths` that is set.
+    pub(super) fn origin(&self, paths: &[&str]) -> Origin {
+        let field = paths.iter().find_map(|path| self.get(path));
+        field.map_or_else(|| Origin::key("kubelet.config"), |field| field.origin.clone())
+    }
+
+    pub(super) fn refuse(&mut self, paths: &[&str], cause: impl Into<String>, remedy: impl Into<String>) {
+        self.problems.error(&self.origin(paths), cause, remedy);
+    }
+
+    /// For a rule that a release newer than the tables is likely to have dropped.
+    pub(super) fn refuse_or_warn_if_newer(
+        &mut self,
+        paths: &[&str],
+        cause: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        self.problems.add(severity_of_unknown(self.release), &self.origin(paths), Invalid::new(cause, remedy));
+    }
+
+    /// For what a real kubelet was seen to refuse, where the source of the other releases was not read.
+    pub(super) fn refuse_or_warn_if_unverified(
+        &mut self,
+        paths: &[&str],
+        cause: impl Into<String>,
+        remedy: impl Into<String>,
+    ) {
+        let severity = if VERIFIED_RELEASES.contains(&self.release) { Severity::Error } else { Severity::Warning };
+        self.problems.add(severity, &self.origin(paths), Invalid::new(cause, remedy));
+    }
+
+    pub(super) fn warn(&mut self, paths: &[&str], cause: impl Into<String>, remedy: impl Into<String>) {
+        self.problems.add(Severity::Warning, &self.origin(paths), Invalid::new(cause, remedy));
+    }
+}
