@@ -15,7 +15,7 @@ pub(crate) struct Asset {
 }
 
 impl Asset {
-    /// From `[HASH@]URL[,URL…]`.
+    /// Parses `[HASH@]URL[,URL…]`.
     pub(crate) fn parse(text: &str) -> Result<Self, Invalid> {
         let is_url = |text: &str| SCHEMES.iter().any(|scheme| text.starts_with(scheme));
         let (hash, urls) = if is_url(text) { ("", text) } else { text.split_once('@').unwrap_or_default() };

@@ -12,7 +12,7 @@ use nodeup_types::{Invalid, Located, Origin, Problems, Sha256Digest};
 
 use crate::go::{AS_WRITTEN, Decode, field_named, go_struct};
 
-/// Any one of these tells the document from a native config.
+/// A document with any of these keys is a BootConfig, not a native config.
 const OWN_KEYS: [&str; 5] = ["CloudProvider", "ConfigBase", "ConfigServer", "InstanceGroupRole", "NodeupConfigHash"];
 
 go_struct! {
@@ -92,7 +92,7 @@ pub struct ConfigServer<'a> {
 }
 
 impl Boot {
-    /// None if this is no document of kOps'.
+    /// Returns None if the input is not a BootConfig.
     pub fn read(input: &Input) -> Option<Result<Self, Diagnostics>> {
         let (mut files, mut problems) = (Documents::default(), Problems::default());
         let data = files.read(input, &mut problems).filter(is_boot_config)?;
@@ -114,14 +114,14 @@ impl Boot {
         self.role.has_api_server()
     }
 
-    /// If there is one, a node asks it and not the store.
+    /// Returns the kops-controllers, if the node gets its config from them rather than from the state store.
     pub fn server(&self) -> Option<ConfigServer<'_>> {
         let server = &self.document.server;
         let tls_name = Some(server.name.as_str()).filter(|name| !name.is_empty());
         (!server.urls.is_empty()).then_some(ConfigServer { urls: &server.urls, tls_name, ca: &server.ca })
     }
 
-    /// In a cluster without DNS, only this resolves the controller's name.
+    /// Returns the `/etc/hosts` entry that resolves kops-controller's name in a cluster without DNS.
     pub fn controller_hosts(&self) -> BTreeMap<String, Vec<IpAddr>> {
         let addresses: Vec<IpAddr> = self.document.api_addresses.iter().filter_map(|text| text.parse().ok()).collect();
         let name = format!("kops-controller.internal.{}", self.cluster_name());
@@ -138,12 +138,12 @@ impl Boot {
         format!("igconfig/{}/{}/nodeupconfig.yaml", self.role.folder(), self.document.group)
     }
 
-    /// Whether it names one config, and would not take any.
+    /// Whether the BootConfig has the hash of the one NodeupConfig that it accepts.
     pub fn is_pinned(&self) -> bool {
         !self.document.hash.is_empty()
     }
 
-    /// An empty hash checks nothing.
+    /// Checks the NodeupConfig against `NodeupConfigHash`. An empty hash accepts any config.
     pub fn check_hash(&self, Input { name, bytes }: &Input) -> Result<(), Invalid> {
         let actual = STANDARD.encode(Sha256Digest::of(bytes).as_bytes());
         if self.document.hash.is_empty() || *self.document.hash == actual {
@@ -160,7 +160,7 @@ fn is_boot_config(data: &Located<Data>) -> bool {
     field_named(data, "apiVersion").is_none() && OWN_KEYS.iter().any(|key| field_named(data, key).is_some())
 }
 
-/// None if nothing can be done with it.
+/// Returns None if the document has an error.
 fn decode(data: &Located<Data>, problems: &mut Problems) -> Option<(Document, Cloud, Role)> {
     let document = Document::decode(data, problems);
     let place = |field: &Located<String>, key: &str| match field.origin.position {

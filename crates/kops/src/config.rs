@@ -14,13 +14,13 @@ use crate::unsupported;
 pub struct Config {
     boot: Boot,
     node: NodeConfig,
-    /// Of the NodeupConfig.
+    /// The hash of the NodeupConfig.
     digest: Sha256Digest,
     pub supplies: Supplies,
 }
 
 impl Boot {
-    /// Reads the NodeupConfig, whatever its hash.
+    /// Reads the NodeupConfig, without checking its hash.
     pub fn with(mut self, node_config: &Input) -> Result<Config, Diagnostics> {
         let data = self.files.read(node_config, &mut self.problems);
         let mut node = data.map(|data| NodeConfig::decode(&data, &mut self.problems)).unwrap_or_default();
@@ -40,8 +40,8 @@ impl Config {
         &self.boot
     }
 
-    /// What [`Self::supplies`] is to be given, each with its URLs, of which the first that exists counts.
-    /// `base` stands for the cluster's folder.
+    /// Lists the objects that [`Self::supplies`] needs, each with its URLs. The first URL that exists is to be used.
+    /// `base` replaces the cluster's folder.
     pub fn objects(&self, base: Option<&str>) -> Vec<(Object, Vec<String>)> {
         let own_base = self.boot.config_base();
         let relocate = |url: &str| match (base, own_base.and_then(|own| url.strip_prefix(own))) {
@@ -69,17 +69,17 @@ impl Config {
         build::objects(&self.boot, &self.node, &self.supplies).into_iter().map(locate).collect()
     }
 
-    /// The account that the cluster's spec has Azure make.
+    /// The admin account that Azure creates on the cluster's machines.
     pub fn azure_admin(&self) -> Option<&str> {
         Some(self.node.azure_admin.as_str()).filter(|name| self.boot.cloud() == Cloud::Azure && !name.is_empty())
     }
 
-    /// Which of the costly facts this config uses on this machine.
+    /// Returns which of the facts that take a call to the cloud's API this config uses on this machine.
     pub fn needs(&self, facts: &Facts) -> InstanceNeeds {
         build::needs(&self.boot, &self.node, facts)
     }
 
-    /// The plan, unless there is an error, and everything that is wrong.
+    /// Returns the plan, unless there is an error, and all errors and warnings.
     pub fn render(&self, facts: &Facts, audience: Audience) -> (Option<Plan>, Diagnostics) {
         let mut problems = self.boot.problems.clone();
         let Supplies { manifests, secrets, .. } = &self.supplies;

@@ -36,7 +36,7 @@ pub(crate) struct Distribution {
 }
 
 impl Distribution {
-    /// What is newer than kOps' list, or only like one on it, goes on with a warning.
+    /// A release that is newer than kOps' list, or a derivative of a listed distribution, is accepted with a warning.
     pub(crate) fn of(facts: &Facts, problems: &mut Problems) -> Result<Self, Invalid> {
         let name = format!("{} {}", facts.os_id, facts.os_version_id);
         let refusal = || {
@@ -51,7 +51,7 @@ impl Distribution {
         if id == facts.os_id && stated.is_some_and(|major| major < oldest) {
             return Err(refusal());
         }
-        // RHEL's rebuilds keep its numbers, but other derivatives count in their own way.
+        // RHEL's rebuilds keep its version numbers, but other derivatives have their own.
         let is_comparable = id == facts.os_id || project == Project::Rhel;
         let major = stated.filter(|major| is_comparable && (oldest..=newest).contains(major));
         if newest != u32::MAX && (id != facts.os_id || major.is_none()) {
@@ -70,7 +70,7 @@ impl Distribution {
         self.project == project && self.major >= major
     }
 
-    /// None where the OS is an image, which has its own containerd too.
+    /// Returns None for an image-based OS, which also comes with its own containerd.
     pub(crate) fn package_manager(self) -> Option<PackageManager> {
         match self.project {
             Project::Debian | Project::Ubuntu => Some(PackageManager::Apt),
@@ -79,17 +79,17 @@ impl Distribution {
         }
     }
 
-    /// Its kernel has no legacy iptables.
+    /// Whether the kernel lacks legacy iptables.
     pub(crate) fn is_nftables_only(self) -> bool {
         self.package_manager() == Some(PackageManager::Dnf) && self.project != Project::Amazon && self.major >= 10
     }
 
-    /// kOps spells Debian's as `/lib`, which is a link to this.
+    /// The directory for units. On Debian kOps writes to `/lib`, which is a link to `/usr/lib`.
     pub(crate) fn units(self) -> NodePath {
         NodePath::fixed(if self.package_manager().is_some() { "/usr/lib/systemd/system" } else { UNIT_DIRECTORY })
     }
 
-    /// For the kubelet and its credential providers.
+    /// The directory for the kubelet and its credential providers.
     pub(crate) fn kubelet_bin(self) -> NodePath {
         if self.project == Project::Flatcar { NodePath::fixed("/opt/kubernetes/bin") } else { self.tools_bin() }
     }

@@ -39,7 +39,7 @@ impl Object {
         !matches!(self, Self::Manifest(_))
     }
 
-    /// A cluster may be without it.
+    /// Whether a cluster may lack this object.
     pub fn is_optional(&self) -> bool {
         matches!(self, Self::Secret(name) if name != ENCRYPTION_CONFIG)
     }
@@ -56,7 +56,7 @@ pub struct Supplies {
     pub environment: BTreeMap<String, String>,
 }
 
-/// In PEM.
+/// A certificate and its key, in PEM.
 #[derive(Debug)]
 pub(crate) struct Keypair {
     pub(crate) certificate: Option<String>,
@@ -77,7 +77,7 @@ go_struct! {
 }
 
 impl Supplies {
-    /// Takes an object as the store has it. No error quotes its content.
+    /// Decodes an object of the state store and keeps it. No error quotes its content.
     pub fn add(&mut self, object: &Object, input: Input) -> Result<(), Invalid> {
         let damaged = |what: &str| {
             Invalid::new(format!("{} is not a {what} of kOps'", input.name), "restore it from the store's history")

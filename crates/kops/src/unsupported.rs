@@ -1,4 +1,5 @@
-//! Refuses the configs that would leave a node half configured. No config names its release, so fields betray it.
+//! Refuses the configs that would leave a node half configured. A config does not name the kOps release that wrote it,
+//! so an old release is recognized by its fields.
 
 use nodeup_types::{Origin, Problems};
 

@@ -70,7 +70,7 @@ impl Component {
         }
     }
 
-    /// Whether nodeup installs it, rather than use the OS's own. Asking for a version or a download is asking for that.
+    /// Whether nodeup installs it, rather than using the OS's own. A stated version or download implies that it does.
     pub fn is_installed(self, settings: &Settings, facts: &Facts) -> bool {
         if self == Self::Crictl && settings.crictl.is_none() {
             return false;

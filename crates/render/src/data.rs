@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use nodeup_types::{Located, Origin};
 use serde_json::{Map, Value};
 
-/// The fields of a document of another program's. An origin points at the field's name.
+/// A YAML map. Each origin points at the field's name.
 pub type Fields = BTreeMap<String, Located<Data>>;
 
-/// A value in a document of another program's.
 #[derive(Clone, Debug)]
 pub enum Data {
-    /// Removes the default.
+    /// In `kubelet.config`, a null removes the default.
     Null,
-    /// As it was written, and as YAML reads it: `1.10` is the number 1.1, but may be meant as text.
+    /// The value as it was written and as YAML reads it. `1.10` is the number 1.1, but may be meant as text.
     Scalar {
         text: String,
         value: Value,

@@ -8,7 +8,7 @@ use crate::kubelet::release as kubelet_release;
 use crate::renderer::Renderer;
 use crate::settings::PinnedDownload;
 
-/// Adds the component's download and gives its version, unless the OS's own is to be used.
+/// Adds the component's download and returns its version. Returns None if the OS's own is to be used.
 pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Option<Version> {
     let program = component.program(renderer.settings);
     if !component.is_installed(renderer.settings, renderer.facts) {
@@ -38,7 +38,7 @@ pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Opti
     Some(version)
 }
 
-/// For a node that does not have the component yet, and a config that names no version of it.
+/// Returns the version for a node that does not have the component yet, when the config names none.
 fn unstated_version(renderer: &Renderer<'_>, component: Component) -> Option<Version> {
     let (default, download) = (component.default_version()?, &component.program(renderer.settings).download);
     Some(match component.assumed_version() {

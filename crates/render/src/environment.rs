@@ -1,4 +1,4 @@
-//! The variables that a config gives a program. One that is a secret is in no file that others can read.
+//! The variables that a config gives a program. A secret one is never written to a file that others can read.
 
 use nodeup_plan::{File, split_words};
 use nodeup_types::{Invalid, NodePath, Problems, is_secret_variable};
@@ -7,7 +7,7 @@ use crate::quote::environment_line;
 use crate::renderer::BANNER;
 use crate::settings::Pairs;
 
-/// For `EnvironmentFile=`.
+/// Returns a file for `EnvironmentFile=`.
 pub(crate) fn file(variables: &Pairs, problems: &mut Problems) -> File {
     let lines = variables.iter().filter_map(|pair| problems.check(&pair.origin, environment_line(&pair.0, &pair.1)));
     let text = BANNER.to_owned() + &lines.collect::<String>();
@@ -18,20 +18,21 @@ pub(crate) fn file(variables: &Pairs, problems: &mut Problems) -> File {
     }
 }
 
-/// The variables of a unit's `Environment=` line, if one is a secret. systemd fills in nothing in a file, so a line
-/// with a specifier has to stay where it is.
+/// Returns the variables of a unit's `Environment=` line, if one is a secret. systemd expands nothing in an environment
+/// file, so a line with a specifier has to stay in the unit.
 fn secret_variables(line: &str) -> Option<Vec<(String, String)>> {
     let words = split_words(line.trim().strip_prefix("Environment=").filter(|rest| !rest.contains(['%', '\\']))?)?;
     let pairs = words.iter().map(|word| word.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned())));
     pairs.collect::<Option<Vec<_>>>().filter(|pairs| pairs.iter().any(|(name, value)| is_secret_variable(name, value)))
 }
 
-/// For a line of a unit.
+/// Whether a line of a unit sets a secret variable.
 pub fn sets_a_secret(line: &str) -> bool {
     secret_variables(line).is_some()
 }
 
-/// A unit's text with each line that sets a secret moved to a file at `path`, and that file if there is any such line.
+/// Moves each line of a unit that sets a secret to a file at `path`. Returns the new text, and the file if it is
+/// needed.
 pub fn move_secrets(unit: &str, path: &NodePath) -> (String, Option<File>) {
     let (mut text, mut moved) = (String::new(), String::new());
     for line in unit.split_inclusive('\n') {
@@ -50,8 +51,8 @@ pub fn move_secrets(unit: &str, path: &NodePath) -> (String, Option<File>) {
     (text, (!moved.is_empty()).then(|| File::secret(BANNER.to_owned() + &moved)))
 }
 
-/// For a container's variable that is a secret, its line for `ctr run --env-file`. None for any other, and for one
-/// that systemd fills in, which has to stay on the command line.
+/// Returns the line for `ctr run --env-file` if a container's variable is a secret. Returns None for any other
+/// variable, and for one that systemd expands, which has to stay on the command line.
 pub fn container_secret(name: &str, value: &str) -> Option<Result<String, Invalid>> {
     let rest = value.replace("$$", "").replace("%%", "");
     if !is_secret_variable(name, value) || rest.contains("${") || (rest.starts_with('%') && rest.len() == 2) {

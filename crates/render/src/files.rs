@@ -25,17 +25,17 @@ const WRITABLE_IN_USR: [&str; 2] = ["/usr/local", "/usr/share/oem"];
 
 #[derive(Clone, Copy)]
 enum Claim<'a> {
-    /// With the key that asked for it, if that is an entry of `files`.
+    /// Holds the config key, if the file is an entry of `files`.
     File(Option<&'a str>),
     Directory,
 }
 
-/// Keyed by the path with NUL for `/` and after the last name, so that what is beneath a path directly follows it.
-/// A clash is then with a neighbour, however deep the path is.
+/// The paths in use. A key is the path with NUL in place of each `/` and at its end, so that whatever is beneath a path
+/// sorts directly after it. A clash is then always between neighbours, however deep the path is.
 #[derive(Default)]
 struct Claims<'a>(BTreeMap<String, (NodePath, Claim<'a>)>);
 
-/// Comes after all else that adds a path.
+/// Must run after everything else that adds a path to the plan.
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let mut claims = Claims::default();
     let plan = &renderer.plan;
@@ -79,7 +79,7 @@ fn refuse_public_copies_of_secrets(renderer: &mut Renderer<'_>) {
     }
 }
 
-/// What a node of its role would refuse, whatever its architecture and its other files.
+/// Checks an entry of another role, as far as that is possible without knowing that node's architecture and files.
 fn check_for_any_node(renderer: &mut Renderer<'_>, entry: &UserFile) {
     if let Some((cause, remedy)) = Claims::default().clash(&entry.path) {
         renderer.problems.error(&entry.origin, cause, remedy);

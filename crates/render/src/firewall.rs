@@ -4,7 +4,7 @@ use nodeup_types::{Origin, UnitName};
 
 use crate::renderer::Renderer;
 
-/// Comes after the hooks. A config that has one of that name has seen to it.
+/// Must run after the hooks, because a hook named `firewalld` means that the config has dealt with it.
 pub(crate) fn check(renderer: &mut Renderer<'_>) {
     let has_rules = renderer.plan.files.keys().any(|path| path.beneath("/etc/firewalld").is_some());
     if renderer.facts.firewalld

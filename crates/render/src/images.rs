@@ -36,7 +36,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     pull_images_that_need_a_login(renderer, runtime);
 }
 
-/// containerd asks no credential provider for the sandbox image, and ctr has no login for a hook's.
+/// containerd asks no credential provider for the sandbox image, and ctr has no login for a container hook's image.
 fn pull_images_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
     let hooks = settings.hooks.iter().filter(|hook| renderer.has_role(&hook.roles));
@@ -54,7 +54,7 @@ fn pull_images_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime)
     }
 }
 
-/// Without the query or the login, which may be secrets.
+/// Returns a URL's file name, without the query or the login, which may be secrets.
 fn file_name(url: &str) -> String {
     url.split(['?', '#'])
         .next()

@@ -1,4 +1,4 @@
-//! The cluster's settings lie above our defaults, and beneath the config.
+//! The kubelet settings that are inherited from the cluster override our defaults, and the config overrides them.
 
 use nodeup_plan::Inherited;
 use nodeup_types::Located;
@@ -6,7 +6,7 @@ use nodeup_types::Located;
 use crate::data::fields_from_json;
 use crate::settings::{Data, Fields, Settings};
 
-/// Stands for a key of the config in a problem with one of these fields.
+/// A message about an inherited field names this in place of a key of the config.
 const KUBELET_CONFIG: &str = "the ConfigMap kube-system/kubelet-config: ";
 
 pub(crate) fn use_as_defaults(settings: &mut Settings, inherited: &Inherited) {

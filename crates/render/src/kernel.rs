@@ -14,7 +14,7 @@ const DEFAULT_SYSCTLS: [(&str, &str); 3] = [
     ("net.bridge.bridge-nf-call-iptables", "1"),
     ("net.ipv4.ip_forward", "1"),
 ];
-/// A machine that forwards ignores router advertisements unless it is told otherwise.
+/// A machine that forwards IPv6 ignores router advertisements unless `accept_ra` is 2.
 const IPV6_SYSCTLS: [(&str, &str); 2] = [("net.ipv6.conf.all.accept_ra", "2"), ("net.ipv6.conf.all.forwarding", "1")];
 /// The sysctls that exist only once a module is loaded, by the start of their names.
 const SYSCTL_MODULES: [(&str, &str); 4] = [
@@ -106,8 +106,8 @@ fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
     sysctls
 }
 
-/// The kernel passes `forwarding` on from `all` to each interface, and not `accept_ra`. networkd takes the
-/// advertisements itself.
+/// Returns the interface that needs its own `accept_ra`, because the kernel copies `forwarding` from `all` to each
+/// interface but not `accept_ra`. With networkd none does, since networkd handles the advertisements itself.
 fn interface_for_router_advertisements<'a>(&Renderer { settings, facts, .. }: &Renderer<'a>) -> Option<&'a str> {
     let holder = |address: IpAddr| Some(facts.interfaces.iter().find(|(_, own)| own.contains(&address))?.0.as_str());
     let interface = match &settings.node.address {

@@ -7,7 +7,7 @@ use nodeup_types::{Located, Problems};
 
 use crate::settings::{Containerd, CredentialProvider, Mirror, Registry, RegistryMirrors, Settings};
 
-/// Takes the hosts that a login is not for out of the way to each registry that has a provider.
+/// For each registry that has a provider, removes the mirrors and the fallback that its login is not meant for.
 pub(crate) fn restrict_mirrors(settings: &mut Settings, problems: &mut Problems) {
     let containerd = &settings.containerd;
     let (mut own_mirrors, mut without_fallback) = (Vec::<RegistryMirrors>::new(), Vec::new());

@@ -15,7 +15,7 @@ impl Os {
     pub const NAMES: [&str; 10] =
         ["debian", "ubuntu", "rhel", "rocky", "almalinux", "centos", "fedora", "amzn", "flatcar", "fedora-coreos"];
 
-    /// The machine's own, or else its closest known relative.
+    /// Returns the machine's distribution, or else the first known one in its `ID_LIKE`.
     fn of(facts: &Facts) -> Option<Self> {
         let ids = [&facts.os_id].into_iter().chain(&facts.os_id_like);
         ids.map(|id| if id == "coreos" { "flatcar" } else { id }).find_map(|id| id.parse().ok())
@@ -33,7 +33,7 @@ impl FromStr for Os {
     }
 }
 
-/// A distribution that is not known is no reason to stop: any Linux with systemd can be a node.
+/// An unknown distribution is only a warning, because any Linux with systemd can be a node.
 pub(crate) fn check(stated: Option<Os>, facts: &Facts, problems: &mut Problems) {
     let id = &facts.os_id;
     let cause = match Os::of(facts) {
@@ -50,14 +50,14 @@ fn major_version(facts: &Facts) -> Option<u64> {
     facts.os_version_id.split('.').next()?.parse().ok()
 }
 
-/// The major version of a machine that has RHEL's numbers.
+/// Returns the major version of a distribution that follows RHEL's version numbers.
 fn rhel_version(facts: &Facts) -> Option<u64> {
     let is_rhel = |id: &str| ["rhel", "rocky", "almalinux", "centos", "ol"].contains(&id);
     let is_like_rhel = facts.os_id != "amzn" && facts.os_id_like.iter().any(|id| is_rhel(id));
     if is_rhel(&facts.os_id) || is_like_rhel { major_version(facts) } else { None }
 }
 
-/// Whether its glibc is older than 2.34. That goes by the release, so that a render is the same on and off the node.
+/// Whether glibc is older than 2.34. The OS's release decides, so that a render is the same on and off the node.
 pub(crate) fn has_old_glibc(facts: &Facts) -> bool {
     let major = major_version(facts).unwrap_or(u64::MAX);
     match facts.os_id.as_str() {

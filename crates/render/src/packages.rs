@@ -9,7 +9,7 @@ use crate::renderer::Renderer;
 /// Where apt and dnf find their settings, sources and keys.
 const INPUTS: [&str; 5] = ["/etc/apt", "/usr/share/keyrings", "/etc/dnf", "/etc/yum.repos.d", "/etc/pki/rpm-gpg"];
 
-/// Comes after the config's files.
+/// Must run after the config's files are in the plan.
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let wanted = &renderer.settings.packages;
     let extra_modules = os::extra_modules(renderer.facts);

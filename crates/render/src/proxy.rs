@@ -35,7 +35,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
 fn add_exclusions(renderer: &mut Renderer<'_>, proxy: &settings::Proxy) {
     let cluster = &renderer.settings.cluster;
     let direct = &mut renderer.plan.no_proxy;
-    // One that a kubeconfig names is added on the node.
+    // An API server that a kubeconfig names is added later, on the node.
     if let Some(Bootstrap::Token { server, .. }) = &cluster.bootstrap {
         direct.extend(Proxy::exclusion_for(server).map(str::to_owned));
     }

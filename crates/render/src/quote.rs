@@ -1,4 +1,4 @@
-//! Keeps text as text inside the formats that would read some of it as syntax.
+//! Quotes text for systemd units, environment files and the shell.
 
 use std::fmt::Write;
 

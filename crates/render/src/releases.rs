@@ -27,8 +27,8 @@ fn entry(component: &str, key: &str) -> Option<&'static Item> {
     RELEASES.get(component)?.get(key)
 }
 
-/// The sandbox image of a config that names none. A node keeps the tag that it has, since its mirror may have no
-/// other. An image of another repository was a config's choice, and goes with that config.
+/// Returns the sandbox image for a config that names none. A node keeps the tag that it has, since its mirror may have
+/// no other. It does not keep an image of another repository, which an earlier config must have chosen.
 pub(crate) fn default_sandbox_image(facts: &Facts) -> &str {
     let default = RELEASES.get("sandbox-image").and_then(Item::as_str).unwrap_or_default();
     let repository = |image: &str| image.rsplit_once(':').map(|(repository, _)| repository.to_owned());

@@ -13,7 +13,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     }
     renderer.plan.rollout = Some(rollout.value.clone());
     let Some(every) = rollout.every else { return };
-    // From three quarters of the period to five, so that nodes that booted together drift apart.
+    // The delay is 0.75 to 1.25 times the period, so that nodes that booted together drift apart.
     let (least, spread) = (every.0.as_millis() * 3 / 4, every.0.as_millis() / 2);
     let text = format!(
         "{BANNER}[Unit]\nDescription=Look for a changed node config about every {every}\n\n\

@@ -61,7 +61,7 @@ impl Entry {
         self.detail.split('|')
     }
 
-    /// A choice's fault. The empty text is none, since it stands for the default.
+    /// Checks that the text is one of the choices. The empty text is accepted, since it stands for the default.
     pub(crate) fn check_choice(&self, text: &str, reader: &str) -> Result<(), Invalid> {
         if text.is_empty() || self.choices().any(|choice| choice == text) {
             return Ok(());
@@ -70,21 +70,21 @@ impl Entry {
         Err(Invalid::new(format!("{reader} does not know this value"), suggest(text, self.choices(), &all)))
     }
 
-    /// An integer's range, if the table gives one. An end that it leaves out is that of 32 bits.
+    /// Returns an integer's range. An end that the table leaves out is that of a 32-bit integer.
     pub(crate) fn range(&self) -> RangeInclusive<i64> {
         let Some((least, most)) = self.detail.split_once("..") else { return i64::MIN..=i64::MAX };
         least.parse().unwrap_or(i32::MIN.into())..=most.parse().unwrap_or(i32::MAX.into())
     }
 }
 
-/// Why a name is no key at some place.
+/// Why a table does not have a key in some release.
 pub(crate) enum Absence {
     Until(Release),
     RemovedAfter(Release),
     Unknown,
 }
 
-/// One key of a table, as one release has it.
+/// A position in a table of keys, for one release.
 #[derive(Clone)]
 pub(crate) struct Cursor {
     entry: &'static Entry,
@@ -124,7 +124,7 @@ impl Cursor {
     }
 }
 
-/// A remedy: the word that was probably meant, or else `otherwise`.
+/// Returns a remedy that names the word that was probably meant, or else `otherwise`.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
     nearest(word, known).map_or(otherwise.to_owned(), |meant| format!("did you mean `{meant}`?"))
 }

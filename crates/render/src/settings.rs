@@ -44,7 +44,7 @@ impl Settings {
         self.timeout.unwrap_or(GoDuration(Duration::from_secs(300)))
     }
 
-    /// Everything that a run may read.
+    /// Returns every source of a value that a run may read.
     pub fn sources(&self) -> Vec<&Source> {
         let mut sources: Vec<&Source> = self.cluster.bootstrap.iter().flat_map(Bootstrap::sources).collect();
         sources.extend(self.proxy.iter().map(|proxy| &proxy.url.value).chain(&self.trusted_cas));
@@ -76,7 +76,7 @@ pub struct Cluster {
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     pub role: Option<String>,
-    /// None for a machine of no cloud, and never metal.
+    /// This is None for a machine outside any cloud, and never `Cloud::Metal`.
     pub cloud: Option<Cloud>,
     pub name: Option<Located<String>>,
     pub provider_id: Option<Located<String>>,
@@ -104,7 +104,7 @@ pub struct Program {
 
 #[derive(Clone, Debug, Default)]
 pub struct PinnedDownload {
-    /// With `%v` and `%p`. Empty for the publisher's.
+    /// These may contain `%v` and `%p`. If there are none, the publisher's URL is used.
     pub urls: Vec<Located<String>>,
     pub sha256: BTreeMap<Architecture, Sha256Digest>,
     pub pinned_for: Option<Located<Version>>,
@@ -158,14 +158,14 @@ pub struct Containerd {
     pub runtimes: Vec<ContainerRuntime>,
     pub mirrors: Vec<RegistryMirrors>,
     pub registries: Vec<Registry>,
-    /// Made at the first lookup, after which the two lists must not change.
+    /// This is built at the first lookup, after which `mirrors` and `registries` must not change.
     pub index: OnceCell<Index>,
 }
 
 #[derive(Clone, Debug)]
 pub struct ContainerRuntime {
     pub name: Located<String>,
-    /// None for runc's.
+    /// The `runtime_type`. None stands for that of runc.
     pub kind: Option<String>,
     pub binary: Option<NodePath>,
     pub config_file: Option<NodePath>,
@@ -181,7 +181,7 @@ pub struct Index {
 
 #[derive(Clone, Debug, Default)]
 pub struct Registry {
-    /// With its port, or `*`.
+    /// The host with its port, or `*`.
     pub host: Located<String>,
     pub ca: Option<Source>,
     /// A certificate and its key.
@@ -207,9 +207,9 @@ pub struct RegistryMirrors {
 #[derive(Clone, Debug)]
 pub struct Mirror {
     pub endpoint: Located<String>,
-    /// None leaves it to the endpoint's path.
+    /// If this is None, it is true when the endpoint has a path.
     pub override_path: Option<bool>,
-    /// It is asked for content by its digest, and never what a tag stands for.
+    /// The mirror is asked for content by digest, and never to resolve a tag.
     pub only_pulls: bool,
     pub dial_timeout: Option<GoDuration>,
 }

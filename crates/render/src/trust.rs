@@ -24,7 +24,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     }
 }
 
-/// What is read on the node is mended there.
+/// Repairs inline PEM so that Go can read it. PEM from other sources is repaired on the node.
 pub(crate) fn pem_content(source: &Source, is_secret: bool) -> Content {
     match source {
         Source::Inline(pem) => Content::from_source(Source::Inline(Secret::new(mend_pem(pem.expose()))), is_secret),

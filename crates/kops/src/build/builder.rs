@@ -20,9 +20,9 @@ pub(super) const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Who a plan is rendered for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Audience {
-    /// Someone who can mend the config, so a bad mirror is refused.
+    /// Someone who can correct the config. A bad mirror is an error.
     Engineer,
-    /// A node, which cannot. It drops a bad mirror loudly and goes on.
+    /// A booting node, which cannot correct it. A bad mirror is left out, with a warning.
     Node,
 }
 
@@ -57,7 +57,7 @@ impl<'a> Builder<'a> {
         !self.node.containerd.skips_install && self.node.containerd.config_override.is_none()
     }
 
-    /// OpenStack cannot tell, so there the config is believed.
+    /// OpenStack's metadata does not say whether there is a GPU, so there the config alone decides.
     pub(super) fn has_gpu(&self) -> bool {
         self.node.nvidia.is_enabled
             && match self.boot.cloud {
@@ -74,7 +74,7 @@ impl<'a> Builder<'a> {
         self.node.kubelet.text("cgroupDriver") != "cgroupfs"
     }
 
-    /// A line of an environment file, whose value systemd splits into these words again.
+    /// Returns a line of an environment file, quoted so that systemd splits its value into these words again.
     pub(super) fn arguments_line(&mut self, name: &str, words: impl IntoIterator<Item = String>) -> String {
         let quote = |word: String| match word.contains([' ', '\t', '\n', '"', '\'', '\\']) {
             true => format!("\"{}\"", word.replace('\\', r"\\").replace('"', "\\\"")),
@@ -98,12 +98,12 @@ impl<'a> Builder<'a> {
             .insert(name.into(), Account { uid, shell: "/sbin/nologin".into(), home: home.map(NodePath::fixed) });
     }
 
-    /// Such as `api.internal.example.com`.
+    /// Returns a name such as `api.internal.example.com`.
     pub(super) fn internal_name(&self, service: &str) -> String {
         format!("{service}.internal.{}", self.node.cluster_name)
     }
 
-    /// Part of a path may come from the config, or from the machine.
+    /// Parses a path and reports a bad one, since part of it may come from the config or from the machine.
     pub(super) fn path(&mut self, path: impl ToString) -> Option<NodePath> {
         self.problems.check(&Origin::default(), path.to_string().parse())
     }
@@ -114,7 +114,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// For a format that has `#` comments.
+    /// Adds a text file with the banner. Its format must have `#` comments.
     pub(super) fn text(&mut self, path: impl ToString, text: &str) {
         self.file(path, file_with_banner(text));
     }
@@ -143,7 +143,7 @@ impl<'a> Builder<'a> {
         self.plan.units.insert(UnitName::fixed(name), unit);
     }
 
-    /// An OS that is an image takes no packages.
+    /// Adds packages to the plan. Returns None on an OS that has no package manager.
     pub(super) fn packages<'n>(&mut self, names: impl IntoIterator<Item = &'n str>) -> Option<&mut Packages> {
         let manager = self.os.package_manager()?;
         let none = Packages { manager, names: BTreeSet::new(), inputs: BTreeSet::new(), extra_modules: None };

@@ -11,7 +11,8 @@ use crate::store::{CLUSTER_CA, Keypair, Object};
 pub(super) const ADMINS: &str = "system:masters";
 const CONTROLLER_PORT: u16 = 3988;
 
-/// A certificate that the node needs. Only one that it issues itself has the subject given here.
+/// A certificate that the node needs. The subject is used only if the node issues it; otherwise kops-controller
+/// chooses.
 pub(super) struct Request(Leaf);
 
 impl Request {
@@ -91,7 +92,7 @@ impl<'a> Builder<'a> {
         read_only(File::new(Content::Issued { name: name.into(), part }))
     }
 
-    /// Adds `STEM.crt` and `STEM.key`, and gives their paths.
+    /// Adds `STEM.crt` and `STEM.key`, and returns their paths.
     pub(super) fn pair(&mut self, stem: &NodePath, pair: Pair) -> [String; 2] {
         let paths = ["crt", "key"].map(|suffix| format!("{stem}.{suffix}"));
         self.file(&paths[0], pair.certificate);
@@ -99,7 +100,7 @@ impl<'a> Builder<'a> {
         paths
     }
 
-    /// Every certificate of a signer that is trusted.
+    /// Returns all the trusted certificates of a CA, in PEM.
     pub(super) fn bundle(&mut self, signer: &str) -> String {
         self.node.authorities.get(signer).cloned().unwrap_or_else(|| {
             self.problems.error(&Origin::key("CAs"), format!("there is no {signer}"), AS_WRITTEN);
@@ -107,7 +108,7 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// The keypair of a keyset that the config names.
+    /// Returns the files for the keypair whose ID the config gives for this keyset.
     pub(super) fn stored_pair(&mut self, keyset: &str) -> Pair {
         let (id, keypair) = (self.keypair_id(keyset), self.keypair(keyset));
         let certificate = keypair.and_then(|keypair| keypair.certificate.clone()).map(Secret::new);
@@ -118,7 +119,7 @@ impl<'a> Builder<'a> {
         }
     }
 
-    /// None if the cluster has no such secret, or if this command reads none.
+    /// Returns None if the cluster has no such secret, or if this command reads no secrets.
     pub(super) fn secret(&mut self, name: &str) -> Option<&'a Secret> {
         self.objects.insert(Object::Secret(name.into()));
         self.supplies.secrets.as_ref()?.get(name)
@@ -164,7 +165,8 @@ impl<'a> Builder<'a> {
         })
     }
 
-    /// During a rotation the keyset's primary runs ahead of the config, so the config's ID decides.
+    /// Picks the keypair by the config's ID, because during a rotation the keyset's primary changes before the config
+    /// does.
     fn keypair(&mut self, keyset: &str) -> Option<&'a Keypair> {
         self.objects.insert(Object::Keyset(keyset.into()));
         let (id, keypairs) = (self.node.keypair_ids.get(keyset)?, self.supplies.keysets.get(keyset)?);

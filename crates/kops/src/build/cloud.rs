@@ -1,4 +1,4 @@
-//! What only one cloud's nodes have.
+//! The settings that are specific to one cloud.
 
 use nodeup_plan::{Cloud, CloudTask, Command, Image};
 use nodeup_render::parts::full_image_name;

@@ -23,7 +23,7 @@ const OPENSTACK_LOGIN: [(&str, &[&str]); 10] = [
     ("application-credential-secret", &["OS_APPLICATION_CREDENTIAL_SECRET"]),
 ];
 
-/// In the syntax of Go's gcfg.
+/// An INI file in the syntax of Go's gcfg.
 struct Ini(String);
 
 impl Ini {
@@ -31,7 +31,7 @@ impl Ini {
         _ = writeln!(self.0, "\n[{name}]");
     }
 
-    /// A line for each value.
+    /// Writes one line for each value.
     fn set(&mut self, key: &str, values: impl IntoIterator<Item = impl Display>) {
         for value in values.into_iter().map(|value| value.to_string()) {
             let is_plain = !value.contains([';', '#', '"', '\\', '\n']);

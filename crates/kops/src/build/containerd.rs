@@ -97,7 +97,7 @@ fn unit(builder: &mut Builder<'_>) {
     builder.unit(CONTAINERD_UNIT, running_unit(&text).required());
 }
 
-/// The OS's own containerd gets a drop-in.
+/// Uses the containerd that comes with the OS, and adds a drop-in to its unit.
 fn use_os_containerd(builder: &mut Builder<'_>) {
     let own = match builder.os.project {
         Project::Flatcar => format!("ExecStart=\nExecStart=/usr/bin/containerd --config {CONTAINERD_CONFIG}"),
@@ -108,7 +108,7 @@ fn use_os_containerd(builder: &mut Builder<'_>) {
     builder.unit(CONTAINERD_UNIT, Unit::new(UnitSource::Os(None), Wanted::Running).required());
 }
 
-/// They are checked even where they have no effect, as kOps does.
+/// Adds the hosts.toml files. As in kOps, the mirrors are checked even where they have no effect.
 fn mirrors(builder: &mut Builder<'_>, version: &Version) {
     let entry = |(registry, endpoints): (&String, &Located<Vec<Located<String>>>)| RegistryMirrors {
         registry: Located { value: registry.clone(), origin: endpoints.origin.clone() },

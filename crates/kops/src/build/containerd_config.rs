@@ -104,7 +104,7 @@ fn runtimes(builder: &Builder<'_>, format: ConfigFormat, config: &mut Toml) {
     }
 }
 
-/// A CSV record whose separator is the dot.
+/// Splits a key of `configAdditions`, which kOps reads as a CSV record with the dot as its separator.
 fn split_key(key: &str) -> Result<Vec<String>, Invalid> {
     let invalid = || Invalid::new("this is not a dotted key", "put double quotes around each name that has a dot");
     let (mut names, mut rest) = (Vec::new(), key);
@@ -130,7 +130,7 @@ fn split_key(key: &str) -> Result<Vec<String>, Invalid> {
     }
 }
 
-/// containerd fills in the node's pod range.
+/// Returns the CNI config for kubenet. containerd fills in the node's pod range.
 fn cni_template(is_ipv6: bool) -> File {
     let routes: Vec<_> =
         ["0.0.0.0/0"].into_iter().chain(is_ipv6.then_some("::/0")).map(|to| json!({"dst": to})).collect();

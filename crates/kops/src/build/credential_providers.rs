@@ -10,7 +10,7 @@ use super::logins::{self, ECR};
 const CONFIG: &str = "/var/lib/kubelet/credential-provider.conf";
 const GOOGLE: [&str; 4] = ["gcr.io", "*.gcr.io", "container.cloud.google.com", "*.pkg.dev"];
 
-/// Gives the flags that the kubelet needs for it.
+/// Adds the provider and its config, and returns the kubelet's flags for them.
 pub(super) fn build(builder: &mut Builder<'_>) -> Vec<String> {
     let (name, asset, patterns, mut provider) = match builder.boot.cloud {
         Cloud::Aws => {

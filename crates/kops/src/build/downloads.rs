@@ -33,7 +33,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     side_loaded_images(builder);
 }
 
-/// A CNI's own pod may replace them.
+/// The plugins are written only once, because the network add-on's own pod may replace them.
 fn cni_plugins(builder: &mut Builder<'_>) {
     let is_plugins = |asset: &Asset| asset.is_archive_of("cni") && !asset.is_archive_of("containerd");
     let is_other = |asset: &Asset| ["containerd", "docker"].iter().chain(&TOOLS).any(|name| asset.is_archive_of(name));

@@ -1,4 +1,4 @@
-//! Keeps the OS's network managers off the routes and interfaces that a CNI manages.
+//! Keeps the OS's network managers away from the routes and interfaces that a CNI manages.
 
 use nodeup_plan::{Command, File};
 
@@ -58,7 +58,7 @@ fn for_networkd(file: File) -> File {
     file.inherited().on_change(Command::words("systemctl try-restart systemd-networkd.service"))
 }
 
-/// An empty file hides the image's rule. What that rule has already started is undone.
+/// An empty file hides the image's udev rule, and the commands undo what that rule has already started.
 fn without_policy_routes() -> File {
     let undo =
         "systemctl stop 'policy-routes@*' 'refresh-policy-routes@*'; rm -f /run/systemd/network/*/ec2net_alias.conf";
@@ -66,7 +66,7 @@ fn without_policy_routes() -> File {
     for_networkd(commands.into_iter().fold(File::text(""), File::on_change))
 }
 
-/// Its routing rules stay until each connection is brought up again.
+/// Masks nm-cloud-setup. Its routing rules stay until each connection is brought up again.
 fn without_cloud_setup() -> File {
     file_with_banner("# nm-cloud-setup is masked, since its routing rules divert the traffic of pods.\n")
         .inherited()

@@ -1,4 +1,4 @@
-//! Hooks. None is required, as in kOps, so what is wrong with one is a warning.
+//! Hooks. As in kOps, a failing hook does not stop the node, so a problem with one is only a warning.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -29,7 +29,7 @@ struct Order {
     /// For each unit, those that are ordered directly after it, and directly before it.
     later: BTreeMap<String, BTreeSet<String>>,
     earlier: BTreeMap<String, BTreeSet<String>>,
-    /// The units that some unit follows which is neither a hook nor the kubelet, however indirectly.
+    /// The units that are ordered, directly or not, before a unit that is neither a hook nor the kubelet.
     before_other_units: BTreeSet<String>,
 }
 
@@ -46,10 +46,10 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     }
 }
 
-/// By unit, each with its name as the config has it.
+/// The hooks by their units, each with its name as the config has it.
 type Hooks<'a> = BTreeMap<UnitName, (String, &'a Located<Hook>)>;
 
-/// The group's hooks come first, and the first of a name wins.
+/// The instance group's hooks come first, and the first hook of each name wins.
 fn named<'a>(builder: &mut Builder<'a>) -> Hooks<'a> {
     let mut hooks = Hooks::new();
     for (list, listed) in builder.node.hooks.iter().enumerate() {
@@ -89,7 +89,7 @@ fn unit(
     let lines = |key: &str, units: &[Located<String>]| {
         units.iter().map(|unit| format!("{key}={}\n", unit.value)).collect::<String>()
     };
-    // These are the bytes that kOps writes, so that taking a node over restarts no hook that gains nothing.
+    // These are the bytes that kOps writes, so that a take-over does not restart a hook that has not changed.
     let mut head = format!(
         "[Unit]\nDescription=Kops Hook {name}\n{}{}",
         lines("Requires", &hook.requires),
@@ -134,14 +134,14 @@ fn secrets_path(unit: &UnitName) -> NodePath {
     NodePath::fixed("/etc/sysconfig/kops-hooks").join(unit.as_str())
 }
 
-/// The arguments of `ctr run` that give them. Those that are secrets are in a file.
+/// Returns the arguments of `ctr run` that set the container's variables. Secret ones go into a file.
 fn variables(builder: &mut Builder<'_>, hook: &Located<Hook>, unit: &UnitName, container: &Container) -> Vec<String> {
     let (mut arguments, mut secrets) = (Vec::new(), String::new());
     for (name, value) in &container.environment {
         match container_secret(name, value) {
             Some(Ok(line)) => secrets += &line,
             unfit => {
-                // A node cannot mend its config.
+                // This is only a warning, because a booting node cannot correct its config.
                 if let Some(Err(invalid)) = unfit {
                     builder.problems.warn(&hook.origin, invalid.cause + ", and others can read it", invalid.remedy);
                 }

@@ -6,7 +6,7 @@ use nodeup_types::{Invalid, Origin};
 use super::builder::Builder;
 use crate::node::NodeConfig;
 
-/// With no cloud to ask and no facts from one, a plan is for an instance that is plainly made up.
+/// Fills in an obviously made-up instance when there are no facts from the cloud, as in an offline render.
 pub(super) fn with_placeholders(facts: &Facts, cloud: Cloud) -> Facts {
     if cloud == Cloud::Metal || facts.instance != Instance::default() {
         return facts.clone();
@@ -24,7 +24,7 @@ pub(super) fn with_placeholders(facts: &Facts, cloud: Cloud) -> Facts {
     Facts { instance, ..facts.clone() }
 }
 
-/// kops-controller works this name out too, and puts it in the kubelet's certificate.
+/// Returns the node's name as kops-controller derives it for the kubelet's certificate, or "" for the host name.
 pub(super) fn name_from_cloud(cloud: Cloud, node: &NodeConfig, facts: &Facts) -> Result<String, Invalid> {
     let Instance { cloud_hostname, instance_id, private_ipv4, region, .. } = &facts.instance;
     let name = match cloud {
@@ -64,7 +64,7 @@ pub(super) fn private_address(builder: &mut Builder<'_>) -> Option<String> {
     Some(builder.facts.instance.private_ipv4.clone()).filter(|address| !address.is_empty())
 }
 
-/// What the kubelet's serving certificate names. The first is its common name.
+/// Returns the names in the kubelet's serving certificate. The first is its common name.
 pub(super) fn serving_names(builder: &Builder<'_>) -> Vec<String> {
     let (facts, instance) = (builder.facts, &builder.facts.instance);
     if builder.boot.cloud != Cloud::Aws {

@@ -11,7 +11,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     builder.file("/etc/sysctl.d/99-k8s-general.conf", file);
 }
 
-/// The agent runs at each boot, and loads them then.
+/// No file in modules-load.d is needed, because the agent runs at each boot and loads the modules then.
 fn modules(builder: &mut Builder<'_>) {
     let mut names = vec![if builder.node.networking.kindnet.is_some() { "nfnetlink_queue" } else { "br_netfilter" }];
     if builder.os.is_nftables_only() {

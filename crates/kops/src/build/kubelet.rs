@@ -45,7 +45,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     }
 }
 
-/// A version, or a URL of a build that has the version in its path.
+/// Parses a version, or the URL of a build that has the version in its path.
 fn kubernetes_version(text: &str) -> Result<Version, Invalid> {
     let in_url = || text.split('/').filter(|part| part.starts_with("v1.")).find_map(Version::find_in);
     text.parse().or_else(|_| in_url().ok_or_else(|| Invalid::new("this is not a version of Kubernetes", AS_WRITTEN)))
@@ -102,7 +102,7 @@ fn directories(builder: &mut Builder<'_>, settings: &Settings) {
     }
 }
 
-/// Labels are kops-controller's to set, and the version skew is kOps' to judge.
+/// There are no labels and no check of the version skew, because kops-controller and kOps take care of those.
 fn join(builder: &mut Builder<'_>, kubelet_version: Version) {
     builder.plan.join = Some(Join {
         bootstrap: Bootstrap::Enrolled,

@@ -1,4 +1,4 @@
-//! The kubelet's config file: kOps' defaults, and the fields that change shape on the way.
+//! The kubelet's config file: kOps' defaults, and the fields whose type differs between kOps and the kubelet.
 
 use std::net::IpAddr;
 
@@ -11,7 +11,7 @@ use crate::distribution::Project;
 use crate::options::Settings;
 
 const MAX_PODS: u32 = 110;
-/// Each is a list of pairs in kOps' config, with this between name and value.
+/// The fields that kOps gives as a list of pairs, each with the character between a name and its value.
 const PAIR_LISTS: [(&str, char); 4] =
     [("evictionHard", '<'), ("evictionSoft", '<'), ("evictionSoftGracePeriod", '='), ("evictionMinimumReclaim", '=')];
 
@@ -44,7 +44,8 @@ pub(super) fn document(builder: &mut Builder<'_>, settings: &mut Settings, versi
     config
 }
 
-/// As the kubelet's `--cluster-dns` reads the text. kOps 1.36 passes on what is no address, and the kubelet skips it.
+/// Parses `clusterDNS` as the kubelet parses `--cluster-dns`. An item that is not an address is left out, as it is by
+/// the kubelet that kOps 1.36 passes it to.
 fn dns_addresses(builder: &mut Builder<'_>, settings: &Settings) -> Value {
     let (text, mut addresses) = (settings.text("clusterDNS").replace(['"', '\'', '`'], ""), Vec::new());
     for item in text.split(',').map(str::trim).filter(|item| !item.is_empty()) {
@@ -107,7 +108,7 @@ fn feature_gates(pairs: &[String]) -> Result<Value, Invalid> {
 
 fn taint(text: &str) -> Result<Value, Invalid> {
     let (pair, effect) = text.split_once(':').unwrap_or((text, ""));
-    // As in kOps, text without an effect is all key.
+    // As in kOps, a taint without an effect is not split at `=`.
     let (key, value) = if pair == text { (pair, "") } else { pair.split_once('=').unwrap_or((pair, "")) };
     if effect.contains(':') || value.contains('=') {
         return Err(Invalid::new(format!("{text:?} is not a taint"), "write key=value:NoSchedule"));

@@ -22,11 +22,11 @@ pub(super) const ECR: [&str; 7] = [
 ];
 /// The `hosts.toml` of each registry that the wrapper has given a directory.
 const MIRRORS_WITH_LOGIN: &str = "/etc/containerd/hosts-with-login.toml";
-/// It asks nobody for a login, so it is offered none.
+/// This registry never asks for a login, so containerd never offers it one.
 const ANONYMOUS: &str = "registry.k8s.io";
 
-/// Keeps the mirrors of `"*"` from the registries that match `patterns`, unless they are on the node or match too.
-/// Gives the name of the program that the kubelet is to run in place of `provider`, if that takes one.
+/// Removes the mirrors of `"*"` for the registries that match `patterns`, except mirrors that are on the node or match
+/// too. Returns the name of the wrapper that the kubelet must run in place of `provider`, if one is needed.
 pub(super) fn wrap(builder: &mut Builder<'_>, provider: &NodePath, patterns: &[&str]) -> Option<String> {
     let settings = &builder.node.containerd;
     if !builder.writes_mirrors() {
@@ -105,7 +105,7 @@ pub(super) fn without_fallback(builder: &mut Builder<'_>, entries: &[RegistryMir
     registries
 }
 
-/// The registries whose pulls get ECR's login for their mirrors. One of those has to be in ECR or on the node.
+/// Returns the registries whose pulls get ECR's login. One of a registry's mirrors must be in ECR or on the node.
 pub(super) fn mirrored_with_ecr<'a>(builder: &Builder<'a>) -> Vec<&'a str> {
     let settings = &builder.node.containerd;
     let has_mirror = |endpoints: &[Located<String>]| {

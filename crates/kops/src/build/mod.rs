@@ -38,7 +38,7 @@ use crate::distribution::Distribution;
 use crate::node::NodeConfig;
 use crate::store::{Object, Supplies};
 
-/// As long as kOps keeps trying a task.
+/// This is how long kOps keeps retrying a task.
 const TIMEOUT: GoDuration = GoDuration(Duration::from_secs(600));
 
 /// Hooks and file assets come last, so that a clash with one of the node's own parts is found at the config's line.
@@ -60,7 +60,7 @@ const STEPS: [fn(&mut Builder<'_>); 15] = [
     hooks::build,
 ];
 
-/// No machine changes what is read from the store, so a run for any one of them finds it all.
+/// Lists what the plan needs from the state store. That is the same on every machine, so default facts will do.
 pub(crate) fn objects(boot: &Boot, node: &NodeConfig, supplies: &Supplies) -> BTreeSet<Object> {
     let built = run(boot, node, supplies, &Facts::default(), Audience::Node, &mut Problems::default());
     built.map(|(_, objects)| objects).unwrap_or_default()

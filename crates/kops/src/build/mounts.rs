@@ -7,7 +7,7 @@ use super::builder::Builder;
 use crate::distribution::Project;
 use crate::node::Volume;
 
-/// `/opt` is read-only there, so it is covered by a directory on the writable disk.
+/// `/opt` is read-only on Container-Optimized OS, so this directory of the writable disk is mounted over it.
 const OPT: &str = "/mnt/stateful_partition/opt";
 const PROGRAMS: &str = "exec nosuid nodev";
 
@@ -55,7 +55,7 @@ fn container_optimized(builder: &mut Builder<'_>) {
         let options = options.split(' ').map(str::to_owned).collect();
         builder.plan.mounts.push(Mount { path: NodePath::fixed(path), source: MountSource::Bind(source), options });
     }
-    // It takes the place of the image's own, which the mount hides.
+    // This replaces the image's own filter, which the mount hides.
     let filter = File::text("#!/bin/sh\n# Written by nodeup. No program's crash is reported.\nexit 1\n");
     builder.file(opt.join("google/crash-reporter/filter"), filter.mode(Mode::EXECUTABLE));
 }

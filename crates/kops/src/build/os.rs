@@ -72,7 +72,8 @@ fn named_package(builder: &mut Builder<'_>, name: &Located<String>) {
     builder.packages([name.as_str()]);
 }
 
-/// The key vouches for this source alone, which `apt-key` could not arrange and newer releases no longer have.
+/// Adds an apt source with a key that is trusted for it alone. kOps uses `apt-key`, which newer releases no longer
+/// have.
 fn apt_source(builder: &mut Builder<'_>, name: &str, key_url: &str, source: &str) {
     let (key, list) = (format!("/etc/apt/keyrings/{name}.asc"), format!("/etc/apt/sources.list.d/{name}.list"));
     let download =

@@ -130,7 +130,7 @@ impl Builder<'_> {
         self.yaml(&pod)
     }
 
-    /// A manifest that kOps has put in the store, as its text and as data.
+    /// Returns a pod's manifest from the state store, as text and as data.
     pub(super) fn read_manifest(&mut self, url: &str) -> Option<(String, Value)> {
         self.objects.insert(Object::Manifest(url.into()));
         let read = |bytes: &Vec<u8>| {

@@ -12,7 +12,7 @@ use serde_json::Value;
 pub(crate) const AS_WRITTEN: &str = "use the file as kOps wrote it";
 
 pub(crate) trait Decode: Default {
-    /// Gives the zero value for what has an error, so that the other errors are found too.
+    /// Returns the zero value after an error, so that the other errors are found too.
     fn decode(data: &Located<Data>, problems: &mut Problems) -> Self;
 }
 
@@ -149,7 +149,7 @@ impl<T: Decode> Decode for BTreeMap<String, T> {
     }
 }
 
-/// A section that counts only by being there.
+/// A section whose content is not read. Only its presence matters.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ignored;
 

@@ -30,7 +30,7 @@ enum Notation {
 }
 
 impl Quantity {
-    /// As a flag takes it, such as `0.100`.
+    /// Prints it as a flag takes it, such as `0.100`.
     pub(crate) fn plain(self) -> String {
         let text = format!("{}{}.{:09}", self.sign(), self.billionths / ONE, self.billionths % ONE);
         text[..text.len() - 9 + self.decimals].trim_end_matches('.').to_owned()

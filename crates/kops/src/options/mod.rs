@@ -123,7 +123,7 @@ impl Settings {
         self.values.get(field).map(|located| &located.value)
     }
 
-    /// Empty if it is not set.
+    /// Returns "" if the field is not set.
     pub(crate) fn text(&self, field: &str) -> &str {
         self.get(field).and_then(Value::as_str).unwrap_or_default()
     }
@@ -152,7 +152,7 @@ impl Settings {
         }
     }
 
-    /// The lines that have a target and a value for it.
+    /// Returns the rows that have a target, each with the value to write there.
     fn with_values(&self) -> impl Iterator<Item = (Row, Value)> {
         rows(self.table).filter(|row| row.target != "-").filter_map(|row| {
             let value = self.get(row.field).cloned().or_else(|| row.note.strip_prefix("else=").map(Value::from))?;
@@ -163,7 +163,7 @@ impl Settings {
         })
     }
 
-    /// Sorted.
+    /// Returns the flags in sorted order.
     pub(crate) fn flags(&self) -> Vec<String> {
         let mut flags = Vec::new();
         for (row, value) in self.with_values().filter(|(row, _)| row.target.starts_with("--")) {
@@ -174,7 +174,7 @@ impl Settings {
         flags
     }
 
-    /// Adds the fields that belong in the config file. Of two with one key, the later line wins.
+    /// Adds the fields that belong in the config file. If two have the same key, the later row wins.
     pub(crate) fn add_to(&self, config: &mut Value) {
         for (row, value) in self.with_values().filter(|(row, _)| !row.target.starts_with("--")) {
             let number = if row.kind == "quantity" { value.as_str().and_then(|text| text.parse().ok()) } else { None };

@@ -70,7 +70,7 @@ impl Releases {
         releases
     }
 
-    /// Gives its URL and its hash.
+    /// Serves a file, and returns its URL and its hash.
     pub(crate) fn publish(&self, name: &str, bytes: impl Into<Vec<u8>>) -> (String, Sha256Digest) {
         let bytes = bytes.into();
         let digest = Sha256Digest::of(&bytes);

@@ -66,7 +66,8 @@ fn nothing_is_kept_from_a_generation_that_has_not_passed() {
     for (before, runc, tag) in [(json!({}), default.as_str(), "pause:3.10.2"), (earlier, "1.2.6", "pause:3.9")] {
         let (_releases, workspace) = set_up();
         apply(&workspace, "containerd: {sandboxImage: 'registry.k8s.io/pause:l'}\nrunc: {version: 1.1.1}");
-        // A tree needs no proof, so this makes it the disk of a node on which the proof has failed.
+        // A run with `--root` verifies nothing, so the state is edited to be that of a node on which verification
+        // failed.
         let path = "node/var/lib/nodeup/state.json";
         let mut state: Value = serde_json::from_str(&workspace.read(path)).unwrap();
         state["history"]["installedBefore"] = before;

@@ -1,4 +1,4 @@
-//! nodeup's verdict on a case, from its command line, set against a real program's.
+//! Compares the verdict of `nodeup validate` on a case with that of a real program.
 
 use std::io::Write;
 use std::process::{Command, Stdio};

@@ -1,4 +1,4 @@
-//! config.toml and hosts.toml against containerd 1.7 and 2.
+//! Checks config.toml and hosts.toml against real builds of containerd 1.7 and 2.
 
 use nodeup_render::settings::{Mirror, RegistryMirrors};
 use nodeup_testbed::{Node, Release};
@@ -55,7 +55,7 @@ fn compare_configs(node: &Node, version: &str, comparison: &mut Comparison) {
     }
 }
 
-/// Its own defaults name nearly every key, with the right type.
+/// containerd's default config names nearly every key, each with the right type.
 fn knows_every_default(node: &Node, version: &str) {
     let toml = node.sh("containerd config default").unwrap().replace("SystemdCgroup = false", "SystemdCgroup = true");
     let (_, messages) = validate(&Case { toml, ..Case::default() }.with_containerd(version));

@@ -1,4 +1,4 @@
-//! `kubelet.config` and `kubelet.flags` against the kubelet.
+//! Checks `kubelet.config` and `kubelet.flags` against a real kubelet.
 
 use serde_json::{Map, Value, json};
 
@@ -13,7 +13,7 @@ const TRICKY: &str = "\
 
 fn compare_cases(kubelet: &Kubelet, table: &str, until: Stage) {
     let mut comparison = Comparison::default();
-    for case in case::read(table).into_iter().filter(|case| kubelet.can_judge(case)) {
+    for case in case::read(table).into_iter().filter(|case| kubelet.can_run(case)) {
         let (started, log) = kubelet.run(&case, until, "");
         let complaint = if log.is_empty() { Verdict::Ok } else { Verdict::Warning };
         comparison.add(&case, if started { complaint } else { Verdict::Error }, &log);

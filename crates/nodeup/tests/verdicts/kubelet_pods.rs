@@ -1,4 +1,4 @@
-//! Settings that pass the kubelet's own validation, against whether a pod then runs on a joined node.
+//! Checks whether a pod runs on a joined node with settings that pass the kubelet's own validation.
 
 use std::time::Duration;
 
@@ -35,7 +35,7 @@ fn join(cluster: &Cluster, node: &Node) {
     assert!(facts.contains(&format!("cgroupVersion: {version}")), "{facts}");
 }
 
-/// By hand, since nodeup refuses most of these.
+/// Writes the files and restarts the kubelet without nodeup, which refuses most of these cases.
 fn restart_with(node: &Node, case: &Case) {
     let settings = case.settings();
     let facts = nodeup_plan::Facts { systemd_resolved: false, ..case.facts() };

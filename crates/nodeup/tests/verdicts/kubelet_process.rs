@@ -12,7 +12,7 @@ use crate::{attempt, boot, containerd, text_of};
 
 pub(crate) const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
-/// How far the kubelet has to come.
+/// How far the kubelet must get in its start.
 #[derive(Clone, Copy)]
 pub(crate) enum Stage {
     /// It has taken its config.
@@ -56,13 +56,14 @@ impl Kubelet {
     }
 
     /// False if the case is for another version, or needs facts of its own.
-    pub(crate) fn can_judge(&self, case: &Case) -> bool {
+    pub(crate) fn can_run(&self, case: &Case) -> bool {
         let line = case.kubelet_version().parse::<Version>().unwrap().line();
         line == self.version.line() && !case.cgroup_v1
     }
 
-    /// Runs the kubelet until it exits or has come that far, and then `then`. Gives whether it came that far, and
-    /// its log if not; else its complaints about the config, and what `then` printed.
+    /// Runs the kubelet until it exits or reaches the stage, and then runs `then`. Returns whether it reached the
+    /// stage. The text is its log if it did not, and otherwise its complaints about the config and the output of
+    /// `then`.
     pub(crate) fn run(&self, case: &Case, until: Stage, then: &str) -> (bool, String) {
         let settings = case.settings();
         let config = text_of(&case::render(&settings).0, CONFIG);

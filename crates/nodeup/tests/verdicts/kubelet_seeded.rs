@@ -38,7 +38,7 @@ struct Setting {
 
 /// What nodeup says that the kubelet will do.
 #[derive(Clone, Copy, Debug, PartialEq)]
-enum Forecast {
+enum Prediction {
     Runs,
     Exits,
     /// It warns that the kubelet may exit, or refuses the config for the pods' sake.
@@ -100,45 +100,45 @@ impl Trial {
         Case { kubelet, cgroup_v1, config, drop_ins, flags, ..Case::default() }
     }
 
-    fn forecast(&self, settings: &[Setting]) -> Forecast {
+    fn prediction(&self, settings: &[Setting]) -> Prediction {
         let case = self.case(settings);
         let (_, problems) = case::render_for(&case.settings(), &case.facts());
         let is_for_pods = |cause: &str| cause.starts_with("no pod can");
         if problems.iter().any(|problem| problem.severity == Severity::Error && !is_for_pods(&problem.cause)) {
-            Forecast::Exits
+            Prediction::Exits
         } else if problems.iter().any(|problem| is_for_pods(&problem.cause) || problem.cause.contains("exit")) {
-            Forecast::Either
+            Prediction::Either
         } else {
-            Forecast::Runs
+            Prediction::Runs
         }
     }
 
-    /// The kubelet's log, if it does not do as was forecast.
-    fn surprise(&self, settings: &[Setting], forecast: Forecast) -> Option<String> {
+    /// Returns the kubelet's log if it does not do what nodeup predicts.
+    fn disagreement(&self, settings: &[Setting], prediction: Prediction) -> Option<String> {
         let (runs, log) = self.kubelet.run(&self.case(settings), Stage::Running, "");
-        (runs != (forecast == Forecast::Runs)).then_some(log)
+        (runs != (prediction == Prediction::Runs)).then_some(log)
     }
 
-    /// Gives the fewest of the settings on which the two disagree, which is none if they agree.
+    /// Returns a smallest set of settings on which nodeup and the kubelet disagree, which is empty if they agree.
     fn compare(&mut self, settings: &[Setting]) -> Vec<Setting> {
-        let forecast = self.forecast(settings);
-        let count = match forecast {
-            Forecast::Runs => &mut self.tally.ran,
-            Forecast::Exits => &mut self.tally.exited,
-            Forecast::Either => &mut self.tally.either,
+        let prediction = self.prediction(settings);
+        let count = match prediction {
+            Prediction::Runs => &mut self.tally.ran,
+            Prediction::Exits => &mut self.tally.exited,
+            Prediction::Either => &mut self.tally.either,
         };
         *count += 1;
-        if forecast == Forecast::Either {
+        if prediction == Prediction::Either {
             return Vec::new();
         }
-        let Some(mut log) = self.surprise(settings, forecast) else { return Vec::new() };
+        let Some(mut log) = self.disagreement(settings, prediction) else { return Vec::new() };
         let (mut fewest, mut step) = (settings.to_vec(), settings.len());
         while step > 1 {
             step = step.div_ceil(2);
             for start in (0..fewest.len()).step_by(step).rev() {
                 let fewer = [&fewest[..start], &fewest[fewest.len().min(start + step)..]].concat();
-                if self.forecast(&fewer) == forecast
-                    && let Some(other) = self.surprise(&fewer, forecast)
+                if self.prediction(&fewer) == prediction
+                    && let Some(other) = self.disagreement(&fewer, prediction)
                 {
                     (fewest, log) = (fewer, other);
                 }
@@ -159,8 +159,8 @@ impl Trial {
     /// Leaves the config without the settings that the kubelet exits on.
     fn compare_accepted(&mut self, config: &mut Vec<Setting>) {
         while let Some(culprit) = self.compare(config).pop() {
-            config.retain(|setting| !setting.is_rival_of(&culprit));
-            if self.forecast(config) != Forecast::Runs {
+            config.retain(|setting| !setting.conflicts_with(&culprit));
+            if self.prediction(config) != Prediction::Runs {
                 config.clear();
             }
         }
@@ -168,8 +168,9 @@ impl Trial {
 }
 
 impl Setting {
-    /// A fault in a value that is overridden is refused although the kubelet never sees it, so a field has one place.
-    fn is_rival_of(&self, other: &Self) -> bool {
+    /// nodeup refuses a bad value even if it is overridden and the kubelet never sees it, so each field is set only
+    /// once.
+    fn conflicts_with(&self, other: &Self) -> bool {
         let is_within = |inner: &str, outer: &str| inner.strip_prefix(outer).is_some_and(|rest| rest.starts_with('/'));
         self.name == other.name || is_within(&self.name, &other.name) || is_within(&other.name, &self.name)
     }
@@ -183,22 +184,22 @@ fn at_length_the_kubelet_agrees_on_generated_configs() {
     let (mut random, mut trial) = (Random(seed), Trial { kubelet: Kubelet::boot(), tally: Tally::default() });
     let (mut config, mut unseen) = (Vec::<Setting>::new(), Vec::<Setting>::new());
     for setting in shuffled(&mut random) {
-        if unseen.iter().any(|other| other.is_rival_of(&setting)) {
+        if unseen.iter().any(|other| other.conflicts_with(&setting)) {
             trial.compare_accepted(&mut config);
             unseen.clear();
             let thinned: Vec<_> = config.iter().filter(|_| random.below(3) > 0).cloned().collect();
-            config = if trial.forecast(&thinned) == Forecast::Runs { thinned } else { config };
+            config = if trial.prediction(&thinned) == Prediction::Runs { thinned } else { config };
         }
-        let others = config.iter().filter(|other| !other.is_rival_of(&setting));
+        let others = config.iter().filter(|other| !other.conflicts_with(&setting));
         let grown: Vec<_> = others.chain([&setting]).cloned().collect();
-        if trial.forecast(&grown) == Forecast::Runs {
+        if trial.prediction(&grown) == Prediction::Runs {
             config = grown;
             unseen.push(setting);
-        } else if trial.forecast(std::slice::from_ref(&setting)) == Forecast::Runs {
+        } else if trial.prediction(std::slice::from_ref(&setting)) == Prediction::Runs {
             trial.compare(&grown);
             trial.compare(&[setting]);
         } else {
-            // Alone, since a flag of the config might override it.
+            // It is tried by itself, since a flag of the config might override it.
             trial.compare(&[setting]);
         }
     }

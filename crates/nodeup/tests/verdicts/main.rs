@@ -24,7 +24,7 @@ fn boot() -> (Cluster, Node) {
     (cluster, node)
 }
 
-/// The text of a file of the plan, errors or not.
+/// Returns the text of a file of the plan, even if the config has errors.
 fn text_of(plan: &Plan, path: &str) -> String {
     let Some(Entry::File(file)) = plan.layout().remove(path) else { panic!("the plan has no {path}") };
     match file.content {
@@ -34,7 +34,7 @@ fn text_of(plan: &Plan, path: &str) -> String {
     }
 }
 
-/// Runs a script that may fail, and gives its success and all that it printed.
+/// Runs a script that may fail, and returns whether it succeeded and all that it printed.
 fn attempt(node: &Node, script: &str) -> (bool, String) {
     let output = node.exec(&["bash", "-c", &format!("exec 2>&1\n{script}")]).unwrap();
     (output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned())

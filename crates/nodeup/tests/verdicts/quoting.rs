@@ -1,4 +1,4 @@
-//! Quoted text against the systemd and the shell that read it.
+//! Checks quoted text against the real systemd and shell that read it.
 
 use nodeup_render::quote::{environment_line, exec_argument, expanding_exec_argument, shell_word};
 use nodeup_testbed::Node;

@@ -1,4 +1,4 @@
-//! Units and their order at boot against `systemd-analyze verify`.
+//! Checks units and their order at boot against `systemd-analyze verify`.
 
 use std::fs;
 use std::path::Path;

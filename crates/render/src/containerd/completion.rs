@@ -1,4 +1,4 @@
-//! The settings that follow from those of the config.
+//! Adds the settings that the config's own settings make necessary.
 
 use nodeup_types::Version;
 use toml_edit::{Item, Table, Value};
@@ -21,7 +21,7 @@ pub(super) fn complete(config: &mut Table, merged: &Table, version: &Version, us
     }
 }
 
-/// Whether the default runtime uses systemd's cgroups, if it says.
+/// Whether the default runtime uses systemd's cgroups. Returns None if its options do not say.
 pub(super) fn uses_systemd(config: &Table, format: ConfigFormat) -> Option<bool> {
     let table = get(config, &["plugins", format.runtime(), "containerd"])?;
     table
@@ -72,7 +72,8 @@ fn transfer_service_can_pull(config: &Table, format: ConfigFormat) -> bool {
     !snapshotters.filter_map(Item::as_str).any(lacks_unpack_config) && !hosts.is_some_and(|path| path.contains(':'))
 }
 
-/// Before version 4, containerd put the shims' socket beside the main one, with the same owner, by itself.
+/// Puts the shims' socket beside the main one, with the same owner, as containerd did by itself before config version
+/// 4.
 fn follow_main_socket(config: &mut Table, merged: &Table) {
     let Some(socket) = get(merged, &SERVER_SOCKET).and_then(Item::as_str) else { return };
     let address = ("address", Some(Item::from(format!("{socket}.ttrpc"))));
@@ -90,7 +91,7 @@ fn follow_main_socket(config: &mut Table, merged: &Table) {
     }
 }
 
-/// containerd refuses `bin_dir` beside a `bin_dirs` other than its build's default, so ours has to go.
+/// containerd refuses `bin_dir` together with a `bin_dirs` other than its build's default, so ours is removed.
 fn remove_default_bin_dirs(config: &mut Table, merged: &Table, format: ConfigFormat) {
     let directory = get(merged, &["plugins", format.runtime(), "cni", "bin_dir"]).and_then(Item::as_str);
     let path = ["plugins", format.runtime(), "cni"];

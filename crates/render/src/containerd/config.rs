@@ -162,7 +162,7 @@ fn defaults(renderer: &mut Renderer<'_>, format: ConfigFormat, version: &Version
     if !renderer.facts.can_lower_oom_score {
         runtime(&["restrict_oom_score_adj"], true.into());
     }
-    // Spelled out, because distributions build containerd with other defaults.
+    // These are always written, because distributions build containerd with other defaults.
     if version.line() >= (2, 1) {
         runtime(&["cni", "bin_dirs"], Value::from_iter([CNI_BIN]));
     } else {

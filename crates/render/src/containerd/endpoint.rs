@@ -36,7 +36,7 @@ pub(super) struct Refusal {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Endpoint {
-    /// As it was written, less any login: containerd drops that, and anyone can read the file.
+    /// The endpoint as written, but without a login, because containerd ignores that and anyone can read the file.
     pub(super) key: String,
     /// The cleaned path, unless it is empty or `/`.
     pub(super) path: Option<String>,
@@ -104,7 +104,7 @@ impl Endpoint {
     }
 }
 
-/// How to write what `text` seems to mean.
+/// Returns a remedy that gives the right spelling of what `text` seems to mean.
 pub(super) fn remedy(text: &str, rule: Rule) -> String {
     let compact: String = text.chars().filter(|letter| !letter.is_whitespace() && !letter.is_control()).collect();
     if rule == Rule::Loopback {
@@ -159,7 +159,7 @@ fn split_port(address: &str) -> Result<(&str, &str), &'static str> {
 fn check_host_name(host: &str) -> Result<(), &'static str> {
     let is_allowed =
         |byte: u8| byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"-_.~!$&'()*+,;=<>\"%".contains(&byte);
-    // Go takes an escape in a host only for a byte outside ASCII, and for `%` itself.
+    // Go accepts an escape in a host only for a byte outside ASCII, and for `%` itself.
     let escapes_well = |after: &str| after.starts_with("25") || after.bytes().next().is_some_and(|high| high >= b'8');
     if host.is_empty() {
         Err("it has no host")

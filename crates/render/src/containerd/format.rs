@@ -14,7 +14,7 @@ pub(super) const CRI_PLUGINS: [&str; 3] = [CRI, IMAGES, RUNTIME];
 pub(super) const SHIM_SERVER: &str = "io.containerd.server.v1.ttrpc";
 pub(super) const SERVER_SOCKET: [&str; 3] = ["plugins", GRPC, "address"];
 
-/// What version 4 moved into plugins, the narrowest first.
+/// The keys that version 4 moved into plugins, old and new. A longer key comes before its prefix.
 const SERVERS: [(&[&str], &[&str]); 12] = [
     (&["grpc", "tcp_address"], &["plugins", TCP, "address"]),
     (&["grpc", "tcp_tls_ca"], &["plugins", TCP, "tls_ca"]),
@@ -65,7 +65,7 @@ const SNAPSHOT_KEYS: [&str; 3] = ["disable_snapshot_annotations", "discard_unpac
 pub struct ConfigFormat(pub i64);
 
 impl ConfigFormat {
-    /// The newest that this containerd reads.
+    /// Returns the newest version that this containerd reads.
     pub fn of(containerd: &Version) -> Self {
         Self(match containerd.line() {
             (..=1, _) => 2,
@@ -90,10 +90,10 @@ impl ConfigFormat {
         }
     }
 
-    /// For a key that belongs to another version or another plugin, the place that it may have in this one.
+    /// If a key belongs to another version or another plugin, returns the key that it would have in this version.
     pub fn moved<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
         let place = match key {
-            // From 2.3 on this is a setting of its own, and not the number of that name among the images' settings.
+            // From 2.3 on, the runtime plugin has its own setting of this name, apart from that of the images plugin.
             ["plugins", RUNTIME, "stats_collect_period"] => return None,
             ["plugins", CRI | IMAGES | RUNTIME | "cri", rest @ ..] => self.key_in_cri_plugins(rest),
             _ if self.0 < 4 => return SERVERS.iter().find_map(|(old, new)| replace_start(key, new, old)),
@@ -102,7 +102,7 @@ impl ConfigFormat {
         (place != key).then_some(place)
     }
 
-    /// For a key of a plugin that has another name in this version, its place.
+    /// If a key is in a plugin that has another name in this version, returns it under that name.
     pub(super) fn renamed<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
         let mut names = RENAMED.iter().map(|&(old, new)| if self.0 == 2 { (new, old) } else { (old, new) });
         names.find_map(|(from, to)| replace_start(key, &["plugins", from], &["plugins", to]))

@@ -1,4 +1,4 @@
-//! The config's TOML fragments as single settings, and settings as a document again.
+//! Splits the config's TOML fragments into single settings, and merges settings into a document.
 
 use nodeup_types::{Located, Origin, Problems};
 use toml_edit::{Document, DocumentMut, Item, Key, Table, TableLike, Value};
@@ -32,14 +32,14 @@ pub fn holds_login(fragment: &str) -> bool {
     parse(&fragment, &mut Problems::default()).iter().any(Setting::is_login)
 }
 
-/// A fragment's other settings, one on each line.
+/// Returns a fragment's settings other than logins, one on each line.
 pub fn without_login(fragment: &str) -> String {
     let fragment = Located { value: fragment.to_owned(), origin: Origin::default() };
     let line = |setting: &Setting| format!("{} = {}\n", dotted(&setting.key()), setting.item.to_string().trim());
     parse(&fragment, &mut Problems::default()).iter().filter(|setting| !setting.is_login()).map(line).collect()
 }
 
-/// The fragments as one document, later ones winning. Those that do not parse are left out.
+/// Merges the fragments into one document, in which later ones win. Those that do not parse are left out.
 pub fn merge_toml(fragments: &[Located<String>]) -> String {
     let mut merged = Table::new();
     for setting in fragments.iter().flat_map(|fragment| parse(fragment, &mut Problems::default())) {
@@ -91,7 +91,7 @@ fn without_layout(item: &Item) -> Item {
     }
 }
 
-/// Written anew, since containerd 1.x reads only the oldest TOML.
+/// Drops a value's spelling, since containerd 1.x does not read the newer forms of TOML.
 fn plain_value(value: &Value) -> Value {
     match value {
         Value::String(text) => text.value().into(),

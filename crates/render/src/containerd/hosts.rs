@@ -69,7 +69,7 @@ pub(super) fn add_hosts(
             problems.error(&entry.registry.origin, "`*` and `_default` mean the same", "keep one of them");
         }
     }
-    // A directory hides `_default`, so it has to repeat those mirrors.
+    // A registry's own directory hides `_default`, so it has to repeat the mirrors of `_default`.
     let inherited = directories.get(DEFAULT_DIRECTORY).cloned().unwrap_or_default();
     for registry in containerd.registries.iter().filter(|registry| *registry.host != WILDCARD) {
         match directory(&registry.host, problems) {
@@ -107,8 +107,8 @@ fn directory<'a>(registry: &'a Located<String>, problems: &mut Problems) -> Opti
     Some(registry)
 }
 
-/// containerd tries the tables in their order, and last the host that the file's top describes: `server` or,
-/// without that, the registry itself. So only a mirror as `server` keeps it from the registry.
+/// containerd tries the `[host]` tables in order, and then `server`, which defaults to the registry itself. So the only
+/// way to keep it from falling back to the registry is to make the last mirror the `server`.
 fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror]) -> Template {
     let mut text = Template::default();
     let write = |mirror: &ValidMirror, prefix: &str, text: &mut Template| {
@@ -127,7 +127,7 @@ fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror]) 
             write(last, "", &mut text);
             tables = others;
         }
-        // Only newer releases turn from https to http by themselves.
+        // Only newer releases of containerd fall back from https to http by themselves.
         (_, Some(own)) if own.is_insecure => {
             text.text(&format!("\nserver = \"http://{}\"\n", api_host(registry)));
             own.write("", false, &mut text);
@@ -184,7 +184,7 @@ fn check_endpoint(
             return None;
         }
     };
-    // Its TOML parser ends a table's name at the first `]`, even between quotes.
+    // The TOML parser of containerd 1.x ends a table's name at the first `]`, even between quotes.
     if version.line().0 < 2 && endpoint.key.contains(['[', ']']) {
         let what = if endpoint.is_ipv6 { "an IPv6 address" } else { "brackets" };
         let cause = format!("{subject} has {what}, which containerd {version} cannot read in hosts.toml");

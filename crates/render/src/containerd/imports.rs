@@ -27,7 +27,7 @@ pub(super) struct Imports {
     pub(super) paths: Vec<NodePath>,
     /// Their settings, in the order in which containerd merges them.
     pub(super) settings: Vec<Setting>,
-    /// The new content of each entry that would not be in force as it was written.
+    /// The new content of each entry that containerd would partly ignore as it was written.
     pub(super) rewritten: BTreeMap<NodePath, Content>,
 }
 

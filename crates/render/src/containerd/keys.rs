@@ -49,7 +49,7 @@ impl Checker<'_> {
             match self.descend(self.top.clone(), &moved) {
                 _ if item.is_table() && key[1..] != ["cri"] => return Ok(()),
                 Ok(_) => return Err(error(cause, format!("write {}", shown(&moved)))),
-                // It has no place there either, so it is judged where it is.
+                // The key does not exist there either, so it is checked where it is.
                 Err(_) => {}
             }
         }
@@ -133,7 +133,7 @@ pub(super) fn is_plugin_uri(name: &str) -> bool {
     name.starts_with("io.containerd.") && name.split('.').count() >= 4
 }
 
-/// The keys of `registry.auths` are URLs.
+/// Formats a key for a message. The keys of `registry.auths` are URLs, which may hold a password.
 pub(super) fn shown(key: &[&str]) -> String {
     let names: Vec<String> = key.iter().map(|name| redact_url(name)).collect();
     dotted(&names.iter().map(String::as_str).collect::<Vec<_>>())

@@ -62,7 +62,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
     runtime
 }
 
-/// Only the daemon restarts for its binary: a shim or runc is started anew for each container.
+/// A new shim restarts nothing, because a shim is started anew for each container.
 fn add_binaries(renderer: &mut Renderer<'_>) -> NodePath {
     for program in ["containerd", "containerd-shim-runc-v2", "ctr"] {
         let content =

@@ -65,7 +65,7 @@ impl Containerd {
 }
 
 impl Mirror {
-    /// With its port. None if the endpoint has an error.
+    /// Returns the host with its port, or None if the endpoint has an error.
     pub fn host(&self) -> Option<String> {
         Endpoint::parse(&self.endpoint).ok().map(|endpoint| endpoint.address)
     }
@@ -88,14 +88,14 @@ impl Registry {
         };
         plan.files.extend(self.ca.iter().map(|ca| (self.file("ca.crt"), file(ca, false))));
         if let Some((certificate, key)) = &self.client {
-            // A file on the node may hold both.
+            // A file on the node may hold both the certificate and its key.
             let may_hold_key = !matches!(certificate, Source::Inline(_));
             plan.files.insert(self.file("client.cert"), file(certificate, may_hold_key));
             plan.files.insert(self.file("client.key"), file(key, true));
         }
     }
 
-    /// The keys of a host's table in hosts.toml, and then its headers, beneath the table's name and a dot.
+    /// Writes the keys of a host's table in hosts.toml, and then its headers. `prefix` is the table's name and a dot.
     pub(super) fn write(&self, prefix: &str, has_tls: bool, text: &mut Template) {
         if has_tls && self.ca.is_some() {
             text.text(&format!("ca = \"{}\"\n", self.file("ca.crt")));
@@ -142,7 +142,7 @@ pub(super) fn write_logins(
     }
 }
 
-/// Settings that would have no effect, or not the one that was meant.
+/// Reports settings that would have no effect, or not the intended one.
 pub(super) fn check(containerd: &Containerd, version: &Version, problems: &mut Problems) {
     let mirrors = containerd.mirrors.iter().flat_map(|entry| &entry.mirrors);
     let mut by_name = BTreeMap::<String, BTreeMap<String, Vec<Endpoint>>>::new();

@@ -1,4 +1,4 @@
-//! Settings of the right type that still stop containerd or its CRI plugin, or defeat the mirrors.
+//! Finds settings of the right type that still stop containerd or its CRI plugin, or that turn the mirrors off.
 
 use std::collections::BTreeMap;
 
@@ -36,7 +36,7 @@ pub(super) fn check(
     let mut rules =
         Rules { config, format, version, has_imports, has_only_runc_v2, containerd, problems: renderer.problems };
     let mut runtimes = BTreeMap::new();
-    // A key in the wrong plugin has its own error, and no effect.
+    // A key in the wrong plugin has no effect, and has already been reported.
     for (key, setting) in settings.iter().filter(|(key, _)| format.moved(key).is_none()) {
         match key[..] {
             ["plugins", plugin, ref rest @ ..] if CRI_PLUGINS.contains(&plugin) => {
@@ -51,7 +51,7 @@ pub(super) fn check(
     }
     runtimes.iter().for_each(|(name, origin)| rules.runtime_type(name, origin));
 
-    // Newer pairs agree by themselves, since the kubelet asks containerd.
+    // From containerd 2 and kubelet 1.31 on, the kubelet asks containerd for the driver, so the two cannot differ.
     if version.line().0 < 2 || kubelet::release(node) < (1, 31) {
         let name = rules.default_runtime();
         let option = ["plugins", format.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
@@ -68,11 +68,11 @@ pub(super) fn check(
 }
 
 struct Rules<'a> {
-    /// With our defaults.
+    /// The config merged with our defaults and with its imports.
     config: &'a Table,
     format: ConfigFormat,
     version: &'a Version,
-    /// Other files add to this one, so what it lacks may not be missing.
+    /// The config has imports, which may supply what seems to be missing.
     has_imports: bool,
     /// nodeup installs containerd, with no shim but that of `RUNC`, and the config adds none.
     has_only_runc_v2: bool,
@@ -134,7 +134,7 @@ impl<'a> Rules<'a> {
     fn registry(&mut self, key: &[&str], Setting { item, origin, .. }: &Setting) {
         let path = get(self.config, &["plugins", self.format.images(), "registry", "config_path"]);
         let path = path.and_then(Item::as_str).unwrap_or_default();
-        // This one release fills in an empty path even beside `mirrors`.
+        // containerd 2.2.0 alone fills in an empty `config_path` even when `mirrors` is set.
         let reads_hosts = !path.is_empty() || *self.version == Version::new(2, 2, 0);
         match key {
             ["registry", "mirrors", _, ..] if reads_hosts => self.problems.error(
@@ -193,7 +193,7 @@ impl<'a> Rules<'a> {
                 let cause = "`bin_dir` together with `bin_dirs` stops the CRI plugin";
                 self.problems.error(origin, cause, "list every directory in `bin_dirs`, and set `bin_dir = \"\"`");
             }
-            // Only a warning, since a vendor's build may have more.
+            // This is only a warning, since a vendor's build may have more snapshotters.
             ["snapshotter"] | ["containerd", "snapshotter"] if !text.is_empty() && !self.has_snapshotter(text) => {
                 let cause = format!("{text:?} is not a known snapshotter; the CRI plugin does not load without it");
                 self.problems.warn(

@@ -1,4 +1,4 @@
-//! `containerd.runtimes`, as the settings of config.toml that it stands for.
+//! Turns `containerd.runtimes` into settings of config.toml.
 
 use nodeup_types::Problems;
 use toml_edit::Item;

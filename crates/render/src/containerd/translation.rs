@@ -1,4 +1,4 @@
-//! A fragment that was written for another containerd, in the keys of the one that will read it.
+//! Converts TOML that was written for another containerd to the keys of the one that will read it.
 
 use nodeup_types::{Problems, Version};
 use toml_edit::{Item, Table, Value};
@@ -46,7 +46,7 @@ impl Target<'_> {
         keys::exists(key, self.format(), self.version)
     }
 
-    /// Of two settings that end in one place, that wins which was right for the fragment's `own` version.
+    /// If two settings end up at one key, the one that was correct for the fragment's `own` version wins.
     fn move_keys(&self, fragment: &mut [Setting], own: ConfigFormat, is_movable: impl Fn(&[&str]) -> bool) {
         fragment.sort_by_cached_key(|setting| own.moved(&setting.key()).is_none());
         for setting in fragment {
@@ -59,7 +59,7 @@ impl Target<'_> {
         }
     }
 
-    /// For the settings that did more than move with their table.
+    /// Converts the settings that changed in more than their table.
     fn convert_special_case(&self, setting: &mut Setting) {
         let only_item = setting.item.as_array().filter(|list| list.len() == 1).and_then(|list| list.get(0));
         let (key, item) = match (&setting.key()[..], only_item) {
@@ -98,7 +98,8 @@ impl Target<'_> {
         }
     }
 
-    /// containerd refuses the old way to set up registries beside a `config_path`, so ours has to go.
+    /// containerd refuses the deprecated registry settings together with a `config_path`. If the fragment has them,
+    /// this returns the setting that empties our default path.
     pub(super) fn empty_config_path(&self, fragment: &[Setting], problems: &mut Problems) -> Option<Setting> {
         let key = vec!["plugins", self.format().images(), "registry", "config_path"];
         let inline = fragment.iter().find(|setting| match setting.key()[..] {

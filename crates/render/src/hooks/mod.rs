@@ -17,11 +17,11 @@ use crate::unit_names::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT};
 
 const INSTALL: &str = "\n[Install]\nWantedBy=multi-user.target\n";
 
-/// Adds this node's hooks, and gives those of every role to be checked.
+/// Adds this node's hooks to the plan, and returns the hooks of every role so that they can be checked.
 pub(crate) fn render<'a>(renderer: &mut Renderer<'a>, runtime: &Runtime) -> Vec<HookUnit<'a>> {
     let (mut rendered, scripts) = (Vec::new(), script::in_order(renderer));
     for hook in &renderer.settings.hooks {
-        // A hook of another role is still rendered, so that its faults are found.
+        // A hook of another role is still rendered, so that its errors are found.
         let unit = unit(renderer, hook, runtime, &scripts);
         script::refuse_later_requirements(renderer, hook);
         let name = &hook.name.value;
@@ -119,7 +119,7 @@ fn dependency_lines(hook: &Hook) -> Vec<(&'static str, &Located<UnitName>)> {
     requires.chain(after).chain(hook.before.iter().map(|unit| ("Before", unit))).collect()
 }
 
-/// The unit's lines once more, each with the place in the config that it came from.
+/// Returns the unit's text for the checks, in parts that each know their place in the config.
 fn sources(hook: &Hook, unit: &Unit) -> Vec<Source> {
     let main = match (&hook.form, &unit.source) {
         (HookForm::Manifest(body), _) => Source::service_body(body),

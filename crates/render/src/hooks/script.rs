@@ -1,6 +1,7 @@
-//! A hook that is a script: its files, its unit, and the gate that keeps the kubelet off until it has passed.
+//! A hook that is a script: its files, its unit, and the drop-in that keeps the kubelet from starting until the script
+//! has passed.
 //!
-//! The gate is an assertion on a file. `Requires=` would restart the kubelet along with the hook.
+//! That drop-in asserts that a file exists. `Requires=` would restart the kubelet along with the hook.
 
 use std::fmt::Write;
 
@@ -14,7 +15,7 @@ use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 
 const RUNNER: &str = include_str!("runner.sh");
 const DEFAULT_INTERPRETER: &str = "#!/bin/sh -e\n";
-/// Leaves room for the suffixes of its files.
+/// This leaves room in a file name for the suffixes of the script's files.
 const MAX_NAME_LENGTH: usize = 200;
 
 pub(super) fn entry(hook: &Hook, script: &settings::Script) -> Script {
@@ -39,7 +40,7 @@ pub(super) fn in_order(renderer: &Renderer<'_>) -> Vec<Script> {
     scripts
 }
 
-/// `head` is its `[Unit]` section so far, and `all` are this node's scripts.
+/// `head` is the unit's `[Unit]` section so far, and `all` are this node's scripts.
 pub(super) fn unit_text(mut head: String, script: &Script, all: &[Script]) -> String {
     if script.stage.precedes_kubelet() {
         head += "Wants=network-online.target\nAfter=network-online.target\n";
@@ -78,12 +79,12 @@ pub(super) fn files(problems: &mut Problems, hook: &Hook, script: &settings::Scr
     ]
 }
 
-/// The script from its `#!` on, which the kernel sees only at the very start.
+/// Returns the script from its `#!` on, if it has one. The kernel sees `#!` only at the very start of a file.
 fn own_interpreter(script: &settings::Script) -> Option<&str> {
     Some(script.run.trim_start_matches('\u{feff}').trim_start()).filter(|text| text.starts_with("#!"))
 }
 
-/// Adds what the scripts share.
+/// Adds the runner that all scripts use, and the kubelet's drop-in.
 pub(super) fn finish(renderer: &mut Renderer<'_>, scripts: Vec<Script>) {
     let plan = &mut renderer.plan;
     if !scripts.is_empty() {
@@ -126,11 +127,11 @@ pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings:
     }
 }
 
-/// systemd would run such a script early: a reset's at every boot.
+/// Refuses `requires` of a script of a later stage. systemd would run it early, and a reset script at every boot.
 pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook) {
     let stage_of = |hook: &Hook| if let HookForm::Script(script) = &hook.form { Some(script.stage) } else { None };
     let own = stage_of(hook).unwrap_or(Stage::BeforeKubelet);
-    // `check` holds the first stage to a stricter rule.
+    // `check` has a stricter rule for the first stage.
     if own == Stage::BeforeInstall {
         return;
     }

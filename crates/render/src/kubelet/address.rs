@@ -11,7 +11,8 @@ pub(super) fn listed(addresses: &[IpAddr]) -> String {
     addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(",")
 }
 
-/// Its first address of each family of the cluster's networks, in their order. With no networks, IPv4 if it has that.
+/// Returns the interface's first address of each family in the cluster's networks, in their order. If the config names
+/// no networks, IPv4 is preferred.
 pub(super) fn of_interface(name: &str, cluster: &Cluster, facts: &Facts) -> Result<String, Invalid> {
     let Some(addresses) = facts.interfaces.get(name).filter(|addresses| !addresses.is_empty()) else {
         let others: Vec<&str> = facts.interfaces.keys().map(String::as_str).collect();

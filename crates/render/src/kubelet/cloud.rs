@@ -2,7 +2,7 @@
 
 use nodeup_plan::Cloud;
 
-/// None where the host name serves.
+/// Returns None for a cloud on which the node is named after its host name.
 pub(super) fn node_name(cloud: Cloud) -> Option<&'static str> {
     match cloud {
         Cloud::Aws => Some("$(instanceId)"),

@@ -56,7 +56,8 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
         }
     }
     if runtime.has_own_cgroup_driver {
-        // The kubelet asks at its start, so it has to restart when this changes.
+        // The kubelet asks containerd for the driver only at its start. This line makes it restart when the driver
+        // changes.
         text += "# containerd has the other cgroup driver, which a kubelet that asks it follows.\n";
     }
     let knows_dns = config.contains_key("clusterDNS");
@@ -72,7 +73,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
     Config { content, healthz_url: healthz_url(&effective.fields) }
 }
 
-/// The kubelet exits on a checkpoint of another policy.
+/// Returns each checkpoint file with the policy that it must have. The kubelet exits on a checkpoint of another policy.
 fn checkpoints(fields: &Fields, kubelet: &Kubelet) -> BTreeMap<NodePath, String> {
     let directory = kubelet.root_dir.clone().unwrap_or(NodePath::fixed(KUBELET_DIRECTORY));
     let managers =
@@ -87,7 +88,7 @@ fn checkpoints(fields: &Fields, kubelet: &Kubelet) -> BTreeMap<NodePath, String>
 fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
     let authentication =
         json!({"anonymous": {"enabled": false}, "webhook": {"enabled": true}, "x509": {"clientCAFile": CA}});
-    // These are the kubelet's own defaults, but it zeroes the rest as soon as a config sets one.
+    // These are the kubelet's own defaults. They are written out because it drops all of them once a config sets one.
     let eviction = json!({
         "imagefs.available": "15%",
         "imagefs.inodesFree": "5%",
@@ -136,7 +137,7 @@ fn merge(config: &mut Map<String, Value>, fields: &Fields) {
     for (name, field) in fields {
         match (&field.value, config.get_mut(name)) {
             (Data::Null, _) => _ = config.remove(name),
-            // That is how hard eviction is turned off.
+            // An empty map turns hard eviction off.
             (Data::Map(inner), _) if inner.is_empty() && name == "evictionHard" => {
                 _ = config.insert(name.clone(), json!({}))
             }

@@ -12,7 +12,7 @@ use crate::data::{self, Data, Fields};
 use crate::renderer::Renderer;
 use crate::settings::{Settings, UserFile};
 
-/// The kubelet exits without it, and reads the `*.conf` files beneath it only at its start.
+/// Returns `--config-dir`. The kubelet exits if it is missing, and reads the files beneath it only at its start.
 pub(crate) fn directory(settings: &Settings) -> Option<NodePath> {
     settings.kubelet.flag("config-dir")?.parse().ok()
 }
@@ -33,7 +33,7 @@ pub(super) fn merge_into(renderer: &mut Renderer<'_>, config: &mut Fields) -> bo
 
     let looked_up = &renderer.facts.looked_up;
     let is_foreign = |path: &NodePath| is_drop_in(path, &directory) && entries.iter().all(|entry| entry.path != *path);
-    // Away from the node, a directory that the config leaves empty is taken to be filled by something else.
+    // Without facts from the node, a directory that the config leaves empty is assumed to be filled by something else.
     let has_others =
         if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { entries.is_empty() };
     let overlaps =
@@ -98,7 +98,7 @@ fn default_serialize_image_pulls(config: &mut Fields) {
     }
 }
 
-/// None if its text is secret, comes from elsewhere, or is beyond our reader.
+/// Returns None if the text is secret, is not in the config, or cannot be parsed.
 fn read(renderer: &mut Renderer<'_>, entry: &UserFile) -> Option<Fields> {
     let Content::Text(text) = &entry.file.content else { return None };
     let Ok(document) = serde_saphyr::from_str::<Value>(text) else {

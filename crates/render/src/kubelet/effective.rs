@@ -18,7 +18,7 @@ pub(super) struct EffectiveConfig {
     pub(super) is_complete: bool,
 }
 
-/// Checks them too. `written` is the config with our defaults.
+/// `stated` is the config's own fields, and `written` is those merged over our defaults.
 pub(super) fn merge_and_check(
     renderer: &mut Renderer<'_>,
     runtime: &Runtime,
@@ -27,7 +27,7 @@ pub(super) fn merge_and_check(
 ) -> EffectiveConfig {
     let (settings, release) = (renderer.settings, release(renderer.settings));
     let flags = FlagFields::of(&settings.kubelet, release, renderer.problems);
-    // The kubelet sets the gates of each source as it reads it, so no later one can mend them.
+    // The kubelet applies the gates of each source as it reads it, so a later source cannot correct them.
     Gates::of(&flags.fields, release).check_names(settings, renderer.problems);
     Gates::of(&flags.fields, release).check_dependencies(renderer.problems);
     Gates::of(stated, release).check_names(settings, renderer.problems);

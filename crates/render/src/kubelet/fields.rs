@@ -15,17 +15,17 @@ pub(super) const HEADER: [(&str, &str); 2] =
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("fields.txt")));
 
-/// The fields as they are to be written. Those that are unknown or faulty stay as they are.
+/// Returns the fields as they are to be written. Those that are unknown or invalid stay as they are.
 pub(super) fn typed(fields: &Fields, release: Release, problems: &mut Problems) -> Fields {
     Checker { release, is_rewritten: true, problems }.config(fields)
 }
 
-/// For a file that the kubelet gets as it was written, so that each value has to have its type already.
+/// Checks a file that the kubelet gets as it was written, in which each value must already have the right type.
 pub(super) fn typed_as_written(fields: &Fields, release: Release, problems: &mut Problems) -> Fields {
     Checker { release, is_rewritten: false, problems }.config(fields)
 }
 
-/// By a path such as `kubeReserved/cpu`.
+/// Finds a field by a path such as `kubeReserved/cpu`.
 pub(super) fn at<'a>(fields: &'a Fields, path: &str) -> Option<&'a Located<Data>> {
     match path.split_once('/') {
         Some((table, rest)) => at(fields.get(table)?.fields()?, rest),
@@ -37,7 +37,7 @@ pub(super) fn is_known(name: &str, release: Release) -> bool {
     Cursor::top(&TABLE, release).key(name).is_ok()
 }
 
-/// It descends only as far as the table does, whatever the input.
+/// It recurses only as deep as the table of fields, however deep the input is.
 struct Checker<'a> {
     release: Release,
     is_rewritten: bool,

@@ -10,13 +10,13 @@ use crate::settings::{Data, Fields, Kubelet};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("flag_fields.txt")));
 
-/// The fields that their flag adds to.
+/// The flags for these two fields add to the field, where other flags replace it.
 const GATES: &str = "featureGates";
 const MODULES: &str = "logging/vmodule";
 
 type Field = (String, Located<Data>);
 
-/// The flags that stand for fields, as those fields.
+/// The flags that correspond to fields, converted to those fields.
 pub(super) struct FlagFields {
     pub(super) fields: Fields,
     paths: Vec<&'static str>,
@@ -40,7 +40,7 @@ impl FlagFields {
         Self { fields: fields::typed(&given, release, problems), paths }
     }
 
-    /// In a flag, unlike in a field, zero and the empty text do not stand for the default.
+    /// Whether a flag sets this field. In a flag, zero and the empty text do not stand for the default.
     pub(super) fn sets(&self, path: &str) -> bool {
         self.paths.contains(&path)
     }

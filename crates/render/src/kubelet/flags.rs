@@ -80,7 +80,7 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
     flags.into_iter().map(|(name, value)| format!("--{name}={value}")).collect()
 }
 
-/// It never quotes the value, which may be a password.
+/// Checks one flag. The message never quotes the value, which may be a password.
 pub(super) fn problem_with(name: &str, value: &str, release: Release) -> Option<(Severity, Invalid)> {
     let error = |cause: &str, remedy: &str| Some((Severity::Error, Invalid::new(cause, remedy)));
     let (flags, name) = (Cursor::top(&TABLE, release), name.replace('_', "-"));
@@ -135,7 +135,7 @@ pub(super) fn problem_with(name: &str, value: &str, release: Release) -> Option<
     }
 }
 
-/// As Go reads one in a flag: with a prefix for its base, where a leading 0 means octal.
+/// Parses an integer as Go does in a flag: a prefix gives the base, and a leading 0 means octal.
 pub(super) fn go_integer(text: &str) -> Option<i64> {
     let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
     let digits = unsigned.replace('_', "").to_ascii_lowercase();
@@ -147,7 +147,7 @@ pub(super) fn go_integer(text: &str) -> Option<i64> {
     i64::try_from(if text.starts_with('-') { -size } else { size }).ok()
 }
 
-/// The rules for flags that have no field.
+/// Checks the flags that need another flag.
 fn check_together(renderer: &mut Renderer<'_>) {
     let kubelet = &renderer.settings.kubelet;
     let lacks = |name: &str| kubelet.flag(name).is_none_or(str::is_empty);
@@ -167,7 +167,7 @@ fn check_together(renderer: &mut Renderer<'_>) {
     }
 }
 
-/// The kubelet skips what is no address, and takes one of each family at most.
+/// The kubelet skips an item that is not an address, and accepts at most one address of each family.
 fn is_bad_node_ip(list: &str) -> bool {
     let addresses: Vec<IpAddr> = list.split(',').filter_map(|address| address.trim().parse().ok()).collect();
     match addresses[..] {

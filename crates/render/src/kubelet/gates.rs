@@ -29,14 +29,14 @@ impl<'a> Gates<'a> {
         Self { stated: config.get("featureGates").and_then(|gates| gates.fields()), release }
     }
 
-    /// None if that is not known, as for a gate that this release does not have.
+    /// Returns None if the answer is not known, as for a gate that this release does not have.
     pub(super) fn is_on(&self, name: &str) -> Option<bool> {
         let entry = Cursor::top(&TABLE, self.release).key(name).ok()?.entry();
         match (entry.kind, self.setting(name)) {
             ("locked", _) => default(entry),
             (_, Some(setting)) => setting.boolean(),
             _ if self.release > NEWEST_KNOWN => None,
-            // The gate may have been at another stage then.
+            // In such an old release, the gate may have been at another stage.
             _ if self.release < FIRST_COMPLETE && self.stated("AllAlpha").or(self.stated("AllBeta")).is_some() => None,
             _ => default(entry),
         }

@@ -32,7 +32,7 @@ pub(super) struct Identity {
     pub(super) labels: BTreeMap<String, String>,
     pub(super) taints: Vec<Taint>,
     pub(super) is_provisional: bool,
-    /// What a machine that is still booting may yet get.
+    /// What the node's identity lacks and a booting machine may still get, such as `a host name`.
     pub(super) awaited: Option<String>,
 }
 
@@ -42,7 +42,7 @@ impl Identity {
         let mut expander = Expander::new(facts, node.cloud);
         let default = |key: &str, text: &str| Located { value: text.to_owned(), origin: Origin::key(key) };
 
-        // In an image, each machine's kubelet takes the host name by itself.
+        // When an image is built there is no host name yet, and each machine's kubelet will use its own.
         let hostname = (facts.measured || !facts.hostname.is_empty()).then_some("$(hostname)");
         let name = node.cloud.and_then(cloud::node_name).or(hostname).map(|text| default("node.name", text));
         let name = (node.name.clone().or(name))
@@ -79,7 +79,7 @@ impl Identity {
     }
 }
 
-/// In lower case, as the kubelet makes it.
+/// Checks the name and puts it in lower case, as the kubelet does.
 fn node_name(text: String) -> Result<String, Invalid> {
     let name = text.to_ascii_lowercase();
     // The name is also the value of the label kubernetes.io/hostname.

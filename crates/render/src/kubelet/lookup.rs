@@ -1,4 +1,4 @@
-//! Files that the kubelet's settings name, and that something other than the config may supply.
+//! Looks on the machine for the files that the kubelet's settings name.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The kubelet: its binary, config, environment, credentials and unit. The paths are kubeadm's.
+//! The kubelet: its binary, config, environment, credentials and unit.
 
 mod address;
 mod cloud;
@@ -93,7 +93,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     });
 }
 
-/// What the node's identity lacks that a machine gets while it boots, such as `a host name`.
+/// Returns what the node's identity lacks and a booting machine may still get, such as `a host name`.
 pub fn awaited(settings: &Settings, facts: &Facts) -> Option<String> {
     Identity::new(settings, facts, &mut Problems::default()).awaited
 }

@@ -14,7 +14,7 @@ use crate::settings::{Fields, Kubelet};
 const EXITS: &str = "the kubelet exits";
 const NO_PODS: &str = "no pod starts";
 
-/// Each field with what happens without its file, and with words that the file has to hold.
+/// Each field, what happens if its file is missing, and words that the file must contain.
 const FIELDS: [(&str, &str, &str); 4] = [
     ("authentication/x509/clientCAFile", EXITS, "BEGIN CERTIFICATE"),
     ("tlsCertFile", EXITS, "BEGIN CERTIFICATE"),
@@ -22,7 +22,7 @@ const FIELDS: [(&str, &str, &str); 4] = [
     ("resolvConf", NO_PODS, ""),
 ];
 const SOCKETS: [&str; 2] = ["containerRuntimeEndpoint", "imageServiceEndpoint"];
-/// What nodeup or the OS supplies, and so is taken to be there.
+/// nodeup or the OS supplies these files, so they are not checked.
 const ALWAYS_PRESENT: [&str; 4] = [CA, "/dev/null", "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
 pub(super) struct Named {
@@ -83,7 +83,7 @@ pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fie
                 .filter_map(other_sources::unpacked_into)
                 .any(|tree| other_sources::contains(&tree, &path))
             || other_sources::a_hook_mentions(settings, path.name());
-        // Only a warning, since a package or another unit may still write it.
+        // This is only a warning, since a package or another unit may still write the file.
         let cause = match renderer.facts.looked_up.get(&path) {
             _ if is_written => continue,
             Some(true) => continue,

@@ -14,7 +14,7 @@ pub(super) fn unpacked_into(entry: &UserFile) -> Option<NodePath> {
     if entry.path.name().ends_with('*') { entry.path.parent() } else { None }
 }
 
-/// Such a hook may write the file.
+/// Whether a hook's text contains this name, in which case the hook may write that file.
 pub(super) fn a_hook_mentions(settings: &Settings, name: &str) -> bool {
     settings.hooks.iter().any(|hook| match &hook.form {
         HookForm::Manifest(text) | HookForm::RawManifest(text) => text.contains(name),

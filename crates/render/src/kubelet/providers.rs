@@ -14,9 +14,9 @@ use crate::unit_names::KUBELET_UNIT;
 const CONFIG: &str = "/etc/kubernetes/credential-providers.yaml";
 pub(super) const CONFIG_FLAG: &str = "image-credential-provider-config";
 pub(super) const DIRECTORY_FLAG: &str = "image-credential-provider-bin-dir";
-/// The first whose `tokenAttributes` need no feature gate.
+/// The first kubelet release in which `tokenAttributes` needs no feature gate.
 const TOKEN_ATTRIBUTES: (u64, u64) = (1, 34);
-/// What stands in for the registries of `"*"`.
+/// The registries that are checked for a mirror of `"*"`.
 const COMMON_REGISTRIES: [&str; 4] = ["docker.io", "registry.k8s.io", "quay.io", "ghcr.io"];
 
 /// Whether a provider is asked for some image of this registry.
@@ -48,7 +48,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>) {
     renderer.plan.credential_providers = Some(CredentialProviders { config, directory });
 }
 
-/// The kubelet runs it anew each time, so a new one restarts nothing.
+/// The kubelet runs the program anew for each login, so a new version restarts nothing.
 fn add_program(renderer: &mut Renderer<'_>, provider: &CredentialProvider, path: NodePath) {
     let (origin, files) = (&provider.name.origin, &renderer.settings.files);
     if renderer.plan.files.contains_key(&path) {
@@ -97,7 +97,7 @@ fn write(provider: &CredentialProvider, text: &mut Template) {
     }
 }
 
-/// The kubelet picks a provider by the image's name, and never hears of the mirror.
+/// The kubelet picks a provider by the image's name, and does not know about mirrors.
 fn check_ecr_mirrors(renderer: &mut Renderer<'_>) {
     let (kubelet, containerd) = (&renderer.settings.kubelet, &renderer.settings.containerd);
     if kubelet.flag(CONFIG_FLAG).is_some() {

@@ -1,4 +1,4 @@
-//! Lets the kubelet hold up a shutdown for as long as its pods are promised.
+//! Lets the kubelet delay a shutdown for as long as the grace period of its pods.
 
 use nodeup_plan::File;
 use nodeup_types::NodePath;
@@ -7,10 +7,10 @@ use serde_json::{Map, Value};
 use crate::renderer::{BANNER, Renderer};
 use crate::schema::seconds;
 
-/// The kubelet writes a 99-kubelet.conf, and gives up when a later file, such as that of unattended-upgrades, wins.
+/// This must sort last. The kubelet's own 99-kubelet.conf loses to later files, such as that of unattended-upgrades.
 const DROP_IN: &str = "/etc/systemd/logind.conf.d/zz-nodeup.conf";
 
-/// The kubelet has logind read this again if it finds the limit too low.
+/// No restart is needed, because the kubelet makes logind reload its config if it finds the limit too low.
 pub(super) fn render(renderer: &mut Renderer<'_>, config: &Map<String, Value>) {
     let steps = config.get("shutdownGracePeriodByPodPriority").and_then(Value::as_array).into_iter().flatten();
     let by_priority: f64 = steps.filter_map(|step| step["shutdownGracePeriodSeconds"].as_f64()).sum();

@@ -43,8 +43,8 @@ pub(super) fn render(renderer: &mut Renderer<'_>, config: &mut Map<String, Value
     }
 }
 
-/// Beside `/etc/fstab`, swap comes from units and from generators such as zram's. Most hang on `swap.target`, and the
-/// drop-in is for those that another target wants.
+/// Besides `/etc/fstab`, swap comes from units and from generators such as zram's. Most of them are wanted by
+/// `swap.target`, which is masked. The drop-in stops those that another target wants.
 fn disable_swap(plan: &mut Plan) {
     let units = NodePath::fixed(UNIT_DIRECTORY);
     plan.disables_swap = true;

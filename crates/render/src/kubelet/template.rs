@@ -1,4 +1,4 @@
-//! Text with `$(fact)` in it.
+//! Expands `$(fact)` in a node's name, provider ID and labels.
 
 use nodeup_plan::{Cloud, Facts, Instance};
 use nodeup_types::Invalid;
@@ -10,7 +10,7 @@ const OS_FACTS: [&str; 4] = ["architecture", "hostname", "osId", "osVersionId"];
 
 type Read = fn(&Instance) -> &String;
 
-/// Each with what stands in for it where the cloud has not been asked.
+/// Each fact, how to read it, and its placeholder for when the cloud has not been asked.
 const CLOUD_FACTS: [(&str, Read, &str); 11] = [
     ("azureResourceId", |instance| &instance.azure_resource_id, "/subscriptions/unknown"),
     ("cloudHostname", |instance| &instance.cloud_hostname, "unknown-hostname"),
@@ -43,7 +43,7 @@ impl<'a> Expander<'a> {
         Self { facts, cloud, used_a_placeholder: false, lacked_the_hostname: false }
     }
 
-    /// For a name or an ID, which a missing fact would make the same for many machines.
+    /// Expands a name or an ID. An empty fact is an error here, since many machines would get the same result.
     pub(super) fn identifier(&mut self, text: &str) -> Result<String, Invalid> {
         self.expand(text, false)
     }
@@ -98,7 +98,7 @@ impl<'a> Expander<'a> {
             Some(cloud) if !cloud::has_fact(cloud, name) => {
                 Err(Invalid::new(format!("{cloud} does not tell a machine its {name}"), "use another fact"))
             }
-            // Every cloud gives an ID. With one, what the facts lack is missing rather than unknown.
+            // Every cloud gives an instance ID, so an empty one means that the cloud has not been asked.
             Some(_) if read(instance).is_empty() && instance.instance_id.is_empty() => {
                 Ok(self.placeholder(placeholder))
             }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::schema::{Entry, not_a_duration, seconds};
 
-/// A scalar as the kubelet has to find it: a number, or else the text as it was written.
+/// Converts a scalar to the type that the kubelet decodes: a number, or else the text as it was written.
 pub(super) fn typed(entry: &Entry, text: &str, read: &Value) -> Result<Value, Invalid> {
     let invalid = |cause: &str, remedy: &str| Err(Invalid::new(cause, remedy));
     let number = read.as_f64().or_else(|| text.parse().ok());
@@ -53,7 +53,7 @@ pub(super) fn typed(entry: &Entry, text: &str, read: &Value) -> Result<Value, In
     }
 }
 
-/// A value of another type than the kubelet decodes, which it converts to no other.
+/// Reports a value that has another type than the kubelet decodes. The kubelet does not convert it.
 pub(super) fn type_error(entry: &Entry, read: &Value) -> Option<Invalid> {
     // Other text, such as 0644, may be a number to the kubelet's reader.
     let was_quoted = read.as_str().is_some_and(|text| {
@@ -71,7 +71,7 @@ pub(super) fn type_error(entry: &Entry, read: &Value) -> Option<Invalid> {
     }
 }
 
-/// What the kubelet starts with, but cannot use.
+/// Reports a value that the kubelet starts with, but cannot use.
 pub(super) fn warning_for(entry: &Entry, text: &str) -> Option<Invalid> {
     if ["amount", "quantity", "size"].contains(&entry.kind) && is_bare_unit(text) && quantity(text).is_some() {
         return Some(Invalid::new("the kubelet reads a unit without a number as 0", "put the number before it"));
@@ -110,7 +110,7 @@ fn is_bare_unit(text: &str) -> bool {
     text.starts_with(char::is_alphabetic) && text.chars().all(char::is_alphabetic)
 }
 
-/// The names that Go has, the insecure ones too.
+/// Accepts the names that Go has, including the insecure ones.
 pub(super) fn is_cipher_suite(name: &str) -> bool {
     const COMMON: [&str; 6] = [
         "AES_128_CBC_SHA",
@@ -130,7 +130,7 @@ pub(super) fn is_cipher_suite(name: &str) -> bool {
     }
 }
 
-/// For a sysctl's name, or the start of one with `*` after it.
+/// `pattern` is a sysctl's name, or the start of one followed by `*`.
 pub(super) fn is_namespaced_sysctl(pattern: &str) -> bool {
     const GROUPS: [&str; 3] = ["net.", "fs.mqueue.", "user."];
     const KERNEL_SYSCTLS: [&str; 11] = [

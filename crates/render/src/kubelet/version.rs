@@ -5,17 +5,17 @@ use nodeup_types::{Problems, Severity, Version};
 use crate::schema::Release;
 use crate::settings::Settings;
 
-/// The first with `containerRuntimeEndpoint` in its config file.
+/// The first release with `containerRuntimeEndpoint` in its config file.
 const OLDEST: Release = (1, 27);
 /// The last release that the tables describe.
 pub(super) const NEWEST_KNOWN: Release = (1, 37);
 
-/// The release whose rules apply. A missing version has its own error.
+/// Returns the release whose rules apply. A missing version is reported elsewhere.
 pub(crate) fn release(settings: &Settings) -> Release {
     settings.kubelet.program.version.as_ref().map_or(NEWEST_KNOWN, |version| version.line().max(OLDEST))
 }
 
-/// How grave an unknown word is: a release newer than the tables may have added it.
+/// An unknown name or value is only a warning for a release newer than the tables, which may have added it.
 pub(super) fn severity_of_unknown(release: Release) -> Severity {
     if release > NEWEST_KNOWN { Severity::Warning } else { Severity::Error }
 }

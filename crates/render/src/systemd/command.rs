@@ -24,7 +24,7 @@ pub(super) fn check(line: &str, location: Location<'_>, problems: &mut Problems)
     }
 }
 
-/// How many commands a line has: a lone `;` parts them.
+/// Counts the commands of a line, which a lone `;` separates.
 pub(super) fn count(line: &str) -> usize {
     written_words(line).map_or(1, |words| commands(&words).count())
 }
@@ -42,7 +42,7 @@ fn commands<'a>(words: &'a [&'a str]) -> impl Iterator<Item = &'a [&'a str]> {
     words.split(|word| *word == ";").filter(|command| !command.is_empty())
 }
 
-/// With a `-` before it, systemd drops a faulty command and keeps the unit.
+/// If a command starts with `-`, systemd drops it when it is invalid and still loads the unit.
 fn severity(command: &str) -> Severity {
     let mut prefixes = command.trim_start_matches(['"', '\'']).chars().take_while(|letter| PREFIXES.contains(letter));
     if prefixes.any(|prefix| prefix == '-') { Severity::Warning } else { Severity::Error }
@@ -79,7 +79,7 @@ fn warning_for(command: &[&str]) -> Option<Invalid> {
         let cause = "no shell reads this command, so its pipes, redirections and other shell syntax are plain text";
         return Some(Invalid::new(cause, "write it as /bin/sh -c '…'"));
     }
-    // Most letters of a date's format are specifiers too, so systemd replaces them without a word.
+    // Most letters of a date's format are specifiers too, so systemd silently replaces them.
     let line = command.join(" ");
     let format = line.split_once("date ").and_then(|(_, rest)| rest.split_once('+')).map(|(_, format)| format);
     let format = format.and_then(|format| format.split([' ', ')', '`']).next()).unwrap_or_default();

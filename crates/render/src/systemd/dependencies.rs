@@ -1,4 +1,4 @@
-//! Units that need one which the config takes away, or that take the name of another.
+//! Finds units that require one which the config masks or disables, and aliases that take another unit's name.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +17,7 @@ pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Uni
     let problems = &mut *renderer.problems;
     for unit in units.values().filter(|unit| unit.is_enabled) {
         let (name, mut seen) = (unit.name, BTreeSet::new());
-        // From the end, where a hook's own keys are, which have the most exact origins.
+        // The list is reversed because the hook's own keys come last, and they have the most exact origins.
         let needs = unit.names("Unit", &["Requires", "Requisite", "BindsTo"]).into_iter().rev();
         for Assignment { value: needed, location } in needs.filter(|needed| seen.insert(needed.value)) {
             match wanted.get(needed) {

@@ -24,7 +24,7 @@ use source::Unit;
 
 pub(crate) struct HookUnit<'a> {
     pub(crate) hook: &'a Hook,
-    /// Its file first. Empty for a unit that is turned off.
+    /// The unit file comes first. This is empty for a unit that is turned off.
     pub(crate) sources: Vec<Source>,
     /// It starts at each boot.
     pub(crate) is_enabled: bool,
@@ -80,7 +80,7 @@ pub fn check_unit(name: &UnitName, text: &str, written: &Located<String>, proble
     required_keys::check(&Unit { name, sources: vec![&main], has_file: true, is_enabled: true }, problems);
 }
 
-/// containerd and the kubelet, unless the OS has the unit file.
+/// Returns the units of containerd and the kubelet, except one whose file comes with the OS.
 fn containerd_and_kubelet(renderer: &Renderer<'_>) -> Vec<(UnitName, Source)> {
     let own = |name: UnitName| match &renderer.plan.units.get(&name)?.source {
         UnitSource::Text(text) => Some((name, Source::generated(text, &Origin::default()))),
@@ -90,7 +90,7 @@ fn containerd_and_kubelet(renderer: &Renderer<'_>) -> Vec<(UnitName, Source)> {
 }
 
 impl<'a> UnitFiles<'a> {
-    /// Checks the lines of each, whatever its role.
+    /// Finds the entries that systemd reads and checks their lines, whatever their roles.
     fn read(renderer: &mut Renderer<'a>) -> Self {
         let mut files = Self::default();
         for entry in &renderer.settings.files {
@@ -120,7 +120,7 @@ impl<'a> UnitFiles<'a> {
         files
     }
 
-    /// `main` with the drop-ins that a node of this role has, in the order of their names.
+    /// Combines `main` with the drop-ins that a node of this role has, in the order of their names.
     fn unit<'u>(&'u self, name: &'u UnitName, main: &'u [Source], role: &str) -> Unit<'u> {
         let names = [Some(name.clone()), name.template()];
         let parts = names.iter().flatten().filter_map(|name| self.drop_ins.get(name)).flatten();

@@ -61,7 +61,7 @@ const MAX_NAMED_UNITS: usize = 12;
 struct Edge<'a> {
     earlier: usize,
     later: usize,
-    /// None for an order that is there whatever the config says.
+    /// This is None for an order that exists whatever the config says.
     location: Option<Location<'a>>,
 }
 
@@ -87,7 +87,7 @@ pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Uni
         graph.add_implied(unit);
     }
     graph.add_waiting_targets(&units);
-    // A cycle is reported at its first edge, so written lines go first, the last one written foremost.
+    // A cycle is reported at its first edge, so the config's own lines go first, starting with the last one.
     graph.edges.reverse();
     graph
         .edges
@@ -177,7 +177,7 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// The orders that systemd adds by the unit's kind.
+    /// Adds the orders that systemd implies for this type of unit.
     fn add_implied(&mut self, unit: &Unit<'a>) {
         let Some(file) = unit.file() else { return };
         let (name, location) = (unit.name.as_str(), Some(file.whole()));
@@ -205,7 +205,7 @@ impl<'a> Graph<'a> {
         let ordinary: BTreeMap<usize, &Unit<'a>> =
             ordinary.map(|unit| (self.node(unit.name.as_str()), *unit)).collect();
         let mut orders: BTreeSet<(usize, usize)> = self.edges.iter().map(|edge| (edge.earlier, edge.later)).collect();
-        // A service is after sysinit.target in its own right, not only through basic.target.
+        // A service is also ordered directly after sysinit.target, not only through basic.target.
         let (basic, sysinit) = (self.node(BASIC), self.node(SYSINIT));
         orders.extend(self.edges.iter().filter(|edge| edge.earlier == basic).map(|edge| (sysinit, edge.later)));
         for &(target, wanted) in &self.pulls {

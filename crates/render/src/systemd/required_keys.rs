@@ -78,7 +78,7 @@ fn service<'a>(unit: &Unit<'a>, file: Location<'a>) -> Checked<'a> {
     let only_stops =
         unit.last("Service", "ExecStop").is_some() && unit.boolean("Service", "RemainAfterExit") == Some(true);
     let only_acts = unit.value("Unit", "SuccessAction").is_some_and(|action| action != "none");
-    // In a unit of nodeup's own, the fault is in the drop-in.
+    // If the unit is nodeup's own, the error must be in the config's drop-in.
     let in_config = |location: Location<'a>| match unit.sources.last() {
         Some(last) if !location.source.is_from_config() => last.whole(),
         _ => location,
@@ -121,7 +121,7 @@ fn named_after<'a>(unit: &Unit<'a>, section: &str, key: &str) -> Checked<'a> {
     Err((given.location, Invalid::new(cause, format!("name the unit {name}"))))
 }
 
-/// As `systemd-escape --path` gives it.
+/// Escapes a path as `systemd-escape --path` does.
 fn escaped(path: &NodePath) -> String {
     let mut name = String::new();
     for byte in path.as_str()[1..].bytes() {

@@ -10,7 +10,7 @@ pub(crate) struct Source {
 }
 
 enum Numbering {
-    /// The config has the text, less this many lines at its start.
+    /// The text is in the config, except for this many lines that nodeup added at its start.
     Written {
         added: usize,
     },
@@ -100,7 +100,7 @@ pub(super) struct Assignment<'a> {
 pub(super) struct Unit<'a> {
     pub(super) name: &'a UnitName,
     pub(super) sources: Vec<&'a Source>,
-    /// The first source is its file. If not, the OS may have that.
+    /// Whether the first source is the unit file. If not, the OS may have the file.
     pub(super) has_file: bool,
     /// nodeup makes the links that start it at boot.
     pub(super) is_enabled: bool,

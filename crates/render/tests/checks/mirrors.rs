@@ -94,7 +94,6 @@ pub(crate) fn spellings(remedy: &str) -> Vec<&str> {
     remedy.split('`').skip(1).step_by(2).collect()
 }
 
-/// Field case 1.
 #[test]
 fn an_endpoint_gets_override_path_if_it_has_a_path() {
     for endpoint in PLAIN.into_iter().chain(OVERRIDDEN) {
@@ -121,7 +120,6 @@ fn a_doubtful_endpoint_is_kept_with_a_warning() {
     }
 }
 
-/// Field case 1.
 #[test]
 fn a_refusal_names_the_registry_the_endpoint_the_rule_and_a_spelling_that_works() {
     for (endpoint, rule, suggested) in REFUSED {
@@ -138,7 +136,6 @@ fn a_refusal_names_the_registry_the_endpoint_the_rule_and_a_spelling_that_works(
     }
 }
 
-/// Field case 1.
 #[test]
 fn only_the_same_text_under_the_same_registry_is_a_repeat() {
     let (_, problems) = mirror(&["m.example", "m.example"]);
@@ -150,7 +147,6 @@ fn only_the_same_text_under_the_same_registry_is_a_repeat() {
     assert_eq!(render("2.1.9", &[("a.test", &["m.example"]), ("b.test", &["m.example"])]).1[..], []);
 }
 
-/// Field case 2.
 #[test]
 fn the_wildcard_is_the_default_directory_and_keeps_its_order() {
     let endpoints = ["https://m.test/v2/pre", "m.test", "https://m.test//", "https://m.test/v2/.."];
@@ -159,7 +155,7 @@ fn the_wildcard_is_the_default_directory_and_keeps_its_order() {
     assert_eq!(hosts(&plan, "_default"), endpoints.map(|endpoint| (endpoint.to_owned(), endpoint == endpoints[0])));
 }
 
-/// Field case 4.
+/// containerd's transfer service takes a `config_path` with colons for a single directory.
 #[test]
 fn config_path_is_one_directory() {
     for version in ["2.1.9", "2.2.0"] {
@@ -168,7 +164,7 @@ fn config_path_is_one_directory() {
     }
 }
 
-/// Field case 6.
+/// The TOML parser of containerd 1.x ends a table's name at the first `]`.
 #[test]
 fn an_ipv6_literal_needs_containerd_2() {
     let (_, problems) = render("1.7.24", &[(REGISTRY, &["http://[::1]:5000"])]);

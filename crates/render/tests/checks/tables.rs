@@ -49,7 +49,6 @@ fn only_a_kubelet_newer_than_the_tables_is_served_with_a_warning() {
     assert!(warning.severity == Severity::Warning && warning.cause.contains(NEWER), "{warning:?}");
 }
 
-/// Field case 4. Field case 8.
 #[test]
 fn containerd_cases() {
     for version in ["1.7.24", "2.1.9", "2.3.4"] {

@@ -33,7 +33,6 @@ fn a_number_that_is_meant_as_text_keeps_its_spelling() {
     assert!(text_of(&plan, KUBELET_CONFIG).contains("showHiddenMetricsForVersion: \"1.30\"\n"));
 }
 
-/// Field case 9.
 #[test]
 fn known_and_unknown_fields_reach_the_file_beside_the_defaults() {
     let config = kubelet_config(json!({"cpuManagerPolicyOptions": {"full-pcpus-only": true}, "novel": {"a": [1]}}));

@@ -20,7 +20,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     builder.plan.directory_access.insert(directory, Access { mode: Mode::from_bits(0o700), owner, group });
 }
 
-/// The name, group and home of the account that the image comes with. No other may have this credential.
+/// Returns the name, group and home of the image's default account, the only one that gets the admin kubeconfig.
 fn administrator<'a>(builder: &Builder<'a>) -> Option<[&'a str; 3]> {
     let facts = builder.facts;
     let root = Some(["root", "root", "/root"]);

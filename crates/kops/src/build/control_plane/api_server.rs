@@ -19,7 +19,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     if let Some(address) = advertised_address(builder) {
         settings.set("advertiseAddress", address);
     }
-    // The old flag's plugins go to the new one.
+    // The plugins of the deprecated `admissionControl` move to `enableAdmissionPlugins`.
     if !settings.list("admissionControl").is_empty() {
         settings.set("enableAdmissionPlugins", settings.list("admissionControl"));
         settings.set("admissionControl", Vec::<String>::new());
@@ -105,7 +105,7 @@ fn names(builder: &mut Builder<'_>) -> Vec<String> {
     names
 }
 
-/// That of the Service `kubernetes`.
+/// Returns the first address of a range, which the Service `kubernetes` gets.
 fn first_address(range: &str) -> Result<IpAddr, Invalid> {
     let first = |(address, length): (&str, &str)| match (address.parse().ok()?, length.parse::<u32>().ok()?) {
         (IpAddr::V4(address), length @ ..32) => {
@@ -149,7 +149,7 @@ fn secrets(builder: &mut Builder<'_>, settings: &mut Settings, directory: &NodeP
     let tokens = TOKEN_USERS.into_iter().filter_map(&mut line).collect::<Vec<_>>().join(&b'\n');
     let path = directory.join("known_tokens.csv");
     builder.secret_file(&path, "of each static token", builder.reads_secrets().then(|| Secret::new(tokens)));
-    // kOps writes the lines in a random order.
+    // kOps writes these lines in a random order, so a file that it left behind differs from ours.
     builder.plan.files.entry(path).and_modify(|file| file.is_inherited = true);
 }
 

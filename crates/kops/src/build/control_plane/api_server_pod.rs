@@ -18,7 +18,7 @@ const SIDECAR_UID: u32 = 10012;
 pub(super) fn build(builder: &mut Builder<'_>, mut settings: Settings, directory: &NodePath) {
     settings.set_default("cpuRequest", "150m");
     let mut pod = Pod::new(builder, "kube-apiserver", &settings, settings.flags());
-    // The first issuer signs, so these stay behind the sorted flags.
+    // The first issuer is the one that signs tokens, so the additional ones must come after the sorted flags.
     for issuer in settings.list("additionalServiceAccountIssuers") {
         push(&mut pod.container()["args"], format!("--service-account-issuer={issuer}").into());
     }
@@ -48,7 +48,7 @@ pub(super) fn build(builder: &mut Builder<'_>, mut settings: Settings, directory
     pod.add_to(builder);
 }
 
-/// The kubelet refuses a manifest in which it is a number.
+/// Turns a variable's value into a string, because the kubelet refuses a manifest in which it is a number.
 fn with_text_value(mut variable: Value) -> Value {
     if let Some(value) = variable.get_mut("value").filter(|value| value.is_number() || value.is_boolean()) {
         *value = value.to_string().into();
@@ -56,7 +56,7 @@ fn with_text_value(mut variable: Value) -> Value {
     variable
 }
 
-/// As Go's `filepath.Dir`, for an absolute path.
+/// Does what Go's `filepath.Dir` does, for an absolute path.
 fn folder_of(path: &str) -> Option<NodePath> {
     let mut names = Vec::new();
     for name in path.strip_prefix('/')?.rsplit_once('/').map_or("", |(folder, _)| folder).split('/') {

@@ -77,7 +77,7 @@ fn kubeconfig_path(name: &str) -> String {
     format!("/var/lib/{name}/kubeconfig")
 }
 
-/// What both have: a kubeconfig, a serving certificate unless the config brings one, and a probe.
+/// Builds what both pods have: a kubeconfig, a probe, and a serving certificate unless the config brings one.
 fn pod(builder: &mut Builder<'_>, name: &'static str, port: u16, mut settings: Settings, flags: &[String]) -> Pod {
     let kubeconfig = builder.kubeconfig(name, Request::client(&format!("system:{name}")));
     builder.file(kubeconfig_path(name), kubeconfig);

@@ -20,13 +20,13 @@ pub(super) struct Rules<'a> {
     pub(super) release: Release,
     pub(super) gates: Gates<'a>,
     pub(super) facts: &'a Facts,
-    /// Of containerd's default runtime.
+    /// Whether containerd's default runtime uses systemd's cgroups.
     pub(super) has_systemd_cgroups: bool,
     pub(super) problems: &'a mut Problems,
 }
 
 impl<'a> Rules<'a> {
-    /// By a path such as `kubeReserved/cpu`. What is empty is not set.
+    /// Finds a field by a path such as `kubeReserved/cpu`. An empty value counts as not set.
     pub(super) fn get(&self, path: &str) -> Option<&'a Located<Data>> {
         let field = fields::at(self.fields, path)?;
         let is_empty = match &field.value {
@@ -62,7 +62,7 @@ impl<'a> Rules<'a> {
         value.as_i64()
     }
 
-    /// For a field in which zero stands for the default, as it does not in a flag.
+    /// Reads a field in which zero stands for the default. In a flag, zero is a value.
     pub(super) fn stated_integer(&self, path: &str) -> Option<i64> {
         self.integer(path).filter(|number| *number != 0 || self.flags.sets(path))
     }
@@ -75,7 +75,7 @@ impl<'a> Rules<'a> {
         self.text(path).and_then(seconds).filter(|seconds| *seconds != 0.0 || takes_zero)
     }
 
-    /// That of the first of `paths` that is set.
+    /// Returns the origin of the first of `paths` that is set.
     pub(super) fn origin(&self, paths: &[&str]) -> Origin {
         let field = paths.iter().find_map(|path| self.get(path));
         field.map_or_else(|| Origin::key("kubelet.config"), |field| field.origin.clone())
@@ -85,7 +85,7 @@ impl<'a> Rules<'a> {
         self.problems.error(&self.origin(paths), cause, remedy);
     }
 
-    /// For a rule that a release newer than the tables is likely to have dropped.
+    /// Reports an error, or a warning if the release is newer than the tables and may have dropped the rule.
     pub(super) fn refuse_or_warn_if_newer(
         &mut self,
         paths: &[&str],
@@ -95,7 +95,7 @@ impl<'a> Rules<'a> {
         self.problems.add(severity_of_unknown(self.release), &self.origin(paths), Invalid::new(cause, remedy));
     }
 
-    /// For what a real kubelet was seen to refuse, where the source of the other releases was not read.
+    /// Reports an error for the releases whose real kubelet was seen to refuse this, and a warning for the others.
     pub(super) fn refuse_or_warn_if_unverified(
         &mut self,
         paths: &[&str],

@@ -28,7 +28,7 @@ pub(super) fn ranges(rules: &mut Rules<'_>) {
             rules.refuse(&[path], "this is outside the range that the kubelet takes", format!("write {words}"));
         }
     }
-    // nodeup's default is a directory.
+    // nodeup sets `staticPodPath` by default.
     let has_static_pods = !rules.fields.contains_key("staticPodPath") || rules.get("staticPodPath").is_some();
     if has_static_pods && rules.seconds("fileCheckFrequency").is_some_and(|period| period <= 0.0) {
         rules.refuse_or_warn_if_unverified(

@@ -39,7 +39,7 @@ pub(super) fn check(rules: &mut Rules<'_>) {
     }
 }
 
-/// Whether a field says more than its default, to a kubelet that has it.
+/// Whether this kubelet has the field, and its value is not the default.
 fn is_used(rules: &Rules<'_>, path: &str) -> bool {
     let name = path.split('/').next().unwrap_or(path);
     let is_default = match (path, rules.text(path)) {

@@ -43,7 +43,7 @@ pub(super) fn reservations(rules: &mut Rules<'_>) {
     }
 }
 
-/// What is reserved on the NUMA nodes has to be just what the node keeps from its pods.
+/// The memory that is reserved on the NUMA nodes must equal the memory that the node withholds from its pods.
 pub(super) fn static_policy(rules: &mut Rules<'_>) {
     if rules.text("memoryManagerPolicy") != Some("Static") {
         return;

@@ -55,7 +55,7 @@ const RULES: &[fn(&mut Rules<'_>)] = &[
     pods::reachability,
 ];
 
-/// `fields` are those in force, and have their types already, so a value that cannot be read has had its error.
+/// `fields` are the effective ones. Their types have been checked, so the rules skip a value that they cannot read.
 pub(super) fn check(renderer: &Renderer<'_>, runtime: &Runtime, fields: &Fields, flags: &FlagFields) -> Problems {
     let (kubelet, release) = (&renderer.settings.kubelet, release(renderer.settings));
     let mut problems = Problems::default();

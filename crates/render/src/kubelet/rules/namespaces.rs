@@ -13,7 +13,7 @@ pub(super) fn user_ids(rules: &mut Rules<'_>) {
     }
     let path = "userNamespaces/idsPerPod";
     let pods = rules.stated_integer("maxPods").unwrap_or(110);
-    // Before 1.35, it counts the IDs even while the gate is off.
+    // Before 1.35, the kubelet counts the IDs even while the gate is off.
     let counts_ids = rules.release < (1, 35) || rules.gates.is_on("UserNamespacesSupport") == Some(true);
     if (ALL / UNIT..=i32::MAX.into()).contains(&pods) && counts_ids {
         let cause = "the kubelet exits, since there are not enough user IDs for so many pods";

@@ -6,10 +6,10 @@ use crate::kubelet::values::is_pseudo_filesystem;
 /// runc needs six threads to start a container, and the sandbox's process counts too.
 const MIN_PIDS: i64 = 7;
 const LOW_PIDS: i64 = 32;
-/// The kubelet runs out of these before it has opened its own sockets.
+/// With no more open files than this, the kubelet cannot even open its own sockets.
 const TOO_FEW_FILES: i64 = 20;
 const LOW_FILES: i64 = 1024;
-/// In seconds. A sandbox is given twice the timeout.
+/// The unit is seconds. The kubelet gives a sandbox twice the timeout.
 const TOO_SHORT_A_TIMEOUT: f64 = 0.01;
 const SHORT_TIMEOUT: f64 = 5.0;
 const CONTENT_TYPES: [&str; 4] =

@@ -23,7 +23,7 @@ const MIN_NUMA_NODES: i64 = 8;
 pub(super) fn cpu(rules: &mut Rules<'_>) {
     match rules.text("cpuManagerPolicy") {
         Some("static") => static_policy(rules),
-        // Only a warning, since the options are passed on unread, and a drop-in of the unit may set the policy.
+        // This is only a warning, since a drop-in of the kubelet's unit may set the policy.
         None | Some("none") if rules.get(CPU_OPTIONS).is_some() => rules.warn(
             &[CPU_OPTIONS],
             "the kubelet exits if it has these options without the static policy",

@@ -50,7 +50,7 @@ pub(super) fn tls(rules: &mut Rules<'_>) {
     if is_serving(rules) && are_known && !has_required && rules.text("tlsMinVersion") != Some("VersionTLS13") {
         let cause = "the kubelet exits without a cipher suite that HTTP/2 demands";
         let remedy = format!("add {}", REQUIRED_CIPHERS.join(" or "));
-        // The demand is Go's, and a kubelet that is built with a later Go may not make it.
+        // This rule is Go's, so a kubelet that is built with a later Go may not have it.
         rules.refuse_or_warn_if_unverified(&["tlsCipherSuites"], cause, remedy);
     }
     let mut seen = BTreeSet::new();

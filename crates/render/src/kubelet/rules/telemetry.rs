@@ -23,7 +23,7 @@ pub(super) fn logging(rules: &mut Rules<'_>) {
     flush_frequency(rules);
 }
 
-/// A duration, or a number of nanoseconds.
+/// The field is a duration, or a number of nanoseconds.
 fn flush_frequency(rules: &mut Rules<'_>) {
     let path = "logging/flushFrequency";
     let Some(field) = rules.get(path) else { return };
