@@ -25,6 +25,7 @@ pub fn sha256_file(path: &Path) -> Result<String> {
     }
 }
 
+#[cfg(target_os = "linux")]
 pub(super) fn random_hex(digits: usize) -> Result<String> {
     let mut bytes = vec![0; digits / 2];
     File::open("/dev/urandom").and_then(|mut file| file.read_exact(&mut bytes)).context("cannot read /dev/urandom")?;

@@ -16,22 +16,22 @@ pub mod cargo;
 pub mod clouds;
 #[cfg(target_os = "linux")]
 mod cluster;
-#[cfg(target_os = "linux")]
 mod content;
 #[cfg(target_os = "linux")]
 pub mod debian;
-#[cfg(target_os = "linux")]
 mod digest;
 pub mod host_tools;
+pub mod http;
 #[cfg(target_os = "linux")]
 mod kept;
 #[cfg(target_os = "linux")]
 pub mod kops;
 #[cfg(target_os = "linux")]
+mod lock;
+#[cfg(target_os = "linux")]
 mod network;
 #[cfg(target_os = "linux")]
 mod node;
-#[cfg(target_os = "linux")]
 mod pki;
 #[cfg(target_os = "linux")]
 mod prerequisites;
@@ -40,6 +40,7 @@ pub mod program;
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod state_dir;
+mod tcp;
 #[cfg(target_os = "linux")]
 mod vm;
 #[cfg(target_os = "linux")]
@@ -51,25 +52,21 @@ mod web;
 
 #[cfg(target_os = "linux")]
 pub use self::cluster::{Balancer, Cluster, ClusterOptions, Demand, PrivateRegistry, RegistryOptions};
-#[cfg(target_os = "linux")]
 pub use self::content::Content;
-#[cfg(target_os = "linux")]
 pub use self::digest::{sha256, sha256_file};
 #[cfg(target_os = "linux")]
 pub use self::kept::KeptCluster;
 #[cfg(target_os = "linux")]
 pub use self::node::{DiskFile, Node, NodeOptions};
-#[cfg(target_os = "linux")]
 pub use self::pki::{Authority, Identity};
 #[cfg(target_os = "linux")]
 pub use self::prerequisites::{ARCH, Prerequisites, Program, Release, VmOs, prepare, seaweedfs};
 #[cfg(target_os = "linux")]
 pub use self::sandbox::sweep;
+pub use self::tcp::relay;
 #[cfg(target_os = "linux")]
 pub use self::vm::Vm;
 #[cfg(target_os = "linux")]
 pub use self::vm_host::VmHost;
 #[cfg(target_os = "linux")]
 pub use self::wait::{TIMEOUT_SCALE, scaled, wait_for};
-#[cfg(target_os = "linux")]
-pub use self::web::http::Request;

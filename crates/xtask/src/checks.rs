@@ -10,7 +10,7 @@ use nodeup_testbed::cargo::{cargo, workspace};
 use nodeup_testbed::host_tools::{self, Tool};
 use nodeup_testbed::program::Run;
 
-use crate::{audit, fuzz, macos};
+use crate::{audit, fuzz, imports, macos};
 
 const FUZZ_SECONDS: u32 = 10;
 /// In the name of each test that boots a virtual machine.
@@ -47,6 +47,7 @@ pub(crate) fn run(slow: bool) -> Result<()> {
 
     check("rustfmt", &|| component("fmt", "rustfmt", &["--all", "--check"]))?;
     check("rustfmt, fuzz targets", &|| component("fmt", "rustfmt", &["--manifest-path", fuzz::MANIFEST, "--check"]))?;
+    check("imports", &|| imports::check().map(|()| Outcome::Passed))?;
     check("shellcheck", &shellcheck)?;
     check("clippy", &|| component("clippy", "clippy", &["--workspace", "--all-targets", "--", "-D", "warnings"]))?;
     if slow {

@@ -10,6 +10,7 @@ mod demo;
 #[cfg(target_os = "linux")]
 mod dist;
 mod fuzz;
+mod imports;
 mod macos;
 mod stale;
 #[cfg(target_os = "linux")]
@@ -31,6 +32,8 @@ enum Task {
         #[arg(long, conflicts_with = "slow")]
         vm: bool,
     },
+    /// Check that no crate's files import one another in a circle
+    Imports,
     /// Rewrite the golden cases and the generated docs
     Bless,
     /// Boot a node from user data, run a pod on it, and change its config (uses sudo)
@@ -69,6 +72,7 @@ fn main() -> ExitCode {
     let result = match Task::parse() {
         Task::Test { vm: true, .. } => checks::run_in_vm(),
         Task::Test { slow, .. } => checks::run(slow),
+        Task::Imports => imports::check(),
         Task::Bless => checks::bless(),
         #[cfg(target_os = "linux")]
         Task::Demo(arguments) => demo::run(arguments),

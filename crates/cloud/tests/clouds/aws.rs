@@ -1,5 +1,5 @@
 use nodeup_plan::{Cloud, CloudTask, InstanceNeeds};
-use nodeup_testbed::clouds::Trouble;
+use nodeup_testbed::clouds::Fault;
 
 use crate::{BODY, World, assert_lasting};
 
@@ -45,7 +45,7 @@ async fn a_refusal_names_its_remedy_and_no_secret() {
     let mut world = World::new(Cloud::Aws);
     world.mock.change(|machine| machine.kind = "z9.huge".into());
     assert_lasting(&world.provider().instance(EVERYTHING).await.unwrap_err(), "do not exist: [z9.huge]");
-    world.mock.disturb("DescribeInstanceTypes", Trouble::Garbage, 1);
+    world.mock.inject("DescribeInstanceTypes", Fault::Garbage, 1);
     assert_lasting(&world.provider().instance(EVERYTHING).await.unwrap_err(), "got something else");
     world.mock.change(|machine| machine.denied_actions = vec!["DescribeInstanceTypes".into()]);
     assert_lasting(&world.provider().instance(EVERYTHING).await.unwrap_err(), "allow ec2:DescribeInstanceTypes");
@@ -65,7 +65,7 @@ async fn a_refusal_names_its_remedy_and_no_secret() {
 async fn the_token_waits_for_the_role_and_is_for_the_instances_region() {
     let mut world = World::new(Cloud::Aws);
     world.set("AWS_REGION", "us-east-2");
-    world.mock.disturb("security-credentials", Trouble::Status(404), 2);
+    world.mock.inject("security-credentials", Fault::Status(404), 2);
     assert_eq!(world.verified_name().await, world.mock.machine().id);
     assert!(world.mock.requests("GetCallerIdentity").is_empty(), "only kops-controller sends it");
 }
@@ -73,8 +73,8 @@ async fn the_token_waits_for_the_role_and_is_for_the_instances_region() {
 #[tokio::test]
 async fn one_prefix_is_assigned_even_if_the_answer_is_lost() {
     let world = World::new(Cloud::Aws);
-    world.mock.disturb("AssignIpv6Addresses", Trouble::Status(503), 1);
-    world.mock.disturb("AssignIpv6Addresses", Trouble::LostAnswer, 1);
+    world.mock.inject("AssignIpv6Addresses", Fault::Status(503), 1);
+    world.mock.inject("AssignIpv6Addresses", Fault::LostAnswer, 1);
     for _ in 0..2 {
         world.provider().perform(&CloudTask::Ipv6Prefix).await.unwrap();
         assert_eq!(world.mock.machine().ipv6_prefixes.len(), 1);

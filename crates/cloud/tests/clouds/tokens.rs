@@ -3,7 +3,7 @@ use std::process::Command;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodeup_cloud::TokenForm;
 use nodeup_plan::Cloud;
-use nodeup_testbed::clouds::{AzureVerifier, Trouble};
+use nodeup_testbed::clouds::{AzureVerifier, Fault};
 use serde_json::Value;
 
 use crate::{BODY, World, assert_lasting};
@@ -52,7 +52,7 @@ async fn each_release_on_azure_takes_one_of_the_forms() {
 async fn the_tpm_is_left_with_no_key_loaded() {
     let world = World::new(Cloud::Gce);
     // It has room for three, and each of these fails after its key was made.
-    world.mock.disturb("tpm/15d", Trouble::Status(0x922), 4);
+    world.mock.inject("tpm/15d", Fault::Status(0x922), 4);
     let names = tokio::join!(world.verified_name(), world.verified_name());
     assert_eq!([names.0, names.1], ["worker-1"; 2]);
     let (created, flushed) = (world.mock.requests("tpm/131").len(), world.mock.requests("tpm/165").len());
@@ -62,13 +62,13 @@ async fn the_tpm_is_left_with_no_key_loaded() {
 #[tokio::test]
 async fn a_tpm_that_cannot_sign_is_explained() {
     let mut world = World::new(Cloud::Gce);
-    world.mock.disturb("tpm/169", Trouble::Status(0x18b), 1);
+    world.mock.inject("tpm/169", Fault::Status(0x18b), 1);
     assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "refused NV_ReadPublic with the code 0x18b");
     for command in ["tpm/169", "tpm/14e", "tpm/131", "tpm/17d", "tpm/15d"] {
-        world.mock.disturb(command, Trouble::Garbage, 1);
+        world.mock.inject(command, Fault::Garbage, 1);
         assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "malformed answer");
     }
-    world.mock.disturb("tpm/14e", Trouble::HangUp, 1);
+    world.mock.inject("tpm/14e", Fault::HangUp, 1);
     assert_eq!(world.verified_name().await, "worker-1");
     world.set("NODEUP_TPM", &(world.variable("NODEUP_MACHINE_KEY") + ".absent"));
     assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "Shielded VM");

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use nodeup_plan::{Cloud, InstanceNeeds};
-use nodeup_testbed::clouds::Trouble;
+use nodeup_testbed::clouds::Fault;
 
 use crate::{BODY, World, assert_lasting};
 
@@ -10,21 +10,21 @@ use crate::{BODY, World, assert_lasting};
 async fn a_service_that_starts_with_404_is_waited_for_and_loses_no_optional_fact() {
     for world in World::with_metadata() {
         let expected = world.instance().await.unwrap();
-        world.mock.disturb_for("", Trouble::Status(404), Duration::from_millis(300));
+        world.mock.inject_for("", Fault::Status(404), Duration::from_millis(300));
         assert_eq!(world.instance().await.unwrap(), expected, "{}", world.cloud);
     }
     let world = World::new(Cloud::Aws);
-    world.mock.disturb("instance-identity", Trouble::Status(404), 2);
+    world.mock.inject("instance-identity", Fault::Status(404), 2);
     assert_eq!(world.instance().await.unwrap().public_ipv4, "198.51.100.7");
     assert_eq!(world.mock.requests("public-ipv4").len(), 1, "an optional key was asked for too early");
 }
 
 #[tokio::test]
 async fn passing_faults_are_outlasted() {
-    for trouble in [Trouble::Status(410), Trouble::Status(429), Trouble::Status(503), Trouble::HangUp] {
+    for fault in [Fault::Status(410), Fault::Status(429), Fault::Status(503), Fault::HangUp] {
         for world in World::with_metadata() {
-            world.mock.disturb("", trouble, 1);
-            assert_eq!(world.instance().await.unwrap().instance_id, world.mock.machine().id, "{trouble:?}");
+            world.mock.inject("", fault, 1);
+            assert_eq!(world.instance().await.unwrap().instance_id, world.mock.machine().id, "{fault:?}");
         }
     }
 }
@@ -33,8 +33,8 @@ async fn passing_faults_are_outlasted() {
 async fn a_fault_at_an_optional_key_is_not_taken_for_its_absence() {
     let mut world = World::new(Cloud::Aws);
     world.silence = Duration::from_secs(1);
-    world.mock.disturb("public-ipv4", Trouble::Status(500), 1);
-    world.mock.disturb("public-ipv4", Trouble::Silence, 1);
+    world.mock.inject("public-ipv4", Fault::Status(500), 1);
+    world.mock.inject("public-ipv4", Fault::Silence, 1);
     assert_eq!(world.instance().await.unwrap().public_ipv4, "198.51.100.7");
 }
 
@@ -42,7 +42,7 @@ async fn a_fault_at_an_optional_key_is_not_taken_for_its_absence() {
 async fn a_lost_session_is_opened_again() {
     for (cloud, key) in [(Cloud::Aws, "instance-identity"), (Cloud::Linode, "/v1/instance")] {
         let world = World::new(cloud);
-        world.mock.disturb(key, Trouble::Status(401), 1);
+        world.mock.inject(key, Fault::Status(401), 1);
         world.instance().await.unwrap();
         assert_eq!(world.mock.requests("/token").len(), 2);
     }
@@ -50,9 +50,9 @@ async fn a_lost_session_is_opened_again() {
 
 #[tokio::test]
 async fn a_refusal_or_another_server_fails_at_once() {
-    for (trouble, words) in [(Trouble::Status(403), "403 Forbidden"), (Trouble::Garbage, "something else")] {
+    for (fault, words) in [(Fault::Status(403), "403 Forbidden"), (Fault::Garbage, "something else")] {
         for world in World::with_metadata() {
-            world.mock.disturb("", trouble, usize::MAX);
+            world.mock.inject("", fault, usize::MAX);
             for error in [world.instance().await.unwrap_err(), world.provider().token(BODY).await.unwrap_err()] {
                 assert_lasting(&error, words);
                 assert_lasting(&error, &format!("check that this machine runs on {}", world.cloud));
@@ -65,7 +65,7 @@ async fn a_refusal_or_another_server_fails_at_once() {
 async fn patience_ends_with_the_address_and_the_cause() {
     for mut world in World::with_metadata() {
         world.patience = Duration::from_millis(50);
-        world.mock.disturb("", Trouble::Status(503), usize::MAX);
+        world.mock.inject("", Fault::Status(503), usize::MAX);
         let error = world.instance().await.unwrap_err();
         let (message, address) = (error.to_string(), world.variable("NODEUP_METADATA_URL"));
         assert!(error.is_retryable() && message.contains(&address) && message.contains("503"), "{error}");

@@ -45,7 +45,7 @@ async fn an_archive_is_unpacked_across_breaks_whether_compressed_or_not() {
     for archive in [gzip(&tar), in_two(gzip), zstd, tar.clone()] {
         let served = archive.clone();
         let (client, server) =
-            (Client::new(), Server::start(move |exchange| exchange.part(&served, exchange.offset + 70_001)));
+            (Client::new(), Server::start(move |request| request.cut_at(&served, request.offset + 70_001)));
         let asset = client.get(&[&server.url], &archive, Packing::Tar).await.unwrap();
         let digest = Sha256Digest::of(body());
         assert_eq!(Vec::from_iter(asset.members.clone()), [("bin/tool".into(), digest), ("hard".into(), digest)]);

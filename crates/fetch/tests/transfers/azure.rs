@@ -2,21 +2,20 @@
 
 use serde_json::json;
 
-use crate::server::Server;
+use crate::server::{Server, answer};
 use crate::{Home, assert_fails, node, read, workstation};
 
 const URL: &str = "azureblob://account/state/dir/a";
 
 /// Its private blob holds the caller's token.
 fn store() -> Server {
-    Server::start(|exchange| {
-        let request = exchange.request.clone();
-        let mut refuse = |status, code| exchange.answer(status, &format!("x-ms-error-code: {code}\r\n"), "");
+    Server::start(|request| {
+        let refuse = |status, code| answer(status, "").header("x-ms-error-code", code);
         match (request.line.as_str(), request.header("authorization").strip_prefix("Bearer ")) {
             _ if request.header("x-ms-version") < "2017-11-09" => refuse(403, "AuthenticationFailed"),
-            ("GET /public/a", None) => exchange.whole(b"public"),
+            ("GET /public/a", None) => request.whole(b"public"),
             (_, None) => refuse(404, "ResourceNotFound"),
-            ("GET /state/dir/a", Some(token)) => exchange.whole(token.as_bytes()),
+            ("GET /state/dir/a", Some(token)) => request.whole(token.as_bytes()),
             ("GET /state/missing", _) => refuse(404, "BlobNotFound"),
             _ => refuse(404, "ContainerNotFound"),
         }
@@ -25,15 +24,15 @@ fn store() -> Server {
 
 #[tokio::test]
 async fn a_node_waits_for_its_identity_and_a_workstation_never_asks() {
-    let metadata = Server::start(|exchange| {
+    let metadata = Server::start(|request| {
         let path =
             "GET /metadata/identity/oauth2/token?api-version=2018-02-01&resource=https%3A%2F%2Fstorage.azure.com";
-        match exchange.request.line.strip_prefix(path).filter(|_| exchange.request.header("metadata") == "true") {
-            _ if exchange.number == 0 => exchange.head(410, ""),
-            Some("&client_id=pool") => {
-                exchange.answer(200, "", json!({"access_token": "identity", "expires_in": "3599"}))
+        match request.line.strip_prefix(path) {
+            _ if request.number == 0 => answer(410, ""),
+            Some("&client_id=pool") if request.header("metadata") == "true" => {
+                answer(200, json!({"access_token": "identity", "expires_in": "3599"}))
             }
-            _ => exchange.answer(400, "", json!({"error": "invalid_request"})),
+            _ => answer(400, json!({"error": "invalid_request"})),
         }
     });
     let store = store();
@@ -55,14 +54,13 @@ async fn a_node_waits_for_its_identity_and_a_workstation_never_asks() {
 
 #[tokio::test]
 async fn a_service_principal_and_the_command_line_give_a_token() {
-    let issuer = Server::start(|exchange| {
-        let request = exchange.request.clone();
+    let issuer = Server::start(|request| {
         let grant = "&grant_type=client_credentials&client_id=app&scope=https%3A%2F%2Fstorage.azure.com%2F.default";
         match request.body.strip_suffix(grant).and_then(|proof| proof.rsplit('&').next()?.strip_suffix("=good")) {
             Some(proof) if request.line == "POST /tenant/oauth2/v2.0/token" => {
-                exchange.answer(200, "", json!({"access_token": proof, "expires_in": 3599}));
+                answer(200, json!({"access_token": proof, "expires_in": 3599}))
             }
-            _ => exchange.answer(401, "", json!({"error": "invalid_client", "error_description": request.body})),
+            _ => answer(401, json!({"error": "invalid_client", "error_description": request.body})),
         }
     });
     let (store, home) = (store(), Home::new());

@@ -7,7 +7,7 @@ use nodeup_fetch::{Asset, Error, Fault, Options, Progress};
 use nodeup_plan::{Checksum, Download, LegacyAlgorithm, Packing};
 use nodeup_types::Sha256Digest;
 
-use crate::server::Server;
+use crate::server::{Server, answer};
 use crate::{Client, Home, archives, assert_fails, body, options, read, workstation};
 
 /// Of `abc`, from RFC 1321 and RFC 3174.
@@ -33,10 +33,10 @@ impl Client {
 async fn a_download_goes_on_where_an_earlier_run_left_it() {
     for (content, packing) in [(body(), Packing::Plain), (archives::file("tool", &body()), Packing::Tar)] {
         let served = content.clone();
-        let server = Server::start(move |exchange| match exchange.number {
-            0 => exchange.part(&served, 300_000),
-            1 => exchange.head(503, ""),
-            _ => exchange.whole(&served),
+        let server = Server::start(move |request| match request.number {
+            0 => request.cut_at(&served, 300_000),
+            1 => answer(503, ""),
+            _ => request.whole(&served),
         });
         let client = Client::with_patience(Duration::ZERO);
         client.get(&[&server.url], &content, packing).await.unwrap_err();
@@ -55,13 +55,13 @@ async fn what_an_earlier_run_left_may_be_damaged_whole_or_too_long() {
         [(vec![0; 1000], &[1000, 0][..]), (body(), &[400_000]), ([body(), vec![0]].concat(), &[400_001, 0])]
     {
         let (client, cut) =
-            (Client::with_patience(Duration::ZERO), Server::start(|exchange| exchange.part(&body(), 9)));
+            (Client::with_patience(Duration::ZERO), Server::start(|request| request.cut_at(&body(), 9)));
         client.get(&[&cut.url], &body(), Packing::Plain).await.unwrap_err();
         let spool = std::fs::read_dir(client.directory.path().join("v1/partial")).unwrap().next().unwrap().unwrap();
         std::fs::write(spool.path(), left).unwrap();
-        let server = Server::start(|exchange| match exchange.offset {
-            400_000.. => exchange.head(416, ""),
-            _ => exchange.whole(&body()),
+        let server = Server::start(|request| match request.offset {
+            400_000.. => answer(416, ""),
+            _ => request.whole(&body()),
         });
         client.assert_gets(&[&server.url], &body()).await;
         assert_eq!(server.requests(), requests);
@@ -85,15 +85,18 @@ async fn a_legacy_hash_is_checked_and_remembered() {
 
 #[tokio::test]
 async fn with_no_hash_an_etag_counts_as_md5_and_plain_http_needs_one() {
-    let tag = format!("ETag: \"{}\"\r\n", MD5.to_uppercase());
+    let tag = ("ETag", format!("\"{}\"", MD5.to_uppercase()));
     for (headers, content, cause) in [
-        (tag.clone(), "abc", None),
-        (tag.clone(), "abd", Some("its md5 is")),
-        (format!("ETag: W/\"{MD5}\"\r\n"), "abc", Some("plain http")),
-        (format!("{tag}x-amz-server-side-encryption: aws:kms\r\n"), "abc", Some("plain http")),
-        (String::new(), "abc", Some("plain http")),
+        (vec![tag.clone()], "abc", None),
+        (vec![tag.clone()], "abd", Some("its md5 is")),
+        (vec![("ETag", format!("W/\"{MD5}\""))], "abc", Some("plain http")),
+        (vec![tag, ("x-amz-server-side-encryption", "aws:kms".into())], "abc", Some("plain http")),
+        (Vec::new(), "abc", Some("plain http")),
     ] {
-        let (client, server) = (Client::new(), Server::start(move |exchange| exchange.answer(200, &headers, content)));
+        let client = Client::new();
+        let server = Server::start(move |_| {
+            headers.iter().fold(answer(200, content), |response, (name, value)| response.header(name, value))
+        });
         let download = plain(&server.url, Checksum::Unpinned);
         match (client.run(&download).await, cause) {
             (Err(error), Some(cause)) => assert!(error.to_string().contains(cause) && client.has_cached_nothing()),
@@ -105,9 +108,9 @@ async fn with_no_hash_an_etag_counts_as_md5_and_plain_http_needs_one() {
 
 #[tokio::test]
 async fn unhashed_urls_that_differ_only_in_their_query_are_two_files() {
-    let server = Server::start(|exchange| match exchange.request.line.as_str() {
-        "GET /file?a" => exchange.answer(200, &format!("ETag: {MD5}\r\n"), "abc"),
-        _ => exchange.head(404, ""),
+    let server = Server::start(|request| match request.line.as_str() {
+        "GET /file?a" => answer(200, "abc").header("ETag", MD5),
+        _ => answer(404, ""),
     });
     let client = Client::new();
     client.run(&plain(&format!("{}?a", server.url), Checksum::Unpinned)).await.unwrap();
@@ -153,7 +156,7 @@ async fn a_watcher_sees_a_download_grow_to_its_end() {
     let seen = Arc::new(Mutex::new(Vec::new()));
     let sink = seen.clone();
     let watcher = Arc::new(move |progress: &Progress| sink.lock().unwrap().push(progress.clone()));
-    let server = Server::start(|exchange| exchange.part(&body(), exchange.offset + 300_000));
+    let server = Server::start(|request| request.cut_at(&body(), request.offset + 300_000));
     let client = Client::with(Options { watcher: Some(watcher), ..options(&[]) });
     client.assert_gets(&[&format!("{}?hunter2", server.url)], &body()).await;
     let seen = seen.lock().unwrap();

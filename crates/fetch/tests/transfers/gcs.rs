@@ -5,21 +5,18 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 
-use crate::server::Server;
+use crate::server::{Server, answer, refuse};
 use crate::{Home, assert_fails, node, read, workstation};
 
 const URL: &str = "gs://state/dir/a b";
 
 /// Its private object holds the caller's token.
 fn store() -> Server {
-    Server::start(|exchange| {
-        let request = exchange.request.clone();
-        match (request.line.as_str(), request.header("authorization").strip_prefix("Bearer ")) {
-            ("GET /state/public", None) => exchange.whole(b"public"),
-            (_, None) => exchange.refuse(403, "AccessDenied"),
-            ("GET /state/dir/a%20b", Some(token)) => exchange.whole(token.as_bytes()),
-            _ => exchange.refuse(404, "NoSuchKey"),
-        }
+    Server::start(|request| match (request.line.as_str(), request.header("authorization").strip_prefix("Bearer ")) {
+        ("GET /state/public", None) => request.whole(b"public"),
+        (_, None) => refuse(403, "AccessDenied"),
+        ("GET /state/dir/a%20b", Some(token)) => request.whole(token.as_bytes()),
+        _ => refuse(404, "NoSuchKey"),
     })
 }
 
@@ -29,14 +26,11 @@ fn token(name: &str) -> Value {
 
 #[tokio::test]
 async fn a_node_waits_for_its_service_account_and_a_workstation_never_asks() {
-    let metadata =
-        Server::start(|exchange| match (exchange.request.line.as_str(), exchange.request.header("metadata-flavor")) {
-            _ if exchange.number == 0 => exchange.head(503, ""),
-            ("GET /computeMetadata/v1/instance/service-accounts/default/token", "Google") => {
-                exchange.answer(200, "", token("instance"))
-            }
-            _ => exchange.head(403, ""),
-        });
+    let metadata = Server::start(|request| match (request.line.as_str(), request.header("metadata-flavor")) {
+        _ if request.number == 0 => answer(503, ""),
+        ("GET /computeMetadata/v1/instance/service-accounts/default/token", "Google") => answer(200, token("instance")),
+        _ => answer(403, ""),
+    });
     let store = store();
     let variables =
         [("NODEUP_GCS_ENDPOINT", &*store.origin), ("GCE_METADATA_HOST", &metadata.origin["http://".len()..])];
@@ -55,8 +49,8 @@ async fn a_node_waits_for_its_service_account_and_a_workstation_never_asks() {
 async fn each_kind_of_default_credentials_gives_a_token() {
     let key = rcgen::KeyPair::generate_for(&rcgen::PKCS_RSA_SHA256).unwrap();
     let public = UnparsedPublicKey::new(&RSA_PKCS1_2048_8192_SHA256, key.public_key_raw().to_vec());
-    let issuer = Server::start(move |exchange| {
-        let body = exchange.request.body.clone();
+    let issuer = Server::start(move |request| {
+        let body = request.body.clone();
         if let Some(jwt) =
             body.strip_prefix("grant_type=urn%3Aietf%3Aparams%3Aoauth%3Agrant-type%3Ajwt-bearer&assertion=")
         {
@@ -64,12 +58,12 @@ async fn each_kind_of_default_credentials_gives_a_token() {
             public.verify(signed.as_bytes(), &URL_SAFE_NO_PAD.decode(signature).unwrap()).unwrap();
             let claims: Value =
                 serde_json::from_slice(&URL_SAFE_NO_PAD.decode(signed.split_once('.').unwrap().1).unwrap()).unwrap();
-            assert_eq!(claims["aud"], format!("http://{}/file", exchange.request.header("host")));
-            exchange.answer(200, "", token(claims["iss"].as_str().unwrap()));
+            assert_eq!(claims["aud"], format!("http://{}/file", request.header("host")));
+            answer(200, token(claims["iss"].as_str().unwrap()))
         } else if body == "grant_type=refresh_token&client_id=id&client_secret=s&refresh_token=1%2F%2Fgood" {
-            exchange.answer(200, "", token("user"));
+            answer(200, token("user"))
         } else {
-            exchange.answer(400, "", json!({"error": "invalid_grant", "error_description": body}));
+            answer(400, json!({"error": "invalid_grant", "error_description": body}))
         }
     });
     let (store, home) = (store(), Home::new());

@@ -1,26 +1,29 @@
+use std::io::Write;
 use std::net::TcpListener;
 use std::sync::{Arc, Barrier};
 use std::thread::sleep;
 use std::time::Duration;
 
 use nodeup_plan::Packing;
+use nodeup_testbed::http::Response;
 use nodeup_types::Sha256Digest;
 
-use crate::server::Server;
+use crate::server::{Server, answer, raw, reset};
 use crate::{Client, SILENCE, assert_fails, body, read, workstation};
 
 #[tokio::test]
 async fn a_broken_transfer_resumes_where_it_broke() {
-    let server = Server::start(|exchange| exchange.part(&body(), exchange.offset + 150_000));
+    let server = Server::start(|request| request.cut_at(&body(), request.offset + 150_000));
     Client::new().assert_gets(&[&server.url], &body()).await;
     assert_eq!(server.requests(), [0, 150_000, 300_000]);
 }
 
 #[tokio::test]
 async fn a_server_that_ignores_ranges_is_read_past_what_has_arrived() {
-    let server = Server::start(|exchange| {
-        exchange.offset = 0;
-        exchange.part(&body(), 250_000 * (exchange.number + 1));
+    let server = Server::start(|request| {
+        let mut from_the_start = request.clone();
+        from_the_start.offset = 0;
+        from_the_start.cut_at(&body(), 250_000 * (request.number + 1))
     });
     Client::new().assert_gets(&[&server.url], &body()).await;
     assert_eq!(server.requests(), [0, 250_000]);
@@ -29,16 +32,15 @@ async fn a_server_that_ignores_ranges_is_read_past_what_has_arrived() {
 /// Field case 10.
 #[tokio::test]
 async fn silence_times_out_but_a_trickle_does_not() {
-    let stalling = Server::start(|exchange| {
-        exchange.part(&body(), exchange.offset + 300_000);
-        sleep(SILENCE * 30);
-    });
-    let trickling = Server::start(|exchange| {
-        exchange.part(&body(), 0);
-        for chunk in body().chunks(20_000) {
-            sleep(SILENCE / 10);
-            exchange.send(chunk);
-        }
+    let stalling =
+        Server::start(|request| request.cut_at_and_then(&body(), request.offset + 300_000, |_| sleep(SILENCE * 30)));
+    let trickling = Server::start(|request| {
+        request.cut_at_and_then(&body(), 0, |mut socket| {
+            for chunk in body().chunks(20_000) {
+                sleep(SILENCE / 10);
+                _ = socket.write_all(chunk);
+            }
+        })
     });
     let (one, other, body) = (Client::new(), Client::with_patience(Duration::ZERO), body());
     let urls = ([stalling.url.as_str()], [trickling.url.as_str()]);
@@ -48,38 +50,35 @@ async fn silence_times_out_but_a_trickle_does_not() {
 
 #[tokio::test]
 async fn a_file_that_changes_between_two_parts_or_is_cut_unseen_is_fetched_again() {
-    let changing = Server::start(|exchange| match exchange.number {
-        0 => exchange.part(&vec![0; body().len()], 1000),
-        _ => exchange.whole(&body()),
+    let changing = Server::start(|request| match request.number {
+        0 => request.cut_at(&vec![0; body().len()], 1000),
+        _ => request.whole(&body()),
     });
     Client::new().assert_gets(&[&changing.url], &body()).await;
     assert_eq!(changing.requests(), [0, 1000, 0]);
 
-    let unmeasured = Server::start(|exchange| {
-        exchange.head(200, "");
-        exchange.send(&body()[..if exchange.number == 0 { 1000 } else { body().len() }]);
-    });
+    let unmeasured =
+        Server::start(|request| raw(200, "", &body()[..if request.number == 0 { 1000 } else { body().len() }], |_| {}));
     Client::new().assert_gets(&[&unmeasured.url], &body()).await;
 }
 
 #[tokio::test]
 async fn sources_are_tried_in_order_and_a_bad_one_costs_one_try() {
     let closed = format!("http://{}/", TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
-    let (missing, wrong) = (Server::start(|exchange| exchange.head(404, "")), Server::serving(b"wrong".to_vec()));
-    let (busy, good, spare) =
-        (Server::start(|exchange| exchange.head(503, "")), Server::serving(body()), Server::serving(body()));
+    let (missing, wrong) = (Server::start(|_| answer(404, "")), Server::serving(b"wrong".to_vec()));
+    let (busy, good, spare) = (Server::start(|_| answer(503, "")), Server::serving(body()), Server::serving(body()));
     Client::new().assert_gets(&[&closed, &missing.url, &wrong.url, &busy.url, &good.url, &spare.url], &body()).await;
     assert_eq!([missing, wrong, busy, good, spare].map(|server| server.requests().len()), [1, 1, 1, 1, 0]);
 }
 
 #[tokio::test]
 async fn what_can_heal_is_retried() {
-    let server = Server::start(|exchange| match exchange.number {
-        0 => {}
-        1 => exchange.head(500, ""),
-        2 => exchange.head(429, "Retry-After: 1\r\n"),
-        3 => exchange.head(302, "Location: /elsewhere\r\n"),
-        _ => exchange.whole(&body()),
+    let server = Server::start(|request| match request.number {
+        0 => Response::hang_up(),
+        1 => answer(500, ""),
+        2 => answer(429, "").header("Retry-After", "1"),
+        3 => answer(302, "").header("Location", "/elsewhere"),
+        _ => request.whole(&body()),
     });
     Client::new().assert_gets(&[&server.url], &body()).await;
     assert_eq!(server.requests().len(), 5);
@@ -87,7 +86,7 @@ async fn what_can_heal_is_retried() {
 
 #[tokio::test]
 async fn a_failure_names_each_url_without_its_secret_and_caches_nothing() {
-    let (forbidden, wrong) = (Server::start(|exchange| exchange.head(403, "")), Server::serving(b"wrong".to_vec()));
+    let (forbidden, wrong) = (Server::start(|_| answer(403, "")), Server::serving(b"wrong".to_vec()));
     let signed = format!("{}?signature=hunter2", forbidden.url.replace("//", "//user:hunter2@"));
     let client = Client::new();
     let error = client.get(&[&signed, &wrong.url], b"right", Packing::Plain).await.unwrap_err();
@@ -100,7 +99,7 @@ async fn a_failure_names_each_url_without_its_secret_and_caches_nothing() {
 
 #[tokio::test]
 async fn a_transfer_that_never_gets_further_ends_at_the_deadline() {
-    let server = Server::start(|exchange| exchange.part(&body(), 1000));
+    let server = Server::start(|request| request.cut_at(&body(), 1000));
     let client = Client::with_patience(Duration::from_millis(300));
     assert!(client.get(&[&server.url], &body(), Packing::Plain).await.unwrap_err().contains(&server.url));
     assert!(client.has_cached_nothing());
@@ -120,9 +119,10 @@ async fn the_cache_goes_by_content_and_is_checked_before_use() {
 
 #[tokio::test]
 async fn a_document_past_its_limit_is_refused_without_reading_it_all() {
-    let endless = Server::start(|exchange| {
-        exchange.head(200, "Content-Length: 1000000000000\r\n");
-        (0..100).for_each(|_| exchange.send(&body()));
+    let endless = Server::start(|_| {
+        raw(200, "Content-Length: 1000000000000\r\n", b"", |mut socket| {
+            (0..100).for_each(|_| _ = socket.write_all(&body()))
+        })
     });
     let error = Client::new().fetcher.document(std::slice::from_ref(&endless.url), None, 1 << 20).await.unwrap_err();
     assert!(error.to_string().contains("limit of 1 MiB"), "{error}");
@@ -130,13 +130,10 @@ async fn a_document_past_its_limit_is_refused_without_reading_it_all() {
 
 #[tokio::test]
 async fn a_reset_heals() {
-    let server = Server::start(|exchange| match exchange.number {
-        0 => exchange.reset(),
-        1 => {
-            exchange.part(&body(), 1000);
-            exchange.reset();
-        }
-        _ => exchange.whole(&body()),
+    let server = Server::start(|request| match request.number {
+        0 => Response::raw(reset),
+        1 => request.cut_at_and_then(&body(), 1000, reset),
+        _ => request.whole(&body()),
     });
     Client::new().assert_gets(&[&server.url], &body()).await;
     assert_eq!(server.requests().len(), 3);
@@ -144,10 +141,9 @@ async fn a_reset_heals() {
 
 #[tokio::test]
 async fn a_server_that_caps_its_parts_is_asked_for_the_rest() {
-    let server = Server::start(|exchange| {
-        let (start, end) = (exchange.offset, (exchange.offset + 150_000).min(400_000));
-        exchange.head(206, &format!("Content-Range: bytes {start}-{}/400000\r\n", end - 1));
-        exchange.send(&body()[start..end]);
+    let server = Server::start(|request| {
+        let (start, end) = (request.offset, (request.offset + 150_000).min(400_000));
+        raw(206, &format!("Content-Range: bytes {start}-{}/400000\r\n", end - 1), &body()[start..end], |_| {})
     });
     Client::new().assert_gets(&[&server.url], &body()).await;
     assert_eq!(server.requests(), [0, 150_000, 300_000]);
@@ -156,7 +152,7 @@ async fn a_server_that_caps_its_parts_is_asked_for_the_rest() {
 #[tokio::test]
 async fn a_permanent_error_costs_one_request() {
     for status in [400, 401, 403, 404, 410, 501] {
-        let server = Server::start(move |exchange| exchange.head(status, ""));
+        let server = Server::start(move |_| answer(status, ""));
         let error = read(&workstation(&[]), &server.url).await.unwrap_err();
         assert!(error.to_string().contains(&format!("{}: the server answered {status}", server.url)), "{error}");
         assert_eq!((server.requests().len(), error.is_not_found()), (1, status == 404));
@@ -166,7 +162,7 @@ async fn a_permanent_error_costs_one_request() {
 #[tokio::test]
 async fn a_pause_that_would_pass_the_deadline_ends_the_tries() {
     for when in ["3600", "Fri, 31 Dec 2100 23:59:59 GMT"] {
-        let server = Server::start(move |exchange| exchange.head(429, &format!("Retry-After: {when}\r\n")));
+        let server = Server::start(move |_| answer(429, "").header("Retry-After", when));
         assert_fails(&workstation(&[]), &server.url, &["429"]).await;
         assert_eq!(server.requests().len(), 1);
     }
@@ -182,7 +178,7 @@ async fn a_server_that_starts_late_is_waited_for() {
     let late = async {
         tokio::time::sleep(Duration::from_millis(500)).await;
         socket.listen(8).unwrap();
-        Server::on(socket.into(), |exchange| exchange.whole(b"config"))
+        Server::on(socket.into(), |request| request.whole(b"config"))
     };
     let fetcher = workstation(&[]);
     assert_eq!(tokio::join!(read(&fetcher, &url), late).0.unwrap(), "config");
@@ -192,9 +188,9 @@ async fn a_server_that_starts_late_is_waited_for() {
 #[tokio::test]
 async fn downloads_run_at_once_and_a_filled_cache_needs_no_request() {
     let all_have_asked = Arc::new(Barrier::new(4));
-    let server = Server::start(move |exchange| {
+    let server = Server::start(move |request| {
         all_have_asked.wait();
-        exchange.whole(exchange.request.line.clone().as_bytes());
+        request.whole(request.line.as_bytes())
     });
     let client = Client::new();
     let get = async |name| {

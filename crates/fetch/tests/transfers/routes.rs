@@ -2,7 +2,7 @@
 
 use nodeup_fetch::{Fetcher, Options, Proxies};
 
-use crate::server::Server;
+use crate::server::{Server, answer};
 use crate::{assert_fails, options, read, workstation};
 
 fn proxied(url: &str) -> Options {
@@ -11,14 +11,14 @@ fn proxied(url: &str) -> Options {
 
 #[tokio::test]
 async fn credentials_follow_a_redirect_only_on_their_own_host() {
-    let other = Server::start(|exchange| match exchange.request.line.as_str() {
-        "GET /file" => exchange.head(307, "Location: /again\r\n"),
-        _ => exchange.whole(b"content"),
+    let other = Server::start(|request| match request.line.as_str() {
+        "GET /file" => answer(307, "").header("Location", "/again"),
+        _ => request.whole(b"content"),
     });
-    let onward = format!("Location: {}\r\n", other.url);
-    let home = Server::start(move |exchange| match exchange.request.line.as_str() {
-        "GET /file" => exchange.head(301, "Location: /moved\r\n"),
-        _ => exchange.head(302, &onward),
+    let onward = other.url.clone();
+    let home = Server::start(move |request| match request.line.as_str() {
+        "GET /file" => answer(301, "").header("Location", "/moved"),
+        _ => answer(302, "").header("Location", &onward),
     });
     let fetcher = workstation(&[]).with_header("x-api-key", "key");
     assert_eq!(read(&fetcher.with_bearer_token("token"), &home.url).await.unwrap(), "content");
@@ -41,7 +41,7 @@ async fn credentials_follow_a_redirect_only_on_their_own_host() {
 async fn a_redirect_that_leads_nowhere_good_is_not_retried() {
     for (location, cause, requests) in [("/file", "too many times", 11), ("file:///nonexistent", "no http or https", 1)]
     {
-        let server = Server::start(move |exchange| exchange.head(302, &format!("Location: {location}\r\n")));
+        let server = Server::start(move |_| answer(302, "").header("Location", location));
         assert_fails(&workstation(&[]), &server.url, &[cause]).await;
         assert_eq!(server.requests().len(), requests);
     }
@@ -62,7 +62,7 @@ async fn an_explicit_proxy_wins_over_the_environment_and_gets_its_login() {
 
 #[tokio::test]
 async fn a_proxy_that_refuses_its_login_is_named_and_not_retried() {
-    let proxy = Server::start(|exchange| exchange.head(407, ""));
+    let proxy = Server::start(|_| answer(407, ""));
     let fetcher = Fetcher::new(proxied(&proxy.origin.replace("//", "//user:hunter2@")));
     for url in ["http://files.invalid/a", "https://files.invalid/a"] {
         assert_fails(&fetcher, url, &["proxy", "login"]).await;

@@ -2,44 +2,43 @@
 
 use serde_json::json;
 
-use crate::server::Server;
+use crate::server::{Server, answer, refuse};
 use crate::{Home, assert_fails, node, read, workstation};
 
 const URL: &str = "s3://state/a b+c%2Cd";
 
 /// A bucket in eu-west-1. Its private object holds the caller's key ID and session token.
 fn store() -> Server {
-    Server::start(|exchange| {
-        let request = exchange.request.clone();
+    Server::start(|request| {
         let scope: Vec<_> = request.header("authorization").split(['=', '/']).collect();
         match request.line.as_str() {
-            "GET /state/public" => exchange.whole(b"public"),
-            "GET /nowhere/a" => exchange.refuse(404, "NoSuchBucket"),
-            _ if scope.len() < 4 => exchange.refuse(403, "AccessDenied"),
-            _ if scope[3] != "eu-west-1" => exchange.answer(301, "x-amz-bucket-region: eu-west-1\r\n", ""),
-            _ if scope[1] == "EXPIRED" => exchange.refuse(400, "ExpiredToken"),
+            "GET /state/public" => request.whole(b"public"),
+            "GET /nowhere/a" => refuse(404, "NoSuchBucket"),
+            _ if scope.len() < 4 => refuse(403, "AccessDenied"),
+            _ if scope[3] != "eu-west-1" => answer(301, "").header("x-amz-bucket-region", "eu-west-1"),
+            _ if scope[1] == "EXPIRED" => refuse(400, "ExpiredToken"),
             "GET /state/a%20b%2Bc%2Cd" => {
-                exchange.whole(format!("{} {}", scope[1], request.header("x-amz-security-token")).as_bytes());
+                request.whole(format!("{} {}", scope[1], request.header("x-amz-security-token")).as_bytes())
             }
-            _ => exchange.refuse(404, "NoSuchKey"),
+            _ => refuse(404, "NoSuchKey"),
         }
     })
 }
 
 /// Version 2 only. It has no role at first, and then gives keys that have just expired.
 fn metadata() -> Server {
-    Server::start(|exchange| {
-        let (request, number) = (exchange.request.clone(), exchange.number);
+    Server::start(|request| {
+        let number = request.number;
         let id = if number < 5 { "EXPIRED" } else { "ROLE" };
         let keys =
             json!({"AccessKeyId": id, "SecretAccessKey": "s", "Token": "t", "Expiration": "2100-01-01T00:00:00Z"});
         match request.line.trim_start_matches("GET /latest/meta-data/") {
-            "PUT /latest/api/token" => exchange.whole(b"session"),
-            _ if request.header("x-aws-ec2-metadata-token") != "session" => exchange.head(401, ""),
-            "placement/region" => exchange.whole(b"eu-west-1"),
-            "iam/security-credentials/" if number > 1 => exchange.whole(b"nodes"),
-            "iam/security-credentials/nodes" => exchange.answer(200, "", keys),
-            _ => exchange.head(404, ""),
+            "PUT /latest/api/token" => request.whole(b"session"),
+            _ if request.header("x-aws-ec2-metadata-token") != "session" => answer(401, ""),
+            "placement/region" => request.whole(b"eu-west-1"),
+            "iam/security-credentials/" if number > 1 => request.whole(b"nodes"),
+            "iam/security-credentials/nodes" => answer(200, keys),
+            _ => answer(404, ""),
         }
     })
 }
@@ -96,15 +95,15 @@ async fn a_profile_gives_keys_in_each_of_its_ways() {
 #[tokio::test]
 async fn a_web_identity_and_a_containers_role_give_keys() {
     let (store, home) = (store(), Home::new());
-    let issuer = Server::start(|exchange| {
-        if exchange.request.body.ends_with("&RoleArn=arn%3Arole&RoleSessionName=nodeup&WebIdentityToken=jwt") {
-            exchange.whole(
+    let issuer = Server::start(|request| {
+        if request.body.ends_with("&RoleArn=arn%3Arole&RoleSessionName=nodeup&WebIdentityToken=jwt") {
+            request.whole(
                 b"<AccessKeyId>WEB</AccessKeyId><SecretAccessKey>s</SecretAccessKey><SessionToken>t</SessionToken>",
-            );
-        } else if exchange.request.header("authorization") == "jwt" {
-            exchange.answer(200, "", json!({"AccessKeyId": "POD", "SecretAccessKey": "s", "Token": "t"}));
+            )
+        } else if request.header("authorization") == "jwt" {
+            answer(200, json!({"AccessKeyId": "POD", "SecretAccessKey": "s", "Token": "t"}))
         } else {
-            exchange.head(403, "");
+            answer(403, "")
         }
     });
     let token = home.write("token", "jwt\n");

@@ -1,117 +1,119 @@
-//! A loopback HTTP server whose answers a test scripts byte by byte.
+//! A loopback server that counts its requests, and the answers of a server that misbehaves.
 
-use std::collections::BTreeMap;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::Write;
 use std::net::{TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
-use std::thread;
+use std::time::Duration;
 
-#[derive(Clone, Debug, Default)]
+use nodeup_testbed::http::{self, Response};
+
+#[derive(Clone, Debug)]
 pub(crate) struct Request {
     /// Such as `GET /file`.
     pub(crate) line: String,
-    headers: BTreeMap<String, String>,
+    /// How many requests came before this one.
+    pub(crate) number: usize,
+    /// Where its `Range` header asks to start.
+    pub(crate) offset: usize,
     pub(crate) body: String,
+    received: http::Request,
 }
 
 impl Request {
-    fn read(stream: &TcpStream) -> Self {
-        let mut reader = BufReader::new(stream);
-        let mut lines = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-        let line = lines.next().unwrap_or_default().replace(" HTTP/1.1", "");
-        let headers =
-            lines.filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into())));
-        let mut request = Self { line, headers: headers.collect(), body: String::new() };
-        _ = reader.take(request.header("content-length").parse().unwrap_or(0)).read_to_string(&mut request.body);
-        request
+    fn new(received: &http::Request, number: usize) -> Self {
+        let range = received.header("range").unwrap_or_default();
+        Self {
+            line: format!("{} {}", received.method, received.target),
+            number,
+            offset: range.trim_start_matches("bytes=").trim_end_matches('-').parse().unwrap_or(0),
+            body: received.body.clone(),
+            received: received.clone(),
+        }
     }
 
+    /// Empty if there is no such header.
     pub(crate) fn header(&self, name: &str) -> &str {
-        self.headers.get(name).map_or("", String::as_str)
+        self.received.header(name).unwrap_or_default()
     }
 
-    fn offset(&self) -> usize {
-        self.header("range").trim_start_matches("bytes=").trim_end_matches('-').parse().unwrap_or(0)
+    /// Answers with `body` from the offset that was asked for.
+    pub(crate) fn whole(&self, body: &[u8]) -> Response {
+        Response::new(self.status(), &body[self.offset..]).header("Content-Range", self.content_range(body))
+    }
+
+    /// Promises the same, but closes the connection at `end`.
+    pub(crate) fn cut_at(&self, body: &[u8], end: usize) -> Response {
+        self.cut_at_and_then(body, end, |_| {})
+    }
+
+    /// Sends `body` up to `end`, and leaves the rest of the connection to `script`.
+    pub(crate) fn cut_at_and_then(&self, body: &[u8], end: usize, script: fn(&TcpStream)) -> Response {
+        let (length, range) = (body.len() - self.offset, self.content_range(body));
+        let headers = format!("Content-Length: {length}\r\nContent-Range: {range}\r\n");
+        raw(self.status(), &headers, &body[self.offset..end.min(body.len())], script)
+    }
+
+    fn status(&self) -> u16 {
+        if self.offset > 0 { 206 } else { 200 }
+    }
+
+    fn content_range(&self, body: &[u8]) -> String {
+        format!("bytes {}-{}/{}", self.offset, body.len() - 1, body.len())
     }
 }
 
-pub(crate) struct Exchange {
-    pub(crate) request: Request,
-    /// How many requests came before this one.
-    pub(crate) number: usize,
-    pub(crate) offset: usize,
-    stream: TcpStream,
+pub(crate) fn answer(status: u16, body: impl ToString) -> Response {
+    Response::new(status, body.to_string())
 }
 
-impl Exchange {
-    pub(crate) fn send(&mut self, bytes: &[u8]) {
-        _ = self.stream.write_all(bytes);
-    }
+/// An error as S3, Google and Azure all send it.
+pub(crate) fn refuse(status: u16, code: &str) -> Response {
+    let body = format!("<?xml version=\"1.0\"?><Error><Code>{code}</Code><Message>hunter2</Message></Error>");
+    answer(status, body).header("Content-Type", "application/xml")
+}
 
-    pub(crate) fn head(&mut self, status: u16, headers: &str) {
-        self.send(format!("HTTP/1.1 {status} X\r\nConnection: close\r\n{headers}\r\n").as_bytes());
-    }
+/// An answer whose body need not have the length that its headers state. `script` runs after it is sent.
+pub(crate) fn raw(status: u16, headers: &str, body: &[u8], script: fn(&TcpStream)) -> Response {
+    let bytes = [format!("HTTP/1.1 {status} X\r\nConnection: close\r\n{headers}\r\n").as_bytes(), body].concat();
+    Response::raw(move |mut socket| {
+        _ = socket.write_all(&bytes);
+        script(socket);
+    })
+}
 
-    /// Promises `body` from the offset that was asked for, and sends it only up to `end`.
-    pub(crate) fn part(&mut self, body: &[u8], end: usize) {
-        let (offset, total) = (self.offset, body.len());
-        let headers =
-            format!("Content-Length: {}\r\nContent-Range: bytes {offset}-{}/{total}\r\n", total - offset, total - 1);
-        self.head(if offset > 0 { 206 } else { 200 }, &headers);
-        self.send(&body[offset..end.min(total)]);
-    }
-
-    pub(crate) fn whole(&mut self, body: &[u8]) {
-        self.part(body, body.len());
-    }
-
-    pub(crate) fn answer(&mut self, status: u16, headers: &str, body: impl ToString) {
-        let body = body.to_string();
-        self.head(status, &format!("{headers}Content-Length: {}\r\n", body.len()));
-        self.send(body.as_bytes());
-    }
-
-    /// As S3, Google and Azure all do.
-    pub(crate) fn refuse(&mut self, status: u16, code: &str) {
-        let body = format!("<?xml version=\"1.0\"?><Error><Code>{code}</Code><Message>hunter2</Message></Error>");
-        self.answer(status, "Content-Type: application/xml\r\n", body);
-    }
-
-    /// Ends the connection with a reset.
-    pub(crate) fn reset(&mut self) {
-        socket2::SockRef::from(&self.stream).set_linger(Some(std::time::Duration::ZERO)).unwrap();
-    }
+/// Makes the connection end with a TCP reset.
+pub(crate) fn reset(socket: &TcpStream) {
+    socket2::SockRef::from(socket).set_linger(Some(Duration::ZERO)).unwrap();
 }
 
 pub(crate) struct Server {
     pub(crate) origin: String,
     pub(crate) url: String,
     seen: Arc<Mutex<Vec<Request>>>,
+    _server: http::Server,
 }
 
 impl Server {
-    pub(crate) fn start(answer: impl Fn(&mut Exchange) + Send + Sync + 'static) -> Self {
-        Self::on(TcpListener::bind("127.0.0.1:0").unwrap(), answer)
+    pub(crate) fn start(handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        Self::on(TcpListener::bind("127.0.0.1:0").unwrap(), handler)
     }
 
-    pub(crate) fn on(listener: TcpListener, answer: impl Fn(&mut Exchange) + Send + Sync + 'static) -> Self {
-        let origin = format!("http://{}", listener.local_addr().unwrap());
-        let server = Self { url: format!("{origin}/file"), origin, seen: Arc::default() };
-        let (seen, answer) = (server.seen.clone(), Arc::new(answer));
-        thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let request = Request::read(&stream);
-                let mut seen = seen.lock().unwrap();
-                let (number, answer) = (seen.len(), answer.clone());
-                seen.push(request.clone());
-                thread::spawn(move || answer(&mut Exchange { number, offset: request.offset(), request, stream }));
-            }
+    pub(crate) fn on(listener: TcpListener, handler: impl Fn(&Request) -> Response + Send + Sync + 'static) -> Self {
+        let seen = Arc::new(Mutex::new(Vec::new()));
+        let log = seen.clone();
+        let server = http::Server::start(listener, move |received| {
+            let mut log = log.lock().unwrap();
+            let request = Request::new(received, log.len());
+            log.push(request.clone());
+            drop(log);
+            handler(&request)
         });
-        server
+        let server = server.unwrap();
+        Self { origin: server.url(), url: format!("{}/file", server.url()), seen, _server: server }
     }
 
     pub(crate) fn serving(body: Vec<u8>) -> Self {
-        Self::start(move |exchange| exchange.whole(&body))
+        Self::start(move |request| request.whole(&body))
     }
 
     pub(crate) fn seen(&self) -> Vec<Request> {
@@ -120,6 +122,6 @@ impl Server {
 
     /// The offset that each request asked for.
     pub(crate) fn requests(&self) -> Vec<usize> {
-        self.seen().iter().map(Request::offset).collect()
+        self.seen().iter().map(|request| request.offset).collect()
     }
 }

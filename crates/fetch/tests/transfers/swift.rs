@@ -2,15 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::server::Server;
+use crate::server::{Server, answer};
 use crate::{Home, assert_fails, read, workstation};
 
 const URL: &str = "swift://state/dir/a";
 
 /// Both services. The object holds the account's name. The first token has been revoked.
 fn cloud() -> Server {
-    Server::start(|exchange| {
-        let request = exchange.request.clone();
+    Server::start(|request| {
         let endpoint = |region, interface| {
             let url = format!("http://{}/v1/{region}-{interface}", request.header("host"));
             json!({"region_id": region, "interface": interface, "url": url})
@@ -22,16 +21,12 @@ fn cloud() -> Server {
         ]);
         match request.line.strip_prefix("GET /v1/").and_then(|path| path.split_once('/')) {
             None if request.line == "POST /v3/auth/tokens" && !request.body.contains("hunter2") => {
-                let token = format!("X-Subject-Token: token-{}\r\n", exchange.number);
-                exchange.answer(
-                    201,
-                    &token,
-                    json!({"token": {"expires_at": "2100-01-01T00:00:00.000000Z", "catalog": catalog}}),
-                );
+                let body = json!({"token": {"expires_at": "2100-01-01T00:00:00.000000Z", "catalog": catalog}});
+                answer(201, body).header("X-Subject-Token", format!("token-{}", request.number))
             }
-            _ if matches!(request.header("x-auth-token"), "" | "token-0") => exchange.head(401, ""),
-            Some((account, "state/dir/a")) => exchange.whole(account.as_bytes()),
-            _ => exchange.head(404, ""),
+            _ if matches!(request.header("x-auth-token"), "" | "token-0") => answer(401, ""),
+            Some((account, "state/dir/a")) => request.whole(account.as_bytes()),
+            _ => answer(404, ""),
         }
     })
 }

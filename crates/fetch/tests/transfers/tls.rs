@@ -1,38 +1,23 @@
 //! Which certificates a client takes from a server, and which it presents.
 
-use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
-use std::sync::Arc;
 
 use nodeup_fetch::{Fetcher, Options, Tls, TlsError};
+use nodeup_testbed::Identity;
+use nodeup_testbed::http::{Response, Server};
 use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair, date_time_ymd};
-use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio_rustls::rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use crate::{Home, assert_fails, options, read};
 
-/// A certificate for 127.0.0.1 as `openssl req -x509` makes it, and the URL of a server that has it.
-fn self_signed(change: fn(&mut CertificateParams)) -> (String, String) {
+/// A certificate for 127.0.0.1 as `openssl req -x509` makes it, the URL of a server that has it, and that server.
+fn self_signed(change: fn(&mut CertificateParams)) -> (String, String, Server) {
     let (mut params, key) = (CertificateParams::new(["127.0.0.1".into()]).unwrap(), KeyPair::generate().unwrap());
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     change(&mut params);
     let certificate = params.self_signed(&key).unwrap();
-    let key = PrivatePkcs8KeyDer::from(key.serialize_der()).into();
-    let config =
-        ServerConfig::builder_with_provider(Arc::new(default_provider())).with_safe_default_protocol_versions();
-    let config = config.unwrap().with_no_client_auth().with_single_cert(vec![certificate.der().clone()], key);
-    let (config, listener) = (Arc::new(config.unwrap()), TcpListener::bind("127.0.0.1:0").unwrap());
-    let url = format!("https://{}/file", listener.local_addr().unwrap());
-    std::thread::spawn(move || {
-        for stream in listener.incoming().flatten() {
-            let mut stream = StreamOwned::new(ServerConnection::new(config.clone()).unwrap(), stream);
-            if BufReader::new(&mut stream).lines().map_while(Result::ok).any(|line| line.is_empty()) {
-                _ = stream.write_all(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 7\r\n\r\ncontent");
-            }
-        }
-    });
-    (certificate.pem(), url)
+    let (identity, listener) = (Identity { certificate, key }, TcpListener::bind("127.0.0.1:0").unwrap());
+    let server = Server::start_tls(listener, &identity, |_| Response::ok("content")).unwrap();
+    (identity.certificate.pem(), format!("{}/file", server.url()), server)
 }
 
 fn trusting(pem: &str) -> Fetcher {
@@ -41,7 +26,7 @@ fn trusting(pem: &str) -> Fetcher {
 
 #[tokio::test]
 async fn a_certificate_that_is_itself_a_trusted_root_is_taken() {
-    let ((pem, url), (other, _)) = (self_signed(|_| {}), self_signed(|_| {}));
+    let ((pem, url, _server), (other, ..)) = (self_signed(|_| {}), self_signed(|_| {}));
     assert_eq!(read(&trusting(&format!("{other}{pem}")), &url).await.unwrap(), "content");
     for untrusting in [other.as_str(), ""] {
         assert_fails(&trusting(untrusting), &url, &["invalid peer certificate", "trust.ca"]).await;
@@ -54,7 +39,7 @@ async fn so_is_one_that_the_os_trusts() {
     if let Ok(url) = std::env::var("SELF_SIGNED_URL") {
         return assert_eq!(read(&trusting(""), &url).await.unwrap(), "content");
     }
-    let ((pem, url), home) = (self_signed(|_| {}), Home::new());
+    let ((pem, url, _server), home) = (self_signed(|_| {}), Home::new());
     let mut test = std::process::Command::new(std::env::current_exe().unwrap());
     test.arg("so_is_one_that_the_os_trusts")
         .env("SELF_SIGNED_URL", url)
@@ -72,7 +57,7 @@ async fn it_still_has_to_be_for_this_server_and_this_time() {
         (|it| it.extended_key_usages = vec![ExtendedKeyUsagePurpose::ClientAuth], "InvalidPurpose"),
     ];
     for (change, cause) in cases {
-        let (pem, url) = self_signed(change);
+        let (pem, url, _server) = self_signed(change);
         assert_fails(&trusting(&pem), &url, &[cause]).await;
     }
 }

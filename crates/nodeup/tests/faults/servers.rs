@@ -8,13 +8,11 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 
 use nodeup_testbed::Identity;
+use nodeup_testbed::http::{Request, Response, Server};
 use serde_json::json;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::oneshot;
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::pki_types::PrivatePkcs8KeyDer;
-use tokio_rustls::rustls::{ServerConfig, crypto};
 
 use crate::configs;
 use crate::manager::Manager;
@@ -30,33 +28,29 @@ pub(crate) struct Shared {
     pub(crate) observer: Option<Observer>,
 }
 
-pub(crate) struct Servers(Option<(oneshot::Sender<()>, JoinHandle<()>)>);
+pub(crate) struct Servers {
+    /// The thread that serves systemctl and the CRI, and the channel that stops it.
+    thread: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+    _web: [Server; 2],
+}
 
 impl Servers {
     /// In the caller's namespaces.
     pub(crate) fn start(shared: Arc<Mutex<Shared>>, identity: &Identity) -> Self {
-        let key = PrivatePkcs8KeyDer::from(identity.key.serialize_der()).into();
-        let tls = ServerConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()));
-        let tls = tls.with_safe_default_protocol_versions().unwrap().with_no_client_auth();
-        let tls =
-            TlsAcceptor::from(Arc::new(tls.with_single_cert(vec![identity.certificate.der().clone()], key).unwrap()));
+        let listen = |port| std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
+        let web =
+            [Server::start(listen(10248), answer).unwrap(), Server::start_tls(listen(6443), identity, answer).unwrap()];
         let ((stop, mut stopped), (tell, listening)) = (oneshot::channel(), mpsc::channel());
         let serve = async move {
-            let listen = async |port| TcpListener::bind(("127.0.0.1", port)).await.unwrap();
-            let (manager, plain, api) = (listen(1).await, listen(10248).await, listen(6443).await);
+            let manager = TcpListener::bind(("127.0.0.1", 1)).await.unwrap();
             let cri = UnixListener::bind(place(&shared.lock().unwrap().root, "/sockets/containerd.sock")).unwrap();
             tell.send(()).unwrap();
             loop {
-                let (shared, tls) = (shared.clone(), tls.clone());
+                let shared = shared.clone();
                 // An error is a client that was killed.
                 tokio::select! {
                     Ok((stream, _)) = manager.accept() => tokio::spawn(systemctl(stream, shared)),
                     Ok((stream, _)) = cri.accept() => tokio::spawn(runtime(stream, shared)),
-                    Ok((stream, _)) = plain.accept() => tokio::spawn(web(stream)),
-                    Ok((stream, _)) = api.accept() => {
-                        _ = stream.set_nodelay(true);
-                        tokio::spawn(async move { web(tls.accept(stream).await?).await })
-                    }
                     _ = &mut stopped => return,
                 };
             }
@@ -64,13 +58,13 @@ impl Servers {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let thread = thread::spawn(move || runtime.block_on(serve));
         listening.recv().unwrap();
-        Self(Some((stop, thread)))
+        Self { thread: Some((stop, thread)), _web: web }
     }
 }
 
 impl Drop for Servers {
     fn drop(&mut self) {
-        if let Some((stop, thread)) = self.0.take() {
+        if let Some((stop, thread)) = self.thread.take() {
             drop(stop);
             _ = thread.join();
         }
@@ -99,12 +93,10 @@ async fn runtime(stream: UnixStream, shared: Arc<Mutex<Shared>>) -> Result<()> {
     Ok(())
 }
 
-async fn web(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
+/// The kubelet's health check, the API server and the downloads.
+fn answer(request: &Request) -> Response {
     static RENEWALS: AtomicU32 = AtomicU32::new(0);
-    let mut lines = BufReader::new(&mut stream).lines();
-    let request = lines.next_line().await?.unwrap_or_default();
-    while lines.next_line().await?.is_some_and(|line| !line.is_empty()) {}
-    let body = match request.split(' ').nth(1).unwrap_or_default() {
+    let body: Vec<u8> = match request.path.as_str() {
         "/healthz" => "ok".into(),
         "/version" => json!({"gitVersion": "v1.34.3"}).to_string().into(),
         "/api/v1/nodes/node1" => json!({"status": {"nodeInfo": {"bootID": configs::BOOT_ID}}}).to_string().into(),
@@ -117,7 +109,5 @@ async fn web(mut stream: impl AsyncRead + AsyncWrite + Unpin) -> Result<()> {
         }
         path => configs::download(path.trim_start_matches('/')),
     };
-    let head = format!("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: {}\r\n\r\n", body.len());
-    stream.write_all(&[head.as_bytes(), &body].concat()).await?;
-    stream.shutdown().await
+    Response::new(200, body)
 }

@@ -1,14 +1,15 @@
 //! Unavailable nodes count against the limit of a pool, and `fleet` shows them.
 
-use std::io::{self, BufRead, BufReader, Write};
+use std::fs;
+use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fs, thread};
 
 use anyhow::ensure;
+use nodeup_testbed::http::{Request, Response, Server};
 use nodeup_testbed::program::Run;
-use nodeup_testbed::wait_for;
+use nodeup_testbed::{relay, wait_for};
 use serde_json::{Value, json};
 
 use crate::pool::{fleet, view};
@@ -57,23 +58,18 @@ fn a_node_waits_for_unavailable_ones_unless_it_is_one_of_them() {
 #[ignore = "needs root on Linux"]
 fn fleet_reads_its_kubeconfigs_as_kubectl_does() {
     let cluster = cluster();
-    let (listener, tunnels) = (cluster.listen(3128).unwrap(), Arc::new(AtomicUsize::new(0)));
-    let dial = || cluster.on_network(|| Ok(TcpStream::connect("10.77.0.1:6443")?)).unwrap();
-    let (count, upstreams) = (tunnels.clone(), [dial(), dial()]);
-    // A proxy with a tunnel for each of the two requests.
-    for (upstream, listener) in upstreams.into_iter().zip([listener.try_clone().unwrap(), listener]) {
-        let count = count.clone();
-        thread::spawn(move || {
-            let (mut client, _) = listener.accept().unwrap();
-            BufReader::new(&client).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).for_each(drop);
+    let tunnels = Arc::new(AtomicUsize::new(0));
+    let (listener, count) = (cluster.listen(3128).unwrap(), tunnels.clone());
+    // A proxy that takes every request for a CONNECT to the API server.
+    let proxy = move |_: &Request| {
+        count.fetch_add(1, Ordering::Relaxed);
+        Response::raw(|mut client| {
+            let upstream = TcpStream::connect("10.77.0.1:6443").unwrap();
             client.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            count.fetch_add(1, Ordering::Relaxed);
-            thread::scope(|scope| {
-                scope.spawn(|| io::copy(&mut &client, &mut &upstream));
-                _ = io::copy(&mut &upstream, &mut &client);
-            });
-        });
-    }
+            relay(client, &upstream);
+        })
+    };
+    let _proxy = cluster.on_network(|| Server::start(listener, proxy)).unwrap();
     let write = |name: &str, text: String| {
         fs::create_dir_all(cluster.dir().join(name).parent().unwrap()).unwrap();
         fs::write(cluster.dir().join(name), text).unwrap();

@@ -3,7 +3,7 @@
 use std::thread;
 
 use anyhow::ensure;
-use nodeup_testbed::clouds::{Cloud, Machine, MockCloud, Trouble};
+use nodeup_testbed::clouds::{Cloud, Fault, Machine, MockCloud};
 use nodeup_testbed::wait_for;
 
 use crate::world::{PATIENCE, World, agent_result, disk};
@@ -25,7 +25,7 @@ fn a_node_of_a_pool_takes_its_identity_from_the_cloud_and_reboots_without_it() {
     assert!(cloud.requests("").is_empty(), "the cloud was asked on a machine that nodeup does not manage");
     assert!(nodeup("facts --cloud aws").unwrap().contains("zone: eu-west-1b"));
 
-    cloud.disturb("", Trouble::Status(404), 3);
+    cloud.inject("", Fault::Status(404), 3);
     nodeup("install --conf /etc/node.yaml").unwrap();
     assert_eq!(agent_result(&world.node), "0");
     let fields = "{.spec.providerID} {.metadata.labels.example\\.com/type} {.spec.taints[*].key}";
@@ -34,7 +34,7 @@ fn a_node_of_a_pool_takes_its_identity_from_the_cloud_and_reboots_without_it() {
     assert!(node.contains("node.cloudprovider.kubernetes.io/uninitialized"), "{node}");
     nodeup("--conf /etc/node.yaml --dry-run --exit-code").unwrap();
 
-    cloud.disturb("", Trouble::Status(403), usize::MAX);
+    cloud.inject("", Fault::Status(403), usize::MAX);
     world.node.reboot().unwrap();
     assert_eq!(agent_result(&world.node), "0");
     assert!(world.node.journal("nodeup.service").unwrap().contains("keeping the stored generation"));

@@ -15,7 +15,7 @@ use serde_json::json;
 use crate::kops::{
     AGENT, BOOT_CONFIG, Pool, WORKER, agent_log, apply, assert_settled, containers, disk, hash, node_config, run,
 };
-use crate::registries::{SPY, spy};
+use crate::registries::{RECORDING_MIRROR, recording_mirror};
 use crate::world::{KUBELET, NODEUP, PATIENCE, cluster};
 
 const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
@@ -144,7 +144,8 @@ fn a_node_keeps_its_config_and_credentials_whatever_the_controller_says() {
 fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
     const ECR: &str = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";
     let cluster = cluster();
-    let (heard, mut config) = (spy(&cluster), node_config(&cluster));
+    let (_mirror, heard) = recording_mirror(&cluster);
+    let mut config = node_config(&cluster);
     let options = RegistryOptions { demand: Demand::BasicLogin, ..RegistryOptions::default() };
     let private = cluster.start_registry(5001, options).unwrap();
     let login = json!({
@@ -157,7 +158,8 @@ fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
         assets.as_array_mut().unwrap().insert(0, format!("{}@{url}", sha256(&provider)).into());
     }
     // The second is on the node, so it may have the login. It stands in for ECR itself.
-    config["containerdConfig"]["registryMirrors"] = json!({"*": [format!("http://{SPY}"), "http://127.0.0.1:5001"]});
+    config["containerdConfig"]["registryMirrors"] =
+        json!({"*": [format!("http://{RECORDING_MIRROR}"), "http://127.0.0.1:5001"]});
     let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Aws, &config));
     let node = pool.boot(&cluster);
     node.sh(&format!(

@@ -1,31 +1,32 @@
 //! Real containerd, pulling from real registries that each demand something.
 
-use std::io::{BufRead, BufReader, Write};
 use std::sync::{Arc, Mutex};
 
+use nodeup_testbed::http::{Response, Server};
 use nodeup_testbed::{Authority, Cluster, Demand, PrivateRegistry, RegistryOptions, sha256};
 use serde_json::json;
 
 use crate::doctor::doctor;
 use crate::world::{CONTAINERD, KUBELET, World, layers};
 
-pub(crate) const SPY: &str = "registry.test:5099";
+pub(crate) const RECORDING_MIRROR: &str = "registry.test:5099";
 const HEADER: &str = "Bearer zq7-header";
 
-/// A mirror that asks everyone for a login or, beneath `/v2/broken`, has no image. It keeps what it is sent.
-pub(crate) fn spy(cluster: &Cluster) -> Arc<Mutex<String>> {
-    let (listener, heard) = (cluster.listen(5099).unwrap(), Arc::new(Mutex::new(String::new())));
-    let kept = heard.clone();
-    std::thread::spawn(move || {
-        for mut stream in listener.incoming().flatten() {
-            let lines = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
-            let head: String = lines.map(|line| line.to_lowercase() + "\n").collect();
-            let status = if head.contains("/v2/broken") { "404 No" } else { "401 No\r\nWWW-Authenticate: Basic" };
-            kept.lock().unwrap().push_str(&head);
-            _ = write!(stream, "HTTP/1.1 {status}\r\nConnection: close\r\n\r\n{{\"errors\": []}}");
+/// Starts a mirror that asks everyone for a login or, beneath `/v2/broken`, has no image. It records the head of each
+/// request, in lower case.
+pub(crate) fn recording_mirror(cluster: &Cluster) -> (Server, Arc<Mutex<String>>) {
+    let heard = Arc::new(Mutex::new(String::new()));
+    let log = heard.clone();
+    let server = Server::start(cluster.listen(5099).unwrap(), move |request| {
+        let headers: String = request.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
+        log.lock().unwrap().push_str(&format!("{} {}\n{headers}", request.method, request.target).to_lowercase());
+        if request.path.contains("/v2/broken") {
+            Response::new(404, r#"{"errors": []}"#)
+        } else {
+            Response::new(401, r#"{"errors": []}"#).header("WWW-Authenticate", "Basic")
         }
     });
-    heard
+    (server.unwrap(), heard)
 }
 
 /// Field case 3. Field case 4. Field case 5. Field case 7.
@@ -33,7 +34,8 @@ pub(crate) fn spy(cluster: &Cluster) -> Arc<Mutex<String>> {
 #[ignore = "needs root on Linux"]
 fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers() {
     let world = World::bare();
-    let (node, cluster, heard) = (&world.node, &world.cluster, spy(&world.cluster));
+    let (node, cluster) = (&world.node, &world.cluster);
+    let (_mirror, heard) = recording_mirror(cluster);
     let authority = Authority::new("registries", &rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     let tls = RegistryOptions { authority: Some(&authority), ..RegistryOptions::default() };
     let start = |port, options| cluster.start_registry(port, options).unwrap();
@@ -62,15 +64,15 @@ fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers(
             "sandboxImage": "cloud.test/pause:1",
             "registryMirrors": {
                 "cloud.test": [&provided.host],
-                "tied.test": [format!("http://{SPY}"), &provided.host],
-                "token.test": [format!("http://{SPY}"), format!("{}/v2/mirror/images", token.host)],
+                "tied.test": [format!("http://{RECORDING_MIRROR}"), &provided.host],
+                "token.test": [format!("http://{RECORDING_MIRROR}"), format!("{}/v2/mirror/images", token.host)],
                 "header.test": [{"endpoint": format!("http://{}/v2", header.host), "overridePath": false}],
                 "registry.k8s.io": [&cache.host],
-                &plain.host: [format!("http://{SPY}/v2/broken")],
+                &plain.host: [format!("http://{RECORDING_MIRROR}/v2/broken")],
             },
             "registries": {
                 "registry.k8s.io": {"fallback": false},
-                SPY: {"headers": {"X-Pool": "batch"}},
+                RECORDING_MIRROR: {"headers": {"X-Pool": "batch"}},
                 &mutual.host: {
                     "ca": authority.pem(),
                     "client": {"cert": client.certificate.pem(), "key": {"file": "/run/key.pem"}},
@@ -178,5 +180,5 @@ fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers(
     for registry in [&mutual, &unchecked, &header, &token, &cache, &provided] {
         found.assert("ok", &format!("{}/v2", registry.host));
     }
-    found.assert("failed", &format!("{SPY}/v2 answers 401"));
+    found.assert("failed", &format!("{RECORDING_MIRROR}/v2 answers 401"));
 }

@@ -114,7 +114,12 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
         assert!(cordoned.len() <= 1, "{text}");
     }
     assert_eq!(ever.len(), 3);
-    assert!(cluster.file_server_log().iter().any(|request| request.path == "/node.yaml" && request.unless.is_some()));
+    assert!(
+        cluster
+            .file_server_log()
+            .iter()
+            .any(|request| request.path == "/node.yaml" && request.header("if-none-match").is_some())
+    );
 }
 
 #[test]

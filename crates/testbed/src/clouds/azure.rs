@@ -8,22 +8,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use time::{Duration, OffsetDateTime};
 
-use super::State;
-use super::http::{Request, Response};
-use super::machine::{Machine, or_empty};
+use super::machine::{AzureVerifier, Machine, or_empty};
+use super::state::State;
+use crate::http::{Request, Response};
 use crate::program::Run;
 use crate::sha256;
 
 const SUBSCRIPTION: &str = "8d10da13-8125-4ba9-a717-bf7490507b3d";
 const API_VERSIONS: [&str; 3] = ["2021-02-01", "2023-07-01", "2025-04-07"];
 const LONGEST_NONCE: usize = 32;
-
-/// The release of kops-controller whose check a token meets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum AzureVerifier {
-    Current,
-    Kops136,
-}
 
 pub(super) fn answer(state: &State, request: &Request) -> Result<Response> {
     let has_header = request.header("metadata").is_some_and(|value| value.eq_ignore_ascii_case("true"));

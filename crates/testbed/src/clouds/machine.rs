@@ -5,8 +5,14 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use std::path::Path;
 
 use anyhow::Result;
+use nodeup_plan::Cloud;
 
-use super::{AzureVerifier, Cloud};
+/// The release of kops-controller whose check a token meets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AzureVerifier {
+    Current,
+    Kops136,
+}
 
 #[derive(Clone, Debug)]
 pub struct Machine {

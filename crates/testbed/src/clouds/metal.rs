@@ -3,8 +3,8 @@
 use anyhow::{Result, ensure};
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1, UnparsedPublicKey};
 
-use super::State;
 use super::signed::Envelope;
+use super::state::State;
 
 pub(super) fn verify(state: &State, proof: &str, body: &[u8]) -> Result<String> {
     let Envelope { claims, data, signature } = Envelope::open(proof, body)?;

@@ -1,10 +1,10 @@
 //! Mocks of what each cloud offers to one of its machines, and the checks that kops-controller makes of its token.
 //!
 //! ```no_run
-//! use nodeup_testbed::clouds::{Cloud, MockCloud, Trouble};
+//! use nodeup_testbed::clouds::{Cloud, MockCloud, Fault};
 //!
 //! let cloud = MockCloud::start(Cloud::Aws)?;
-//! cloud.disturb("/latest/api/token", Trouble::Status(503), 2);
+//! cloud.inject("/latest/api/token", Fault::Status(503), 2);
 //! std::process::Command::new("nodeup").envs(cloud.environment());
 //! # anyhow::Ok(())
 //! ```
@@ -12,41 +12,30 @@
 mod aws;
 mod azure;
 mod gce;
-pub(crate) mod http;
 mod machine;
 mod metal;
 mod openstack;
 mod signed;
 mod small;
+mod state;
+mod tpm;
 
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::net::{Ipv4Addr, TcpListener};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 pub use nodeup_plan::Cloud;
 use tempfile::TempDir;
 
-pub use self::azure::AzureVerifier;
-pub use self::http::Request;
-use self::http::{Response, Server};
-pub use self::machine::Machine;
+pub use self::machine::{AzureVerifier, Machine};
 pub use self::openstack::DriveFormat;
-use crate::Cluster;
-
-/// What a mock does in place of answering.
-#[derive(Clone, Copy, Debug)]
-pub enum Trouble {
-    Status(u16),
-    /// A web page with status 200, as from something else at that address.
-    Garbage,
-    HangUp,
-    /// It does what was asked, and then hangs up.
-    LostAnswer,
-    /// It keeps the connection open until the client gives up.
-    Silence,
-}
+pub use self::state::Fault;
+use self::state::{InjectedFault, State};
+use crate::http::{Request, Response, Server};
+use crate::lock::lock;
+use crate::{Cluster, tcp};
 
 /// What kops-controller learns from a token that it accepts.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -60,32 +49,13 @@ pub struct Verified {
 pub struct MockCloud {
     state: Arc<Mutex<State>>,
     environment: Vec<(String, String)>,
-    _servers: Vec<Server>,
+    _metadata: Server,
+    _tpm: Option<tcp::Server>,
     directory: TempDir,
 }
 
-struct State {
-    cloud: Cloud,
-    machine: Machine,
-    address: SocketAddr,
-    directory: PathBuf,
-    /// The session tokens that have been given out.
-    sessions: Vec<String>,
-    machine_key: rcgen::KeyPair,
-    tpm: Option<gce::Tpm>,
-    disturbances: Vec<Disturbance>,
-    log: Vec<Request>,
-}
-
-struct Disturbance {
-    marker: String,
-    trouble: Trouble,
-    times: usize,
-    until: Option<Instant>,
-}
-
 impl MockCloud {
-    /// On loopback, for a nodeup that runs on this host.
+    /// Listens on loopback, for a nodeup that runs on this host.
     pub fn start(cloud: Cloud) -> Result<Self> {
         let mut machine = Machine::example(cloud);
         if cloud == Cloud::Metal {
@@ -104,12 +74,12 @@ impl MockCloud {
         Ok(mock)
     }
 
-    /// On a testbed's gateway, for one of its nodes. On metal, the node needs [`Self::machine_key`] on its disk.
+    /// Listens on a cluster's gateway, for one of its nodes. On metal, the node needs [`Self::machine_key`] on its disk.
     pub fn in_cluster(cluster: &Cluster, cloud: Cloud, machine: Machine) -> Result<Self> {
         Self::listening(cloud, machine, || cluster.listen(0))
     }
 
-    /// On the listeners that `listen` makes, of which GCE takes a second for its TPM.
+    /// Listens on the sockets that `listen` makes. GCE takes a second one for its TPM.
     pub fn listening(cloud: Cloud, machine: Machine, listen: impl Fn() -> Result<TcpListener>) -> Result<Self> {
         let (listener, directory) = (listen()?, TempDir::new()?);
         let address = listener.local_addr()?;
@@ -121,23 +91,24 @@ impl MockCloud {
             sessions: Vec::new(),
             machine_key: rcgen::KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
             tpm: None,
-            disturbances: Vec::new(),
+            faults: Vec::new(),
             log: Vec::new(),
         }));
-        // Whatever the cloud, so that a test that names the wrong one still reaches nothing real.
+        // Every cloud's variables are set, so that a test that names the wrong cloud still reaches nothing real.
         let url = format!("http://{address}");
         let urls = ["NODEUP_METADATA_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"].into_iter().chain(aws::API_VARIABLES);
         let mut environment: Vec<_> = urls.map(|variable| (variable.to_owned(), url.clone())).collect();
         environment.push(("GCE_METADATA_HOST".into(), address.to_string()));
 
         let shared = state.clone();
-        let mut servers = vec![Server::start(listener, move |stream| serve(&shared, stream))?];
+        let metadata = Server::start(listener, move |request| serve(&shared, request))?;
+        let mut tpm = None;
         if cloud == Cloud::Gce {
             let (listener, shared) = (listen()?, state.clone());
             environment.push(("NODEUP_TPM".into(), listener.local_addr()?.to_string()));
-            servers.push(Server::start(listener, move |stream| gce::serve_tpm(&shared, stream))?);
+            tpm = Some(tcp::Server::start(listener, move |stream| gce::serve_tpm(&shared, stream))?);
         }
-        Ok(Self { state, environment, _servers: servers, directory })
+        Ok(Self { state, environment, _metadata: metadata, _tpm: tpm, directory })
     }
 
     /// The variables that point nodeup at this mock.
@@ -163,15 +134,15 @@ impl MockCloud {
         openstack::make_drive(&self.machine(), format, &self.path("config-2"))
     }
 
-    /// Troubles the next `times` requests that have `marker` in their path or body.
-    pub fn disturb(&self, marker: &str, trouble: Trouble, times: usize) {
-        lock(&self.state).disturbances.push(Disturbance { marker: marker.into(), trouble, times, until: None });
+    /// Gives a fault to the next `times` requests that have `marker` in their path or body.
+    pub fn inject(&self, marker: &str, fault: Fault, times: usize) {
+        lock(&self.state).faults.push(InjectedFault { marker: marker.into(), fault, times, until: None });
     }
 
-    /// A slow start: troubles every such request for a while from now.
-    pub fn disturb_for(&self, marker: &str, trouble: Trouble, duration: Duration) {
+    /// Gives a fault to every such request for `duration` from now, like a service that is slow to start.
+    pub fn inject_for(&self, marker: &str, fault: Fault, duration: Duration) {
         let (marker, until) = (marker.into(), Some(Instant::now() + duration));
-        lock(&self.state).disturbances.push(Disturbance { marker, trouble, times: usize::MAX, until });
+        lock(&self.state).faults.push(InjectedFault { marker, fault, times: usize::MAX, until });
     }
 
     /// The requests so far that have `marker` in their path or body.
@@ -211,61 +182,34 @@ impl MockCloud {
     }
 }
 
-impl State {
-    fn trouble_for(&mut self, request: &Request) -> Option<Trouble> {
-        let disturbance = self.disturbances.iter_mut().find(|Disturbance { marker, times, until, .. }| {
-            *times > 0 && until.is_none_or(|until| Instant::now() < until) && request.mentions(marker)
-        })?;
-        disturbance.times -= 1;
-        Some(disturbance.trouble)
-    }
-
-    fn answer(&mut self, request: &Request) -> Result<Response> {
-        Ok(match self.cloud {
-            Cloud::Aws => aws::answer(self, request),
-            Cloud::Azure => azure::answer(self, request)?,
-            Cloud::DigitalOcean => small::digitalocean(&self.machine, request),
-            Cloud::Gce => gce::answer(&self.machine, request),
-            Cloud::Hetzner => small::hetzner(&self.machine, request),
-            Cloud::Linode => small::linode(self, request),
-            Cloud::Metal => Response::status(404),
-            Cloud::OpenStack => openstack::answer(&self.machine, request),
-            Cloud::Scaleway => small::scaleway(&self.machine, request),
-        })
-    }
-
-    fn open_session(&mut self) -> Response {
-        let token = format!("session-secret-{}", self.sessions.len());
-        self.sessions.push(token.clone());
-        Response::ok(token)
-    }
-
-    fn has_session(&self, token: Option<&str>) -> bool {
-        self.sessions.iter().any(|known| Some(known.as_str()) == token)
-    }
-}
-
-fn serve(state: &Mutex<State>, mut stream: &std::net::TcpStream) -> Result<()> {
-    // A client that goes away is no fault of the mock's.
-    let Ok(request) = Request::read(stream) else { return Ok(()) };
-    let mut state = lock(state);
-    state.log.push(request.clone());
-    let response = match state.trouble_for(&request) {
-        None => state.answer(&request)?,
-        Some(Trouble::Status(status)) => Response::status(status),
-        Some(Trouble::Garbage) => Response::ok("<html>\n<body>Please log in</body>\n</html>"),
-        Some(Trouble::HangUp) => return Ok(()),
-        Some(Trouble::LostAnswer) => return state.answer(&request).map(drop),
-        Some(Trouble::Silence) => {
-            drop(state);
-            let _ = std::io::copy(&mut stream, &mut std::io::sink());
-            return Ok(());
+fn serve(state: &Mutex<State>, request: &Request) -> Response {
+    let state = &mut *lock(state);
+    match state.receive(request) {
+        None => answer(state, request),
+        Some(Fault::Status(status)) => Response::status(status),
+        Some(Fault::Garbage) => Response::ok("<html>\n<body>Please log in</body>\n</html>"),
+        Some(Fault::HangUp) => Response::hang_up(),
+        Some(Fault::LostAnswer) => {
+            answer(state, request);
+            Response::hang_up()
         }
-    };
-    let _ = response.write(stream);
-    Ok(())
+        Some(Fault::Silence) => Response::stall(),
+    }
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+fn answer(state: &mut State, request: &Request) -> Response {
+    match state.cloud {
+        Cloud::Aws => aws::answer(state, request),
+        Cloud::Azure => azure::answer(state, request).unwrap_or_else(|error| {
+            eprintln!("the mock of Azure failed: {error:#}");
+            Response::status(500)
+        }),
+        Cloud::DigitalOcean => small::digitalocean(&state.machine, request),
+        Cloud::Gce => gce::answer(&state.machine, request),
+        Cloud::Hetzner => small::hetzner(&state.machine, request),
+        Cloud::Linode => small::linode(state, request),
+        Cloud::Metal => Response::status(404),
+        Cloud::OpenStack => openstack::answer(&state.machine, request),
+        Cloud::Scaleway => small::scaleway(&state.machine, request),
+    }
 }

@@ -8,9 +8,9 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::http::{Request, Response};
 use super::machine::{Machine, or_empty};
 use crate::host_tools::{self, CONFIG_DRIVE_TOOLS};
+use crate::http::{Request, Response};
 use crate::program::{Run, SYSTEM_PATH};
 
 #[derive(Clone, Copy, Debug)]

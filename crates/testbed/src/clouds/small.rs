@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::State;
-use super::http::{Request, Response};
 use super::machine::{Machine, or_empty};
+use super::state::State;
+use crate::http::{Request, Response};
 
 const PRIVATE_MAC: &str = "86:00:00:12:34:56";
 
@@ -63,8 +63,8 @@ pub(super) fn linode(state: &mut State, request: &Request) -> Response {
     let wants_json = request.header("accept") == Some("application/json");
     if request.method == "PUT" && request.path == "/v1/token" {
         return match request.header("metadata-token-expiry-seconds").and_then(|life| life.parse().ok()) {
-            Some(1..=86_400) if wants_json => Response::ok(json!([state.open_session().body])),
-            Some(1..=86_400) => state.open_session(),
+            Some(1..=86_400) if wants_json => Response::ok(json!([state.open_session()])),
+            Some(1..=86_400) => Response::ok(state.open_session()),
             _ => Response::status(400),
         };
     }

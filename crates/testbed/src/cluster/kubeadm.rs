@@ -1,61 +1,31 @@
-//! What `kubeadm init` leaves in a cluster for joining nodes, and its bootstrap tokens.
+//! What `kubeadm init` leaves in a cluster for joining nodes.
 
-use anyhow::{Context, Result, ensure};
+use std::net::Ipv4Addr;
+
+use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
-use super::Cluster;
-use crate::digest::random_hex;
+use super::api::Api;
 use crate::wait::{PATIENCE, wait_for};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
-const BOOTSTRAPPERS: &str = "system:bootstrappers:kubeadm:default-node-token";
+pub(super) const BOOTSTRAPPERS: &str = "system:bootstrappers:kubeadm:default-node-token";
 const NODES: &str = "system:nodes";
 const CSR_ROLE: &str = "system:certificates.k8s.io:certificatesigningrequests";
 
-impl Cluster {
-    /// Makes a bootstrap token, and returns once `cluster-info` carries its signature.
-    pub fn create_token(&self) -> Result<String> {
-        let (id, secret) = (random_hex(6)?, random_hex(16)?);
-        self.api.apply(&[json!({
-            "apiVersion": "v1",
-            "kind": "Secret",
-            "type": "bootstrap.kubernetes.io/token",
-            "metadata": {"namespace": "kube-system", "name": format!("bootstrap-token-{id}")},
-            "stringData": {
-                "token-id": id,
-                "token-secret": secret,
-                "usage-bootstrap-authentication": "true",
-                "usage-bootstrap-signing": "true",
-                "auth-extra-groups": BOOTSTRAPPERS,
-            },
-        })])?;
-        let token = format!("{id}.{secret}");
-        wait_for("the new token to work", PATIENCE, || {
-            let info = self.api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?;
-            ensure!(info["data"][format!("jws-kubeconfig-{id}")].is_string(), "cluster-info is not signed with it");
-            ensure!(!self.api.refuses(&token)?, "the API server refuses it");
-            Ok(())
-        })?;
-        Ok(token)
-    }
+/// What a joining node learns from the cluster.
+pub(super) struct JoinSettings {
+    pub(super) api_server: String,
+    pub(super) ca_pem: String,
+    pub(super) cluster_dns: Ipv4Addr,
+    pub(super) cluster_domain: String,
+}
 
-    /// Expires a token, and returns once the API server refuses it and `cluster-info` has lost its signature.
-    /// That takes up to ten seconds after the token's last use, for which the API server remembers it.
-    pub fn expire_token(&self, token: &str) -> Result<()> {
-        let (id, _) = token.split_once('.').context("a bootstrap token has the form ID.SECRET")?;
-        let patch = json!({"stringData": {"expiration": "2000-01-01T00:00:00Z"}}).to_string();
-        self.kubectl(&["--namespace=kube-system", "patch", "secret", &format!("bootstrap-token-{id}"), "-p", &patch])?;
-        wait_for("the token to expire", PATIENCE, || {
-            let info = self.api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?;
-            ensure!(info["data"][format!("jws-kubeconfig-{id}")].is_null(), "cluster-info is still signed with it");
-            ensure!(self.api.refuses(token)?, "the API server still accepts it");
-            Ok(())
-        })
-    }
-
-    pub(super) fn set_up_for_joining(&self) -> Result<()> {
+impl JoinSettings {
+    /// Creates the ConfigMaps, and the roles that let a node read them and join.
+    pub(super) fn publish(&self, api: &Api) -> Result<()> {
         let joiners = [subject("Group", NODES), subject("Group", BOOTSTRAPPERS)];
         let anyone = [subject("User", "system:anonymous")];
         let mut objects = vec![
@@ -93,11 +63,11 @@ impl Cluster {
             &joiners,
         ));
         // The API server makes its own namespaces in the background.
-        wait_for("the API server to take kubeadm's objects", PATIENCE, || self.api.apply(&objects))
+        wait_for("the API server to take kubeadm's objects", PATIENCE, || api.apply(&objects))
     }
 
     fn cluster_info(&self) -> String {
-        let (ca, server) = (STANDARD.encode(self.ca_pem()), self.api_server());
+        let (ca, server) = (STANDARD.encode(&self.ca_pem), &self.api_server);
         format!(
             "\
 apiVersion: v1
@@ -115,7 +85,7 @@ users: null
     }
 
     fn kubelet_config(&self) -> String {
-        let (dns, domain) = (self.cluster_dns, &self.options.cluster_domain);
+        let (dns, domain) = (self.cluster_dns, &self.cluster_domain);
         format!(
             "\
 apiVersion: kubelet.config.k8s.io/v1beta1

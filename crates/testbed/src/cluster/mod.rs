@@ -4,8 +4,10 @@ mod api;
 mod balancer;
 mod control_plane;
 mod kubeadm;
+mod options;
 mod private_registry;
 mod registry;
+mod tokens;
 mod workloads;
 
 use std::net::{Ipv4Addr, TcpListener};
@@ -20,32 +22,21 @@ use self::api::Api;
 pub(super) use self::api::as_admin;
 pub use self::balancer::Balancer;
 use self::control_plane::ControlPlane;
+use self::kubeadm::JoinSettings;
+pub use self::options::ClusterOptions;
 pub use self::private_registry::{Demand, PrivateRegistry, RegistryOptions};
 use self::registry::Registry;
 use super::content::Content;
+use super::http::Request;
 use super::network::{API_HOST, API_PORT, GATEWAY, REGISTRY_HOST, REGISTRY_PORT, Slot, nth_address};
 use super::node::{DiskFile, Node, NodeOptions};
 use super::pki::Authority;
 use super::prerequisites::{Prerequisites, VmOs, debian_11, prepare};
 use super::sandbox::Sandbox;
 use super::vm::{Role, Vm};
+use super::wait::{PATIENCE, wait_for};
 use super::web::FileServer;
-use super::web::http::Request;
 use crate::program::Run;
-
-/// The settings that differ between real clusters and that a joining node must find out.
-#[derive(Clone, Debug)]
-pub struct ClusterOptions {
-    /// An IPv4 range outside 10.77.0.0/24 (nodes) and 10.244.0.0/16 (pods).
-    pub service_range: String,
-    pub cluster_domain: String,
-}
-
-impl Default for ClusterOptions {
-    fn default() -> Self {
-        Self { service_range: "10.96.0.0/12".into(), cluster_domain: "cluster.local".into() }
-    }
-}
 
 /// A running cluster. Nothing of it is left once it and its nodes are dropped, or their process has died.
 pub struct Cluster {
@@ -55,7 +46,6 @@ pub struct Cluster {
     // After the daemons, which must be reaped before the sandbox in here is dropped.
     api: Api,
     builds: Prerequisites,
-    options: ClusterOptions,
     cluster_dns: Ipv4Addr,
     ca: Arc<Authority>,
     /// Nodes trust this one from the start. The cluster's own they must be told about.
@@ -83,9 +73,11 @@ impl Cluster {
         let files = FileServer::new(builds.clone(), &web_ca)?;
         let control_plane = ControlPlane::start(&api, &builds, &ca, &options)?;
         let nodes = AtomicUsize::new(0);
-        let cluster = Self { control_plane, registry, files, api, builds, options, cluster_dns, ca, web_ca, nodes };
+        let cluster = Self { control_plane, registry, files, api, builds, cluster_dns, ca, web_ca, nodes };
         cluster.start_file_server()?;
-        cluster.set_up_for_joining()?;
+        let (api_server, ca_pem) = (cluster.api_server(), cluster.ca_pem());
+        JoinSettings { api_server, ca_pem, cluster_dns, cluster_domain: options.cluster_domain }
+            .publish(&cluster.api)?;
         Ok(cluster)
     }
 
@@ -171,7 +163,7 @@ impl Cluster {
     pub fn rollout_token(&self) -> Result<String> {
         let manifest = include_bytes!("../../../../deploy/rollout-rbac.yaml");
         self.kubectl_command().args(["apply", "--filename=-"]).feed(manifest)?;
-        crate::wait_for("the rollout's token", crate::wait::PATIENCE, || {
+        wait_for("the rollout's token", PATIENCE, || {
             self.kubectl(&[
                 "get",
                 "secret/rollout",

@@ -12,7 +12,7 @@ use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 
 use super::Cluster;
-use crate::clouds::http::{Request, Response, Server};
+use crate::http::{Request, Response, Server};
 use crate::network::{GATEWAY, REGISTRY_HOST, REGISTRY_PORT};
 use crate::pki::Authority;
 use crate::sandbox::{self, Daemon};
@@ -101,7 +101,9 @@ impl Cluster {
                     (format!("http://{}/token", listener.local_addr()?), file("tokens.crt", issuer.pem())?);
                 settings["auth"] =
                     json!({"token": {"realm": realm, "service": SERVICE, "issuer": SERVICE, "rootcertbundle": roots}});
-                let serve = move |stream: &TcpStream| Ok(issue(&Request::read(stream)?, &issuer)?.write(stream)?);
+                let serve = move |request: &Request| {
+                    issue(request, &issuer).unwrap_or_else(|error| Response::new(500, format!("{error:#}")))
+                };
                 tokens = Some(Server::start(listener, serve)?);
             }
         }

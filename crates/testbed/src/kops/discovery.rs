@@ -11,9 +11,8 @@ use rustls::pki_types::pem::PemObject;
 use rustls::server::WebPkiClientVerifier;
 use serde_json::Value;
 
-use super::serve_https;
 use crate::Authority;
-use crate::clouds::http::{Response, Server};
+use crate::http::{Response, Server};
 
 /// It stops when it is dropped.
 pub struct DiscoveryService {
@@ -34,12 +33,12 @@ impl DiscoveryService {
         let clients = WebPkiClientVerifier::builder_with_provider(roots.into(), provider).build()?;
         let identity = public.server("discovery", vec![address.ip().to_string()])?;
         let (url, (accepted, endpoints)) = (format!("https://{address}/{id}"), mpsc::channel());
-        let server = serve_https(listener, identity, clients, move |request, chain| {
+        let server = Server::start_mutual_tls(listener, &identity, clients, move |request| {
             let endpoint: Value = serde_json::from_str(&request.body).unwrap_or_default();
             let [namespace, name] = ["namespace", "name"].map(|key| endpoint["metadata"][key].as_str().unwrap_or("?"));
             let path = format!("/{id}/apis/discovery.kops.k8s.io/v1alpha1/namespaces/{namespace}/discoveryendpoints");
             // The real one has no roots of its own: it takes the last certificate that it is shown.
-            if chain.last() != Some(&root) {
+            if request.client_certificates.last() != Some(&root) {
                 Response::status(401)
             } else if request.method != "PATCH" || request.path != format!("{path}/{name}") {
                 Response::status(403)

@@ -1,15 +1,15 @@
 //! What a new node's disk holds on top of the shared operating system.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{BufWriter, Write};
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use tar::{Builder, EntryType, Header};
+use tar::{Builder, EntryType};
 
-use super::NodeOptions;
-use crate::content::Content;
+use super::disk_file::{DiskFile, header};
+use super::options::NodeOptions;
 use crate::digest::random_hex;
 use crate::network::Slot;
 
@@ -47,25 +47,6 @@ ssh_genkeytypes: []
 pub(crate) const CONTAINERD_DROP_IN: (&str, &str) = ("etc/containerd/conf.d/00-testbed.toml", "version = 3\n");
 
 const CA_BUNDLE: &str = "etc/ssl/certs/ca-certificates.crt";
-
-/// A file that is on a node's disk before its first boot.
-#[derive(Clone, Debug)]
-pub struct DiskFile {
-    pub path: String,
-    pub content: Content,
-    pub mode: u32,
-}
-
-impl DiskFile {
-    pub fn new(path: &str, content: impl Into<Content>, mode: u32) -> Self {
-        Self { path: path.into(), content: content.into(), mode }
-    }
-
-    pub(crate) fn append_to(&self, archive: &mut Builder<impl Write>) -> io::Result<()> {
-        let mut header = header(EntryType::Regular, self.mode, self.content.size()?);
-        archive.append_data(&mut header, self.path.trim_start_matches('/'), self.content.read_from(0)?)
-    }
-}
 
 /// Writes the archive that the first boot unpacks. Unpacking inside the node follows its links, such as `/bin`.
 pub(super) fn create(disk: &Path, rootfs: &Path, slot: Slot, web_ca: &str, options: &NodeOptions) -> Result<()> {
@@ -115,14 +96,4 @@ fn system_files(rootfs: &Path, slot: Slot, web_ca: &str, options: &NodeOptions) 
         None => files.push(("etc/cloud/cloud-init.disabled", String::new())),
     }
     Ok(files.into_iter().map(|(path, text)| DiskFile::new(path, text, 0o644)).collect())
-}
-
-fn header(kind: EntryType, mode: u32, size: u64) -> Header {
-    let mut header = Header::new_gnu();
-    header.set_entry_type(kind);
-    header.set_mode(mode);
-    header.set_size(size);
-    header.set_uid(0);
-    header.set_gid(0);
-    header
 }

@@ -1,23 +1,27 @@
 //! A machine with systemd as PID 1 and nothing of Kubernetes on it.
 
 mod disk;
+mod disk_file;
 mod machine;
 mod modules;
+mod options;
 
 use std::fs::{self, File};
 use std::net::Ipv4Addr;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
 pub(super) use self::disk::CONTAINERD_DROP_IN;
-pub use self::disk::DiskFile;
+pub use self::disk_file::DiskFile;
 pub(super) use self::machine::enter;
 use self::machine::{Boot, Machine};
+pub use self::options::NodeOptions;
+use super::lock::lock;
 use super::network::Slot;
 use super::sandbox::Sandbox;
 use super::wait::scaled;
@@ -33,31 +37,6 @@ const DIAGNOSE: &str = "systemctl --failed --no-legend
 systemctl list-jobs --no-legend
 tail -n 30 /var/log/cloud-init-output.log 2>/dev/null
 journalctl --no-pager --no-hostname --lines 80 | cut -c -400";
-
-/// What to boot.
-#[derive(Clone, Debug)]
-pub struct NodeOptions {
-    /// The host name, unique in the cluster.
-    pub name: String,
-    /// For cloud-init, which runs only if there is some.
-    pub user_data: Option<String>,
-    pub files: Vec<DiskFile>,
-    /// Whether booting and rebooting wait until every start-up job, cloud-init included, has ended.
-    /// If not, they return as soon as commands can run.
-    pub wait_for_startup: bool,
-}
-
-impl NodeOptions {
-    pub fn named(name: &str) -> Self {
-        Self { name: name.into(), user_data: None, files: Vec::new(), wait_for_startup: true }
-    }
-}
-
-impl Default for NodeOptions {
-    fn default() -> Self {
-        Self::named("node1")
-    }
-}
 
 /// A running node. Dropping it destroys it, after printing its [diagnostics](Self::diagnostics) in a panic.
 pub struct Node {
@@ -196,7 +175,7 @@ impl Node {
     }
 
     fn power_cycle(&self, stop: impl FnOnce(Boot) -> Result<()>, waits: bool) -> Result<()> {
-        let mut boot = self.boot.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut boot = lock(&self.boot);
         boot.take().map_or(Ok(()), stop)?;
         *boot = Some(self.machine.power_on().with_context(|| format!("cannot boot {}", self.name()))?);
         drop(boot);

@@ -83,12 +83,10 @@ fn curl(url: &str) -> Command {
 #[cfg(test)]
 mod tests {
     use std::collections::HashMap;
-    use std::net::TcpListener;
-    use std::sync::Arc;
 
     use super::*;
     use crate::digest::sha256;
-    use crate::web::http::{Response, Server};
+    use crate::http::{Response, Server};
 
     fn published() -> HashMap<String, Vec<u8>> {
         let mut files = HashMap::new();
@@ -110,15 +108,10 @@ mod tests {
     }
 
     fn fetch_from(files: HashMap<String, Vec<u8>>) -> Result<tempfile::TempDir> {
-        let listener = TcpListener::bind("127.0.0.1:0")?;
-        let url = format!("http://{}", listener.local_addr()?);
-        let _server = Server::start(
-            listener,
-            None,
-            Arc::new(move |request| {
-                files.get(&request.path).map_or(Response::NotFound, |body| Response::Ok(body.clone().into()))
-            }),
-        )?;
+        let server = Server::on_loopback(move |request| {
+            files.get(&request.path).map_or_else(|| Response::status(404), |body| Response::new(200, body.clone()))
+        })?;
+        let url = server.url();
         let (entry, scratch) = (tempfile::tempdir()?, tempfile::tempdir()?);
         from_publishers(&url, &url, entry.path(), scratch.path())?;
         Ok(entry)

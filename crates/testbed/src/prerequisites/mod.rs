@@ -2,6 +2,7 @@
 //!
 //! Each cache entry is keyed by the source file that builds it, so editing a recipe rebuilds its entry.
 
+mod architecture;
 mod cache;
 pub(super) mod debian_11;
 mod kubernetes;
@@ -15,14 +16,12 @@ use std::{fmt, fs, thread};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+pub use self::architecture::ARCH;
 use self::cache::Cache;
 pub use self::seaweedfs::seaweedfs;
 pub use self::vm::VmOs;
 use crate::debian;
 use crate::host_tools::{self, Tool};
-
-/// The host's architecture, as Kubernetes and Debian spell it.
-pub const ARCH: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 const HOST_TOOLS: &[Tool] = &[
     Tool { file: "apt-get", package: "apt" },

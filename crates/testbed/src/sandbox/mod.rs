@@ -5,6 +5,7 @@
 //! name and no mount is made in the host's. If the janitor is killed too, the next [`sweep`] does its work.
 
 mod cgroups;
+mod commands;
 mod daemon;
 
 use std::fs::{self, File};
@@ -18,10 +19,11 @@ use anyhow::{Context, Result, anyhow};
 use nix::sched::{CloneFlags, setns, unshare};
 
 pub(super) use self::cgroups::Cgroups;
+pub(super) use self::commands::{clean, on_network_of, script};
 pub(super) use self::daemon::Daemon;
 use super::digest::random_hex;
 use super::network::{BALANCER, GATEWAY, PUBLIC_REGISTRY};
-use crate::program::{Run, SYSTEM_PATH};
+use crate::program::Run;
 
 const JANITOR: &str = include_str!("janitor.sh");
 
@@ -179,23 +181,4 @@ fn create_locked(dir: &Path) -> Result<File> {
     let lock = File::open(dir)?;
     lock.lock()?;
     Ok(lock)
-}
-
-/// A command that inherits nothing from the caller's environment, such as proxies and credentials.
-pub(super) fn clean(program: impl AsRef<Path>) -> Command {
-    let mut command = Command::new(program.as_ref());
-    command.env_clear().env("PATH", SYSTEM_PATH).env("LANG", "C.UTF-8").current_dir("/");
-    command
-}
-
-pub(super) fn script(name: &str, text: &str) -> Command {
-    let mut command = clean("bash");
-    command.args(["--norc", "-c", text, name]);
-    command
-}
-
-pub(super) fn on_network_of(pid: u32, program: &Path) -> Command {
-    let mut command = clean("nsenter");
-    command.arg(format!("--net=/proc/{pid}/ns/net")).arg(program);
-    command
 }

@@ -2,9 +2,9 @@
 //!
 //! Any version in a build's line gets that build, so a config's versions keep working when Debian moves on.
 
-use super::http::{Request, Response};
 use crate::content::Content;
 use crate::digest::sha256;
+use crate::http::{Request, Response, download};
 use crate::network::{GITHUB_ASSETS_HOST, GITHUB_HOST, KUBERNETES_HOST};
 use crate::prerequisites::{ARCH, Prerequisites, Release};
 
@@ -13,14 +13,16 @@ const ASSET_PREFIX: &str = "/github-production-release-asset";
 
 pub(super) fn answer(builds: &Prerequisites, request: &Request) -> Response {
     let path = request.path.as_str();
-    let response = match request.host.as_str() {
-        KUBERNETES_HOST => kubernetes(&builds.kubelet, path).map(Response::Ok),
-        GITHUB_HOST => github(builds, path)
-            .map(|_| Response::Redirect(format!("https://{GITHUB_ASSETS_HOST}{ASSET_PREFIX}{path}?sp=r&sig=testbed"))),
-        GITHUB_ASSETS_HOST => path.strip_prefix(ASSET_PREFIX).and_then(|path| github(builds, path)).map(Response::Ok),
+    let content = match request.host() {
+        KUBERNETES_HOST => kubernetes(&builds.kubelet, path),
+        GITHUB_HOST if github(builds, path).is_some() => {
+            let location = format!("https://{GITHUB_ASSETS_HOST}{ASSET_PREFIX}{path}?sp=r&sig=testbed");
+            return Response::new(302, "").header("Location", location);
+        }
+        GITHUB_ASSETS_HOST => path.strip_prefix(ASSET_PREFIX).and_then(|path| github(builds, path)),
         _ => None,
     };
-    response.unwrap_or(Response::NotFound)
+    content.map_or_else(|| Response::status(404), |content| download(request, content))
 }
 
 fn kubernetes(kubelet: &Release, path: &str) -> Option<Content> {

@@ -104,7 +104,7 @@ fn nodes_download_from_the_publishers_the_file_server_and_the_registry() {
     let url = cluster.publish("notes/a.txt", "0123456789");
     assert_eq!(node.sh(&format!("curl -fsS -r 7- {}", url.replace("https:", "http:"))).unwrap(), "789");
     let request = cluster.file_server_log().pop().unwrap();
-    assert_eq!((request.path.as_str(), request.range.as_deref()), ("/notes/a.txt", Some("bytes=7-")));
+    assert_eq!((request.path.as_str(), request.header("range")), ("/notes/a.txt", Some("bytes=7-")));
 
     cluster.stop_file_server();
     const CURL_CANNOT_CONNECT: i32 = 7;

@@ -13,11 +13,8 @@ use super::Architecture;
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 const MANUAL: &str = "usr/share/man/man1/nodeup.1";
 
-pub(super) fn path(architecture: Architecture) -> PathBuf {
-    super::directory().join(format!("nodeup_{VERSION}_{}.deb", architecture.name()))
-}
-
-pub(super) fn build(architecture: Architecture, binary: &Path, notices: &str) -> Result<PathBuf> {
+/// Writes the package into `directory`, and returns its path.
+pub(super) fn build(directory: &Path, architecture: Architecture, binary: &Path, notices: &str) -> Result<PathBuf> {
     let print = |arguments: &[&str]| architecture.command(binary)?.args(arguments).text();
     let texts = [
         ("DEBIAN/control", control(architecture, binary.metadata()?.len())),
@@ -38,8 +35,9 @@ pub(super) fn build(architecture: Architecture, binary: &Path, notices: &str) ->
     Command::new("gzip").args(["-9", "--no-name"]).arg(tree.path().join(MANUAL)).text()?;
 
     let mut pack = Command::new("dpkg-deb");
-    pack.args(["--root-owner-group", "-Zxz", "--build"]).arg(tree.path()).arg(path(architecture)).text()?;
-    Ok(path(architecture))
+    let package = directory.join(format!("nodeup_{VERSION}_{}.deb", architecture.name()));
+    pack.args(["--root-owner-group", "-Zxz", "--build"]).arg(tree.path()).arg(&package).text()?;
+    Ok(package)
 }
 
 fn control(architecture: Architecture, size: u64) -> String {

@@ -1,5 +1,6 @@
 //! `cargo xtask dist`: static binaries in the layout that kOps expects, and Debian packages.
 
+mod architecture;
 mod deb;
 mod notices;
 mod toolchain;
@@ -9,50 +10,20 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use nodeup_testbed::cargo::workspace;
 use nodeup_testbed::host_tools::{self, Tool};
 use nodeup_testbed::program::Run;
 use nodeup_testbed::sha256_file;
 
+use self::architecture::Architecture;
 use crate::audit;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// Repeats
+    /// An architecture to build for; may be repeated
     #[arg(long = "arch", default_values = ["amd64", "arm64"])]
     architectures: Vec<Architecture>,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Architecture {
-    Amd64,
-    Arm64,
-}
-
-impl Architecture {
-    const NATIVE: Self = if cfg!(target_arch = "aarch64") { Self::Arm64 } else { Self::Amd64 };
-
-    /// As Debian and kOps name it.
-    fn name(self) -> &'static str {
-        if self == Self::Amd64 { "amd64" } else { "arm64" }
-    }
-
-    /// As compilers and QEMU name it.
-    fn machine(self) -> &'static str {
-        if self == Self::Amd64 { "x86_64" } else { "aarch64" }
-    }
-
-    /// A command for a binary of this architecture.
-    fn command(self, binary: &Path) -> Result<Command> {
-        if self == Self::NATIVE {
-            return Ok(Command::new(binary));
-        }
-        host_tools::require(&[Tool { file: "qemu-aarch64", package: "qemu-user" }])?;
-        let mut qemu = Command::new(format!("qemu-{}", self.machine()));
-        qemu.arg(binary);
-        Ok(qemu)
-    }
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
@@ -72,7 +43,7 @@ fn directory() -> PathBuf {
 fn release(architecture: Architecture) -> Result<()> {
     host_tools::require(&[Tool { file: "xz", package: "xz-utils" }])?;
     let built = toolchain::build(architecture)?;
-    try_out(architecture, &built)?;
+    smoke_test(architecture, &built)?;
 
     let place = directory().join("linux").join(architecture.name());
     let [binary, packed] = ["nodeup", "nodeup.xz"].map(|name| place.join(name));
@@ -81,7 +52,7 @@ fn release(architecture: Architecture) -> Result<()> {
     Command::new("xz").args(["-6", "--threads=1", "--keep", "--force"]).arg(&binary).text()?;
     let notices = notices::gather(architecture)?;
     fs::write(place.join("LICENSES.txt"), &notices)?;
-    for file in [deb::build(architecture, &binary, &notices)?, binary, packed] {
+    for file in [deb::build(&directory(), architecture, &binary, &notices)?, binary, packed] {
         // kOps takes the first word of such a file as the hash.
         fs::write(file.with_added_extension("sha256"), sha256_file(&file)? + "\n")?;
         println!("{:>10}  dist/{}", file.metadata()?.len(), file.strip_prefix(directory())?.display());
@@ -90,7 +61,7 @@ fn release(architecture: Architecture) -> Result<()> {
 }
 
 /// It has to need no library, and to render an example to the same bytes as every other build.
-fn try_out(architecture: Architecture, binary: &Path) -> Result<()> {
+fn smoke_test(architecture: Architecture, binary: &Path) -> Result<()> {
     let headers = Command::new("readelf").arg("--program-headers").arg(binary).text()?;
     ensure!(!headers.contains("INTERP"), "{} is not static", binary.display());
     let mut render = architecture.command(binary)?;

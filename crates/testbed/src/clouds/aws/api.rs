@@ -1,13 +1,15 @@
 //! The few actions of STS, EC2 and Auto Scaling that concern a node, in AWS's query protocol.
 
-use super::{ACCOUNT, INTERFACE, ROLE, signature};
-use crate::clouds::http::{Request, Response};
+use super::account::{ACCOUNT, INTERFACE, ROLE};
+use super::signature;
 use crate::clouds::machine::Machine;
+use crate::http::Request;
 
 /// A status, a code and a message.
 type Refusal = (u16, &'static str, String);
 
-pub(super) fn answer(machine: &mut Machine, request: &Request) -> Response {
+/// Returns the status and the XML body.
+pub(super) fn answer(machine: &mut Machine, request: &Request) -> (u16, String) {
     let action = request.parameter("Action").unwrap_or_default();
     let (service, version) = match action.as_str() {
         "GetCallerIdentity" => ("sts", "2011-06-15"),
@@ -39,7 +41,7 @@ pub(super) fn answer(machine: &mut Machine, request: &Request) -> Response {
             }
         }
     };
-    Response { status, body: format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{body}") }
+    (status, format!("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n{body}"))
 }
 
 fn act(machine: &mut Machine, action: &str, parameter: &dyn Fn(&str) -> String) -> Result<String, Refusal> {

@@ -1,5 +1,6 @@
 //! EC2's instance metadata service with tokens required, and kOps' verifier of STS tokens.
 
+mod account;
 mod api;
 mod signature;
 
@@ -10,27 +11,24 @@ use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use serde_json::json;
 use sha2::{Digest, Sha256};
 
-use super::State;
-use super::http::{Request, Response};
+use self::account::{ACCESS_KEY, ACCOUNT, INTERFACE, ROLE, SECRET_KEY, SESSION_TOKEN};
+use crate::clouds::state::State;
+use crate::http::{Request, Response};
 
 pub(super) const API_VARIABLES: [&str; 3] =
     ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL_EC2", "AWS_ENDPOINT_URL_AUTO_SCALING"];
 
-const ACCOUNT: &str = "123456789012";
-const ROLE: &str = "nodes.example.com";
-const INTERFACE: &str = "eni-0f1e2d3c4b5a69788";
-const ACCESS_KEY: &str = "ASIAMOCKMOCKMOCKMOCK";
-const SECRET_KEY: &str = "mock/secret+key";
-const SESSION_TOKEN: &str = "mock//role+secret==";
-
 pub(super) fn answer(state: &mut State, request: &Request) -> Response {
     match (request.method.as_str(), request.path.as_str()) {
-        ("POST", "/") => api::answer(&mut state.machine, request),
+        ("POST", "/") => {
+            let (status, body) = api::answer(&mut state.machine, request);
+            Response::new(status, body)
+        }
         ("PUT", "/latest/api/token") => {
             let life = request.header("x-aws-ec2-metadata-token-ttl-seconds").and_then(|life| life.parse().ok());
             match life {
                 _ if request.header("x-forwarded-for").is_some() => Response::status(403),
-                Some(1..=21_600) => state.open_session(),
+                Some(1..=21_600) => Response::ok(state.open_session()),
                 _ => Response::status(400),
             }
         }
@@ -97,8 +95,8 @@ pub(super) fn verify(state: &mut State, proof: &str, body: &[u8]) -> Result<Stri
     let sent = headers.iter().map(|(name, values)| (name.to_ascii_lowercase(), values.join(",")));
     let added = [("host".into(), state.address.to_string()), ("content-length".into(), body.len().to_string())];
     let (method, path, headers) = ("POST".into(), "/".into(), sent.chain(added).collect());
-    let request = Request { method, path, query: String::new(), headers, body: body.into() };
-    let Response { status, body } = api::answer(&mut state.machine, &request);
+    let request = Request { method, path, headers, body: body.into(), ..Request::default() };
+    let (status, body) = api::answer(&mut state.machine, &request);
     ensure!(status == 200, "STS answered {status}: {body}");
     let session = body.split_once(&format!(":assumed-role/{ROLE}/")).and_then(|(_, rest)| rest.split_once('<'));
     Ok(session.context("the caller has not assumed the nodes' role")?.0.into())

@@ -5,11 +5,11 @@ use aws_lc_rs::hmac;
 use time::format_description::well_known::Iso8601;
 use time::{Duration, OffsetDateTime};
 
-use super::{ACCESS_KEY, SECRET_KEY, SESSION_TOKEN};
-use crate::clouds::Request;
+use super::account::{ACCESS_KEY, SECRET_KEY, SESSION_TOKEN};
+use crate::http::Request;
 use crate::sha256;
 
-/// Of a request with no query, to the root.
+/// Checks the signature of a request to the path `/` with no query.
 pub(super) fn check(request: &Request, service: &str, region: &str) -> Result<()> {
     let header = |name: &str| request.header(name).with_context(|| format!("there is no header {name}"));
     let parts = header("authorization")?.strip_prefix("AWS4-HMAC-SHA256 ").context("the algorithm is unknown")?;

@@ -1,7 +1,5 @@
 //! Compute Engine's metadata server and vTPM, and kOps' verifier of what that signs.
 
-mod tpm;
-
 use std::io::Write;
 use std::net::TcpStream;
 use std::sync::Mutex;
@@ -9,11 +7,12 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, ensure};
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, RsaPublicKeyComponents};
 
-pub(super) use self::tpm::Tpm;
-use super::http::{Request, Response};
 use super::machine::{Machine, or_empty};
 use super::signed::Envelope;
-use super::{State, Trouble, lock};
+use super::state::{Fault, State};
+use super::tpm::{self, Tpm};
+use crate::http::{Request, Response};
+use crate::lock::lock;
 
 const PROJECT: &str = "example-project";
 const PROJECT_NUMBER: u64 = 123_456_789_012;
@@ -42,15 +41,14 @@ fn metadata(machine: &Machine, key: &str) -> Option<String> {
 }
 
 /// Passes commands on with no resource manager, as `/dev/tpm0` does. Each is logged as a request for `tpm/CODE`, with
-/// the code in hex, and a [`Trouble::Status`] is its response code.
+/// the code in hex, and a [`Fault::Status`] is its response code.
 pub(super) fn serve_tpm(state: &Mutex<State>, mut stream: &TcpStream) -> Result<()> {
     while let Ok(command) = tpm::read_message(stream) {
         let state = &mut *lock(state);
         let request = Request { path: format!("tpm/{:x}", tpm::code(&command)?), ..Request::default() };
-        state.log.push(request.clone());
-        let response = match state.trouble_for(&request) {
-            Some(Trouble::Status(code)) => tpm::message(tpm::NO_SESSIONS, code.into(), &[]),
-            Some(Trouble::Garbage) => tpm::message(tpm::NO_SESSIONS, 0, &[&[0xff; 3]]),
+        let response = match state.receive(&request) {
+            Some(Fault::Status(code)) => tpm::message(tpm::NO_SESSIONS, code.into(), &[]),
+            Some(Fault::Garbage) => tpm::message(tpm::NO_SESSIONS, 0, &[&[0xff; 3]]),
             Some(_) => return Ok(()),
             None => match &mut state.tpm {
                 Some(tpm) => tpm,

@@ -29,7 +29,7 @@ const INDEX_ATTRIBUTES: &[u8] = &0x0202_0002_u32.to_be_bytes();
 /// A restricted RSA-2048 key that signs by RSASSA with SHA-256, up to its `unique` field.
 const KEY_PARAMETERS: &[u8] = &[0, 1, 0, 0x0b, 0, 5, 0, 0x72, 0, 0, 0, 0x10, 0, 0x14, 0, 0x0b, 8, 0, 0, 0, 0, 0];
 
-pub(in crate::clouds) struct Tpm {
+pub(super) struct Tpm {
     /// Of the attestation key, which the compute API gives as the instance's shielded identity.
     pub(super) modulus: Vec<u8>,
     socket: UnixStream,

@@ -1,0 +1,51 @@
+//! Bootstrap tokens, as `kubeadm token` makes them.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::Cluster;
+use super::kubeadm::BOOTSTRAPPERS;
+use crate::digest::random_hex;
+use crate::wait::{PATIENCE, wait_for};
+
+impl Cluster {
+    /// Makes a bootstrap token, and returns once `cluster-info` carries its signature.
+    pub fn create_token(&self) -> Result<String> {
+        let (id, secret) = (random_hex(6)?, random_hex(16)?);
+        self.api.apply(&[json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "type": "bootstrap.kubernetes.io/token",
+            "metadata": {"namespace": "kube-system", "name": format!("bootstrap-token-{id}")},
+            "stringData": {
+                "token-id": id,
+                "token-secret": secret,
+                "usage-bootstrap-authentication": "true",
+                "usage-bootstrap-signing": "true",
+                "auth-extra-groups": BOOTSTRAPPERS,
+            },
+        })])?;
+        let token = format!("{id}.{secret}");
+        wait_for("the new token to work", PATIENCE, || {
+            let info = self.api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?;
+            ensure!(info["data"][format!("jws-kubeconfig-{id}")].is_string(), "cluster-info is not signed with it");
+            ensure!(!self.api.refuses(&token)?, "the API server refuses it");
+            Ok(())
+        })?;
+        Ok(token)
+    }
+
+    /// Expires a token, and returns once the API server refuses it and `cluster-info` has lost its signature.
+    /// That takes up to ten seconds after the token's last use, for which the API server remembers it.
+    pub fn expire_token(&self, token: &str) -> Result<()> {
+        let (id, _) = token.split_once('.').context("a bootstrap token has the form ID.SECRET")?;
+        let patch = json!({"stringData": {"expiration": "2000-01-01T00:00:00Z"}}).to_string();
+        self.kubectl(&["--namespace=kube-system", "patch", "secret", &format!("bootstrap-token-{id}"), "-p", &patch])?;
+        wait_for("the token to expire", PATIENCE, || {
+            let info = self.api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?;
+            ensure!(info["data"][format!("jws-kubeconfig-{id}")].is_null(), "cluster-info is still signed with it");
+            ensure!(self.api.refuses(token)?, "the API server still accepts it");
+            Ok(())
+        })
+    }
+}
