@@ -18,7 +18,7 @@ use tokio_rustls::rustls::server::danger::{ClientCertVerified, ClientCertVerifie
 use tokio_rustls::rustls::{self, DigitallySignedStruct, DistinguishedName, SignatureScheme};
 use x509_parser::x509::X509Version;
 
-/// It takes any certificate, since rustls would not judge one of version 1.
+/// Accepts any certificate, since rustls refuses those of X.509 version 1.
 #[derive(Debug)]
 struct AnyClient;
 

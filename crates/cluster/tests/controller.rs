@@ -1,4 +1,4 @@
-//! The client of kops-controller against its stand-in, on loopback.
+//! The client of kops-controller against its mock, on loopback.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
@@ -17,7 +17,7 @@ use nodeup_testbed::clouds::{AzureVerifier, MockCloud};
 use nodeup_testbed::kops::{self, CLUSTER_NAME, CONTROLLER_HOST};
 
 const CONFIG: &str = "ClusterName: kops.test\n# é\n";
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 struct World {
     mock: Arc<MockCloud>,
@@ -46,14 +46,14 @@ impl World {
             tls_server_name: Some(CONTROLLER_HOST.into()),
             ca: ca.pem(),
             hosts: BTreeMap::new(),
-            patience: PATIENCE,
+            patience: TIMEOUT,
         };
-        let provider = Provider::with_options(cloud, Options { environment, ..Options::new(PATIENCE) });
+        let provider = Provider::with_options(cloud, Options { environment, ..Options::new(TIMEOUT) });
         Self { mock, server: server.unwrap(), provider, settings, callback: (address, 3987).into() }
     }
 
     /// Each call is tried once.
-    fn impatient(cloud: Cloud) -> Self {
+    fn without_retries(cloud: Cloud) -> Self {
         let world = Self::new(cloud);
         Self { settings: ControllerSettings { patience: Duration::ZERO, ..world.settings }, ..world }
     }
@@ -111,14 +111,14 @@ async fn both_calls_work_on_every_cloud() {
 
 #[tokio::test]
 async fn an_older_controller_on_azure_gets_the_token_that_it_knows() {
-    let world = World::impatient(Cloud::Azure);
+    let world = World::without_retries(Cloud::Azure);
     world.mock.change(|machine| machine.azure_verifier = AzureVerifier::Kops136);
     assert_eq!(world.config().await.unwrap().text, CONFIG);
     assert_eq!(world.statuses(), [403, 200]);
 }
 
 #[tokio::test]
-async fn what_can_heal_is_tried_again_with_a_new_challenge() {
+async fn a_transient_error_is_retried_with_a_new_challenge() {
     let world = World::new(Cloud::Hetzner);
     world.server.change(|settings| settings.statuses.extend([500, 403, 503]));
     assert_eq!(world.config().await.unwrap().text, CONFIG);
@@ -137,9 +137,12 @@ async fn a_ready_node_is_told_so_at_once() {
 
 #[tokio::test]
 async fn each_refusal_names_its_remedy() {
-    let (world, key) = (World::impatient(Cloud::Metal), PrivateKey::generate().await.unwrap());
+    let (world, key) = (World::without_retries(Cloud::Metal), PrivateKey::generate().await.unwrap());
     assert_fails(world.certificate("kube-router", &key).await, false, "roll the control plane before the nodes");
-    world.server.change(|settings| (settings.keypair_id, settings.config) = ("2".into(), None));
+    world.server.change(|settings| {
+        settings.keypair_id = "2".into();
+        settings.config = None;
+    });
     assert_fails(world.certificate("kubelet", &key).await, false, "the CA is being rotated");
     assert_fails(world.config().await, true, "the instance group is in the state store");
     world.server.change(|settings| settings.statuses.extend([404, 200]));
@@ -151,7 +154,7 @@ async fn each_refusal_names_its_remedy() {
 
 #[tokio::test]
 async fn only_the_controller_gets_an_answer_to_a_challenge() {
-    let world = World::impatient(Cloud::Hetzner);
+    let world = World::without_retries(Cloud::Hetzner);
     world.server.change(|settings| settings.caller = "system:node:another".into());
     assert_fails(world.config().await, true, "can reach port 3987");
     world.server.change(|settings| settings.caller = format!("kops-controller.{CLUSTER_NAME}"));
@@ -172,14 +175,15 @@ async fn a_server_of_another_ca_or_name_is_sent_no_token() {
     let mut world = World::new(Cloud::Metal);
     world.settings.tls_server_name = Some("another.test".into());
     assert_fails(world.config().await, false, "cannot be trusted");
-    (world.settings.tls_server_name, world.settings.ca) = (Some(CONTROLLER_HOST.into()), authority().pem());
+    world.settings.tls_server_name = Some(CONTROLLER_HOST.into());
+    world.settings.ca = authority().pem();
     assert_fails(world.config().await, false, "cannot be trusted");
     assert_eq!(world.statuses(), [0; 0]);
 }
 
-/// Field case 11.
+/// One address may never answer, such as an IPv4 one in an IPv6-only cluster. It must not use up the retries.
 #[tokio::test]
-async fn a_server_that_never_answers_holds_up_no_other() {
+async fn a_server_that_never_answers_delays_no_other() {
     let mut world = World::new(Cloud::Metal);
     let ((silent, first), (closed, second)) = (listen(), listen());
     drop(closed);
@@ -192,7 +196,7 @@ async fn a_server_that_never_answers_holds_up_no_other() {
 
 #[tokio::test]
 async fn a_name_is_resolved_by_the_hosts_that_are_yet_to_be_written() {
-    let mut world = World::impatient(Cloud::Metal);
+    let mut world = World::without_retries(Cloud::Metal);
     world.settings.tls_server_name = None;
     world.settings.servers[0] = world.settings.servers[0].replace("127.0.0.1", CONTROLLER_HOST);
     let addresses = |texts: &[&str]| texts.iter().map(|text| text.parse::<IpAddr>().unwrap()).collect();
@@ -201,7 +205,7 @@ async fn a_name_is_resolved_by_the_hosts_that_are_yet_to_be_written() {
 }
 
 #[tokio::test]
-async fn on_openstack_a_409_is_mended_by_deleting_the_node() {
+async fn on_openstack_a_409_is_fixed_by_deleting_the_node() {
     for (cloud, words) in [(Cloud::OpenStack, "kubectl delete node"), (Cloud::Hetzner, "Node is Ready")] {
         let world = World::new(cloud);
         world.server.change(|settings| settings.statuses.push_back(409));
@@ -212,7 +216,7 @@ async fn on_openstack_a_409_is_mended_by_deleting_the_node() {
 
 #[tokio::test]
 async fn a_controller_that_refuses_is_asked_less_often_than_one_that_is_not_reached() {
-    let mut world = World::impatient(Cloud::Hetzner);
+    let mut world = World::without_retries(Cloud::Hetzner);
     for (status, is_costly) in [(403, true), (500, true), (503, false)] {
         world.server.change(|settings| settings.statuses.push_back(status));
         assert_eq!(world.config().await.unwrap_err().is_costly(), is_costly, "{status}");

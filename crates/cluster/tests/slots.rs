@@ -14,29 +14,29 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 const LIMIT: usize = 3;
-const PATIENCE: Duration = Duration::from_secs(900);
+const TIMEOUT: Duration = Duration::from_secs(900);
 const WORK: Duration = Duration::from_millis(50);
 
 #[derive(Default)]
-struct Tally {
+struct Counters {
     down: Cell<usize>,
     most_down: Cell<usize>,
     done: Cell<usize>,
 }
 
 async fn take(pool: &Pool, name: &str, limit: usize, patience: Duration) -> Turn {
-    retry(PATIENCE, async || pool.take_slot(&Claimant { name, uid: None }, limit, &[], patience).await).await.unwrap()
+    retry(TIMEOUT, async || pool.take_slot(&Claimant { name, uid: None }, limit, &[], patience).await).await.unwrap()
 }
 
-/// Of each 25, one dies for good while it waits, and one dies with its slot and comes back.
-async fn agent(pool: Pool, number: usize, tally: &Tally) {
+/// Of every 25 agents, one dies for good while it waits, and one dies with its slot and comes back.
+async fn agent(pool: Pool, number: usize, tally: &Counters) {
     let name = format!("node-{number}");
     sleep(WORK / 5 * number as u32).await;
     if number % 25 == 3 {
         assert_eq!(take(&pool, &name, 0, Duration::ZERO).await, Turn::NotYet);
         return;
     }
-    assert_eq!(take(&pool, &name, LIMIT, PATIENCE).await, Turn::Taken);
+    assert_eq!(take(&pool, &name, LIMIT, TIMEOUT).await, Turn::Taken);
     tally.down.set(tally.down.get() + 1);
     tally.most_down.set(tally.most_down.get().max(tally.down.get()));
     sleep(WORK).await;
@@ -49,11 +49,11 @@ async fn agent(pool: Pool, number: usize, tally: &Tally) {
         assert_eq!(take(&pool, &name, LIMIT, Duration::ZERO).await, Turn::Taken);
     }
     tally.down.set(tally.down.get() - 1);
-    retry(PATIENCE, async || pool.release(&name).await).await.unwrap();
+    retry(TIMEOUT, async || pool.release(&name).await).await.unwrap();
     tally.done.set(tally.done.get() + 1);
 }
 
-/// As the server counts them. The control plane's own Leases are only read and put.
+/// The requests as the API server counts them. The control plane's own Leases are only read and put.
 fn requests(cluster: &Cluster) -> f64 {
     let metrics = cluster.kubectl(&["get", "--raw", "/metrics"]).unwrap();
     let is_ours = |line: &&str| {
@@ -65,11 +65,11 @@ fn requests(cluster: &Cluster) -> f64 {
     metrics.lines().filter(is_ours).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
-/// Gives the requests for each agent.
-fn roll(cluster: &Cluster, token: &str, agents: usize) -> f64 {
+/// Returns the requests for each agent.
+fn roll_out(cluster: &Cluster, token: &str, agents: usize) -> f64 {
     let (ca, before) = (CaBundle::parse(cluster.ca_pem().as_bytes(), "the testbed").unwrap(), requests(cluster));
     let simulate = || {
-        let (tally, name) = (Tally::default(), format!("pool-{agents}"));
+        let (tally, name) = (Counters::default(), format!("pool-{agents}"));
         let pool = || {
             let api = Api::new(
                 &Endpoint::at("https://10.77.0.1:6443"),
@@ -79,7 +79,7 @@ fn roll(cluster: &Cluster, token: &str, agents: usize) -> f64 {
             );
             Pool::new(api.unwrap(), &name).with_grace(Duration::from_secs(3))
         };
-        let all = async { timeout(PATIENCE, join_all((0..agents).map(|number| agent(pool(), number, &tally)))).await };
+        let all = async { timeout(TIMEOUT, join_all((0..agents).map(|number| agent(pool(), number, &tally)))).await };
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(all)?;
         Ok((tally.most_down.get(), tally.done.get()))
     };
@@ -95,9 +95,9 @@ fn the_limit_holds_nobody_starves_and_a_larger_pool_asks_no_more_of_each_node() 
     let cluster = Cluster::start(ClusterOptions::default()).unwrap();
     let token = cluster.rollout_token().unwrap();
     let sizes: &[usize] = if std::env::var_os("NODEUP_SLOW").is_some() { &[50, 500] } else { &[50] };
-    let each: Vec<f64> = sizes.iter().map(|&agents| roll(&cluster, &token, agents)).collect();
+    let each: Vec<f64> = sizes.iter().map(|&agents| roll_out(&cluster, &token, agents)).collect();
     eprintln!("requests for each of {sizes:?} agents: {each:.2?}");
-    // To join the line, read it, watch it, take the slot and give it back.
+    // The requests are to join the queue, read it, watch it, take the slot and release it.
     assert!(each.iter().all(|requests| (4.0..6.5).contains(requests)), "{each:?}");
 }
 

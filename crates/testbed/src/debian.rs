@@ -1,4 +1,5 @@
-//! Packages from Debian's archive, fetched by an apt with its own sources and state, so that the host's stay as they are.
+//! Packages from Debian's archive, fetched by an apt with its own sources and state, so that the host's stay as they
+//! are.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -48,7 +49,7 @@ impl<'a> Archive<'a> {
         Ok(archive)
     }
 
-    /// Unpacks `name/suite` into a directory, and gives the package's file.
+    /// Unpacks `name/suite` into a directory, and returns the package's file.
     pub fn unpack(&self, package: &str, directory: &Path) -> Result<PathBuf> {
         let download = self.scratch.join(package);
         fs::create_dir_all(&download)?;

@@ -12,7 +12,7 @@ use super::cluster::{Cluster, as_admin};
 use super::node::enter;
 use super::prerequisites::prepare;
 use super::sandbox::{clusters_dir, on_network_of, sweep};
-use super::wait::{PATIENCE, wait_for};
+use super::wait::{TIMEOUT, wait_for};
 
 /// The file in a cluster's directory that says it is kept. Removing it asks the owner to finish.
 const MARKER: &str = "kept";
@@ -75,7 +75,7 @@ impl KeptCluster {
     /// Asks the owner to finish, and waits until nothing is left.
     pub fn down(self) -> Result<()> {
         fs::remove_file(self.dir.join(MARKER))?;
-        wait_for("the cluster to go down", PATIENCE, || {
+        wait_for("the cluster to go down", TIMEOUT, || {
             ensure!(!self.dir.exists(), "its owner has not let go of it; press Ctrl-C there");
             Ok(())
         })

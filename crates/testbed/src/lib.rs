@@ -1,6 +1,7 @@
 //! Throwaway Kubernetes clusters whose nodes run a real systemd, in namespaces with no route out.
 //!
-//! It needs root. It guards against accidents and is not a security boundary. `docs/development/testbed.md` is the manual.
+//! It needs root. It guards against accidents and is not a security boundary. `docs/development/testbed.md` is the
+//! manual.
 //!
 //! ```no_run
 //! use nodeup_testbed::{Cluster, ClusterOptions, NodeOptions};
@@ -51,7 +52,7 @@ mod wait;
 mod web;
 
 #[cfg(target_os = "linux")]
-pub use self::cluster::{Balancer, Cluster, ClusterOptions, Demand, PrivateRegistry, RegistryOptions};
+pub use self::cluster::{Balancer, Cluster, ClusterOptions, PrivateRegistry, RegistryAuth, RegistryOptions};
 pub use self::content::Content;
 pub use self::digest::{sha256, sha256_file};
 #[cfg(target_os = "linux")]

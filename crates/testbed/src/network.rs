@@ -26,11 +26,11 @@ pub(super) const GITHUB_ASSETS_HOST: &str = "release-assets.githubusercontent.co
 /// The names that the file server answers to.
 pub(super) const WEB_HOSTS: [&str; 4] = [FILES_HOST, KUBERNETES_HOST, GITHUB_HOST, GITHUB_ASSETS_HOST];
 
-/// A node's place on the network.
+/// A node's number in its cluster, which decides its addresses.
 #[derive(Clone, Copy)]
-pub(super) struct Slot(u8);
+pub(super) struct NodeNumber(u8);
 
-impl Slot {
+impl NodeNumber {
     pub(super) fn new(index: usize) -> Result<Self> {
         u8::try_from(index).ok().filter(|index| *index < 240).map(Self).context("a cluster holds at most 240 nodes")
     }

@@ -1,4 +1,4 @@
-//! A node with a kernel of its own, in QEMU. It is slow, so it is for what a namespace cannot try.
+//! A node with a kernel of its own, in QEMU. It is slow, so it is for what cannot be tested in namespaces.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -10,18 +10,18 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::network::Slot;
+use super::network::NodeNumber;
 use super::node::CONTAINERD_DROP_IN;
 use super::prerequisites::{self, VmOs};
 use super::sandbox::{Daemon, Sandbox};
 use super::wait::wait_for;
 use crate::program::Run;
 
-/// On the cluster's own loopback, so a cluster has one such machine.
+/// The address is on the cluster's own loopback, so a cluster can have only one virtual machine.
 const SCRIPT_ADDRESS: &str = "127.0.0.1:2323";
 const DISK_BYTES: u64 = 1 << 30;
 /// One script may be a whole demo.
-const PATIENCE: Duration = Duration::from_secs(3600);
+const TIMEOUT: Duration = Duration::from_secs(3600);
 /// On a busy host, emulation is too slow for systemd's own deadlines and the kernel's watchdog.
 const COMMAND_LINE: &str = "root=/dev/vda rw console=ttyS0 quiet net.ifnames=0 mitigations=off nowatchdog \
                             systemd.firstboot=off systemd.show_status=no systemd.default_timeout_start_sec=15min \
@@ -39,7 +39,7 @@ pub(super) enum Role {
 
 /// Its host name is `vm`. It reaches the cluster's servers, and nothing reaches it but [`Vm::sh`].
 pub struct Vm {
-    /// None while it is off. Before the sandbox, which must outlive it.
+    /// `None` while it is off. It is declared before the sandbox, which must outlive it.
     qemu: Option<Daemon>,
     sandbox: Arc<Sandbox>,
     image: PathBuf,
@@ -58,10 +58,10 @@ impl Vm {
     }
 
     /// Gives it what every node has: the names of the cluster's servers, their CA, and containerd's drop-in.
-    pub(super) fn set_up_as_node(&self, slot: Slot, web_ca: &str) -> Result<()> {
+    pub(super) fn set_up_as_node(&self, number: NodeNumber, web_ca: &str) -> Result<()> {
         let (path, text) = CONTAINERD_DROP_IN;
         self.sh(&format!("printf '{text}' | install -Dm644 /dev/stdin /{path}"))?;
-        let hosts = slot.hosts_file("vm").replace(&slot.address().to_string(), "10.0.2.15");
+        let hosts = number.hosts_file("vm").replace(&number.address().to_string(), "10.0.2.15");
         self.sh(&format!("echo '{hosts}' >/etc/hosts; echo '{web_ca}' >>/etc/ssl/certs/ca-certificates.crt; sync"))
             .map(drop)
     }
@@ -84,7 +84,7 @@ impl Vm {
         }
         self.qemu = Some(Daemon::start(&self.sandbox, "vm", &mut qemu, None)?);
         // QEMU accepts a connection before the machine does, and then retries ever more slowly.
-        let booted = wait_for("the machine to boot", PATIENCE, || self.run("true", Duration::from_secs(30)));
+        let booted = wait_for("the machine to boot", TIMEOUT, || self.run("true", Duration::from_secs(30)));
         booted.with_context(|| format!("its console is in {}/logs/vm.log", self.sandbox.dir.display()))?;
         self.sh("systemctl is-system-running --wait || true").map(drop)
     }
@@ -101,7 +101,7 @@ impl Vm {
 
     /// Runs a bash script as root, and returns its output and errors together.
     pub fn sh(&self, script: &str) -> Result<String> {
-        self.run(script, PATIENCE)
+        self.run(script, TIMEOUT)
     }
 
     fn run(&self, script: &str, patience: Duration) -> Result<String> {

@@ -6,7 +6,7 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 
 /// How long anything may take. Far above the usual, because CI hosts are small and busy.
-pub(super) const PATIENCE: Duration = Duration::from_secs(120);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The variable that multiplies every deadline, for a host as slow as an emulated one.
 pub const TIMEOUT_SCALE: &str = "NODEUP_TESTBED_TIMEOUT_SCALE";
@@ -23,11 +23,11 @@ pub fn wait_for<T>(what: &str, timeout: Duration, attempt: impl FnMut() -> Resul
     wait_while(what, timeout, || Ok(()), attempt)
 }
 
-/// Like [`wait_for`], but gives up as soon as `hopeful` fails.
+/// Like [`wait_for`], but gives up as soon as `precondition` fails.
 pub(super) fn wait_while<T>(
     what: &str,
     timeout: Duration,
-    mut hopeful: impl FnMut() -> Result<()>,
+    mut precondition: impl FnMut() -> Result<()>,
     mut attempt: impl FnMut() -> Result<T>,
 ) -> Result<T> {
     let timeout = scaled(timeout)?;
@@ -38,7 +38,7 @@ pub(super) fn wait_while<T>(
             Err(error) if started.elapsed() >= timeout => {
                 return Err(error.context(format!("waited {} s for {what}", timeout.as_secs())));
             }
-            Err(_) => hopeful()?,
+            Err(_) => precondition()?,
         }
         thread::sleep((started.elapsed() / 4).clamp(Duration::from_millis(10), Duration::from_millis(200)));
     }

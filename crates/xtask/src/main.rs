@@ -25,7 +25,8 @@ use clap::Parser;
 enum Task {
     /// Run every check and test that this machine can
     Test {
-        /// Test the nodes with the release binary, and add the long tests, the licences, the macOS build and brief fuzzing
+        /// Test the nodes with the release binary, and add the long tests, the licences, the macOS build and brief
+        /// fuzzing
         #[arg(long)]
         slow: bool,
         /// Run only the tests that boot a kernel in QEMU: modules, sysctls, swap, disks and a power cut (needs root)

@@ -1,7 +1,7 @@
 use nodeup_plan::{Cloud, CloudTask, InstanceNeeds};
 use nodeup_testbed::clouds::Fault;
 
-use crate::{BODY, World, assert_lasting};
+use crate::{BODY, World, assert_permanent};
 
 const EVERYTHING: InstanceNeeds = InstanceNeeds { capacity: true, primary_interface: true, warming: true };
 
@@ -44,11 +44,11 @@ async fn only_a_warmed_state_is_warming() {
 async fn a_refusal_names_its_remedy_and_no_secret() {
     let mut world = World::new(Cloud::Aws);
     world.mock.change(|machine| machine.kind = "z9.huge".into());
-    assert_lasting(&world.provider().instance(EVERYTHING).await.unwrap_err(), "do not exist: [z9.huge]");
+    assert_permanent(&world.provider().instance(EVERYTHING).await.unwrap_err(), "do not exist: [z9.huge]");
     world.mock.inject("DescribeInstanceTypes", Fault::Garbage, 1);
-    assert_lasting(&world.provider().instance(EVERYTHING).await.unwrap_err(), "got something else");
+    assert_permanent(&world.provider().instance(EVERYTHING).await.unwrap_err(), "got something else");
     world.mock.change(|machine| machine.denied_actions = vec!["DescribeInstanceTypes".into()]);
-    assert_lasting(&world.provider().instance(EVERYTHING).await.unwrap_err(), "allow ec2:DescribeInstanceTypes");
+    assert_permanent(&world.provider().instance(EVERYTHING).await.unwrap_err(), "allow ec2:DescribeInstanceTypes");
 
     world.patience = std::time::Duration::ZERO;
     world.set("AWS_ACCESS_KEY_ID", "ASIAMOCKMOCKMOCKMOCK");
@@ -58,7 +58,7 @@ async fn a_refusal_names_its_remedy_and_no_secret() {
     assert!(error.contains("SignatureDoesNotMatch") && !error.contains("secret"), "{error}");
 
     world.set("AWS_EC2_METADATA_DISABLED", "true");
-    assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "unset AWS_EC2_METADATA_DISABLED");
+    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "unset AWS_EC2_METADATA_DISABLED");
 }
 
 #[tokio::test]
@@ -87,7 +87,10 @@ async fn a_lifecycle_hook_is_completed_if_there_is_one() {
     world.provider().perform(&completion()).await.unwrap();
     assert!(world.mock.requests("CompleteLifecycleAction").is_empty());
 
-    world.mock.change(|machine| (machine.hook, machine.is_held_at_hook) = (Some("kops-warmpool".into()), true));
+    world.mock.change(|machine| {
+        machine.hook = Some("kops-warmpool".into());
+        machine.is_held_at_hook = true;
+    });
     // The second time is a reboot, at which nothing waits.
     for _ in 0..2 {
         world.provider().perform(&completion()).await.unwrap();
@@ -98,10 +101,10 @@ async fn a_lifecycle_hook_is_completed_if_there_is_one() {
 
     world.mock.change(|machine| machine.denied_actions = vec!["CompleteLifecycleAction".into()]);
     let error = world.provider().perform(&completion()).await.unwrap_err();
-    assert_lasting(&error, "allow autoscaling:CompleteLifecycleAction");
+    assert_permanent(&error, "allow autoscaling:CompleteLifecycleAction");
 }
 
 #[tokio::test]
 async fn no_other_cloud_takes_a_task() {
-    assert_lasting(&World::new(Cloud::Gce).provider().perform(&CloudTask::Ipv6Prefix).await.unwrap_err(), "only AWS");
+    assert_permanent(&World::new(Cloud::Gce).provider().perform(&CloudTask::Ipv6Prefix).await.unwrap_err(), "only AWS");
 }

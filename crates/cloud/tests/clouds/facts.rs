@@ -26,7 +26,8 @@ async fn each_cloud_describes_its_machine() {
             }
             Cloud::Gce => {
                 expected.cloud_hostname = "worker-1.europe-west4-a.c.example-project.internal".into();
-                (expected.gce_project, expected.gce_instance_name) = ("example-project".into(), "worker-1".into());
+                expected.gce_project = "example-project".into();
+                expected.gce_instance_name = "worker-1".into();
             }
             Cloud::OpenStack => expected.cloud_hostname = "worker-1.novalocal".into(),
             _ => {}
@@ -35,11 +36,16 @@ async fn each_cloud_describes_its_machine() {
     }
 }
 
-/// Field case 12.
+/// Retrying every 404 would slow down the look-up of each optional key
+/// (<https://github.com/awslabs/amazon-eks-ami/pull/2179>).
 #[tokio::test]
 async fn what_a_machine_lacks_is_asked_for_once() {
     for world in World::with_metadata() {
-        world.mock.change(|machine| (machine.private_ipv4, machine.public_ipv4, machine.ipv6) = (None, None, None));
+        world.mock.change(|machine| {
+            machine.private_ipv4 = None;
+            machine.public_ipv4 = None;
+            machine.ipv6 = None;
+        });
         let instance = world.instance().await.unwrap();
         assert_eq!([instance.private_ipv4, instance.public_ipv4, instance.ipv6], ["", "", ""], "{}", world.cloud);
         let mut paths: Vec<_> = world.mock.requests("").into_iter().map(|request| request.path).collect();

@@ -4,9 +4,9 @@
 
 mod aws;
 mod facts;
+mod faults;
 mod openstack;
 mod tokens;
-mod trouble;
 
 use std::time::Duration;
 
@@ -16,7 +16,7 @@ use nodeup_plan::{Cloud, Instance, InstanceNeeds};
 use nodeup_testbed::clouds::MockCloud;
 
 const BODY: &[u8] = br#"{"apiVersion":"bootstrap.kops.k8s.io/v1alpha1"}"#;
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 struct World {
     cloud: Cloud,
@@ -29,7 +29,7 @@ struct World {
 impl World {
     fn new(cloud: Cloud) -> Self {
         let mock = MockCloud::start(cloud).unwrap();
-        Self { cloud, variables: mock.environment(), mock, patience: PATIENCE, silence: PATIENCE }
+        Self { cloud, variables: mock.environment(), mock, patience: TIMEOUT, silence: TIMEOUT }
     }
 
     fn with_metadata() -> impl Iterator<Item = Self> {
@@ -63,7 +63,7 @@ impl World {
 }
 
 #[track_caller]
-fn assert_lasting(error: &Error, words: &str) {
+fn assert_permanent(error: &Error, words: &str) {
     assert!(!error.is_retryable() && error.to_string().contains(words), "{error:?}");
     assert!(!error.to_string().contains("secret"), "{error}");
 }

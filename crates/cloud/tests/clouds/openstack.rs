@@ -9,7 +9,7 @@ use crate::World;
 const FORMATS: [DriveFormat; 2] = [DriveFormat::Iso9660, DriveFormat::Vfat];
 
 #[tokio::test]
-async fn a_config_drive_says_what_the_service_would_and_spares_it() {
+async fn a_config_drive_gives_the_same_facts_with_no_request_to_the_service() {
     for format in FORMATS {
         let world = World::new(Cloud::OpenStack);
         let expected = world.instance().await.unwrap();

@@ -6,7 +6,7 @@ use nodeup_plan::Cloud;
 use nodeup_testbed::clouds::{AzureVerifier, Fault};
 use serde_json::Value;
 
-use crate::{BODY, World, assert_lasting};
+use crate::{BODY, World, assert_permanent};
 
 #[tokio::test]
 async fn each_token_passes_its_verifier() {
@@ -63,15 +63,15 @@ async fn the_tpm_is_left_with_no_key_loaded() {
 async fn a_tpm_that_cannot_sign_is_explained() {
     let mut world = World::new(Cloud::Gce);
     world.mock.inject("tpm/169", Fault::Status(0x18b), 1);
-    assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "refused NV_ReadPublic with the code 0x18b");
+    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "refused NV_ReadPublic with the code 0x18b");
     for command in ["tpm/169", "tpm/14e", "tpm/131", "tpm/17d", "tpm/15d"] {
         world.mock.inject(command, Fault::Garbage, 1);
-        assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "malformed answer");
+        assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "malformed answer");
     }
     world.mock.inject("tpm/14e", Fault::HangUp, 1);
     assert_eq!(world.verified_name().await, "worker-1");
     world.set("NODEUP_TPM", &(world.variable("NODEUP_MACHINE_KEY") + ".absent"));
-    assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "Shielded VM");
+    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "Shielded VM");
 }
 
 #[tokio::test]
@@ -93,8 +93,8 @@ async fn metal_reads_a_key_as_openssl_writes_it() {
 
     for unusable in [openssl(&["genpkey", "-algorithm", "ed25519"]), public, String::new()] {
         std::fs::write(&path, unusable).unwrap();
-        assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "holds no ECDSA P-256 private key");
+        assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "holds no ECDSA P-256 private key");
     }
     std::fs::remove_file(&path).unwrap();
-    assert_lasting(&world.provider().token(BODY).await.unwrap_err(), "kops toolbox enroll");
+    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "kops toolbox enroll");
 }

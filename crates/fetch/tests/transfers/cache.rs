@@ -10,7 +10,7 @@ use nodeup_types::Sha256Digest;
 use crate::server::{Server, answer};
 use crate::{Client, Home, archives, assert_fails, body, options, read, workstation};
 
-/// Of `abc`, from RFC 1321 and RFC 3174.
+/// The hashes of `abc`, from RFC 1321 and RFC 3174.
 const MD5: &str = "900150983cd24fb0d6963f7d28e17f72";
 const SHA1: &str = "a9993e364706816aba3e25717850c26c9cd0d89d";
 
@@ -19,7 +19,7 @@ fn plain(url: &str, checksum: Checksum) -> Download {
 }
 
 impl Client {
-    /// With a fetcher of its own, as a new run has.
+    /// Downloads with a new fetcher, as a new run does.
     async fn run(&self, download: &Download) -> Result<Asset, Error> {
         workstation(&[]).download(&self.cache, download, None).await
     }
@@ -38,7 +38,7 @@ async fn a_download_goes_on_where_an_earlier_run_left_it() {
             1 => answer(503, ""),
             _ => request.whole(&served),
         });
-        let client = Client::with_patience(Duration::ZERO);
+        let client = Client::retrying_for(Duration::ZERO);
         client.get(&[&server.url], &content, packing).await.unwrap_err();
         assert!(client.has_cached_nothing());
 
@@ -54,8 +54,7 @@ async fn what_an_earlier_run_left_may_be_damaged_whole_or_too_long() {
     for (left, requests) in
         [(vec![0; 1000], &[1000, 0][..]), (body(), &[400_000]), ([body(), vec![0]].concat(), &[400_001, 0])]
     {
-        let (client, cut) =
-            (Client::with_patience(Duration::ZERO), Server::start(|request| request.cut_at(&body(), 9)));
+        let (client, cut) = (Client::retrying_for(Duration::ZERO), Server::start(|request| request.cut_at(&body(), 9)));
         client.get(&[&cut.url], &body(), Packing::Plain).await.unwrap_err();
         let spool = std::fs::read_dir(client.directory.path().join("v1/partial")).unwrap().next().unwrap().unwrap();
         std::fs::write(spool.path(), left).unwrap();

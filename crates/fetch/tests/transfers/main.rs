@@ -30,10 +30,10 @@ struct Client {
 
 impl Client {
     fn new() -> Self {
-        Self::with_patience(Duration::from_secs(60))
+        Self::retrying_for(Duration::from_secs(60))
     }
 
-    fn with_patience(patience: Duration) -> Self {
+    fn retrying_for(patience: Duration) -> Self {
         Self::with(Options { patience, ..options(&[]) })
     }
 
@@ -86,7 +86,7 @@ async fn assert_fails(fetcher: &Fetcher, url: &str, words: &[&str]) {
     assert!(!error.is_not_found(), "{text}");
 }
 
-/// A home directory, which also stands in `PATH` for a cloud's command line.
+/// A home directory, which also serves as the `PATH` for a fake of a cloud's command line.
 struct Home(TempDir);
 
 impl Home {
@@ -116,7 +116,7 @@ impl Home {
     }
 }
 
-/// Bytes that do not compress, and in which a shift shows.
+/// Bytes that do not compress or repeat, so that a wrong offset changes them.
 fn body() -> Vec<u8> {
     (0..100_000_u32).flat_map(|index| index.wrapping_mul(2_654_435_761).to_le_bytes()).collect()
 }

@@ -29,7 +29,7 @@ async fn a_server_that_ignores_ranges_is_read_past_what_has_arrived() {
     assert_eq!(server.requests(), [0, 250_000]);
 }
 
-/// Field case 10.
+/// A limit on the whole request would cut off a slow download (<https://github.com/kubernetes/kops/issues/10206>).
 #[tokio::test]
 async fn silence_times_out_but_a_trickle_does_not() {
     let stalling =
@@ -42,14 +42,14 @@ async fn silence_times_out_but_a_trickle_does_not() {
             }
         })
     });
-    let (one, other, body) = (Client::new(), Client::with_patience(Duration::ZERO), body());
+    let (one, other, body) = (Client::new(), Client::retrying_for(Duration::ZERO), body());
     let urls = ([stalling.url.as_str()], [trickling.url.as_str()]);
     tokio::join!(one.assert_gets(&urls.0, &body), other.assert_gets(&urls.1, &body));
     assert_eq!((stalling.requests(), trickling.requests()), (vec![0, 300_000], vec![0]));
 }
 
 #[tokio::test]
-async fn a_file_that_changes_between_two_parts_or_is_cut_unseen_is_fetched_again() {
+async fn a_file_that_changes_between_two_parts_or_is_silently_truncated_is_fetched_again() {
     let changing = Server::start(|request| match request.number {
         0 => request.cut_at(&vec![0; body().len()], 1000),
         _ => request.whole(&body()),
@@ -100,7 +100,7 @@ async fn a_failure_names_each_url_without_its_secret_and_caches_nothing() {
 #[tokio::test]
 async fn a_transfer_that_never_gets_further_ends_at_the_deadline() {
     let server = Server::start(|request| request.cut_at(&body(), 1000));
-    let client = Client::with_patience(Duration::from_millis(300));
+    let client = Client::retrying_for(Duration::from_millis(300));
     assert!(client.get(&[&server.url], &body(), Packing::Plain).await.unwrap_err().contains(&server.url));
     assert!(client.has_cached_nothing());
 }
@@ -129,7 +129,7 @@ async fn a_document_past_its_limit_is_refused_without_reading_it_all() {
 }
 
 #[tokio::test]
-async fn a_reset_heals() {
+async fn a_connection_reset_is_retried() {
     let server = Server::start(|request| match request.number {
         0 => Response::raw(reset),
         1 => request.cut_at_and_then(&body(), 1000, reset),
@@ -168,7 +168,7 @@ async fn a_pause_that_would_pass_the_deadline_ends_the_tries() {
     }
 }
 
-/// Field case 13.
+/// At boot, the network may come up after the agent has started (<https://github.com/coreos/bugs/issues/1455>).
 #[tokio::test]
 async fn a_server_that_starts_late_is_waited_for() {
     // Bound but not listening, so that connections are refused and no other test gets the port.
@@ -184,7 +184,7 @@ async fn a_server_that_starts_late_is_waited_for() {
     assert_eq!(tokio::join!(read(&fetcher, &url), late).0.unwrap(), "config");
 }
 
-/// Field case 40.
+/// One slow download must not delay the others (<https://github.com/kubernetes/kops/issues/15961>).
 #[tokio::test]
 async fn downloads_run_at_once_and_a_filled_cache_needs_no_request() {
     let all_have_asked = Arc::new(Barrier::new(4));

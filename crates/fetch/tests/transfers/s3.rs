@@ -25,7 +25,7 @@ fn store() -> Server {
     })
 }
 
-/// Version 2 only. It has no role at first, and then gives keys that have just expired.
+/// A metadata service that takes only IMDSv2. It has no role at first, and then gives keys that have just expired.
 fn metadata() -> Server {
     Server::start(|request| {
         let number = request.number;

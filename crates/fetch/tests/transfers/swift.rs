@@ -7,7 +7,7 @@ use crate::{Home, assert_fails, read, workstation};
 
 const URL: &str = "swift://state/dir/a";
 
-/// Both services. The object holds the account's name. The first token has been revoked.
+/// One server for both services. The object holds the account's name. The first token has been revoked.
 fn cloud() -> Server {
     Server::start(|request| {
         let endpoint = |region, interface| {

@@ -25,7 +25,7 @@ fn trusting(pem: &str) -> Fetcher {
 }
 
 #[tokio::test]
-async fn a_certificate_that_is_itself_a_trusted_root_is_taken() {
+async fn a_certificate_that_is_itself_a_trusted_root_is_accepted() {
     let ((pem, url, _server), (other, ..)) = (self_signed(|_| {}), self_signed(|_| {}));
     assert_eq!(read(&trusting(&format!("{other}{pem}")), &url).await.unwrap(), "content");
     for untrusting in [other.as_str(), ""] {
@@ -35,13 +35,13 @@ async fn a_certificate_that_is_itself_a_trusted_root_is_taken() {
 
 /// The OS's roots are named by a variable of the process, so the test starts itself again with that.
 #[tokio::test]
-async fn so_is_one_that_the_os_trusts() {
+async fn a_self_signed_certificate_that_the_os_trusts_is_accepted() {
     if let Ok(url) = std::env::var("SELF_SIGNED_URL") {
         return assert_eq!(read(&trusting(""), &url).await.unwrap(), "content");
     }
     let ((pem, url, _server), home) = (self_signed(|_| {}), Home::new());
     let mut test = std::process::Command::new(std::env::current_exe().unwrap());
-    test.arg("so_is_one_that_the_os_trusts")
+    test.arg("a_self_signed_certificate_that_the_os_trusts_is_accepted")
         .env("SELF_SIGNED_URL", url)
         .env("SSL_CERT_FILE", home.write("ca.pem", pem));
     let printed = String::from_utf8(test.output().unwrap().stdout).unwrap();
@@ -49,7 +49,7 @@ async fn so_is_one_that_the_os_trusts() {
 }
 
 #[tokio::test]
-async fn it_still_has_to_be_for_this_server_and_this_time() {
+async fn a_trusted_self_signed_certificate_must_match_the_server_and_be_valid_now() {
     let cases: [(fn(&mut CertificateParams), _); 4] = [
         (|it| it.subject_alt_names[0] = rcgen::SanType::IpAddress([127, 0, 0, 2].into()), "not valid for name"),
         (|it| it.not_after = date_time_ymd(2001, 1, 1), "Expired"),

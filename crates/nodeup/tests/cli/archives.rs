@@ -86,7 +86,7 @@ fn a_member_that_cannot_be_installed_as_it_is_refuses_the_archive() {
 }
 
 #[test]
-fn the_log_names_the_url_that_was_used_and_each_that_was_passed_over() {
+fn the_log_names_the_url_that_was_used_and_each_that_was_skipped() {
     let (releases, workspace) = set_up();
     let (wrong, (right, digest)) = (releases.publish("wrong", "other bytes").0, releases.publish("right", "runc 2"));
     let absent = format!("{}/absent", releases.url);

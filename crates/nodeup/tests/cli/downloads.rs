@@ -1,4 +1,4 @@
-//! The cache's bound, and progress on a terminal.
+//! The limit on what the cache keeps, and progress on a terminal.
 
 use nodeup_types::Sha256Digest;
 

@@ -4,7 +4,7 @@ use crate::releases::Releases;
 use crate::workspace::{MINIMAL, TOKEN, Workspace, finish};
 
 #[test]
-fn it_changes_nothing_however_it_is_spelled_or_placed() {
+fn a_dry_run_changes_nothing_however_its_flag_is_spelled_or_placed() {
     let releases = Releases::start();
     let workspace = Workspace::new(&releases.config());
     let before = workspace.snapshot();

@@ -70,7 +70,7 @@ fn a_file_follows_a_file_or_a_variable_and_outlives_it() {
 }
 
 #[test]
-fn an_archive_is_unpacked_mended_replaced_and_removed() {
+fn an_archive_is_unpacked_repaired_replaced_and_removed() {
     let (releases, workspace) = set_up();
     workspace.write("node/opt/tools/theirs", "theirs");
     let first = tar(&[("bin/run", 0o4777, "one"), ("etc/old", 0o600, "old"), ("lib/run", 0o777, "-> ../bin/run")]);

@@ -76,7 +76,7 @@ fn out_deletes_only_what_it_wrote() {
 fn the_bytes_do_not_depend_on_the_user_the_locale_or_the_time_zone() {
     let workspace = Workspace::new(&format!("{MINIMAL}{FILES}"));
     let expected = workspace.run("render --conf base.yaml").exits(0).stdout;
-    // Somewhere that any user can reach.
+    // It has to be in a place that any user can reach.
     let copy = workspace.path("nodeup");
     finish(Command::new("cp").arg(env!("CARGO_BIN_EXE_nodeup")).arg(&copy), "").exits(0);
     finish(Command::new("chmod").arg("-R").arg("a+rwX").arg(workspace.path("")), "").exits(0);

@@ -1,4 +1,4 @@
-//! `cluster.kubeconfig`, as far as it goes without a node.
+//! `cluster.kubeconfig`, in the cases that need no node.
 
 use serde_json::{Value, json};
 
@@ -81,7 +81,7 @@ fn credential_providers_that_inherit_its_proxy_draw_a_warning_until_there_are_ex
 }
 
 #[test]
-fn one_that_cannot_work_is_refused_offline() {
+fn a_kubeconfig_that_cannot_work_is_refused_offline() {
     let workspace = Workspace::new(MINIMAL);
     for (settings, cause) in [
         (json!({"insecure-skip-tls-verify": true}), "insecure-skip-tls-verify"),

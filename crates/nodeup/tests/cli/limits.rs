@@ -1,4 +1,4 @@
-//! Every input has a limit, and no wait outlasts a signal.
+//! Every input has a limit, and a signal ends every wait.
 
 use std::fs;
 use std::io::Write;

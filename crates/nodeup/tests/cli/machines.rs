@@ -5,9 +5,9 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use crate::root::{apply, set_up};
-use crate::workspace::{MINIMAL, Ran, Workspace};
+use crate::workspace::{MINIMAL, RunResult, Workspace};
 
-fn on(facts: Value, layer: &str, command: &str) -> Ran {
+fn on(facts: Value, layer: &str, command: &str) -> RunResult {
     let workspace = Workspace::new(MINIMAL);
     workspace.write("facts.yaml", facts.to_string());
     workspace.with(layer, &format!("{command} --facts facts.yaml"))

@@ -3,7 +3,6 @@
 
 mod archives;
 mod cases;
-mod day_two;
 mod downloads;
 mod dry_run;
 mod every_key;
@@ -20,11 +19,12 @@ mod os_files;
 mod prepare;
 mod proxy;
 mod releases;
+mod rollback;
 mod rollout;
 mod root;
 mod secrets;
 mod spegel;
+mod status_and_reset;
 mod userdata;
 mod versions;
-mod way_back;
 mod workspace;

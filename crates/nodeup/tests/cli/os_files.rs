@@ -89,7 +89,7 @@ fn a_reset_needs_a_yes_and_a_record() {
 }
 
 #[test]
-fn a_reset_spares_what_was_in_the_kubelets_directory_before_it() {
+fn a_reset_keeps_what_was_in_the_kubelets_directory_before_it() {
     let (_releases, workspace) = set_up();
     let mine = ["node/data/checkpoints/mine", "node/data/plugins/mine", "node/data/cpu_manager_state"];
     let kubelets = ["node/data/plugins/csi/socket", "node/data/pods/a/volume"];

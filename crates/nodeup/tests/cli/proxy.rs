@@ -1,9 +1,10 @@
-//! `proxy` and `trust`, as far as they go without a node.
+//! `proxy` and `trust`, in the cases that need no node.
 
 use crate::root::{apply, set_up};
 use crate::workspace::{MINIMAL, Workspace, finish};
 
-/// Field case 29. Field case 30.
+/// The config's proxy works with an empty environment, and repeated runs add it to no file
+/// (<https://github.com/k0sproject/k0sctl/issues/400>).
 #[test]
 fn a_proxy_for_downloads_serves_them_and_is_written_nowhere() {
     let (releases, workspace) = set_up();

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 
 use crate::releases::{Releases, archive};
-use crate::workspace::{Ran, TOKEN, Workspace};
+use crate::workspace::{RunResult, TOKEN, Workspace};
 
 pub(crate) fn set_up() -> (Releases, Workspace) {
     let releases = Releases::start();
@@ -12,9 +12,9 @@ pub(crate) fn set_up() -> (Releases, Workspace) {
     (releases, workspace)
 }
 
-/// Applies a layer, and checks that the dry run foretold it and that a second run writes nothing.
+/// Applies a layer, and checks that the dry run predicted it and that a second run writes nothing.
 #[track_caller]
-pub(crate) fn apply(workspace: &Workspace, layer: &str) -> Ran {
+pub(crate) fn apply(workspace: &Workspace, layer: &str) -> RunResult {
     let before = workspace.snapshot();
     let predicted = workspace.with(layer, "--root node --output json --dry-run").exits(0);
     assert!(workspace.snapshot() == before);
@@ -52,13 +52,13 @@ fn it_downloads_everything_at_once_writes_and_enables() {
     );
     assert!(!workspace.has("node/etc/kubernetes/bootstrap-kubelet.conf"));
 
-    // Drift is mended from the cache.
+    // Drift is repaired from the cache.
     fs::remove_file(workspace.path("node/usr/local/bin/ctr")).unwrap();
     workspace.write("node/etc/containerd/config.toml", "edited");
     assert_eq!(apply(&workspace, "").changes(), ["update /etc/containerd/config.toml", "create /usr/local/bin/ctr"]);
     assert_eq!(releases.requests().len(), 4);
 
-    // A mode is mended without it.
+    // A wrong mode is repaired without the cache.
     fs::remove_dir_all(workspace.path("node/var/cache")).unwrap();
     fs::set_permissions(workspace.path("node/usr/local/bin/kubelet"), fs::Permissions::from_mode(0o700)).unwrap();
     assert_eq!(apply(&workspace, "").changes(), ["update /usr/local/bin/kubelet"]);
@@ -253,7 +253,7 @@ fn on_a_new_machine_a_file_that_happens_to_match_is_not_taken() {
 }
 
 #[test]
-fn a_file_of_the_config_over_a_cni_plugin_is_kept_up_and_then_given_back() {
+fn a_file_of_the_config_over_a_cni_plugin_is_maintained_and_the_plugin_then_restored() {
     let (_releases, workspace) = set_up();
     apply(&workspace, "");
     for content in ["one", "two"] {

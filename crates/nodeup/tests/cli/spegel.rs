@@ -33,7 +33,8 @@ fn spegels_files_stay_and_ours_are_kept_where_spegel_reads_them() {
     for gone in [&saved, &at("own.test/hosts.toml"), &at("_backup/own.test/hosts.toml")] {
         assert!(!workspace.has(gone), "{gone}");
     }
-    // A mirror that comes after Spegel goes again too, although nodeup never wrote the file in force.
+    // A mirror that was added after Spegel started is removed again too, although nodeup never wrote the file that
+    // containerd reads.
     apply(&workspace, &mirrors("third.test"));
     apply(&workspace, "");
     assert!(!workspace.has(&saved));

@@ -58,7 +58,8 @@ fn secrets_other_than_the_token_are_embedded_only_on_request() {
     }
 }
 
-/// Field case 28.
+/// AWS limits user data to 16 KB, which a few files exceed
+/// (<https://github.com/kubernetes-retired/kube-aws/issues/252>).
 #[test]
 fn a_config_is_compressed_to_fit_a_cloud_or_else_refused_with_the_sizes() {
     let workspace = Workspace::new(MINIMAL);

@@ -24,13 +24,13 @@ wait: {timeout: 5s}
 ";
 
 #[derive(Debug)]
-pub(crate) struct Ran {
+pub(crate) struct RunResult {
     pub(crate) status: i32,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }
 
-impl Ran {
+impl RunResult {
     #[track_caller]
     pub(crate) fn exits(self, status: i32) -> Self {
         assert_eq!(self.status, status, "{}{}", self.stdout, self.stderr);
@@ -65,7 +65,7 @@ impl Ran {
         serde_json::from_str(&self.stdout).unwrap()
     }
 
-    /// Each as `ACTION PATH`.
+    /// The report's changes, each as `ACTION PATH`.
     pub(crate) fn changes(&self) -> Vec<String> {
         let text =
             |change: &Value| format!("{} {}", change["action"].as_str().unwrap(), change["path"].as_str().unwrap());
@@ -73,7 +73,7 @@ impl Ran {
     }
 }
 
-/// With a proxy that refuses everything, so that no mistake reaches a real publisher or cloud.
+/// The command has a proxy that refuses everything, so that no mistake reaches a real publisher or cloud.
 pub(crate) fn nodeup(directory: &Path, arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_nodeup"));
     command.env_clear().envs([("https_proxy", "http://127.0.0.1:1"), ("http_proxy", "http://127.0.0.1:1")]);
@@ -82,18 +82,18 @@ pub(crate) fn nodeup(directory: &Path, arguments: &str) -> Command {
     command
 }
 
-pub(crate) fn finish(command: &mut Command, input: &str) -> Ran {
+pub(crate) fn finish(command: &mut Command, input: &str) -> RunResult {
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     _ = child.stdin.take().unwrap().write_all(input.as_bytes());
     let output = child.wait_with_output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    RunResult { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }
 
 pub(crate) struct Workspace(TempDir);
 
 impl Workspace {
-    /// Holds `base.yaml`.
+    /// Makes a directory that holds `base.yaml`.
     pub(crate) fn new(base: &str) -> Self {
         let workspace = Self(tempfile::tempdir().unwrap());
         workspace.write("base.yaml", base);
@@ -125,12 +125,12 @@ impl Workspace {
         nodeup(self.0.path(), arguments)
     }
 
-    pub(crate) fn run(&self, arguments: &str) -> Ran {
+    pub(crate) fn run(&self, arguments: &str) -> RunResult {
         finish(&mut self.command(arguments), "")
     }
 
     /// Runs with `base.yaml` and a layer over it.
-    pub(crate) fn with(&self, layer: &str, arguments: &str) -> Ran {
+    pub(crate) fn with(&self, layer: &str, arguments: &str) -> RunResult {
         finish(
             &mut self.command(&format!("{arguments} --conf base.yaml --conf -")),
             if layer.is_empty() { "{}" } else { layer },

@@ -2,16 +2,17 @@
 
 use nodeup_testbed::sha256;
 
-use crate::manager::POISON;
+use crate::manager::BREAKING_SETTING;
 
 pub(crate) const BOOT_ID: &str = "first-boot";
 pub(crate) const OLD: &str = "--conf /configs/base --conf /configs/old";
-/// New programs and configs; a hook, a file and a mirror that come and go; and an OS's file taken and one given back.
+/// This config has new programs and settings. It adds one hook, file and mirror, and drops one of each. It replaces one
+/// of the OS's files, and restores another.
 pub(crate) const NEW: &str = "--conf /configs/base --conf /configs/new";
 /// The same, with a kubelet that fails.
 pub(crate) const BROKEN: &str = "--conf /configs/base --conf /configs/new --conf /configs/broken";
 
-/// Each holds its own name.
+/// The content of each download is its own name.
 pub(crate) fn download(name: &str) -> Vec<u8> {
     let members: &[&str] = match name.split('-').next().unwrap() {
         "containerd" => &["bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"],
@@ -33,7 +34,7 @@ fn source(component: &str, version: &str) -> String {
     format!("---\n{component}: {{download: {{urls: ['http://127.0.0.1:10248/{name}'], sha256: '{hash}'}}}}\n")
 }
 
-/// By their names.
+/// Every config, with its name.
 pub(crate) fn all(ca: &str) -> [(&'static str, String); 4] {
     let base = format!(
         "apiVersion: nodeup/v1
@@ -73,6 +74,6 @@ files:
         ("base", base),
         ("old", generation("old", 10, "/etc/issue")),
         ("new", generation("new", 20, "/etc/motd")),
-        ("broken", format!("kubelet: {{config: {{{POISON}}}}}")),
+        ("broken", format!("kubelet: {{config: {{{BREAKING_SETTING}}}}}")),
     ]
 }

@@ -85,7 +85,7 @@ impl Machine {
     }
 }
 
-/// Field case 22.
+/// Otherwise the next run would find the file up to date, and the daemon would keep its old settings.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_kill_between_a_write_and_its_restart_loses_no_restart_and_adds_none() {
@@ -125,6 +125,6 @@ fn a_bad_upgrade_that_a_reboot_cuts_short_goes_back_with_its_source_dead() {
         machine.write(STATE, state.to_string());
         std::fs::remove_file(machine.place("/configs/broken")).unwrap();
         machine.run(BROKEN).exits(1, "back on generation 1");
-        machine.assert_has_come_to(&start);
+        machine.assert_converged_to(&start);
     });
 }

@@ -1,4 +1,4 @@
-//! A temporary root that nodeup takes for a running machine.
+//! A temporary root that looks like a running machine to nodeup.
 //!
 //! It cannot reach the host. The root is a tmpfs that holds no directory of the host's and no device, its `/proc`
 //! and `/sys` are plain files, its network is a loopback of its own, and nodeup is root only in a user namespace.
@@ -57,13 +57,13 @@ pub(crate) struct Snapshot {
     pub(crate) manager: Manager,
 }
 
-pub(crate) struct Ran {
-    /// As a shell gives it.
+pub(crate) struct RunResult {
+    /// The exit status as a shell reports it.
     pub(crate) status: i32,
     pub(crate) log: String,
 }
 
-impl Ran {
+impl RunResult {
     #[track_caller]
     pub(crate) fn exits(self, status: i32, words: &str) -> Self {
         assert!(self.status == status && self.log.contains(words), "status {}:\n{}", self.status, self.log);
@@ -91,13 +91,13 @@ impl Machine {
             tool("ip").args(["link", "set", "lo", "up"]).text().unwrap();
             let machine =
                 Self { shared: Arc::new(Mutex::new(Shared { root: root.clone(), ..Shared::default() })), root };
-            let _servers = machine.furnish();
+            let _servers = machine.populate();
             work(&machine)
         };
         thread::scope(|scope| scope.spawn(inside).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     }
 
-    /// It has joined, with the old config.
+    /// Runs `work` on a machine that has joined with the old config.
     pub(crate) fn joined<T: Send>(work: impl FnOnce(&Self) -> T + Send) -> T {
         Self::bare(|machine| {
             machine.run(configs::OLD).exits(0, "");
@@ -105,7 +105,7 @@ impl Machine {
         })
     }
 
-    fn furnish(&self) -> Servers {
+    fn populate(&self) -> Servers {
         DIRECTORIES.iter().for_each(|path| fs::create_dir_all(self.place(path)).unwrap());
         FILES.iter().for_each(|(path, content)| self.write(path, content));
         symlink("/sockets", self.place("/run/containerd")).unwrap();
@@ -166,7 +166,7 @@ impl Machine {
         self.shared().manager = snapshot.manager.clone();
     }
 
-    pub(crate) fn run(&self, arguments: &str) -> Ran {
+    pub(crate) fn run(&self, arguments: &str) -> RunResult {
         self.run_under(&[], arguments)
     }
 
@@ -178,15 +178,15 @@ impl Machine {
     }
 
     /// `wrapper`, such as strace, is a program of the host's, and runs outside the root.
-    pub(crate) fn run_under(&self, wrapper: &[String], arguments: &str) -> Ran {
+    pub(crate) fn run_under(&self, wrapper: &[String], arguments: &str) -> RunResult {
         let mut command = tool("unshare");
-        // PID 1 is immune to signals, so that is a shell. Its end is the end of all that nodeup started.
+        // PID 1 is immune to signals, so that is a shell. When it exits, every process that nodeup started is killed.
         command.args(["--pid", "--fork", "--kill-child", "--mount-proc", "--uts", "--ipc"]);
         command.args(["sh", "-c", "\"$@\"; exit", "init"]).args(wrapper);
         command.args(["unshare", "--map-root-user", "--wd=/", "--root"]).arg(&self.root);
         let output = command.arg("/bin/nodeup").args(arguments.split_whitespace()).output().unwrap();
         let log = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-        Ran { status: output.status.code().unwrap(), log }
+        RunResult { status: output.status.code().unwrap(), log }
     }
 }
 

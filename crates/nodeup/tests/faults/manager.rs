@@ -1,4 +1,4 @@
-//! A stand-in for systemd. It knows a unit's files as of the last reload, and records what each start read.
+//! A fake systemd. It knows a unit's files as of the last reload, and records what each start read.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::tree::place;
 
 /// A unit that reads this fails.
-pub(crate) const POISON: &str = "maxPods: 13";
+pub(crate) const BREAKING_SETTING: &str = "maxPods: 13";
 /// The kubelet's own, which it writes when it joins.
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 const BOOTSTRAP_KUBECONFIG: &str = "/etc/kubernetes/bootstrap-kubelet.conf";
@@ -51,7 +51,7 @@ fn inputs(root: &Path, name: &str, definition: &str) -> Vec<String> {
 }
 
 impl Manager {
-    /// Gives what `systemctl` would print, or its complaint.
+    /// Returns what `systemctl` would print, or its error message.
     pub(crate) fn call(&mut self, root: &Path, arguments: &str) -> Result<String, String> {
         let words: Vec<&str> = arguments.split(' ').filter(|word| !word.starts_with("--")).collect();
         let (verb, name) = (words[0], words[words.len() - 1]);
@@ -69,7 +69,7 @@ impl Manager {
             "start" | "restart" => {
                 unit.read = inputs(root, name, unit.loaded.as_ref().ok_or(format!("Unit {name} not found."))?);
                 unit.starts += 1;
-                unit.active = Some(if unit.read.concat().contains(POISON) { "failed" } else { "active" });
+                unit.active = Some(if unit.read.concat().contains(BREAKING_SETTING) { "failed" } else { "active" });
                 _ = symlink("id", link);
                 let can_join = text(root, BOOTSTRAP_KUBECONFIG).is_some() && text(root, KUBECONFIG).is_none();
                 if name == "kubelet.service" && can_join {
@@ -105,7 +105,7 @@ impl Manager {
 }
 
 impl Unit {
-    /// Each started as the machine booted, so none is on probation.
+    /// Every unit claims to have started at boot, so nodeup does not wait to see whether it stays up.
     fn show(&self) -> String {
         let load = if self.loaded.is_some() { "loaded" } else { "not-found" };
         let invocation = if self.starts > 0 { format!("{:032x}", self.starts) } else { String::new() };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::sync::mpsc;
 
-use crate::machine::{Machine, Ran};
+use crate::machine::{Machine, RunResult};
 use crate::tree::Tree;
 
 const CALLS: &str = "trace=/^(write|writev|fsync|(rename|unlink|symlink|mkdir)(at2?)?|rmdir)$";
@@ -25,7 +25,7 @@ pub(crate) enum Point {
 }
 
 pub(crate) struct Trace {
-    pub(crate) ran: Ran,
+    pub(crate) ran: RunResult,
     pub(crate) points: Vec<Point>,
     /// The disk as it was at each reload of systemd.
     pub(crate) trees: Vec<Tree>,
@@ -74,8 +74,8 @@ impl Machine {
         trace.lines().filter_map(point).collect()
     }
 
-    /// Also says whether the run came to that point.
-    pub(crate) fn run_with(&self, fault: Fault, point: &Point, arguments: &str) -> (Ran, bool) {
+    /// Runs nodeup with a fault at a point, and also returns whether the run reached that point.
+    pub(crate) fn run_with(&self, fault: Fault, point: &Point, arguments: &str) -> (RunResult, bool) {
         match (point, fault) {
             (Point::Syscall { name, path, nth, is_on_main_thread }, _) => {
                 let (effect, mark) = match fault {
@@ -111,9 +111,9 @@ impl Point {
         self.is(call, &nodeup_testbed::sha256(path))
     }
 
-    pub(crate) fn can_meet(&self, fault: Fault) -> bool {
+    pub(crate) fn applies_to(&self, fault: Fault) -> bool {
         match fault {
-            // To a signal, a sync is the same as the call after it.
+            // A signal at a sync leaves the same files as one at the next call.
             Fault::Signal(_) => !self.is("fsync", ""),
             Fault::NoSpace => self.is("", "") && !self.is("unlink", "") && !self.is("rmdir", ""),
         }

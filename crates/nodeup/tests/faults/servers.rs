@@ -18,7 +18,7 @@ use crate::configs;
 use crate::manager::Manager;
 use crate::tree::place;
 
-/// Is given each call of `systemctl` once that has had its effect, and may name a signal for the caller.
+/// It is given each call of `systemctl` after that has taken effect, and may name a signal to send to the caller.
 pub(crate) type Observer = Box<dyn FnMut(&str) -> Option<&'static str> + Send>;
 
 #[derive(Default)]
@@ -35,7 +35,7 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
-    /// In the caller's namespaces.
+    /// Starts the servers in the caller's namespaces.
     pub(crate) fn start(shared: Arc<Mutex<Shared>>, identity: &Identity) -> Self {
         let listen = |port| std::net::TcpListener::bind(("127.0.0.1", port)).unwrap();
         let web =

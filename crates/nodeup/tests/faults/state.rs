@@ -1,4 +1,4 @@
-//! Other runs, the clock and the state file.
+//! Concurrent runs, a clock that jumps, and a damaged or newer state file.
 
 use std::fs;
 use std::thread;
@@ -6,7 +6,7 @@ use std::thread;
 use nodeup_testbed::program::Run;
 
 use crate::configs::{NEW, OLD};
-use crate::disks::rehearse_upgrade;
+use crate::disks::snapshots_of_upgrade;
 use crate::machine::{Machine, tool};
 use crate::tree::STATE;
 
@@ -14,19 +14,19 @@ use crate::tree::STATE;
 #[ignore = "needs root on Linux"]
 fn runs_at_once_restart_each_unit_once_and_never_mix_their_configs() {
     Machine::joined(|machine| {
-        let (start, end) = rehearse_upgrade(machine);
+        let (start, end) = snapshots_of_upgrade(machine);
         let at_once = |commands: [&str; 3]| {
             thread::scope(|scope| {
                 commands.map(|command| scope.spawn(move || machine.run(command).exits(0, ""))).map(drop)
             })
         };
         at_once([NEW; 3]);
-        let now = machine.assert_has_come_to(&end);
+        let now = machine.assert_converged_to(&end);
         assert_eq!(now.manager.starts_since(&start.manager), end.manager.starts_since(&start.manager));
 
         at_once([OLD, NEW, OLD]);
         let is_old = machine.snapshot().tree.0.contains_key("/srv/old");
-        machine.assert_has_come_to(if is_old { &start } else { &end });
+        machine.assert_converged_to(if is_old { &start } else { &end });
     });
 }
 
@@ -34,7 +34,7 @@ fn runs_at_once_restart_each_unit_once_and_never_mix_their_configs() {
 #[ignore = "needs root on Linux"]
 fn a_clock_that_jumps_loses_no_restart_and_adds_none() {
     Machine::joined(|machine| {
-        let (start, end) = rehearse_upgrade(machine);
+        let (start, end) = snapshots_of_upgrade(machine);
         let files = tool("dpkg").args(["--listfiles", "libfaketime"]).text().unwrap();
         let library = files.lines().find(|file| file.ends_with("/libfaketimeMT.so.1")).unwrap();
         // Only the root has a library at this path.
@@ -58,7 +58,7 @@ fn a_clock_that_jumps_loses_no_restart_and_adds_none() {
         };
 
         run(OLD);
-        let left = machine.assert_has_come_to(&start);
+        let left = machine.assert_converged_to(&start);
         assert!(left.manager.starts_since(&start.manager).is_empty());
         let started = |tree: &crate::tree::Tree| tree.json("/run/nodeup/status.json").unwrap()["started"].as_i64();
         assert!(started(&left.tree) < started(&start.tree), "the clock was not faked");
@@ -66,7 +66,7 @@ fn a_clock_that_jumps_loses_no_restart_and_adds_none() {
         machine.kill_after_writing("/var/lib/kubelet/config.yaml", NEW);
         run(NEW);
         run(NEW);
-        let now = machine.assert_has_come_to(&end);
+        let now = machine.assert_converged_to(&end);
         assert_eq!(now.manager.starts_since(&start.manager), end.manager.starts_since(&start.manager));
     });
 }
@@ -75,7 +75,7 @@ fn a_clock_that_jumps_loses_no_restart_and_adds_none() {
 #[ignore = "needs root on Linux"]
 fn a_state_that_is_damaged_or_gone_restarts_nothing_and_the_next_upgrade_works() {
     Machine::joined(|machine| {
-        let (start, end) = rehearse_upgrade(machine);
+        let (start, end) = snapshots_of_upgrade(machine);
         let whole = fs::read(machine.place(STATE)).unwrap();
         let (half, zeroes) = (&whole[..whole.len() / 2], vec![0; whole.len()]);
         for damaged in [None, Some(&b""[..]), Some(half), Some(&zeroes), Some(br#"{"format": 1, "files": 7}"#)] {
@@ -85,9 +85,9 @@ fn a_state_that_is_damaged_or_gone_restarts_nothing_and_the_next_upgrade_works()
                 None => fs::remove_file(machine.place(STATE)).unwrap(),
             }
             machine.run(OLD).exits(0, "going on with its spare");
-            assert!(machine.assert_has_come_to(&start).manager.starts_since(&start.manager).is_empty());
+            assert!(machine.assert_converged_to(&start).manager.starts_since(&start.manager).is_empty());
             machine.run(NEW).exits(0, "");
-            machine.assert_has_come_to(&end);
+            machine.assert_converged_to(&end);
         }
 
         machine.restore(&start);
@@ -110,7 +110,7 @@ fn no_command_acts_on_a_newer_state_or_overwrites_it() {
             [NEW, &format!("{NEW} --force"), &format!("{NEW} --dry-run"), "rollback", "reset --yes", "status"]
         {
             machine.run(command).exits(1, "has format 2");
-            assert_eq!(machine.assert_has_come_to(&start).tree.json(STATE).as_ref(), Some(&state), "{command}");
+            assert_eq!(machine.assert_converged_to(&start).tree.json(STATE).as_ref(), Some(&state), "{command}");
         }
     });
 }

@@ -1,4 +1,4 @@
-//! Cuts one command short at each of its points, and compares what follows with a run that nothing disturbed.
+//! Injects a fault into one command at each of its points, and compares the recovery with a run that had no fault.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
@@ -6,7 +6,7 @@ use std::thread;
 
 use serde_json::json;
 
-use crate::machine::{Machine, Ran, Snapshot};
+use crate::machine::{Machine, RunResult, Snapshot};
 use crate::points::{Fault, Point};
 use crate::tree::{STATE, Tree};
 
@@ -26,11 +26,11 @@ pub(crate) struct Sweep {
     /// What runs after the fault, and the statuses that it may end with.
     pub(crate) next: (&'static str, &'static [i32]),
     pub(crate) stride: usize,
-    /// Is given the run that met the fault, and the disk before and after it.
-    pub(crate) check: fn(&Point, &Ran, &Tree, &Tree),
+    /// It is given the run that had the fault, and the disk before and after it.
+    pub(crate) check: fn(&Point, &RunResult, &Tree, &Tree),
 }
 
-/// What an undisturbed machine goes through.
+/// The states that a machine goes through in a run with no fault.
 struct Reference {
     start: Snapshot,
     trees: Vec<Tree>,
@@ -41,7 +41,7 @@ impl Sweep {
     pub(crate) fn run(&self) {
         let (pending, failures) = (Mutex::new(None), Mutex::new(Vec::new()));
         let work = |machine: &Machine| {
-            let (reference, points) = self.rehearse(machine);
+            let (reference, points) = self.record_reference(machine);
             pending.lock().unwrap().get_or_insert_with(|| self.choose(points));
             let next = || pending.lock().unwrap().as_mut().and_then(Vec::pop);
             while let Some(point) = next() {
@@ -62,12 +62,12 @@ impl Sweep {
         for call in ["write", "rename"] {
             assert!(points.iter().any(|point| point.is_staging(call, STATE)), "the trace has no {call}: {points:#?}");
         }
-        points.retain(|point| point.can_meet(self.fault));
+        points.retain(|point| point.applies_to(self.fault));
         eprintln!("`{}` has {} points", self.command, points.len());
         points.into_iter().step_by(if is_slow_lane() { 1 } else { self.stride }).collect()
     }
 
-    fn rehearse(&self, machine: &Machine) -> (Reference, Vec<Point>) {
+    fn record_reference(&self, machine: &Machine) -> (Reference, Vec<Point>) {
         self.before.iter().for_each(|command| _ = machine.run(command).exits(0, ""));
         let start = machine.snapshot();
         let mut trace = machine.trace(self.command);
@@ -89,13 +89,13 @@ impl Sweep {
         }
         assert!(was_hit, "the run never came to this point");
         let left = machine.snapshot().tree;
-        assert_whole(&left, &reference.trees);
+        assert_no_partial_file(&left, &reference.trees);
         (self.check)(point, &ran, &reference.start.tree, &left);
 
         let next = machine.run(self.next.0);
         log.push_str(&format!("and then:\n{}", next.log));
         assert!(self.next.1.contains(&next.status) && !next.log.contains("damaged"), "status {}", next.status);
-        let now = machine.assert_has_come_to(&reference.end);
+        let now = machine.assert_converged_to(&reference.end);
         // A kill just after a job was queued can repeat that job.
         let due = reference.end.manager.starts_since(&reference.start.manager);
         for (unit, starts) in now.manager.starts_since(&reference.start.manager) {
@@ -106,17 +106,18 @@ impl Sweep {
     }
 }
 
-/// Each path is, with its mode, as it is at some time of an undisturbed run.
-fn assert_whole(tree: &Tree, known: &[Tree]) {
+/// Asserts that each path has a content and a mode that it also has at some time in a run with no fault.
+fn assert_no_partial_file(tree: &Tree, known: &[Tree]) {
     let strange = known.iter().map(|known| tree.differences(known)).reduce(|all, more| &all & &more).unwrap();
     assert!(strange.is_empty(), "these are neither old nor new: {strange:?}");
     tree.0.keys().filter(|path| path.ends_with(".json")).for_each(|path| _ = tree.json(path));
 }
 
 impl Machine {
-    /// The same files and the same units, each running on what the disk holds, with nothing staged or owed.
+    /// Asserts that the files and the running units are those of `end`, that each unit has read its current files, and
+    /// that nothing is staged or pending.
     #[track_caller]
-    pub(crate) fn assert_has_come_to(&self, end: &Snapshot) -> Snapshot {
+    pub(crate) fn assert_converged_to(&self, end: &Snapshot) -> Snapshot {
         let now = self.snapshot();
         now.tree.assert_is(&end.tree);
         assert_eq!(now.manager.running(), end.manager.running());

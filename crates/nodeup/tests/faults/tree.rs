@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-const TOPS: [&str; 7] = ["/etc", "/opt", "/proc", "/run", "/srv", "/usr", "/var"];
+const TOP_DIRECTORIES: [&str; 7] = ["/etc", "/opt", "/proc", "/run", "/srv", "/usr", "/var"];
 pub(crate) const STATE: &str = "/var/lib/nodeup/state.json";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,7 +26,7 @@ pub(crate) fn place(root: &Path, path: &str) -> PathBuf {
 
 impl Tree {
     pub(crate) fn read(root: &Path) -> Self {
-        let (mut tree, mut pending) = (BTreeMap::new(), Vec::from(TOPS.map(String::from)));
+        let (mut tree, mut pending) = (BTreeMap::new(), Vec::from(TOP_DIRECTORIES.map(String::from)));
         while let Some(path) = pending.pop() {
             let place = place(root, &path);
             let Ok(metadata) = place.symlink_metadata() else { continue };
@@ -45,7 +45,7 @@ impl Tree {
     }
 
     pub(crate) fn restore(&self, root: &Path) {
-        TOPS.iter().for_each(|top| _ = fs::remove_dir_all(place(root, top)));
+        TOP_DIRECTORIES.iter().for_each(|top| _ = fs::remove_dir_all(place(root, top)));
         for (path, entry) in &self.0 {
             let place = place(root, path);
             let set_mode = |mode: &u32| fs::set_permissions(&place, Permissions::from_mode(*mode));
@@ -58,7 +58,7 @@ impl Tree {
         }
     }
 
-    /// None if there is no such file. It has to be whole.
+    /// Returns `None` if there is no such file, and panics if it is not complete JSON.
     pub(crate) fn json(&self, path: &str) -> Option<Value> {
         let Entry::File(_, bytes) = self.0.get(path)? else { return None };
         Some(serde_json::from_slice(bytes).unwrap_or_else(|error| panic!("{path} is torn: {error}")))

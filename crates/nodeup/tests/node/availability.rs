@@ -13,7 +13,7 @@ use nodeup_testbed::{relay, wait_for};
 use serde_json::{Value, json};
 
 use crate::pool::{fleet, view};
-use crate::world::{NODEUP, PATIENCE, World, cluster};
+use crate::world::{NODEUP, TIMEOUT, World, cluster};
 
 #[test]
 #[ignore = "needs root on Linux"]
@@ -25,7 +25,7 @@ fn a_node_waits_for_unavailable_ones_unless_it_is_one_of_them() {
     cluster.set_node("sick", &labels, "False").unwrap();
     cluster.set_node("lost", &labels, "Unknown").unwrap();
 
-    // Its own turn takes nothing more away.
+    // A node that is itself unavailable does not wait, since its turn makes no further node unavailable.
     cluster.kubectl(&["cordon", "node1"]).unwrap();
     world.apply("kubelet: {config: {maxPods: 76}}");
     assert!(has("76"));
@@ -33,7 +33,7 @@ fn a_node_waits_for_unavailable_ones_unless_it_is_one_of_them() {
 
     world.configure("kubelet: {config: {maxPods: 77}}");
     node.sh("systemd-run --unit change nodeup --conf /run/node.yaml").unwrap();
-    wait_for("the node to find the others unavailable", PATIENCE, || {
+    wait_for("the node to find the others unavailable", TIMEOUT, || {
         let leases = cluster.kubectl(&["get", "leases", "--namespace=nodeup-system", "--output=yaml"])?;
         ensure!(leases.contains("nodeup/unavailable: lost sick"), "{leases}");
         Ok(())

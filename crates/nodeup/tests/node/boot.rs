@@ -3,7 +3,7 @@
 use nodeup_testbed::{Cluster, ClusterOptions, DiskFile, Node, NodeOptions, sha256, wait_for};
 use serde_json::Value;
 
-use crate::world::{PATIENCE, World, agent_result, cluster, layers, minimal, mirror, user_data};
+use crate::world::{TIMEOUT, World, agent_result, cluster, layers, minimal, mirror, user_data};
 
 fn boot(cluster: &Cluster, user_data: String) -> Node {
     let node = cluster.boot(NodeOptions { user_data: Some(user_data), ..NodeOptions::default() }).unwrap();
@@ -69,7 +69,8 @@ fn the_minimal_config_finds_the_dns_of_a_cluster_with_another_service_range() {
     assert!(resolver.contains("nameserver 172.20.0.10\n") && resolver.contains("svc.corp.test"), "{resolver}");
 }
 
-/// Field case 38.
+/// A rebooted node must use the credentials on its disk, and not enrol again
+/// (<https://github.com/kubernetes/kops/pull/15138>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_reboot_needs_no_server_and_no_token() {
@@ -84,7 +85,7 @@ fn a_reboot_needs_no_server_and_no_token() {
 
     cluster.stop_file_server();
     cluster.expire_token(&token).unwrap();
-    // What is lost from the disk comes back from the stored generation, and the cache is not needed.
+    // A file that is lost from the disk is restored from the stored generation, without the cache.
     node.sh("rm -r /etc/containerd/certs.d /var/cache/nodeup").unwrap();
     node.reboot().unwrap();
     cluster.wait_ready(&node).unwrap();
@@ -96,7 +97,8 @@ fn a_reboot_needs_no_server_and_no_token() {
     assert_pulls_through_the_mirror(&cluster, &node);
 }
 
-/// Field case 27.
+/// Retrying cannot mend a syntax error or an unknown key
+/// (<https://github.com/bottlerocket-os/bottlerocket/issues/1346>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn the_unit_does_not_retry_a_bad_config_but_retries_a_failure() {
@@ -110,7 +112,7 @@ fn the_unit_does_not_retry_a_bad_config_but_retries_a_failure() {
 
     node.sh("systemctl reset-failed nodeup; nodeup install --conf 'https://files.test/missing.yaml?key=hunter2'")
         .unwrap();
-    wait_for("the retry", PATIENCE, || node.sh("systemctl show -P SubState nodeup | grep auto-restart")).unwrap();
+    wait_for("the retry", TIMEOUT, || node.sh("systemctl show -P SubState nodeup | grep auto-restart")).unwrap();
     let shown = node.journal("nodeup").unwrap() + &node.sh("systemctl cat nodeup").unwrap();
     assert!(shown.contains("404") && !shown.contains("hunter2"), "{shown}");
 }
@@ -122,7 +124,8 @@ const READ_ONLY_USR: &str = "[Unit]\nDefaultDependencies=no\nBefore=sysinit.targ
                              [Service]\nType=oneshot\nExecStart=/usr/bin/mount --bind -o ro /usr /usr\n\
                              [Install]\nWantedBy=sysinit.target\n";
 
-/// Field case 34.
+/// With a vendor's containerd unit, the daemon must still read our config
+/// (<https://github.com/kubernetes/kops/pull/12177>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn ignition_leads_to_a_pod_with_a_read_only_usr_and_the_os_own_containerd() {
@@ -147,7 +150,8 @@ fn ignition_leads_to_a_pod_with_a_read_only_usr_and_the_os_own_containerd() {
         DiskFile::new("/etc/selinux/config", "SELINUX=disabled\nSELINUXTYPE=targeted\n", 0o644),
     ];
     let node = cluster.boot(NodeOptions { files, ..NodeOptions::default() }).unwrap();
-    // The stages that an initramfs runs. The next boot counts as the first, at which presets apply.
+    // These are the stages of Ignition that an initramfs runs. The next boot counts as the first, at which presets
+    // apply.
     node.sh("cd /root; tar -xzf containerd.tar.gz -C /usr; ln -s /bin/true /usr/sbin/setfiles
          systemctl enable read-only-usr
          test -z \"$(./ignition-validate config.ign 2>&1)\"

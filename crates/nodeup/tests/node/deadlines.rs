@@ -1,4 +1,4 @@
-//! No hook or source holds a run for ever.
+//! No hook or source can block a run for ever.
 
 use crate::world::World;
 
@@ -9,9 +9,9 @@ fn a_hook_that_never_ends_is_stopped_and_a_source_that_hangs_ends_with_the_run()
     let has_sleeper = || world.node.sh("grep -qsx sleep /proc/[0-9]*/comm").is_ok();
     let endless =
         |more: &str| format!("hooks: [{{name: endless, manifest: \"Type=oneshot\\nExecStart=sleep inf\", {more}}}]");
-    let impatient = "\nwait: {timeout: 3s}";
+    let short_wait = "\nwait: {timeout: 3s}";
     let unlimited = endless("").replace("Type=", "TimeoutStartSec=infinity\\nType=");
-    for layer in [endless("timeout: 1s"), endless("") + impatient, unlimited + impatient] {
+    for layer in [endless("timeout: 1s"), endless("") + short_wait, unlimited + short_wait] {
         let ran = world.apply(&layer);
         assert!(ran.warns("endless.service") && !has_sleeper(), "{}", ran.log);
     }

@@ -11,7 +11,7 @@ use crate::world::{CONTAINERD, KUBELET, World, agent_result, layers, minimal, mi
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_debian_11_boots_to_a_pod_takes_a_change_and_goes_back_from_a_bad_one() {
+fn at_length_debian_11_boots_to_a_pod_takes_a_change_and_rolls_a_bad_one_back() {
     // A debug build needs the glibc of the machine that built it. The slow lane names a released one.
     let agent = option_env!("NODEUP_BINARY").map_or_else(|| build_release().binary, PathBuf::from);
     let cluster = Cluster::start_for_debian_11(ClusterOptions::default()).unwrap();
@@ -38,13 +38,16 @@ fn at_length_debian_11_boots_to_a_pod_takes_a_change_and_goes_back_from_a_bad_on
     let pods = world.pod_processes();
     let change = "kubelet: {config: {maxPods: 50}}";
     assert_eq!(world.change(change, &[CONTAINERD, KUBELET]).units(), ["restart kubelet.service"]);
-    world.goes_back_from(&layers(&[change, "containerd: {sandboxImage: images.test/pause:absent}"]), &["pause:absent"]);
+    world.assert_rolls_back(
+        &layers(&[change, "containerd: {sandboxImage: images.test/pause:absent}"]),
+        &["pause:absent"],
+    );
     assert_eq!(world.pod_processes(), pods);
 
     world.node.reboot().unwrap();
     assert_eq!(agent_result(&world.node), "0");
     world.starts_a_pod("second");
-    // systemd names a unit's file and line when it passes over a setting that is too new for it.
+    // systemd names a unit's file and line when it ignores a setting that is too new for it.
     let complaints = "journalctl --output=cat _PID=1 | grep -E '(nodeup|kubelet|containerd)[^ ]*:[0-9]+: ' || true";
     assert_eq!(world.node.sh(complaints).unwrap(), "");
 }

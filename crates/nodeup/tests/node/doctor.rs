@@ -5,22 +5,22 @@ use serde_json::{Value, json};
 
 use crate::world::{World, disk};
 
-pub(crate) struct Found {
+pub(crate) struct Findings {
     status: i32,
     checks: Vec<Value>,
 }
 
-pub(crate) fn doctor(node: &Node, arguments: &str) -> Found {
+pub(crate) fn doctor(node: &Node, arguments: &str) -> Findings {
     let output = node.exec(&["sh", "-c", &format!("nodeup doctor --output json {arguments}")]).unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     let (status, checks) = (output.status.code().unwrap(), report["checks"].as_array().unwrap().clone());
     assert_eq!(status, i32::from(checks.iter().any(|check| check["result"] == "failed")), "{report:#}");
     assert!(!report.to_string().contains("zq7"), "{report:#}");
-    Found { status, checks }
+    Findings { status, checks }
 }
 
-impl Found {
-    /// Some check has this result, and these words in its name, message or remedy.
+impl Findings {
+    /// Asserts that some check has this result, and these words in its name, message or remedy.
     #[track_caller]
     pub(crate) fn assert(&self, result: &str, words: &str) {
         let text =
@@ -99,7 +99,8 @@ fn finds_each_fault(world: &World) {
     found.assert("warning", "--image");
     doctor(node, "--conf /run/node.yaml --image c.test/typo:1").assert("failed", "does not have c.test/typo:1");
 
-    // The node's clock is the host's, so a server tells another time. It also takes the kubelet's port.
+    // The node's clock is the host's, so the skew comes from a server that reports another time. That server also
+    // occupies the kubelet's port.
     let identity = stranger.server("localhost", vec!["localhost".into()]).unwrap();
     node.write("/run/server.pem", identity.certificate.pem() + &identity.key.serialize_pem(), 0o600).unwrap();
     node.write("/run/version", "HTTP/1.0 200 OK\r\nDate: Mon, 01 Jan 2024 00:00:00 GMT\r\n\r\n", 0o644).unwrap();

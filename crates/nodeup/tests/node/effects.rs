@@ -1,4 +1,5 @@
-//! What only kOps' plans ask for. Each plan reaches the engine as the stored generation of a node whose config is gone.
+//! The resources that only kOps' plans have. Each plan reaches the engine as the stored generation of a node whose
+//! config is gone.
 
 use nodeup_plan::{
     Cloud, CloudTask, Command, File, Mount, MountSource, PackageManager, Packages, Plan, Unit, UnitSource, Wanted,
@@ -8,7 +9,7 @@ use nodeup_types::{Access, Account, Mode, NodePath, UnitName};
 use serde_json::{Value, json};
 
 use crate::packages::{SOURCES, publish};
-use crate::world::{CONTAINERD, KUBELET, Ran, World};
+use crate::world::{CONTAINERD, KUBELET, RunResult, World};
 
 const STATE: &str = "/var/lib/nodeup/state.json";
 
@@ -17,7 +18,7 @@ fn state(world: &World) -> Value {
 }
 
 #[track_caller]
-fn apply(world: &World, plan: &Plan) -> Ran {
+fn apply(world: &World, plan: &Plan) -> RunResult {
     let mut state = state(world);
     (state["generation"], state["boot"]["hasSucceeded"]) = (json!(plan), json!(false));
     world.node.write(STATE, state.to_string(), 0o600).unwrap();
@@ -31,10 +32,10 @@ fn add_unit(plan: &mut Plan, name: &'static str, text: &str, wanted: Wanted) {
     plan.units.insert(UnitName::fixed(name), Unit::new(UnitSource::Text(text.into()), wanted));
 }
 
-/// Field case 17.
+/// A restart of the network must not overlap a package install, which it would stall.
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_plan_of_kops_kind_converges_once_and_comes_back_after_a_reboot() {
+fn a_kops_plan_converges_once_and_is_restored_after_a_reboot() {
     let world = World::joined(&format!("files: [{SOURCES}]"));
     let (node, path) = (&world.node, NodePath::fixed);
     let clock = "[Service]\nExecStart=sleep inf\n[Install]\nWantedBy=multi-user.target\n";
@@ -87,7 +88,7 @@ fn a_plan_of_kops_kind_converges_once_and_comes_back_after_a_reboot() {
         "renamed\n10.0.0.9 api.internal.test\n700 10012 probe\nworks\ntool\nactive\nactive\nactive\nenabled\n";
     assert_eq!(node.sh(look).unwrap(), expected);
 
-    // Only the command that failed is still owed. The service that has ended is not started again.
+    // Only the command that failed is still pending. The service that has ended is not started again.
     node.sh("touch /run/mended /run/own/kept").unwrap();
     let ran = apply(&world, &plan);
     let owed = json!([{"action": "run", "command": ["test", "-e", "/run/mended"]}]);
@@ -95,7 +96,7 @@ fn a_plan_of_kops_kind_converges_once_and_comes_back_after_a_reboot() {
     assert_eq!(apply(&world, &plan).report["result"], "unchanged");
     assert_eq!(node.read("/run/rotated").unwrap(), "ran\n");
 
-    // A mount or a slice in use is not restarted for its text.
+    // A mount or a slice in use is not restarted when its unit file changes.
     node.sh("systemctl start reserved.slice").unwrap();
     add_unit(&mut plan, "run-own.mount", "#\n[Mount]\nWhat=tmpfs\nWhere=/run/own\nType=tmpfs\n", Wanted::Running);
     add_unit(&mut plan, "reserved.slice", "[Unit]\nDescription=b\n", Wanted::Defined);
@@ -118,7 +119,8 @@ fn a_plan_of_kops_kind_converges_once_and_comes_back_after_a_reboot() {
     assert_eq!(apply(&world, &plan).units(), [""; 0]);
     assert_eq!(world.invocations(&[CONTAINERD, KUBELET]), before);
 
-    // Back on the native config, all of it goes but the package and the user. The mounts last until the next boot.
+    // With the native config again, everything but the package and the user is removed. The mounts last until the next
+    // boot.
     let name = &native.join.as_ref().unwrap().node_name;
     let ran = world.change(&format!("node: {{name: {name}}}"), &[CONTAINERD, KUBELET]);
     assert!(ran.warns("/srv/used stays mounted") && ran.units().contains(&"stop rotate.timer".into()), "{}", ran.log);

@@ -2,7 +2,7 @@
 
 use nodeup_testbed::wait_for;
 
-use crate::world::{CONTAINERD, KUBELET, PATIENCE, World, layers};
+use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World, layers};
 
 const HOOKS: &str = r#"
 node: {role: gpu}
@@ -57,7 +57,7 @@ fn hooks_run_in_order_once_in_each_boot() {
 
     let ran = world.apply(HOOKS);
     assert!(!ran.warns("hook"), "{}", ran.log);
-    world.assert_settled(HOOKS, &WATCHED);
+    world.assert_idempotent(HOOKS, &WATCHED);
     assert_eq!((node.read("/var/order").unwrap(), node.read("/var/driver").unwrap()), (order.into(), driver.into()));
     assert_eq!(states().unwrap(), expected_states);
     assert!(node.read("/etc/systemd/system/elsewhere.service").is_err());
@@ -78,7 +78,8 @@ fn hooks_run_in_order_once_in_each_boot() {
     );
     assert_eq!(states().unwrap(), expected_states);
 
-    // `requires` spreads a restart, and brings a finished oneshot back; both are foretold, and each runs once.
+    // `requires` propagates a restart, and starts a finished oneshot again. The dry run predicts both, and each runs
+    // once.
     let first = "hooks: [{name: first, manifest: \"Type=oneshot\\nExecStart=/bin/sh -c 'echo new >>/var/order'\"}]";
     node.sh("rm /var/order").unwrap();
     let ran = world.change(&layers(&[HOOKS, first]), &WATCHED);
@@ -87,12 +88,12 @@ fn hooks_run_in_order_once_in_each_boot() {
     let ran = world.change(&layers(&[HOOKS, first, "hooks: [{name: early, before: [kubelet]}]"]), &WATCHED);
     assert_eq!(ran.units(), ["restart early.service", "start first.service"]);
 
-    // What was turned off is enabled as it was, once the config no longer says otherwise.
+    // A unit that the config had disabled is enabled again once the config no longer names it.
     world.change("", &[CONTAINERD, KUBELET]);
     assert_eq!(node.sh("systemctl is-enabled vendor unwanted").unwrap(), "enabled\nenabled\n");
 }
 
-/// Field case 16.
+/// A hook that is ordered after the unit that runs the agent must not deadlock the boot.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_failed_hook_is_a_loud_warning_and_one_that_waits_for_the_agent_is_left_queued() {
@@ -105,7 +106,7 @@ fn a_failed_hook_is_a_loud_warning_and_one_that_waits_for_the_agent_is_left_queu
     let ran = world.apply(broken);
     assert!(ran.units() == ["start broken.service"] && !ran.warns("hook"), "{}", ran.log);
 
-    // As when user data runs the agent itself, and a hook is ordered after cloud-init.
+    // This is the case in which user data runs the agent itself, and a hook is ordered after cloud-init.
     let late = "hooks: [{name: late, useRawManifest: true, manifest: \"[Unit]\\nAfter=caller.service\\n\
                 [Service]\\nType=oneshot\\nExecStart=/bin/sh -c 'echo >>/run/late'\"}]";
     world.configure(late);
@@ -114,7 +115,7 @@ fn a_failed_hook_is_a_loud_warning_and_one_that_waits_for_the_agent_is_left_queu
         .sh("timeout 60 systemd-run --unit caller --service-type oneshot /usr/local/bin/nodeup --conf /run/node.yaml")
         .unwrap();
     assert!(world.node.journal("caller").unwrap().contains("late.service is queued"));
-    wait_for("the hook", PATIENCE, || world.node.sh("test -e /run/late; ! systemctl list-jobs | grep late")).unwrap();
+    wait_for("the hook", TIMEOUT, || world.node.sh("test -e /run/late; ! systemctl list-jobs | grep late")).unwrap();
     assert_eq!(world.apply(late).report["result"], "unchanged");
     assert_eq!(world.node.read("/run/late").unwrap(), "\n");
 }

@@ -1,4 +1,4 @@
-//! The testbed on a host with only cgroup v2, which a virtual machine plays. `cargo xtask test --vm` runs this.
+//! The testbed on a host with only cgroup v2, which is a virtual machine. `cargo xtask test --vm` runs this.
 
 use std::path::Path;
 
@@ -13,7 +13,7 @@ const HOST_STATE: &str = "swapon --show=NAME
     find /sys/fs/cgroup -name '*nodeup-testbed*'
     ls /var/cache/nodeup-testbed/clusters 2>/dev/null || true";
 
-/// A host that has this program and nodeup.
+/// Boots a host that has this program and nodeup.
 fn boot(program: &Path) -> VmHost {
     let host = VmHost::boot(&[program, Path::new(NODEUP)]).unwrap();
     assert_eq!(host.sh("findmnt -nt cgroup,cgroup2 -o FSTYPE; cat /proc/1/comm").unwrap(), "cgroup2\nsystemd\n");

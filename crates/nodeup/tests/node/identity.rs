@@ -6,7 +6,7 @@ use anyhow::ensure;
 use nodeup_testbed::clouds::{Cloud, Fault, Machine, MockCloud};
 use nodeup_testbed::wait_for;
 
-use crate::world::{PATIENCE, World, agent_result, disk};
+use crate::world::{TIMEOUT, World, agent_result, disk};
 
 #[test]
 #[ignore = "needs root on Linux"]
@@ -40,12 +40,12 @@ fn a_node_of_a_pool_takes_its_identity_from_the_cloud_and_reboots_without_it() {
     assert!(world.node.journal("nodeup.service").unwrap().contains("keeping the stored generation"));
 }
 
-/// Field case 14.
+/// A kubelet that starts while the host name is still `localhost` keeps that as its node name.
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_node_waits_for_its_name_and_addresses_and_can_hold_up_a_shutdown() {
+fn a_node_waits_for_its_name_and_addresses_and_can_delay_a_shutdown() {
     let world = World::bare();
-    // As unattended-upgrades does.
+    // unattended-upgrades does the same.
     let vendors = "[Login]\nInhibitDelayMaxSec=30\n";
     world.node.write("/usr/lib/systemd/logind.conf.d/unattended-upgrades.conf", vendors, 0o644).unwrap();
     world.node.sh("systemctl restart systemd-logind; hostname localhost").unwrap();
@@ -61,11 +61,11 @@ fn a_node_waits_for_its_name_and_addresses_and_can_hold_up_a_shutdown() {
         let run = scope.spawn(|| {
             world.node.sh("nodeup --conf /run/node.yaml 2>/run/agent.log || { cat /run/agent.log >&2; false; }")
         });
-        let logs = |words: &str| wait_for(words, PATIENCE, || world.node.sh(&format!("grep '{words}' /run/agent.log")));
+        let logs = |words: &str| wait_for(words, TIMEOUT, || world.node.sh(&format!("grep '{words}' /run/agent.log")));
         logs("waiting for a host name").unwrap();
         world.node.sh("hostname Node-A").unwrap();
         logs("waiting for the address of eth0").unwrap();
-        // The kernel lists the newer one first, and it is deprecated.
+        // The kernel lists the newer address first, and it is deprecated.
         world
             .node
             .sh("ip address add fd00::a/64 dev eth0 nodad; ip address add fd00::b/64 dev eth0 preferred_lft 0")
@@ -76,7 +76,7 @@ fn a_node_waits_for_its_name_and_addresses_and_can_hold_up_a_shutdown() {
     assert_eq!(addresses, format!("{} fd00::a", world.node.address()));
     assert_eq!(world.node.read("/proc/sys/net/ipv6/conf/all/forwarding").unwrap(), "1\n");
 
-    wait_for("the kubelet's lock on shutdown", PATIENCE, || {
+    wait_for("the kubelet's lock on shutdown", TIMEOUT, || {
         let manager = "org.freedesktop.login1 /org/freedesktop/login1 org.freedesktop.login1.Manager";
         let shown =
             world.node.sh(&format!("busctl get-property {manager} InhibitDelayMaxUSec; systemd-inhibit --list"))?;

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::world::{BARE_FACTS, CONTAINERD, KUBELET, World};
 
-/// As `docker save` writes it: busybox, under a name and with a mark that makes it differ.
+/// An image of busybox as `docker save` writes it, with this name. Each mark gives another image.
 pub(crate) fn archive(world: &World, name: &str, mark: &str) -> Vec<u8> {
     let tar = |files: &[(&str, &[u8])]| {
         let mut archive = tar::Builder::new(Vec::new());
@@ -42,7 +42,9 @@ fn is_pinned(world: &World, name: &str) -> bool {
     listed(world, name).contains("io.cri-containerd.pinned=pinned")
 }
 
-/// Field case 15. Field case 42.
+/// systemd may call containerd started long before it serves
+/// (<https://github.com/kubernetes-sigs/image-builder/issues/173>), and garbage collection removes a sandbox image that
+/// is not pinned (<https://github.com/awslabs/amazon-eks-ami/issues/1597>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn images_are_in_place_before_the_kubelet_and_fetched_only_when_they_differ() {
@@ -82,10 +84,10 @@ fn images_are_in_place_before_the_kubelet_and_fetched_only_when_they_differ() {
         world.cluster.wait_ready(node).unwrap();
         world.cluster.run_pod(node, "probe", "images.test/busybox:1").unwrap();
         let pulls = world.cluster.registry_log().unwrap().len();
-        world.assert_settled(&layer(true, ""), &[CONTAINERD, KUBELET]);
+        world.assert_idempotent(&layer(true, ""), &[CONTAINERD, KUBELET]);
         assert_eq!(world.cluster.registry_log().unwrap().len(), pulls);
 
-        // A changed archive is imported again, and a pin goes.
+        // A changed archive is imported again, and an image that is no longer to be pinned is unpinned.
         let before = listed(&world, "docker.io/library/app:1");
         node.write("/opt/app.tar", archive(&world, "app:1", "second"), 0o644).unwrap();
         let ran = world.change(&layer(false, ""), &[CONTAINERD, KUBELET]);
@@ -94,13 +96,13 @@ fn images_are_in_place_before_the_kubelet_and_fetched_only_when_they_differ() {
         assert_ne!(listed(&world, "docker.io/library/app:1"), before);
         assert!(is_pinned(&world, "docker.io/library/app:1") && !is_pinned(&world, "images.test/busybox:1"));
 
-        // What garbage collection has taken comes back from the cache.
+        // An image that garbage collection has removed is imported again from the cache.
         node.sh("ctr -n k8s.io images remove private.test/pause:7").unwrap();
         world.cluster.stop_file_server();
         world.change(&layer(false, ""), &[CONTAINERD, KUBELET]);
         assert!(is_pinned(&world, "private.test/pause:7"));
 
-        // An image that cannot be had leaves a live node as it was.
+        // An image that cannot be fetched leaves a live node as it was.
         let before = world.invocations(&[CONTAINERD, KUBELET]);
         node.write("/opt/broken.tar", "no archive", 0o644).unwrap();
         for (image, words) in [

@@ -1,4 +1,4 @@
-//! A node joins as the cluster's other nodes did.
+//! A node inherits the settings that the cluster gives its other nodes.
 
 use std::path::Path;
 
@@ -17,7 +17,7 @@ fn publish(world: &World, name: &str, key: &str, text: &str) {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn the_clusters_settings_lie_beneath_the_config_and_a_change_of_them_is_one_like_any_other() {
+fn the_config_overrides_the_clusters_settings_and_a_change_of_those_is_applied() {
     let mut world = World::bare();
     world.base = world.base.replace("  sandboxImage: images.test/pause:1\n", "");
     let usual =
@@ -55,7 +55,7 @@ fn the_clusters_settings_lie_beneath_the_config_and_a_change_of_them_is_one_like
     give("maxPods: 48\n");
     assert_eq!(world.change(layer, &[KUBELET]).units(), [format!("restart {KUBELET}")]);
     give("tlsCertFile: /etc/hostname\ntlsPrivateKeyFile: /etc/hostname\n");
-    world.goes_back_from(layer, &["kubelet.service keeps failing"]);
+    world.assert_rolls_back(layer, &["kubelet.service keeps failing"]);
     world.run(layer, &[]).assert_fails(2, &["the cluster's kubelet-config"]);
     give("maxPods: 49\n");
     world.apply(layer);

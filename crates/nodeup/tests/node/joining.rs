@@ -2,7 +2,7 @@
 
 use nodeup_testbed::{NodeOptions, sha256, wait_for};
 
-use crate::world::{CONTAINERD, KUBELET, NODEUP, PATIENCE, World, agent_result, disk};
+use crate::world::{CONTAINERD, KUBELET, NODEUP, TIMEOUT, World, agent_result, disk};
 
 #[test]
 #[ignore = "needs root on Linux"]
@@ -88,7 +88,7 @@ wait: {ready: true}
     assert_eq!(seen.unwrap(), "/var/lib/kubelet/elsewhere/pods\nNOTE=a \"b\" $c\n");
 
     world.node.sh("rm /run/ca.crt /run/token").unwrap();
-    world.assert_settled(layer, &[CONTAINERD, KUBELET]);
+    world.assert_idempotent(layer, &[CONTAINERD, KUBELET]);
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn a_bootstrap_kubeconfig_joins_and_so_does_a_disk_that_was_written_with_root() 
     world.apply(&layer);
     world.cluster.wait_ready(&world.node).unwrap();
     world.node.sh("rm /run/ca.crt").unwrap();
-    world.assert_settled(&layer, &[CONTAINERD, KUBELET]);
+    world.assert_idempotent(&layer, &[CONTAINERD, KUBELET]);
 
     // An image is written beneath --root, which starts and joins nothing. At its boot the unit does the rest.
     let image = world.cluster.boot(NodeOptions::named("node2")).unwrap();
@@ -136,7 +136,7 @@ fn a_late_server_is_waited_for_and_an_untrusted_one_is_not() {
     let log = String::from_utf8(untrusted.stderr).unwrap();
     assert!(untrusted.status.code() == Some(1) && log.contains("trust store") && !log.contains("trying for"), "{log}");
 
-    // Downloads obey the environment's proxy, which here is dead, except for the cluster's networks.
+    // Downloads obey the environment's proxy, which here refuses connections, except for the cluster's networks.
     let (hash, _) = (sha256("tool"), world.cluster.publish("tool", "tool"));
     let fetch = |networks: &str| {
         let runc = format!("runc: {{download: {{urls: ['http://10.77.0.1/tool'], sha256: '{hash}'}}}}");
@@ -152,7 +152,7 @@ fn a_late_server_is_waited_for_and_an_untrusted_one_is_not() {
     world.node.sh(&format!("systemd-run --unit early --remain-after-exit nodeup --conf {url}")).unwrap();
     let logs = |words: &str| {
         let seen = || world.node.sh(&format!("journalctl -u early -o cat | grep -F '{words}'"));
-        wait_for(words, PATIENCE, seen).unwrap();
+        wait_for(words, TIMEOUT, seen).unwrap();
     };
     logs("node.yaml: Connection refused");
     world.cluster.start_file_server().unwrap();

@@ -1,4 +1,5 @@
-//! Kills at points that a seed picks from the trace of an upgrade. `tests/faults` tries every point, on a fake.
+//! Kills the agent during an upgrade, at system calls that a seed picks. `tests/faults` tries every call, with a fake
+//! systemd.
 
 use nodeup_testbed::sha256;
 
@@ -7,7 +8,7 @@ use crate::world::{CONTAINERD, KUBELET, World, is_slow_lane};
 const SEED: &str = "nodeup";
 const RESTARTED: [&str; 3] = ["app.service", CONTAINERD, KUBELET];
 
-/// Each version has every unit but the bystander restarted, and shows in what that then does.
+/// A config whose number is in the environment of every unit but `bystander`, so a new number restarts those.
 fn version(number: usize) -> String {
     format!(
         r#"
@@ -22,7 +23,7 @@ files:
     )
 }
 
-/// Field case 22.
+/// A kill between a write and its restart must not leave a daemon running on its old settings.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_real_node_that_is_killed_during_upgrades_loses_no_restart_and_no_pod() {
@@ -56,6 +57,6 @@ fn a_real_node_that_is_killed_during_upgrades_loses_no_restart_and_no_pod() {
         }
         let left = world.node.sh("find /etc /run/nodeup /srv /var/lib/nodeup -name '.nodeup-*'; ls /srv").unwrap();
         assert_eq!((left, undisturbed()), (format!("{number}\n"), before.clone()), "{point}:\n{log}");
-        world.assert_settled(&version(number), &RESTARTED);
+        world.assert_idempotent(&version(number), &RESTARTED);
     }
 }

@@ -13,7 +13,7 @@ use nodeup_testbed::{Balancer, Cluster, DiskFile, Node, NodeOptions, wait_for};
 use nodeup_types::Sha256Digest;
 use serde_json::{Value, json};
 
-use crate::world::{NODEUP, PATIENCE, Ran};
+use crate::world::{NODEUP, RunResult, TIMEOUT};
 
 pub(crate) const AGENT: &str = "/opt/kops/bin/nodeup";
 pub(crate) const AGENT_UNIT: &str = "kops-configuration.service";
@@ -51,7 +51,7 @@ impl Pool {
         Self { cloud: mock, controller, boot_config }
     }
 
-    /// A machine that knows its cloud, and has nothing of kOps'.
+    /// Boots a machine that can reach its mock cloud, and has none of kOps' files.
     pub(crate) fn machine(&self) -> NodeOptions {
         let variables = self.cloud.environment().into_iter().map(|(name, value)| format!("{name}={value}\n"));
         let files = vec![
@@ -61,14 +61,14 @@ impl Pool {
         NodeOptions { files, ..NodeOptions::named(WORKER) }
     }
 
-    /// A machine with the agent and its boot config, which has not run it.
+    /// Boots a machine with the agent and its boot config. The agent has not run yet.
     pub(crate) fn boot(&self, cluster: &Cluster) -> Node {
         let mut options = self.machine();
         options.files.extend(agent_files(&self.boot_config));
         cluster.boot(options).unwrap()
     }
 
-    /// Each as `config 200` or `certificates 409`, since this was last asked.
+    /// The controller's calls since this was last asked, each in the form `config 200` or `certificates 409`.
     pub(crate) fn calls(&self) -> Vec<String> {
         let kind = |is_for_config| if is_for_config { "config" } else { "certificates" };
         let calls = self.controller.take_calls();
@@ -80,8 +80,8 @@ pub(crate) fn agent_files(boot_config: &Value) -> [DiskFile; 2] {
     [DiskFile::new(AGENT, Path::new(NODEUP), 0o755), DiskFile::new(BOOT_CONFIG, boot_config.to_string(), 0o644)]
 }
 
-/// One attempt, with the variables that the unit would have. `wrapper` is a command to run it under.
-pub(crate) fn run_under(node: &Node, wrapper: &str, flags: &str) -> Ran {
+/// Runs the agent once, with the variables that the unit would have. `wrapper` is a command to run it under.
+pub(crate) fn run_under(node: &Node, wrapper: &str, flags: &str) -> RunResult {
     let script = format!(
         "set -a; . /etc/environment; exec {wrapper} {AGENT} --conf={BOOT_CONFIG} --retries=0 --output=json {flags}"
     );
@@ -89,32 +89,32 @@ pub(crate) fn run_under(node: &Node, wrapper: &str, flags: &str) -> Ran {
     let (stdout, log) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
     assert!(!(stdout.clone() + &log).contains("PRIVATE KEY"), "a key is in the output");
     let report = serde_json::from_str(&stdout).unwrap_or_else(|error| panic!("{error}:\n{stdout}{log}"));
-    Ran { status: output.status.code().unwrap(), report, log }
+    RunResult { status: output.status.code().unwrap(), report, log }
 }
 
-pub(crate) fn run(node: &Node, flags: &str) -> Ran {
+pub(crate) fn run(node: &Node, flags: &str) -> RunResult {
     run_under(node, "", flags)
 }
 
 #[track_caller]
-pub(crate) fn apply(node: &Node, flags: &str) -> Ran {
+pub(crate) fn apply(node: &Node, flags: &str) -> RunResult {
     let ran = run(node, flags);
     assert_eq!(ran.status, 0, "{}", ran.log);
     ran
 }
 
 #[track_caller]
-pub(crate) fn assert_settled(node: &Node) {
+pub(crate) fn assert_idempotent(node: &Node) {
     let (before, ran) = (disk(node), apply(node, ""));
     assert_eq!(ran.report["result"], "unchanged", "{}", ran.log);
     assert_eq!(disk(node), before);
 }
 
-/// Waits until the unit has succeeded in this boot, and gives what it has logged in it.
+/// Waits until the unit has succeeded in this boot, and returns what it has logged in it.
 #[track_caller]
 pub(crate) fn agent_log(node: &Node) -> String {
     let log = || node.sh(&format!("journalctl --sync; journalctl --boot --all --output=cat --unit {AGENT_UNIT}"));
-    let has_ended = wait_for("the agent to succeed", PATIENCE, || {
+    let has_ended = wait_for("the agent to succeed", TIMEOUT, || {
         let shown = node.sh(&format!("systemctl show {AGENT_UNIT} -p ExecMainCode -p SubState"))?;
         ensure!(shown.contains("ExecMainCode=1") && shown.contains("SubState=dead"), "{shown}");
         Ok(())

@@ -13,9 +13,10 @@ use nodeup_testbed::{Authority, Cluster, DiskFile, Node, NodeOptions, sha256_fil
 use serde_json::{Value, json};
 
 use crate::kops::{
-    AGENT, BOOT_CONFIG, Pool, WORKER, agent_files, apply, assert_settled, containers, hash, node_config, run, run_under,
+    AGENT, BOOT_CONFIG, Pool, WORKER, agent_files, apply, assert_idempotent, containers, hash, node_config, run,
+    run_under,
 };
-use crate::world::{KUBELET, PATIENCE, cluster, kill_at_start_of};
+use crate::world::{KUBELET, TIMEOUT, cluster, kill_at_start_of};
 
 const NAME: &str = "control-plane-1";
 const STORE: &str = "/var/lib/store";
@@ -102,7 +103,7 @@ impl Store {
         Self { config, keysets, image }
     }
 
-    /// Every key is trusted, and the newest signs. Gives the boot config, and the store's files.
+    /// Every key is trusted, and the newest signs. Returns the boot config, and the store's files.
     fn documents(&self) -> (Value, Vec<(String, Value)>) {
         let (mut config, mut files) = (self.config.clone(), Vec::new());
         for (name, keys) in &self.keysets {
@@ -169,10 +170,10 @@ fn authority(name: &str) -> Arc<Authority> {
     Arc::new(Authority::new(name, &rcgen::PKCS_RSA_SHA256).unwrap())
 }
 
-/// Repeats a command, with the admin's kubeconfig at hand, until it prints these words.
+/// Repeats a command, with the admin's kubeconfig, until it prints these words.
 #[track_caller]
 fn wait_until(node: &Node, command: &str, words: &str) {
-    let outcome = wait_for(&format!("`{command}` to print {words}"), PATIENCE, || {
+    let outcome = wait_for(&format!("`{command}` to print {words}"), TIMEOUT, || {
         let printed = node.sh(&format!("HOME=/root; {command}"))?;
         ensure!(printed.contains(words), "it prints {printed}");
         Ok(())
@@ -226,7 +227,7 @@ fn a_control_plane_comes_up_takes_a_worker_and_rotates_its_ca() {
         [CLUSTER_CA, "etcd-clients-ca", "apiserver-aggregator-ca"].map(|ca| verified_by(&node, &store.keysets[ca][0])),
         ["12 of 14", "1 of 14", "1 of 14"]
     );
-    assert_settled(&node);
+    assert_idempotent(&node);
 
     let _balancer = cluster.start_balancer(Some((node.address(), 443).into())).unwrap();
     let pool = Pool::new(&cluster, Cloud::Metal, &node_config(&cluster));
@@ -258,7 +259,7 @@ fn rotate(node: &Node, store: &mut Store) {
     assert!(before.iter().all(|running| running.lines().count() == 1), "{before:?}");
 
     let foretold = run(node, "--dry-run");
-    // Killed once every file is written and before any pod is stopped, so the restarts stay owed.
+    // The agent is killed after it has written every file and before it stops any pod, so the restarts stay pending.
     kill_at_start_of(node, KUBELET, &format!("{AGENT} --conf={BOOT_CONFIG}"));
     assert_eq!(names.map(|name| containers(node, name)), before);
     let ran = apply(node, "");
@@ -268,7 +269,7 @@ fn rotate(node: &Node, store: &mut Store) {
 
     assert_eq!(verified_by(node, &new), "12 of 14");
     wait_until(node, "kubectl --certificate-authority=/run/ca.crt get --raw /readyz", "ok");
-    wait_for("the pods to run again", PATIENCE, || {
+    wait_for("the pods to run again", TIMEOUT, || {
         let after = names.map(|name| containers(node, name));
         ensure!(
             after[0] == before[0] && (1..3).all(|at| !after[at].is_empty() && after[at] != before[at]),
@@ -277,7 +278,7 @@ fn rotate(node: &Node, store: &mut Store) {
         Ok(())
     })
     .unwrap();
-    assert_settled(node);
+    assert_idempotent(node);
     for key in [&store.keysets[CLUSTER_CA][0], &new] {
         let key = key.key_pem();
         for text in [key.lines().nth(3).unwrap(), &STANDARD.encode(&key)[100..160]] {

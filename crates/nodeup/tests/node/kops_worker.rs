@@ -8,15 +8,15 @@ use anyhow::Context;
 use nodeup_testbed::clouds::Cloud;
 use nodeup_testbed::host_tools::{self, Tool};
 use nodeup_testbed::{
-    Balancer, Cluster, Demand, Node, NodeOptions, PrivateRegistry, RegistryOptions, sha256, sha256_file, wait_for,
+    Balancer, Cluster, Node, NodeOptions, PrivateRegistry, RegistryAuth, RegistryOptions, sha256, sha256_file, wait_for,
 };
 use serde_json::json;
 
 use crate::kops::{
-    AGENT, BOOT_CONFIG, Pool, WORKER, agent_log, apply, assert_settled, containers, disk, hash, node_config, run,
+    AGENT, BOOT_CONFIG, Pool, WORKER, agent_log, apply, assert_idempotent, containers, disk, hash, node_config, run,
 };
 use crate::registries::{RECORDING_MIRROR, recording_mirror};
-use crate::world::{KUBELET, NODEUP, PATIENCE, cluster};
+use crate::world::{KUBELET, NODEUP, TIMEOUT, cluster};
 
 const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";
 
@@ -42,7 +42,7 @@ fn kops_user_data_gives_a_ready_node_that_neither_a_second_run_nor_a_reboot_chan
     assert_eq!(node.read("/root/.docker/config.json").unwrap(), r#"{"auths": {}}"#);
     node.sh("openssl verify -CAfile /srv/kubernetes/ca.crt -purpose sslserver /srv/kubernetes/kubelet-server.crt")
         .unwrap();
-    assert_settled(&node);
+    assert_idempotent(&node);
     node.sh("/opt/kops/bin/nodeup doctor").unwrap();
 
     // The Node still reads Ready after so quick a reboot.
@@ -55,7 +55,8 @@ fn kops_user_data_gives_a_ready_node_that_neither_a_second_run_nor_a_reboot_chan
     assert_eq!((disk(&node), cluster.file_server_log().len()), before, "{log}");
 }
 
-/// Field case 36.
+/// A reboot in a warm pool must not start the kubelet, or the node joins too early
+/// (<https://github.com/kubernetes/kops/pull/17792>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_warming_node_starts_no_kubelet_until_it_is_in_service() {
@@ -65,8 +66,10 @@ fn a_warming_node_starts_no_kubelet_until_it_is_in_service() {
     config["EnableLifecycleHook"] = true.into();
     let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Aws, &config));
     pool.cloud.change(|machine| {
-        (machine.group, machine.hook) = ("nodes.kops.test".into(), Some("kops-warmpool".into()));
-        (machine.lifecycle_state, machine.is_held_at_hook) = (Some("Warmed:Stopped".into()), true);
+        machine.group = "nodes.kops.test".into();
+        machine.hook = Some("kops-warmpool".into());
+        machine.lifecycle_state = Some("Warmed:Stopped".into());
+        machine.is_held_at_hook = true;
     });
     let node = pool.boot(&cluster);
     node.sh(&format!("{AGENT} --install-systemd-unit --conf={BOOT_CONFIG}")).unwrap();
@@ -89,7 +92,9 @@ fn a_warming_node_starts_no_kubelet_until_it_is_in_service() {
     assert_eq!(cluster.file_server_log().len(), downloads);
 }
 
-/// Field case 37. Field case 38.
+/// A rebooted node must come up although the stored config has changed
+/// (<https://github.com/kubernetes/kops/issues/14249>), and without enrolling again
+/// (<https://github.com/kubernetes/kops/pull/15138>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_node_keeps_its_config_and_credentials_whatever_the_controller_says() {
@@ -124,7 +129,7 @@ fn a_node_keeps_its_config_and_credentials_whatever_the_controller_says() {
     let ran = run(&node, "");
     assert!(ran.status == 1 && ran.log.contains("the certificate kubelet has expired"), "{}", ran.log);
     assert_eq!(apply(&node, "").units(), [format!("restart {KUBELET}")]);
-    assert_settled(&node);
+    assert_idempotent(&node);
 
     // A config that needs one more certificate is applied whole, or not at all.
     pool.controller.change(|settings| settings.is_ready = Arc::new(|_| true));
@@ -144,9 +149,9 @@ fn a_node_keeps_its_config_and_credentials_whatever_the_controller_says() {
 fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
     const ECR: &str = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";
     let cluster = cluster();
-    let (_mirror, heard) = recording_mirror(&cluster);
+    let (_mirror, recorded) = recording_mirror(&cluster);
     let mut config = node_config(&cluster);
-    let options = RegistryOptions { demand: Demand::BasicLogin, ..RegistryOptions::default() };
+    let options = RegistryOptions { auth: RegistryAuth::BasicLogin, ..RegistryOptions::default() };
     let private = cluster.start_registry(5001, options).unwrap();
     let login = json!({
         "apiVersion": "credentialprovider.kubelet.k8s.io/v1", "kind": "CredentialProviderResponse",
@@ -157,7 +162,7 @@ fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
         let url = cluster.publish(&format!("real/ecr-credential-provider-linux-{architecture}"), provider.clone());
         assets.as_array_mut().unwrap().insert(0, format!("{}@{url}", sha256(&provider)).into());
     }
-    // The second is on the node, so it may have the login. It stands in for ECR itself.
+    // The second mirror is on the node, so it may have the login. It stands in for ECR itself.
     config["containerdConfig"]["registryMirrors"] =
         json!({"*": [format!("http://{RECORDING_MIRROR}"), "http://127.0.0.1:5001"]});
     let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Aws, &config));
@@ -170,16 +175,16 @@ fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
     assert!(apply(&node, "").warns("pass this mirror by"));
 
     cluster.run_pod(&node, "private", &format!("{ECR}/busybox:1")).unwrap();
-    let heard_so_far = || heard.lock().unwrap().clone();
-    assert!(heard_so_far().contains("ns=registry.k8s.io"), "{}", heard_so_far());
-    assert!(!heard_so_far().contains(ECR) && !heard_so_far().contains("authorization"), "{}", heard_so_far());
-    assert_settled(&node);
+    let recorded_so_far = || recorded.lock().unwrap().clone();
+    assert!(recorded_so_far().contains("ns=registry.k8s.io"), "{}", recorded_so_far());
+    assert!(!recorded_so_far().contains(ECR) && !recorded_so_far().contains("authorization"), "{}", recorded_so_far());
+    assert_idempotent(&node);
 
     // Without its directory, and with the login in the kubelet's cache, the pull goes as it does under kOps.
     node.sh(&format!("rm -r /etc/containerd/certs.d/{ECR}")).unwrap();
     cluster.publish_image("other", &[]).unwrap();
     cluster.run_pod(&node, "exposed", &format!("{ECR}/other:1")).unwrap();
-    assert!(heard_so_far().contains("authorization: basic"), "{}", heard_so_far());
+    assert!(recorded_so_far().contains("authorization: basic"), "{}", recorded_so_far());
 }
 
 #[test]
@@ -219,7 +224,7 @@ fn at_length_the_guides_command_takes_over_a_worker_that_is_ready() {
     assert!(node.sh(&format!("cd /root{command}")).unwrap().trim_end().ends_with("success"));
     assert_eq!((containers(&node, "."), node.read(KUBECONFIG).unwrap()), before);
     assert_eq!(pool.calls(), [""; 0]);
-    assert_settled(&node);
+    assert_idempotent(&node);
 }
 
 fn worker_with_a_pod(cluster: &Cluster, config: &serde_json::Value) -> (Balancer, Pool, Node) {
@@ -249,7 +254,8 @@ fn taking_a_node_over_stops_no_pod_and_asks_for_no_certificate() {
     let config = node_config(&cluster);
     let (_balancer, pool, node) = worker_with_a_pod(&cluster, &config);
 
-    // As kOps' nodeup leaves a node: no state, other spellings, a PKCS#1 key, and no pod stopped by a restart.
+    // This imitates a node that kOps' nodeup has set up: no state, files in other spellings, a PKCS#1 key, and no pod
+    // stopped by a restart.
     node.sh(&format!(
         "rm -r /var/lib/nodeup /var/cache/nodeup
          sed -i '/^#/d' /lib/systemd/system/{{containerd,kubelet}}.service /etc/sysconfig/{{containerd,kubelet}} \
@@ -271,7 +277,7 @@ fn taking_a_node_over_stops_no_pod_and_asks_for_no_certificate() {
     node.write("/run/nodeupconfig.yaml", config.to_string(), 0o644).unwrap();
     let ran = apply(&node, "--node-config=/run/nodeupconfig.yaml");
     assert_eq!(ran.units(), ["restart containerd.service", "restart kubelet.service"], "{}", ran.log);
-    assert_settled(&node);
+    assert_idempotent(&node);
     cluster.run_pod(&node, "later", "registry.k8s.io/busybox:1").unwrap();
     assert!(containers(&node, "main").contains(&before.0));
     assert_eq!((pool.calls(), credentials()), (vec![], before.1));
@@ -292,7 +298,7 @@ fn a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
     let node = pool.boot(&cluster);
     let other_than = |earlier: &str| {
         let look = || Some(containers(&node, "main")).filter(|now| !now.is_empty() && now != earlier);
-        wait_for("a new container", PATIENCE, || look().context("there is none")).unwrap()
+        wait_for("a new container", TIMEOUT, || look().context("there is none")).unwrap()
     };
     apply(&node, "");
     let first = other_than("");
@@ -301,7 +307,7 @@ fn a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
     let ran = apply(&node, "");
     assert_eq!(ran.report["pods"][0]["name"], "reader", "{}", ran.log);
     other_than(&first);
-    assert_settled(&node);
+    assert_idempotent(&node);
     assert_eq!(cluster.kubectl(&["get", "nodes", "-o=name"]).unwrap(), "");
 }
 

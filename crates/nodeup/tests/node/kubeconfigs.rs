@@ -8,7 +8,8 @@ use crate::world::{CONTAINERD, KUBELET, World};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
 
-/// The credential is a certificate of X.509 version 1, which it names by a path that the config writes, as the CA.
+/// The credential is an X.509 version 1 certificate. The kubeconfig names it and the CA by paths that the config
+/// writes.
 fn layer(world: &World, mut cluster: serde_json::Value, more: &str) -> String {
     let group = "system:bootstrappers:kubeadm:default-node-token";
     let [certificate, key] = world.cluster.authority().client_of_version_1("joiner", group).unwrap();
@@ -41,7 +42,7 @@ fn at_length_a_kubelet_keeps_the_server_name_that_it_joined_with() {
         let layer = layer(&world, cluster, more);
         world.apply(&layer);
         assert!(world.node.read(KUBECONFIG).unwrap().contains("tls-server-name: api.test"));
-        world.assert_settled(&layer, &[CONTAINERD, KUBELET]);
+        world.assert_idempotent(&layer, &[CONTAINERD, KUBELET]);
         world.node.sh("systemctl restart kubelet").unwrap();
         world.starts_a_pod("after");
         doctor(&world.node, "").assert("ok", "accepts the kubelet's certificate");
@@ -59,7 +60,7 @@ fn at_length_a_node_joins_through_the_proxy_of_its_kubeconfig() {
     let cluster = json!({"server": "https://inner.test:6443", "tls-server-name": "api.test", "proxy-url": url});
     let proxied = layer(&world, cluster, "{}");
     assert!(!world.apply(&proxied).log.contains("hunter2"));
-    world.assert_settled(&proxied, &[CONTAINERD, KUBELET]);
+    world.assert_idempotent(&proxied, &[CONTAINERD, KUBELET]);
     world.node.sh("systemctl restart kubelet").unwrap();
     world.starts_a_pod("proxied");
     assert_eq!(world.node.sh("grep -rl hunter2 /etc | xargs stat -c %a | sort -u").unwrap(), "600\n");

@@ -27,7 +27,7 @@ fn a_joined_node_follows_labels_the_server_and_the_ca_but_keeps_its_name_and_tai
     assert_eq!(world.change(&rotated, &watched).units(), ["restart kubelet.service"]);
     assert_eq!(world.node.read("/etc/kubernetes/pki/ca.crt").unwrap(), bundle);
 
-    // An API server that is away does not fail a run that has nothing to tell it.
+    // An API server that is down does not fail a run that has nothing to tell it.
     world.cluster.stop_api_server();
     assert!(world.apply(&rotated).warns("cannot reach the API server"));
 }
@@ -46,7 +46,7 @@ fn a_new_minor_version_needs_a_drained_node() {
     world.apply(&older);
 }
 
-/// Field case 38.
+/// A node reuses the credentials on its disk only while they are valid.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_node_whose_certificate_has_expired_joins_again_with_a_new_token() {
@@ -62,5 +62,5 @@ fn a_node_whose_certificate_has_expired_joins_again_with_a_new_token() {
     assert!(refused.warns("client certificate has expired"), "{}", refused.log);
     let layer = format!("cluster: {{bootstrapToken: {}}}", world.cluster.create_token().unwrap());
     assert_eq!(world.apply(&layer).units(), ["restart kubelet.service"]);
-    world.assert_settled(&layer, &[CONTAINERD, KUBELET]);
+    world.assert_idempotent(&layer, &[CONTAINERD, KUBELET]);
 }

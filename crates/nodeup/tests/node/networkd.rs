@@ -1,11 +1,12 @@
-//! A real systemd-networkd, and a rule that is not its own.
+//! A real systemd-networkd, and a routing rule that another program has made.
 
 use crate::world::World;
 
-/// Field case 33.
+/// By default, networkd removes the CNI's routing rules when it restarts
+/// (<https://github.com/kubernetes/kops/issues/17433>).
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_restart_of_networkd_spares_the_rules_of_the_network_add_on() {
+fn a_restart_of_networkd_keeps_the_rules_of_the_network_add_on() {
     let world = World::bare();
     let node = &world.node;
     let network = "[Match]\nName=side0\n[Network]\nAddress=192.0.2.1/24\nLinkLocalAddressing=no\nIPv6AcceptRA=no\n";

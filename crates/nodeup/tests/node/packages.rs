@@ -8,7 +8,7 @@ use nodeup_testbed::program::Run;
 use nodeup_testbed::{Cluster, sha256, wait_for};
 use serde_json::json;
 
-use crate::world::{CONTAINERD, KUBELET, PATIENCE, World};
+use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World};
 
 pub(crate) const SOURCES: &str = "{path: /etc/apt/sources.list, content: 'deb [trusted=yes] http://files.test/apt ./'}";
 
@@ -37,7 +37,8 @@ pub(crate) fn publish(cluster: &Cluster, packages: &[(&str, &[(&str, &str)])]) {
     cluster.publish("apt/./Packages", index);
 }
 
-/// Field case 31. Field case 32.
+/// At a first boot another apt may hold the lock, and a killed install leaves dpkg broken
+/// (<https://github.com/kubernetes/kops/issues/9180>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn packages_are_installed_only_when_missing_and_despite_a_lock_or_a_kill() {
@@ -68,7 +69,7 @@ fn packages_are_installed_only_when_missing_and_despite_a_lock_or_a_kill() {
     let trace = node.sh(traced).unwrap();
     assert!(trace.contains("nothing changed") && !trace.contains("apt-get") && !trace.contains("dpkg"), "{trace}");
 
-    // A live node is as it was after a package that does not exist.
+    // A package that does not exist leaves a live node unchanged.
     let before = world.invocations(&[CONTAINERD, KUBELET]);
     let ran = world.run(&(layer("no-such") + "\nkubelet: {config: {maxPods: 9}}"), &[]);
     ran.assert_fails(1, &["cannot install no-such", "Unable to locate"]);
@@ -76,26 +77,26 @@ fn packages_are_installed_only_when_missing_and_despite_a_lock_or_a_kill() {
 
     // Someone else's apt has the lock, until nodeup has said so.
     node.sh("touch /run/stall; systemd-run --unit theirs apt-get install -y slow").unwrap();
-    wait_for("their install", PATIENCE, || node.sh("rm /run/configuring")).unwrap();
+    wait_for("their install", TIMEOUT, || node.sh("rm /run/configuring")).unwrap();
     world.configure(&layer("patient"));
     node.sh("systemd-run --unit waiting -p RemainAfterExit=yes nodeup --conf /run/node.yaml").unwrap();
     let said = |words: &str| node.sh(&format!("journalctl -u waiting | grep \"{words}\""));
-    wait_for("the reason", PATIENCE, || said("has the package manager's lock.*process")).unwrap();
+    wait_for("the reason", TIMEOUT, || said("has the package manager's lock.*process")).unwrap();
     node.sh("rm /run/stall").unwrap();
-    wait_for("the install", PATIENCE, || said("Done: 1 effect")).unwrap();
+    wait_for("the install", TIMEOUT, || said("Done: 1 effect")).unwrap();
 
-    // Killed in the middle of an install, with apt and dpkg.
+    // The agent, apt and dpkg are killed in the middle of an install.
     node.sh("dpkg --purge slow; touch /run/stall").unwrap();
     world.configure(&layer("slow"));
     node.sh("systemd-run --unit killed nodeup --conf /run/node.yaml").unwrap();
-    wait_for("our install", PATIENCE, || node.sh("rm /run/configuring")).unwrap();
+    wait_for("our install", TIMEOUT, || node.sh("rm /run/configuring")).unwrap();
     node.sh("systemctl kill --signal KILL killed; rm /run/stall").unwrap();
     assert!(node.sh("dpkg --audit || true").unwrap().contains("slow"));
     let ran = world.change(&layer("slow"), &[CONTAINERD, KUBELET]);
     assert!(ran.report["effects"].to_string().contains("repair-packages"), "{}", ran.log);
     assert_eq!(node.sh("dpkg --audit").unwrap(), "");
 
-    // Packages stay, and the package's own file comes back.
+    // Packages stay, and the package's own file is restored.
     world.change("", &[CONTAINERD, KUBELET]);
     assert_eq!(node.sh("dpkg -s slow >/dev/null && cat /etc/agent.conf").unwrap(), "theirs");
 }

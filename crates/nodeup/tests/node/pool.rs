@@ -28,7 +28,7 @@ pub(crate) fn give_slot_to_a_dead_node(cluster: &Cluster) {
     create(cluster, lease);
 }
 
-/// As from a workstation.
+/// Runs `nodeup fleet` on the host, as an operator would at a workstation.
 pub(crate) fn fleet(cluster: &Cluster, arguments: &str) -> String {
     let mut command = cluster.command(NODEUP);
     command.env("KUBECONFIG", cluster.dir().join("pki/admin.conf"));

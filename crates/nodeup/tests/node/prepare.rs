@@ -13,7 +13,8 @@ hooks:
   - {name: follower, requires: [kubelet], manifest: ExecStart=/bin/sleep 1d}
 ";
 
-/// Field case 36. Field case 39. Field case 41.
+/// This is how machine images (<https://github.com/kubernetes/kops/issues/15696>) and warm pools are made. A reboot
+/// must not start the kubelet, and the join must download nothing.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_prepared_machine_has_no_identity_and_joins_with_only_the_api_server() {

@@ -35,7 +35,8 @@ fn at_length_one_change_adds_a_proxy_and_an_image_that_needs_it() {
     world.starts_a_pod("after");
 }
 
-/// Field case 29.
+/// The proxy must apply from the agent's first request, before any script could set it
+/// (<https://github.com/awslabs/amazon-eks-ami/issues/2128>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_node_boots_through_a_proxy_with_a_login_and_a_private_ca() {

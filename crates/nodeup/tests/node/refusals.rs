@@ -4,7 +4,8 @@ use nodeup_testbed::sha256;
 
 use crate::world::{CONTAINERD, KUBELET, World, disk};
 
-/// Field case 26. Field case 27.
+/// A bad key or a file that cannot be written must be found before the first write
+/// (<https://github.com/siderolabs/talos/issues/5147>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn bad_input_leaves_a_live_node_as_it_was() {
@@ -40,7 +41,7 @@ fn bad_input_leaves_a_live_node_as_it_was() {
         (&foreign_ca, 1, vec!["cannot trust the API server"]),
         ("kernelModules: [no_such_module]", 1, vec!["no_such_module"]),
     ] {
-        // Each comes with a good change, which must not be made either.
+        // Each bad layer comes with a good change, which must not be made either.
         world.run(&format!("kubelet: {{config: {{maxPods: 7}}}}\n---\n{layer}"), &[]).assert_fails(status, &words);
         assert!(look() == before, "{layer}");
     }

@@ -1,9 +1,9 @@
-//! Real containerd, pulling from real registries that each demand something.
+//! Real containerd, pulling from real registries that require certificates, logins or headers.
 
 use std::sync::{Arc, Mutex};
 
 use nodeup_testbed::http::{Response, Server};
-use nodeup_testbed::{Authority, Cluster, Demand, PrivateRegistry, RegistryOptions, sha256};
+use nodeup_testbed::{Authority, Cluster, PrivateRegistry, RegistryAuth, RegistryOptions, sha256};
 use serde_json::json;
 
 use crate::doctor::doctor;
@@ -15,8 +15,8 @@ const HEADER: &str = "Bearer zq7-header";
 /// Starts a mirror that asks everyone for a login or, beneath `/v2/broken`, has no image. It records the head of each
 /// request, in lower case.
 pub(crate) fn recording_mirror(cluster: &Cluster) -> (Server, Arc<Mutex<String>>) {
-    let heard = Arc::new(Mutex::new(String::new()));
-    let log = heard.clone();
+    let recorded = Arc::new(Mutex::new(String::new()));
+    let log = recorded.clone();
     let server = Server::start(cluster.listen(5099).unwrap(), move |request| {
         let headers: String = request.headers.iter().map(|(name, value)| format!("{name}: {value}\n")).collect();
         log.lock().unwrap().push_str(&format!("{} {}\n{headers}", request.method, request.target).to_lowercase());
@@ -26,26 +26,30 @@ pub(crate) fn recording_mirror(cluster: &Cluster) -> (Server, Arc<Mutex<String>>
             Response::new(401, r#"{"errors": []}"#).header("WWW-Authenticate", "Basic")
         }
     });
-    (server.unwrap(), heard)
+    (server.unwrap(), recorded)
 }
 
-/// Field case 3. Field case 4. Field case 5. Field case 7.
+/// Only a real pull shows that containerd applies a setting. This covers a mirror with a login
+/// (<https://github.com/kubernetes/kops/issues/12916>), mirrors under the transfer service
+/// (<https://github.com/containerd/containerd/issues/12415>), no fallback to upstream
+/// (<https://github.com/k3s-io/k3s/issues/8975>), and TLS settings for a registry with no mirror
+/// (<https://github.com/rancher/rke2/issues/5658>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers() {
     let world = World::bare();
     let (node, cluster) = (&world.node, &world.cluster);
-    let (_mirror, heard) = recording_mirror(cluster);
+    let (_mirror, recorded) = recording_mirror(cluster);
     let authority = Authority::new("registries", &rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     let tls = RegistryOptions { authority: Some(&authority), ..RegistryOptions::default() };
     let start = |port, options| cluster.start_registry(port, options).unwrap();
     let mutual = start(5001, RegistryOptions { checks_clients: true, ..tls });
-    let token = start(5002, RegistryOptions { demand: Demand::Token, ..tls });
-    let cache = start(5003, RegistryOptions { demand: Demand::BasicLogin, is_cache: true, ..tls });
-    let header = start(5004, RegistryOptions { demand: Demand::Header, ..RegistryOptions::default() });
+    let token = start(5002, RegistryOptions { auth: RegistryAuth::Token, ..tls });
+    let cache = start(5003, RegistryOptions { auth: RegistryAuth::BasicLogin, is_cache: true, ..tls });
+    let header = start(5004, RegistryOptions { auth: RegistryAuth::Header, ..RegistryOptions::default() });
     let unchecked = start(5005, tls);
     let plain = start(5006, RegistryOptions::default());
-    let provided = start(5007, RegistryOptions { demand: Demand::BasicLogin, ..tls });
+    let provided = start(5007, RegistryOptions { auth: RegistryAuth::BasicLogin, ..tls });
 
     let (user, password, client) =
         (PrivateRegistry::USER, PrivateRegistry::PASSWORD, authority.client("n", "").unwrap());
@@ -138,12 +142,12 @@ fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers(
         assert!(!ran.log.contains("zq7") && !ran.units().contains(&format!("restart {KUBELET}")), "{}", ran.log);
         assert_served(&token, &format!("/v2/mirror/images/{image}/manifests/1?ns=token.test"));
         assert_served(&cache, &format!("/v2/{image}/manifests/1"));
-        world.assert_settled(&with_logins, &[CONTAINERD, KUBELET]);
+        world.assert_idempotent(&with_logins, &[CONTAINERD, KUBELET]);
         cluster.run_pod(node, &format!("v{}", &version[..1]), &format!("cloud.test/{image}:1")).unwrap();
 
         // The registry has the image, and is not asked.
-        let (before, impatient) = (plain.log().unwrap(), json!({"wait": {"timeout": "3s"}}));
-        let broken = layer(version, &[&logins, &no_fallback, &hook, &impatient], &[&plain.host], &image);
+        let (before, short_wait) = (plain.log().unwrap(), json!({"wait": {"timeout": "3s"}}));
+        let broken = layer(version, &[&logins, &no_fallback, &hook, &short_wait], &[&plain.host], &image);
         world.run(&broken, &[]).assert_fails(1, &["cannot pull", "not found"]);
         assert_eq!(plain.log().unwrap(), before);
         world.apply(&with_logins);
@@ -158,12 +162,15 @@ fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers(
         None
     );
     assert_eq!(node.sh("journalctl --no-pager | grep zq7 || true").unwrap(), "");
-    let heard = heard.lock().unwrap().clone();
-    assert!(["ns=token.test", "ns=tied.test", "x-pool: batch"].iter().all(|words| heard.contains(words)), "{heard}");
-    assert!(!heard.contains("authorization"), "{heard}");
+    let recorded = recorded.lock().unwrap().clone();
+    assert!(
+        ["ns=token.test", "ns=tied.test", "x-pool: batch"].iter().all(|words| recorded.contains(words)),
+        "{recorded}"
+    );
+    assert!(!recorded.contains("authorization"), "{recorded}");
     assert_eq!(node.sh("grep -rl zq7 /etc | xargs stat -c %a | sort -u").unwrap(), "600\n");
 
-    // A changed secret reaches only what reads it, and one that has gone leaves its file as it is.
+    // A changed secret reaches only what reads it, and a secret whose source is gone leaves its file as it is.
     node.write("/run/header", "Bearer zq7-other", 0o600).unwrap();
     node.sh("rm /run/password").unwrap();
     let ran = world.run_as_configured(&[]);
@@ -174,7 +181,7 @@ fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers(
     );
     assert!(node.read("/etc/containerd/certs.d/header.test/hosts.toml").unwrap().contains("zq7-other"));
 
-    // doctor gets in wherever containerd does.
+    // `doctor` can log in to every registry that containerd can.
     let hosts = [&mutual.host, &unchecked.host, "header.test", "token.test", "registry.k8s.io"];
     let found = doctor(node, &hosts.map(|host| format!("--image {host}/busybox:1")).join(" "));
     for registry in [&mutual, &unchecked, &header, &token, &cache, &provided] {

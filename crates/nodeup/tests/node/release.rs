@@ -1,4 +1,4 @@
-//! nodeup as people get it. These build a release, so only `cargo xtask test --slow` runs them.
+//! nodeup as people install it. These tests build a release, so only `cargo xtask test --slow` runs them.
 
 use std::path::Path;
 use std::path::PathBuf;

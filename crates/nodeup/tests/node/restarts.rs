@@ -1,4 +1,4 @@
-//! Exactly the units whose inputs changed restart, and no owed restart is lost.
+//! Exactly the units whose inputs changed restart, and no pending restart is lost.
 
 use nodeup_testbed::sha256;
 
@@ -34,12 +34,12 @@ fn assert_app_runs(world: &World, expected: &str) {
     assert!(running.is_ok(), "it runs {:?}", world.node.read("/run/app"));
 }
 
-/// Field case 22.
+/// A running unit that is only told to start keeps its old settings, so every kind of input must restart it.
 #[test]
 #[ignore = "needs root on Linux"]
 fn each_input_of_a_hook_restarts_only_that_hook() {
     let world = World::joined(&app(1, 1, 1, 1));
-    world.assert_settled(&app(1, 1, 1, 1), &WATCHED);
+    world.assert_idempotent(&app(1, 1, 1, 1), &WATCHED);
     for (layer, cause, running) in [
         (app(2, 1, 1, 1), "/etc/systemd/system/app.service", "manifest-2"),
         (app(2, 2, 1, 1), "/etc/default/app", "environment-2"),
@@ -53,7 +53,7 @@ fn each_input_of_a_hook_restarts_only_that_hook() {
         assert_app_runs(&world, running);
     }
 
-    // Clocks and modes decide nothing.
+    // A new modification time or mode restarts nothing.
     let layer = layers(&[&app(2, 2, 2, 2), "files: [{path: /etc/app.conf, mode: '0640', group: adm}]"]);
     world.node.sh("touch -d tomorrow /etc/default/app /opt/app /etc/systemd/system/app.service").unwrap();
     assert!(world.change(&layer, &WATCHED).units().is_empty());
@@ -75,7 +75,7 @@ fn each_input_of_a_hook_restarts_only_that_hook() {
     world.node.sh("! pgrep -x sleep && test ! -e /opt/app -a ! -e /etc/systemd/system/app.service").unwrap();
 }
 
-/// Field case 22.
+/// A change to one daemon's inputs must restart that daemon, and only that one.
 #[test]
 #[ignore = "needs root on Linux"]
 fn containerd_and_the_kubelet_restart_alone_and_pods_live_on() {
@@ -84,7 +84,7 @@ fn containerd_and_the_kubelet_restart_alone_and_pods_live_on() {
     let processes = world.pod_processes();
     assert_eq!(processes.lines().count(), 2);
 
-    // The same program with other bytes.
+    // This is the same version of the program, with other bytes.
     let kubelet = [std::fs::read(&world.cluster.prerequisites().kubelet.path).unwrap(), vec![0]].concat();
     let hash = sha256(&kubelet);
     let url = world.cluster.publish("kubelet", kubelet);
@@ -127,7 +127,7 @@ fn a_new_containerd_restarts_only_containerd_and_a_default_never_replaces_it() {
     let processes = world.pod_processes();
     assert_eq!(world.change("", &[CONTAINERD, KUBELET]).report["result"], "unchanged");
 
-    // The same release, with other bytes in the daemon.
+    // This is the same release, with other bytes in the daemon.
     let programs = world.cluster.prerequisites().containerd_1_7.path.parent().unwrap().to_owned();
     let mut archive = tar::Builder::new(Vec::new());
     for (name, suffix) in [("containerd", "patched"), ("containerd-shim-runc-v2", ""), ("ctr", "")] {
@@ -148,7 +148,7 @@ fn a_new_containerd_restarts_only_containerd_and_a_default_never_replaces_it() {
     assert_eq!(ran.units(), ["restart containerd.service"]);
     assert_eq!(world.pod_processes(), processes);
 
-    // With its state lost, the node is taken as it is.
+    // With its state lost, the node is taken over as it is.
     world.node.sh("rm -r /var/lib/nodeup").unwrap();
     let predicted = world.run("", &["--dry-run"]).report["changes"].to_string();
     assert!(!predicted.contains("/etc/"), "{predicted}");
@@ -167,8 +167,8 @@ fn at_length_a_live_node_keeps_its_tag_of_the_sandbox_image_even_with_its_state_
     assert!(world.node.read("/etc/containerd/config.toml").unwrap().contains("/pause:3.10.1\""));
 }
 
-/// Holds each of nodeup's renames back, and runs `meanwhile` as soon as `seen` holds.
-fn interfere(world: &World, layer: &str, seen: &str, meanwhile: &str) -> String {
+/// Delays each of nodeup's renames, and runs the script `meanwhile` as soon as the command `seen` succeeds.
+fn run_with_delayed_renames(world: &World, layer: &str, seen: &str, meanwhile: &str) -> String {
     world.configure(layer);
     let script = format!(
         "strace -f -qq -o /dev/null -e trace=/rename -e inject=/rename:delay_enter=1000000 \
@@ -179,25 +179,26 @@ fn interfere(world: &World, layer: &str, seen: &str, meanwhile: &str) -> String 
     world.node.sh(&script).unwrap()
 }
 
-/// Field case 22.
+/// Another program may start a unit while only some of its new files are written.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_start_by_someone_else_does_not_settle_a_restart() {
     let world = World::joined(&app(1, 1, 1, 1));
 
-    // kOps issue 1731: it is started between its environment file and its manifest.
+    // The unit is started after its environment file is written and before its manifest is
+    // (https://github.com/kubernetes/kops/issues/1731).
     world.node.sh("systemctl stop app").unwrap();
     let start = "systemctl start app; grep -q manifest-1 /etc/systemd/system/app.service
                  until grep -q 'manifest-1 environment-2' /run/app; do sleep 0.01; done; wait $!";
-    let log = interfere(&world, &app(2, 2, 1, 1), "grep -q environment-2 /etc/default/app", start);
+    let log = run_with_delayed_renames(&world, &app(2, 2, 1, 1), "grep -q environment-2 /etc/default/app", start);
     assert!(log.contains("restart app.service"), "{log}");
     assert_app_runs(&world, "manifest-2 environment-2");
-    world.assert_settled(&app(2, 2, 1, 1), &WATCHED);
+    world.assert_idempotent(&app(2, 2, 1, 1), &WATCHED);
 
     // The agent dies after it has written the manifest, and the unit is restarted on the one that systemd has loaded.
     let kill = "kill -KILL $(pgrep -P $!); wait $! || true; systemctl restart app";
     let layer = layers(&[&app(3, 2, 1, 1), "files: [{path: /var/written-last, content: x}]"]);
-    interfere(&world, &layer, "grep -q manifest-3 /etc/systemd/system/app.service", kill);
+    run_with_delayed_renames(&world, &layer, "grep -q manifest-3 /etc/systemd/system/app.service", kill);
     assert_app_runs(&world, "manifest-2");
     let ran = world.change(&layer, &WATCHED);
     assert_eq!(ran.units(), ["restart app.service"]);
@@ -232,7 +233,7 @@ hooks:
 "#;
     let world = World::joined(hooks);
     assert_app_runs(&world, "from-the-hook");
-    world.assert_settled(hooks, &WATCHED);
+    world.assert_idempotent(hooks, &WATCHED);
 
     world.node.sh("echo LEVEL=1 >/run/app.env; systemctl restart app").unwrap();
     assert!(world.change(hooks, &WATCHED).units().is_empty());
@@ -245,7 +246,7 @@ hooks:
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_unit_of_the_os_restarts_for_a_file_that_names_it_and_its_failure_is_told() {
+fn a_unit_of_the_os_restarts_for_a_file_that_names_it_and_its_failure_is_reported() {
     let with = |content: &str| {
         let bus = "{path: /etc/systemd/system/dbus.service.d/a.conf, content: \"[Service]\\nNice=1\"}";
         format!("files: [{bus}, {{path: /etc/agent.conf, content: {content}, restarts: [agent, idle]}}]")

@@ -1,11 +1,11 @@
-//! A change that breaks a healthy node is taken back, and one that does not is kept.
+//! A change that breaks a healthy node is rolled back, and one that does not is kept.
 
 use crate::world::{CONTAINERD, KUBELET, World, agent_result, is_slow_lane};
 
 const CRASHING: &str = "kubelet: {config: {authentication: {x509: {clientCAFile: /missing.crt}}}}";
 const CONFIG: &str = "/var/lib/kubelet/config.yaml";
 
-/// Field case 25.
+/// A unit that systemd has started may still crash-loop, so a finished job does not mean success.
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_kubelet_or_a_runtime_that_does_not_work_is_rolled_back_and_the_pods_live_on() {
@@ -40,7 +40,7 @@ fn a_kubelet_or_a_runtime_that_does_not_work_is_rolled_back_and_the_pods_live_on
     assert_eq!(world.invocations(&[CONTAINERD, KUBELET]), invocations);
     assert!(world.apply("").units().is_empty());
 
-    // Nothing has changed here, so there is nothing to take back.
+    // Nothing has changed here, so there is nothing to roll back.
     world.node.sh("rm /etc/cni/net.d/*; systemctl restart containerd kubelet").unwrap();
     let ran = world.run("wait: {ready: true, timeout: 8s}", &[]);
     ran.assert_fails(1, &["its Node is not Ready", "cni"]);
@@ -49,7 +49,7 @@ fn a_kubelet_or_a_runtime_that_does_not_work_is_rolled_back_and_the_pods_live_on
         return;
     }
 
-    // A change is not blamed for that either, but still for a kubelet that it breaks.
+    // A change is not rolled back for that either, but it still is if it breaks the kubelet.
     let waiting = "wait: {ready: true, timeout: 20s}";
     world.run(&format!("{waiting}\n{CRASHING}"), &[]).assert_fails(1, &["the new config broke the node"]);
     assert_eq!(world.node.sh(&format!("grep -c missing.crt {CONFIG} || :")).unwrap(), "0\n");

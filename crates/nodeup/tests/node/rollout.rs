@@ -9,14 +9,14 @@ use nodeup_testbed::{Cluster, DiskFile, Node, NodeOptions, wait_for};
 use serde_json::{Value, json};
 
 use crate::pool::{KUBECONFIG, allow_taints, create, fleet, give_slot_to_a_dead_node, kubeconfig, view};
-use crate::world::{CONTAINERD, KUBELET, NODEUP, PATIENCE, World, cluster, layers, minimal, mirror};
+use crate::world::{CONTAINERD, KUBELET, NODEUP, TIMEOUT, World, cluster, layers, minimal, mirror};
 
 const CRASHING: &str = "kubelet: {config: {authentication: {x509: {clientCAFile: /missing.crt}}}}";
 
-/// Waits until the nodes' results are these, in any order, and gives the view with the nodes in that order.
+/// Waits until the nodes' results are these, in any order, and returns the view with the nodes in that order.
 #[track_caller]
 fn wait_until(cluster: &Cluster, results: [&str; 3], is_meant: impl Fn(&Value) -> bool) -> (Value, [usize; 3]) {
-    wait_for(&format!("{results:?}"), 2 * PATIENCE, || {
+    wait_for(&format!("{results:?}"), 2 * TIMEOUT, || {
         std::thread::sleep(std::time::Duration::from_millis(500));
         let view = view(cluster);
         let mut left = vec![0, 1, 2];
@@ -65,13 +65,13 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
     watch.args(["get", "nodes", "--watch", "-o", r#"jsonpath={.metadata.name} {.spec.unschedulable}{"\n"}"#]);
     let mut watch = watch.stdout(File::create(&log).unwrap()).spawn().unwrap();
 
-    // No scheduler runs, so the budget holds each node up until the test has replaced the last evicted pod.
+    // No scheduler runs, so the PodDisruptionBudget blocks each drain until the test has replaced the last evicted pod.
     let good = "kubelet: {config: {maxPods: 77}}";
     let has_it = |node: &Node| node.read("/var/lib/kubelet/config.yaml").unwrap().contains("maxPods: 77");
     publish(good);
     let (_, [done, draining, _]) = wait_until(&cluster, ["done", "draining", "waiting"], |_| nodes.iter().any(has_it));
     let stuck = &nodes[draining];
-    wait_for("the refusal", PATIENCE, || stuck.sh("journalctl -u nodeup | grep 'a disruption budget keeps the pod'"))
+    wait_for("the refusal", TIMEOUT, || stuck.sh("journalctl -u nodeup | grep 'a disruption budget keeps the pod'"))
         .unwrap();
     // A node that dies keeps its slot, and its next run goes on from there.
     stuck.sh("systemctl kill --signal KILL nodeup; systemctl stop nodeup.timer nodeup").unwrap();
@@ -124,7 +124,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_node_heeds_its_pool_and_leaves_what_others_did_to_it() {
+fn a_node_obeys_its_pool_and_keeps_what_others_did_to_it() {
     let world = World::in_pool("maxUnavailable: 10%, drain: {}");
     let (world, watched) = (&world, [CONTAINERD, KUBELET]);
     let (cluster, node) = (&world.cluster, &world.node);
@@ -147,14 +147,14 @@ fn a_node_heeds_its_pool_and_leaves_what_others_did_to_it() {
     world.configure(restarting);
     let before = world.invocations(&watched);
     node.sh("nodeup install --conf /run/node.yaml").unwrap();
-    wait_for("the wait", PATIENCE, || node.sh("nodeup status | grep 'running at \"wait for a slot\"'")).unwrap();
+    wait_for("the wait", TIMEOUT, || node.sh("nodeup status | grep 'running at \"wait for a slot\"'")).unwrap();
     cluster.kubectl(&["cordon", "node1"]).unwrap();
     assert!(world.invocations(&watched) == before && pods().contains("pod/app"));
     assert!(fleet(cluster, "release dead").contains("Done"));
     node.sh("nodeup status --wait").unwrap();
     assert_ne!(world.invocations(&watched), before);
     // A drain waits for a pod to end, and the kubelet may restart before it has deleted the object.
-    wait_for("only the DaemonSet's pod to be left", PATIENCE, || {
+    wait_for("only the DaemonSet's pod to be left", TIMEOUT, || {
         let left = pods();
         anyhow::ensure!(!left.contains("pod/app") && left.contains("pod/agent-"), "{left}");
         Ok(())

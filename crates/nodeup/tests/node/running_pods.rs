@@ -4,7 +4,7 @@ use anyhow::ensure;
 use nodeup_testbed::wait_for;
 
 use crate::pool::create;
-use crate::world::{CONTAINERD, KUBELET, PATIENCE, World, disk, layers};
+use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World, disk, layers};
 
 const MOVES: [(&str, &str); 3] = [
     ("containerd: {config: \"root = '/var/lib/elsewhere'\"}", "containerd's root changes from /var/lib/containerd"),
@@ -17,7 +17,7 @@ const DAEMON_SET: &str = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name
     selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, \
     spec: {nodeName: node1, containers: [{name: main, image: 'images.test/pause:1'}]}}}}";
 
-const GREEDY: &str = "{apiVersion: v1, kind: Pod, metadata: {name: greedy}, spec: {nodeName: node1, \
+const POD_WITH_REQUESTS: &str = "{apiVersion: v1, kind: Pod, metadata: {name: greedy}, spec: {nodeName: node1, \
     terminationGracePeriodSeconds: 0, automountServiceAccountToken: false, \
     containers: [{name: main, image: 'images.test/pause:1', resources: {requests: {cpu: 10m, ephemeral-storage: 1Mi}}}], \
     affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: \
@@ -25,7 +25,7 @@ const GREEDY: &str = "{apiVersion: v1, kind: Pod, metadata: {name: greedy}, spec
 
 /// A container that runs twice, or outlives its runtime's records, shows here.
 fn wait_for_processes(world: &World, pods: usize) {
-    wait_for(&format!("{pods} pods"), PATIENCE, || {
+    wait_for(&format!("{pods} pods"), TIMEOUT, || {
         let processes = world.node.sh("cat /proc/[0-9]*/comm 2>/dev/null || true")?;
         let running = processes.lines().filter(|name| *name == "sleep").count();
         ensure!(running == 2 * pods && world.pod_processes().lines().count() == running, "{processes}");
@@ -49,7 +49,7 @@ fn such_a_change_is_refused_under_pods_and_made_on_a_drained_node() {
         }
     }
     assert!(look() == before);
-    create(&world.cluster, GREEDY);
+    create(&world.cluster, POD_WITH_REQUESTS);
     wait_for_processes(&world, 3);
     let before = (before.0, world.pod_processes());
     let unit = "/etc/systemd/system/containerd.service.d/a.conf";
@@ -79,16 +79,16 @@ fn such_a_change_is_refused_under_pods_and_made_on_a_drained_node() {
     world.starts_a_pod("after");
     wait_for_processes(&world, 2);
     world.node.sh("! grep /var/lib/kubelet/pods /proc/mounts").unwrap();
-    world.assert_settled(&all, &[CONTAINERD, KUBELET]);
+    world.assert_idempotent(&all, &[CONTAINERD, KUBELET]);
 
-    // The way back is such a change too.
+    // The rollback needs a drain too.
     assert_eq!(world.node.exec(&["nodeup", "rollback"]).unwrap().status.code(), Some(2));
     assert!(!world.apply(&all).warns("rolled back"));
 }
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_pool_that_drains_makes_such_a_change_by_itself_and_takes_a_bad_one_back() {
+fn at_length_a_pool_that_drains_makes_a_change_that_pods_cannot_survive_and_rolls_a_bad_one_back() {
     let world = World::in_pool("drain: {}");
     world.apply("");
     world.node.sh(MOUNT).unwrap();
@@ -98,15 +98,15 @@ fn at_length_a_pool_that_drains_makes_such_a_change_by_itself_and_takes_a_bad_on
     world.starts_a_pod("between");
     wait_for_processes(&world, 2);
 
-    // A label restarts nothing, and takes a drain all the same if a pod selects on it.
-    create(&world.cluster, GREEDY);
+    // A label restarts nothing, but still needs a drain if a pod selects on it.
+    create(&world.cluster, POD_WITH_REQUESTS);
     wait_for_processes(&world, 3);
     let ran = world.apply(&layers(&[MOVES[0].0, "node: {labels: {spot: 'true'}}"]));
     assert_eq!(world.get("node/node1", "{.metadata.labels.spot}"), "true");
     assert!(ran.report["effects"].to_string().contains("drain"), "{}", ran.log);
     wait_for_processes(&world, 1);
 
-    world.goes_back_from("containerd: {config: \"root = '/proc/nowhere'\"}", &["/proc/nowhere"]);
+    world.assert_rolls_back("containerd: {config: \"root = '/proc/nowhere'\"}", &["/proc/nowhere"]);
     world.starts_a_pod("after");
     wait_for_processes(&world, 2);
 }

@@ -5,11 +5,11 @@ use nodeup_testbed::{Node, NodeOptions, sha256, wait_for};
 use serde_json::Value;
 
 use crate::world::{
-    BARE_FACTS, CONTAINERD, KUBELET, PATIENCE, World, agent_result, cluster, layers, minimal, mirror, user_data,
+    BARE_FACTS, CONTAINERD, KUBELET, TIMEOUT, World, agent_result, cluster, layers, minimal, mirror, user_data,
 };
 
-/// Gives what the scripts have noted since it was last called.
-fn noted(node: &Node) -> String {
+/// Returns what the scripts have logged since it was last called.
+fn take_log(node: &Node) -> String {
     node.sh("touch /var/noted; xargs </var/noted; rm /var/noted").unwrap().trim().to_owned()
 }
 
@@ -24,7 +24,7 @@ fn wait_for_result(node: &Node, name: &str, result: &str) {
         ensure!(status["result"] == result, "{status}");
         Ok(())
     };
-    wait_for("the hook", PATIENCE, look).unwrap();
+    wait_for("the hook", TIMEOUT, look).unwrap();
 }
 
 fn assert_kubelet_never_ran(node: &Node) {
@@ -57,7 +57,9 @@ hooks:
   - {name: first, stage: before-install, when: once, run: "test ! -e /usr/local/bin/containerd; echo first >>/var/noted"}
 "#;
 
-/// Field case 16. Field case 18. Field case 20.
+/// Scripts must run again after a reboot if they ask to (<https://github.com/kubernetes/kops/issues/14527>). A late one
+/// must neither delay the kubelet (<https://github.com/awslabs/amazon-eks-ami/issues/2224>) nor deadlock with
+/// cloud-init.
 #[test]
 #[ignore = "needs root on Linux"]
 fn scripts_run_at_their_stage_and_as_often_as_they_say() {
@@ -73,7 +75,7 @@ fn scripts_run_at_their_stage_and_as_often_as_they_say() {
     let node = &world.node;
     assert_eq!(agent_result(node), "0", "{}", node.journal("nodeup").unwrap());
     node.sh("timeout 100 cloud-init status --wait").unwrap();
-    assert_eq!(noted(node), "first helper each edited");
+    assert_eq!(take_log(node), "first helper each edited");
 
     // The run has ended, and the node is up, while the last script is still at work.
     assert_eq!(hook_status(node, "late")["result"], "running");
@@ -89,33 +91,34 @@ fn scripts_run_at_their_stage_and_as_often_as_they_say() {
         .unwrap();
     node.reboot().unwrap();
     assert_eq!(agent_result(node), "0", "{}", node.journal("nodeup").unwrap());
-    assert_eq!((noted(node), hook_status(node, "late")["result"].clone()), ("helper each".into(), "passed".into()));
+    assert_eq!((take_log(node), hook_status(node, "late")["result"].clone()), ("helper each".into(), "passed".into()));
 
     // An edit runs all but a `once` script again, and neither it nor a new script restarts the kubelet.
     let edits = "hooks:\n- {name: first, run: echo again >>/var/noted}\n- {name: each, environment: {WORD: other}}\n\
                  - {name: edited, run: echo anew >>/var/noted}\n- {name: added, when: once, run: echo added >>/var/noted}";
     let ran = world.change(edits, &["each.service", "edited.service", "helper.service", CONTAINERD, KUBELET]);
     assert_eq!(ran.units(), ["restart each.service", "restart edited.service", "start added.service"]);
-    assert_eq!(noted(node), "other anew added");
+    assert_eq!(take_log(node), "other anew added");
     node.sh("nodeup rollback").unwrap();
-    assert_eq!(noted(node), "each edited");
+    assert_eq!(take_log(node), "each edited");
     node.sh("rm -r /var/lib/nodeup").unwrap();
     world.cluster.start_file_server().unwrap();
     world.apply(edits);
-    assert_eq!(noted(node), "other anew");
+    assert_eq!(take_log(node), "other anew");
 
     assert!(node.sh("nodeup reset --dry-run").unwrap().contains("start leave.service: before-reset"));
     assert!(node.sh("nodeup reset --yes").is_err() && node.sh("systemctl is-active kubelet").is_ok());
     node.sh("touch /run/may-leave; nodeup reset --yes").unwrap();
-    assert_eq!(noted(node), "leave last");
+    assert_eq!(take_log(node), "leave last");
     let left = "ls -d /var/lib/nodeup-hooks /etc/nodeup/hooks/{runner.sh,last.run} /etc/systemd/system/{first,last}.service || true";
     assert_eq!(node.sh(left).unwrap(), "");
 }
 
-/// Field case 19.
+/// A node must not join after its setup script has failed
+/// (<https://github.com/aws/karpenter-provider-aws/issues/5494>).
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_goes_back() {
+fn a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_rolls_back() {
     let world = World::bare();
     let node = &world.node;
     let hooks = "hooks:\n- {name: optional, required: false, run: echo no matter; exit 1}\n\
@@ -132,11 +135,11 @@ fn a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_goes_ba
     node.reboot().unwrap();
     assert!(node.sh("systemctl start kubelet").is_err());
     assert_kubelet_never_ran(node);
-    assert_eq!((noted(node).as_str(), &hook_status(node, "needed")["result"]), ("", &"failed".into()));
+    assert_eq!((take_log(node).as_str(), &hook_status(node, "needed")["result"]), ("", &"failed".into()));
 
     node.sh("touch /var/mended").unwrap();
     world.apply(hooks);
-    assert_eq!(noted(node), "next");
+    assert_eq!(take_log(node), "next");
 
     let before = world.invocations(&[CONTAINERD, KUBELET]);
     for stage in ["before-install", "before-kubelet"] {
@@ -147,7 +150,8 @@ fn a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_goes_ba
     assert_eq!(world.invocations(&[CONTAINERD, KUBELET]), before);
 }
 
-/// Field case 21.
+/// GPU settings and OS updates need a reboot before the join, which must not loop
+/// (<https://github.com/aws/karpenter-provider-aws/issues/3915>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_script_gets_one_reboot_and_a_node_in_service_none() {
@@ -163,12 +167,12 @@ fn a_script_gets_one_reboot_and_a_node_in_service_none() {
         ensure!(node.sh("true").is_err(), "it is up");
         Ok(())
     };
-    wait_for("the reboot", PATIENCE, is_off).unwrap();
+    wait_for("the reboot", TIMEOUT, is_off).unwrap();
     assert!(world.cluster.kubectl(&["get", "node/node1"]).is_err());
 
     node.power_cut().unwrap();
     assert_eq!(agent_result(node), "0", "{}", node.journal("nodeup").unwrap());
-    assert_eq!(noted(node), "driver driver next");
+    assert_eq!(take_log(node), "driver driver next");
     world.cluster.wait_ready(node).unwrap();
 
     let ran = world.change(&layers(&[hooks, "hooks: [{name: firmware, reboot: true, run: 'true'}]"]), &[KUBELET]);

@@ -21,7 +21,7 @@ fn a_hook_that_prints_a_secret_shows_it_nowhere_even_once_the_secret_has_changed
         assert_eq!(shown.lines().find(|line| line.contains("zq7")), None);
     };
     world.node.write("/run/t", "zq7output", 0o600).unwrap();
-    let ran = world.goes_back_from(&config("zq7rejected", "exit 1"), &["check.service failed", "test -n"]);
+    let ran = world.assert_rolls_back(&config("zq7rejected", "exit 1"), &["check.service failed", "test -n"]);
     assert!(!ran.log.contains("zq7") && !ran.report.to_string().contains("zq7"), "{}", ran.log);
     assert_hidden();
 

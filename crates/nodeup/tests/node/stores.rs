@@ -5,7 +5,7 @@ use std::path::Path;
 use nodeup_testbed::{seaweedfs, wait_for};
 use nodeup_types::Sha256Digest;
 
-use crate::world::{PATIENCE, World};
+use crate::world::{TIMEOUT, World};
 
 const KEYS: &str = r#"{"identities": [
   {"name": "nodes", "credentials": [{"accessKey": "NODES", "secretKey": "right/secret+"}], "actions": ["Read"]}
@@ -26,7 +26,7 @@ fn a_node_joins_from_an_s3_server_that_checks_signatures() {
              -master.volumeSizeLimitMB=256 -volume.max=20 -volume.minFreeSpace=0 -master.telemetry=false",
     )
     .unwrap();
-    // Through the filer, which needs no signature.
+    // The upload goes through SeaweedFS's filer, which needs no signature.
     let (odd_key, architecture) = ("a%20b%2Bc%3Dd/%C3%A9.yaml", nodeup_testbed::ARCH);
     for (file, key) in
         [("/run/config", odd_key), ("/opt/kubelet", &format!("v{}/{architecture}/kubelet", kubelet.version))]
@@ -34,7 +34,7 @@ fn a_node_joins_from_an_s3_server_that_checks_signatures() {
         let upload = format!(
             "curl -fsS -F file=@{file} http://127.0.0.1:8888/buckets/state/{key} && curl -sS http://127.0.0.1:8333"
         );
-        wait_for("SeaweedFS", PATIENCE, || node.sh(&upload)).unwrap();
+        wait_for("SeaweedFS", TIMEOUT, || node.sh(&upload)).unwrap();
     }
 
     let own = "S3_ENDPOINT=http://127.0.0.1:8333 S3_ACCESS_KEY_ID=NODES S3_SECRET_ACCESS_KEY";
@@ -55,7 +55,7 @@ fn a_node_joins_from_an_s3_server_that_checks_signatures() {
     let output = validate(&format!("{aws} AWS_SHARED_CREDENTIALS_FILE=/run/aws AWS_PROFILE=ops"), &url);
     assert!(output.ends_with("0\n"), "{output}");
 
-    // What an interrupted run would have left, so that the server is asked for a range.
+    // This is what an interrupted run would have left, so that the server is asked for a range.
     let spool = format!("/var/cache/nodeup/v1/partial/{}.1", Sha256Digest::of(format!("sha256:{}", kubelet.sha256)));
     node.sh(&format!("head -c 5000000 /opt/kubelet | install -D /dev/stdin {spool}")).unwrap();
     let inode = node.sh(&format!("stat -c %i {spool}")).unwrap();
@@ -64,7 +64,7 @@ fn a_node_joins_from_an_s3_server_that_checks_signatures() {
     cluster.wait_ready(node).unwrap();
 }
 
-/// Field case 13.
+/// At boot, DNS may start to work only after the agent has started (<https://github.com/coreos/bugs/issues/1455>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_name_that_resolves_late_and_first_to_a_dead_address_is_waited_for() {
@@ -76,7 +76,7 @@ fn a_name_that_resolves_late_and_first_to_a_dead_address_is_waited_for() {
     let failure = node.sh(&format!("! nodeup validate --conf-timeout 1s --conf '{url}?hunter2' 2>&1")).unwrap();
     assert!(failure.contains("lookup") && failure.contains(&url) && !failure.contains("hunter2"), "{failure}");
 
-    // An address of the node's own on which every packet is lost. The resolver sorts it first.
+    // This is an address of the node's own on which every packet is lost. The resolver sorts it first.
     node.sh("ip address add 10.77.0.250/32 dev lo && iptables -A INPUT -d 10.77.0.250 -j DROP").unwrap();
     node.sh(&format!(
         "nodeup validate --conf-timeout 8s --conf {url} 2>/run/said &

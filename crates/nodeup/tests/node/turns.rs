@@ -7,7 +7,7 @@ use nodeup_testbed::{DiskFile, NodeOptions, wait_for};
 use serde_json::{Value, json};
 
 use crate::pool::{KUBECONFIG, allow_taints, fleet, give_slot_to_a_dead_node, view};
-use crate::world::{CONTAINERD, NODEUP, PATIENCE, World, agent_result, is_slow_lane, kill_at_start_of, layers};
+use crate::world::{CONTAINERD, NODEUP, TIMEOUT, World, agent_result, is_slow_lane, kill_at_start_of, layers};
 
 const APP: &str = "app.service";
 
@@ -16,7 +16,7 @@ fn good(version: usize) -> String {
     format!(r#"hooks: [{{name: app, manifest: "Environment=VERSION={version}\nExecStart=/bin/sleep infinity"}}]"#)
 }
 
-/// Over `good(0)`. It breaks the node, so the node goes back.
+/// `good(0)` with a setting that breaks the node, so that it is rolled back.
 fn bad(version: usize) -> String {
     format!("{}\ncontainerd: {{config: \"temp = '/proc/no{version}'\"}}", good(0))
 }
@@ -53,7 +53,7 @@ impl World {
         assert!(!self.is_drained() && !leases.contains("node1"), "{leases}{context}");
     }
 
-    /// Kills a run as it enters its nth call of a kind. False if it made fewer.
+    /// Kills a run as it enters its nth call of a kind. Returns false if it made fewer.
     fn kill_at(&self, call: &str, nth: usize, layer: &str) -> bool {
         self.configure(layer);
         let strace = format!("strace -qq -o /dev/null -e trace={call} -e inject={call}:signal=KILL:when={nth}");
@@ -67,8 +67,8 @@ impl World {
         assert!(self.is_drained() && self.holders() == json!(["node1"]));
     }
 
-    fn wait_in_line(&self) {
-        wait_for("the node to queue", PATIENCE, || {
+    fn wait_until_queued(&self) {
+        wait_for("the node to queue", TIMEOUT, || {
             let view = view(&self.cluster);
             ensure!(
                 view["pools"][0]["waiting"] == json!(["node1"]) && view["nodes"][0]["result"] == "waiting",
@@ -144,7 +144,7 @@ fn a_rebooted_node_comes_back_on_its_own_generation_and_queues_and_a_new_one_nev
     give_slot_to_a_dead_node(cluster);
     publish(&scripts(1));
     node.reboot_without_waiting().unwrap();
-    world.wait_in_line();
+    world.wait_until_queued();
     cluster.run_pod(node, "app", "images.test/pause:1").unwrap();
     assert!(world.runs(0) && !world.is_drained());
     assert_eq!(have_run().unwrap(), "0\n0\n");
@@ -173,7 +173,7 @@ fn a_rebooted_node_comes_back_on_its_own_generation_and_queues_and_a_new_one_nev
 #[ignore = "needs root on Linux"]
 fn a_turn_ends_in_order_whatever_becomes_of_its_config() {
     let mut world = World::draining();
-    // The credential outlasts the source that it was written from.
+    // The credential still works when the source that it was written from is gone.
     world.base += &format!("\nfiles: [{{path: {KUBECONFIG}, secret: true, content: {{file: /run/credential}}}}]");
     world.node.sh(&format!("cp {KUBECONFIG} /run/credential")).unwrap();
     world.apply(&good(0));
@@ -184,15 +184,15 @@ fn a_turn_ends_in_order_whatever_becomes_of_its_config() {
     world.assert_turn_is_over("");
     assert!(world.runs(1));
 
-    // An operator takes the node for dead and gives its slot away, and then the config changes again.
+    // An operator assumes that the node is dead and gives its slot away, and then the config changes again.
     world.kill_in_mid_turn(&good(2));
     fleet(&world.cluster, "release node1");
     give_slot_to_a_dead_node(&world.cluster);
     world.configure(&good(3));
     world.node.sh("nodeup install --conf /run/node.yaml").unwrap();
-    world.wait_in_line();
+    world.wait_until_queued();
     assert!(!world.runs(3));
-    // The run that waits makes room for the operator's, long before its round would end.
+    // The waiting run gives way to the operator's run, long before its own wait would end.
     world.node.sh("timeout 60 nodeup --conf /run/node.yaml --force").unwrap();
     assert_eq!(agent_result(&world.node), "0");
     world.assert_turn_is_over("");
@@ -222,7 +222,7 @@ fn only_a_fault_of_the_config_marks_it_and_no_failed_turn_keeps_anything() {
 
     // It restarts nothing, so nothing is drained.
     let dead = "containerd: {registryMirrors: {images.test: ['http://registry.test:1']}}";
-    world.goes_back_from(&over_good(dead), &["cannot be pulled"]);
+    world.assert_rolls_back(&over_good(dead), &["cannot be pulled"]);
     world.assert_turn_is_over("");
     assert!(has_app() && world.marks() == 1);
     fleet(&world.cluster, "clear");
@@ -241,7 +241,7 @@ fn only_a_fault_of_the_config_marks_it_and_no_failed_turn_keeps_anything() {
     let writing = layers(&[&good(1), "files: [{path: /srv/small/file, content: x}]"]);
     std::thread::scope(|scope| {
         let run = scope.spawn(|| world.run(&writing, &[]));
-        wait_for("the drain", PATIENCE, || world.is_drained().then_some(()).context("it has not begun")).unwrap();
+        wait_for("the drain", TIMEOUT, || world.is_drained().then_some(()).context("it has not begun")).unwrap();
         world.node.sh("cat /dev/zero >/srv/small/filler || true").unwrap();
         world.cluster.kubectl(&["delete", "poddisruptionbudget", "all"]).unwrap();
         run.join().unwrap().assert_fails(1, &["No space left"]);
@@ -266,15 +266,15 @@ fn at_length_the_mark_of_a_bad_secret_holds_back_that_secret_alone() {
     let give = |secret: &str| world.node.write("/run/secret", secret, 0o600).unwrap();
     give("first");
     world.apply(&config("first"));
-    world.goes_back_from(&config("zq7bad"), &["kubelet.service"]);
+    world.assert_rolls_back(&config("zq7bad"), &["kubelet.service"]);
     assert!(!world.apply(&config("second")).warns("marked"));
     give("zq7bad");
-    world.goes_back_from(&config("second"), &["kubelet.service"]);
+    world.assert_rolls_back(&config("second"), &["kubelet.service"]);
     give("second");
     assert!(!world.apply(&config("second")).warns("marked"));
     assert!(world.marks() == 2 && !fleet(&world.cluster, "").contains("zq7bad"));
 
-    // As on another node, which has no hold of its own.
+    // This imitates another node, which has no hold of its own.
     give("zq7bad");
     for inline in ["second", "zq7bad"] {
         assert!(world.apply(&config(inline)).warns("is marked as failed"));

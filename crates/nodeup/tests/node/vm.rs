@@ -1,4 +1,4 @@
-//! What takes a kernel of the node's own. `cargo xtask test --vm` runs these, and nothing else does.
+//! Tests that need the node to have its own kernel. Only `cargo xtask test --vm` runs them.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,9 +6,9 @@ use std::time::Duration;
 use nodeup_testbed::{Cluster, Vm, VmOs, wait_for};
 use serde_json::json;
 
-use crate::world::{NODEUP, Ran, cluster, layers, minimal, mirror};
+use crate::world::{NODEUP, RunResult, cluster, layers, minimal, mirror};
 
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 const POD_NETWORK: &str = r#"{"cniVersion": "1.0.0", "name": "a", "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}]}"#;
 
 struct Machine {
@@ -38,17 +38,17 @@ impl Machine {
         self.sh(&format!("cat >/run/node.yaml <<'END'\n{}\nEND", layers(&[&self.base, layer])));
     }
 
-    fn run(&self, layer: &str, flags: &str) -> Ran {
+    fn run(&self, layer: &str, flags: &str) -> RunResult {
         self.configure(layer);
         let output = self
             .sh(&format!("set +e; nodeup --conf /run/node.yaml --output json {flags} 2>/run/nodeup.log; echo -n @$?"));
         let ((report, status), log) = (output.rsplit_once('@').unwrap(), self.sh("cat /run/nodeup.log"));
         let report = serde_json::from_str(report).unwrap_or_else(|error| panic!("{error}:\n{output}{log}"));
-        Ran { status: status.parse().unwrap(), report, log }
+        RunResult { status: status.parse().unwrap(), report, log }
     }
 
     #[track_caller]
-    fn apply(&self, layer: &str) -> Ran {
+    fn apply(&self, layer: &str) -> RunResult {
         let ran = self.run(layer, "");
         assert_eq!(ran.status, 0, "{}", ran.log);
         ran
@@ -58,7 +58,7 @@ impl Machine {
     #[track_caller]
     fn agent_succeeds(&self) {
         let ended = "systemctl show nodeup -p ExecMainCode | grep -q =1";
-        wait_for("nodeup.service to end", PATIENCE * 2, || self.vm.sh(ended)).unwrap();
+        wait_for("nodeup.service to end", TIMEOUT * 2, || self.vm.sh(ended)).unwrap();
         let status = self.sh("systemctl show nodeup --value -p ExecMainStatus");
         assert_eq!(status, "0\n", "{}", self.sh("journalctl --boot --unit nodeup"));
     }
@@ -69,7 +69,7 @@ impl Machine {
         let overrides = r#"--overrides={"spec": {"nodeName": "vm", "tolerations": [{"operator": "Exists"}]}}"#;
         self.cluster.kubectl(&["run", name, "--image=images.test/busybox:1", overrides]).unwrap();
         let is_ready = || self.cluster.kubectl(&["wait", "--for=condition=Ready", "pod", name]);
-        wait_for("the pod", PATIENCE, is_ready).unwrap();
+        wait_for("the pod", TIMEOUT, is_ready).unwrap();
         let uid = self.cluster.kubectl(&["get", "pod", name, "-o=jsonpath={.metadata.uid}"]).unwrap().replace('-', "_");
         let scopes =
             format!("find /sys/fs/cgroup/kubepods.slice -path '*{uid}*' -name 'cri-containerd-*.scope' | wc -l");
@@ -97,7 +97,7 @@ fn in_a_vm_the_kernel_and_the_disks_are_set_up_and_survive_a_power_cut() {
          echo \"$PWD/virtio-swap none swap sw 0 0\" >>/etc/fstab; swapon -a; sync",
     );
 
-    // Nothing that holds anything is formatted.
+    // A disk that holds data is never formatted.
     let contents = "head -qc 8M /dev/disk/by-id/virtio-{blank,used,parted,swap} | sha256sum";
     let before = machine.sh(contents);
     for (disk, holds) in [("used", "holds xfs"), ("parted", "a dos partition table"), ("swap", "holds swap")] {

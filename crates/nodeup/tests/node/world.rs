@@ -16,7 +16,7 @@ pub(crate) const NODEUP: &str = match option_env!("NODEUP_BINARY") {
 };
 pub(crate) const CONTAINERD: &str = "containerd.service";
 pub(crate) const KUBELET: &str = "kubelet.service";
-pub(crate) const PATIENCE: Duration = Duration::from_secs(120);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A dry run does not look at a bare machine, so it has to be told where that differs from the default.
 pub(crate) const BARE_FACTS: &str = "/etc/facts.yaml";
@@ -61,9 +61,9 @@ pub(crate) fn user_data(cluster: &Cluster, config: &str, arguments: &[&str]) -> 
     command.args(arguments).feed(config.as_bytes()).unwrap()
 }
 
-/// Waits until the agent's unit has run once in this boot, and gives its result.
+/// Waits until the agent's unit has run once in this boot, and returns its result.
 pub(crate) fn agent_result(node: &Node) -> String {
-    wait_for("nodeup.service to end", PATIENCE, || {
+    wait_for("nodeup.service to end", TIMEOUT, || {
         let shown = node.sh("systemctl show nodeup -p ExecMainCode -p SubState -p ExecMainStatus")?;
         ensure!(shown.contains("ExecMainCode=1") && !shown.contains("SubState=start"), "{shown}");
         Ok(shown.lines().find_map(|line| line.strip_prefix("ExecMainStatus=")).unwrap().to_owned())
@@ -95,14 +95,14 @@ pub(crate) struct World {
 
 /// What one run of nodeup printed.
 #[derive(Debug)]
-pub(crate) struct Ran {
+pub(crate) struct RunResult {
     pub(crate) status: i32,
     pub(crate) report: Value,
     pub(crate) log: String,
 }
 
-impl Ran {
-    /// Each as `ACTION UNIT`.
+impl RunResult {
+    /// The report's units, each as `ACTION UNIT`.
     pub(crate) fn units(&self) -> Vec<String> {
         let text = |unit: &Value| format!("{} {}", unit["action"].as_str().unwrap(), unit["name"].as_str().unwrap());
         let mut units: Vec<String> = self.report["units"].as_array().unwrap().iter().map(text).collect();
@@ -157,9 +157,9 @@ impl World {
         self.cluster.run_pod(&self.node, name, "images.test/pause:1").unwrap();
     }
 
-    /// Applies a layer that has to fail with these words, and to be taken back.
+    /// Applies a layer that has to fail with these words, and to be rolled back.
     #[track_caller]
-    pub(crate) fn goes_back_from(&self, layer: &str, words: &[&str]) -> Ran {
+    pub(crate) fn assert_rolls_back(&self, layer: &str, words: &[&str]) -> RunResult {
         let ran = self.run(layer, &[]);
         ran.assert_fails(1, words);
         assert!(ran.report["rolledBackTo"].is_number() && !ran.log.contains("failed too"), "{}", ran.log);
@@ -171,31 +171,31 @@ impl World {
         self.node.write("/run/node.yaml", layers(&[&self.base, layer]), 0o600).unwrap();
     }
 
-    pub(crate) fn run(&self, layer: &str, flags: &[&str]) -> Ran {
+    pub(crate) fn run(&self, layer: &str, flags: &[&str]) -> RunResult {
         self.configure(layer);
         self.run_as_configured(flags)
     }
 
-    pub(crate) fn run_as_configured(&self, flags: &[&str]) -> Ran {
+    pub(crate) fn run_as_configured(&self, flags: &[&str]) -> RunResult {
         let output =
             self.node.exec(&[&["nodeup", "--conf", "/run/node.yaml", "--output", "json"], flags].concat()).unwrap();
         let (stdout, log) = (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap());
         assert!(!(stdout.clone() + &log).contains(&self.token[7..]), "the token is in the output:\n{stdout}{log}");
         let report = serde_json::from_str(&stdout).unwrap_or_else(|error| panic!("{error}:\n{stdout}{log}"));
-        Ran { status: output.status.code().unwrap(), report, log }
+        RunResult { status: output.status.code().unwrap(), report, log }
     }
 
     #[track_caller]
-    pub(crate) fn apply(&self, layer: &str) -> Ran {
+    pub(crate) fn apply(&self, layer: &str) -> RunResult {
         let ran = self.run(layer, &[]);
         assert_eq!(ran.status, 0, "{}", ran.log);
         ran
     }
 
-    /// Applies a layer, and checks that the dry run foretold exactly that, that of the `watched` units exactly
+    /// Applies a layer, and checks that the dry run predicted exactly that, that of the `watched` units exactly
     /// those reported got a new invocation, and that a second run does nothing.
     #[track_caller]
-    pub(crate) fn change(&self, layer: &str, watched: &[&str]) -> Ran {
+    pub(crate) fn change(&self, layer: &str, watched: &[&str]) -> RunResult {
         let (before, disk_before) = (self.invocations(watched), disk(&self.node));
         let predicted = self.run(layer, &["--dry-run"]);
         assert_eq!(
@@ -206,7 +206,7 @@ impl World {
 
         let ran = self.apply(layer);
         for field in ["changes", "units", "kernel", "effects"] {
-            let sorted = |ran: &Ran| {
+            let sorted = |ran: &RunResult| {
                 let mut entries: Vec<String> =
                     ran.report[field].as_array().into_iter().flatten().map(Value::to_string).collect();
                 entries.sort();
@@ -219,12 +219,12 @@ impl World {
             let is_reported = ran.units().iter().any(|line| line.ends_with(&format!("start {unit}")));
             assert_eq!(before[*unit] != after[*unit], is_reported, "{unit}:\n{}", ran.log);
         }
-        self.assert_settled(layer, watched);
+        self.assert_idempotent(layer, watched);
         ran
     }
 
     #[track_caller]
-    pub(crate) fn assert_settled(&self, layer: &str, watched: &[&str]) {
+    pub(crate) fn assert_idempotent(&self, layer: &str, watched: &[&str]) {
         let own = || self.node.sh("find /var/lib/nodeup /var/cache/nodeup -printf '%p %i %C@\\n' | sort").unwrap();
         let look = || (self.invocations(watched), disk(&self.node), own(), self.cluster.file_server_log().len());
         let before = look();

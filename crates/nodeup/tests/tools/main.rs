@@ -25,7 +25,7 @@ cluster:
 ";
 
 #[derive(Debug)]
-struct Ran {
+struct RunResult {
     status: i32,
     stdout: String,
     stderr: String,
@@ -39,8 +39,8 @@ fn command(directory: &Path) -> Command {
     command
 }
 
-fn nodeup(directory: &Path, arguments: &str) -> Ran {
+fn nodeup(directory: &Path, arguments: &str) -> RunResult {
     let output = command(directory).args(arguments.split(' ')).output().unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();
-    Ran { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    RunResult { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
 }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::server::Server;
-use super::{CLUSTER, Ran, nodeup};
+use super::{CLUSTER, RunResult, nodeup};
 
 /// `node.yaml`, in which only the kubelet is downloaded.
 struct Project {
@@ -15,7 +15,7 @@ struct Project {
 }
 
 impl Project {
-    /// `SERVER` in the addresses is the server's.
+    /// `SERVER` in the addresses stands for the server's URL.
     fn new(urls: &str) -> Self {
         let project = Self { directory: tempfile::tempdir().unwrap(), server: Server::start() };
         let others = "containerd: {install: false}\nrunc: {install: false}\ncni: {install: false}";
@@ -35,7 +35,7 @@ impl Project {
     }
 
     #[track_caller]
-    fn run(&self, arguments: &str, status: i32) -> Ran {
+    fn run(&self, arguments: &str, status: i32) -> RunResult {
         let ran = nodeup(self.directory.path(), &format!("{arguments} --conf node.yaml"));
         assert_eq!(ran.status, status, "{ran:#?}");
         ran

@@ -26,7 +26,7 @@ pub struct Machine {
     pub private_ipv4: Option<Ipv4Addr>,
     pub public_ipv4: Option<Ipv4Addr>,
     pub ipv6: Option<Ipv6Addr>,
-    /// Of the primary interface, in lower case.
+    /// The address of the primary interface, in lower case.
     pub mac: String,
 
     /// AWS: the domains of its network's DHCP options, with spaces between. None for the region's own.

@@ -74,7 +74,8 @@ impl MockCloud {
         Ok(mock)
     }
 
-    /// Listens on a cluster's gateway, for one of its nodes. On metal, the node needs [`Self::machine_key`] on its disk.
+    /// Listens on a cluster's gateway, for one of its nodes. On metal, the node needs [`Self::machine_key`] on its
+    /// disk.
     pub fn in_cluster(cluster: &Cluster, cloud: Cloud, machine: Machine) -> Result<Self> {
         Self::listening(cloud, machine, || cluster.listen(0))
     }
@@ -174,7 +175,7 @@ impl MockCloud {
             Cloud::OpenStack => by_id("x-openstack-id", name),
             Cloud::Scaleway => by_id("x-scaleway-instance-server-id", name),
         }?;
-        Ok(Verified { node_name, address: address.filter(|_| state.cloud != Cloud::Metal) })
+        Ok(Verified { node_name, address: if state.cloud == Cloud::Metal { None } else { address } })
     }
 
     fn path(&self, name: impl AsRef<Path>) -> PathBuf {

@@ -16,7 +16,7 @@ pub(super) struct Envelope {
 }
 
 impl Envelope {
-    /// Checks all but who signed it.
+    /// Decodes a token, and checks everything but its signature.
     pub(super) fn open(proof: &str, body: &[u8]) -> Result<Self> {
         let bytes = |value: &Value| anyhow::Ok(BASE64_STANDARD.decode(value.as_str().context("a field is missing")?)?);
         let token: Value = serde_json::from_slice(&BASE64_STANDARD.decode(proof)?)?;

@@ -30,7 +30,7 @@ const INDEX_ATTRIBUTES: &[u8] = &0x0202_0002_u32.to_be_bytes();
 const KEY_PARAMETERS: &[u8] = &[0, 1, 0, 0x0b, 0, 5, 0, 0x72, 0, 0, 0, 0x10, 0, 0x14, 0, 0x0b, 8, 0, 0, 0, 0, 0];
 
 pub(super) struct Tpm {
-    /// Of the attestation key, which the compute API gives as the instance's shielded identity.
+    /// The modulus of the attestation key, which the compute API gives as the instance's shielded identity.
     pub(super) modulus: Vec<u8>,
     socket: UnixStream,
     process: Child,
@@ -103,7 +103,7 @@ pub(super) fn read_message(mut reader: impl Read) -> Result<Vec<u8>> {
     Ok(message)
 }
 
-/// Of a command or a response.
+/// The code of a command or of a response.
 pub(super) fn code(message: &[u8]) -> Result<u32> {
     Ok(u32::from_be_bytes(message[6..HEADER].try_into()?))
 }

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
 use super::api::Api;
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
 pub(super) const BOOTSTRAPPERS: &str = "system:bootstrappers:kubeadm:default-node-token";
@@ -63,7 +63,7 @@ impl JoinSettings {
             &joiners,
         ));
         // The API server makes its own namespaces in the background.
-        wait_for("the API server to take kubeadm's objects", PATIENCE, || api.apply(&objects))
+        wait_for("the API server to take kubeadm's objects", TIMEOUT, || api.apply(&objects))
     }
 
     fn cluster_info(&self) -> String {

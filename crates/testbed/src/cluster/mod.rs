@@ -24,17 +24,17 @@ pub use self::balancer::Balancer;
 use self::control_plane::ControlPlane;
 use self::kubeadm::JoinSettings;
 pub use self::options::ClusterOptions;
-pub use self::private_registry::{Demand, PrivateRegistry, RegistryOptions};
+pub use self::private_registry::{PrivateRegistry, RegistryAuth, RegistryOptions};
 use self::registry::Registry;
 use super::content::Content;
 use super::http::Request;
-use super::network::{API_HOST, API_PORT, GATEWAY, REGISTRY_HOST, REGISTRY_PORT, Slot, nth_address};
+use super::network::{API_HOST, API_PORT, GATEWAY, NodeNumber, REGISTRY_HOST, REGISTRY_PORT, nth_address};
 use super::node::{DiskFile, Node, NodeOptions};
 use super::pki::Authority;
 use super::prerequisites::{Prerequisites, VmOs, debian_11, prepare};
 use super::sandbox::Sandbox;
 use super::vm::{Role, Vm};
-use super::wait::{PATIENCE, wait_for};
+use super::wait::{TIMEOUT, wait_for};
 use super::web::FileServer;
 use crate::program::Run;
 
@@ -48,7 +48,7 @@ pub struct Cluster {
     builds: Prerequisites,
     cluster_dns: Ipv4Addr,
     ca: Arc<Authority>,
-    /// Nodes trust this one from the start. The cluster's own they must be told about.
+    /// Nodes trust this CA from the start, whereas they must be told about the cluster's.
     web_ca: Authority,
     nodes: AtomicUsize,
 }
@@ -83,20 +83,20 @@ impl Cluster {
 
     /// Boots a new node from a fresh disk.
     pub fn boot(&self, options: NodeOptions) -> Result<Node> {
-        let slot = Slot::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
-        Node::create(self.api.sandbox.clone(), &self.builds.rootfs, slot, &self.web_ca.pem(), &options)
+        let number = NodeNumber::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
+        Node::create(self.api.sandbox.clone(), &self.builds.rootfs, number, &self.web_ca.pem(), &options)
     }
 
     /// Boots a virtual machine with these blank disks, each as `/dev/disk/by-id/virtio-NAME`.
     pub fn boot_vm(&self, os: VmOs, disks: &[&str]) -> Result<Vm> {
-        let slot = Slot::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
+        let number = NodeNumber::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
         let mut vm = Vm::create(self.api.sandbox.clone(), os, Role::Node, disks)?;
         vm.power_on("")?;
-        vm.set_up_as_node(slot, &self.web_ca.pem())?;
+        vm.set_up_as_node(number, &self.web_ca.pem())?;
         Ok(vm)
     }
 
-    /// What its directory and cgroups are named for.
+    /// The ID in the names of its directory and cgroups.
     pub fn id(&self) -> &str {
         &self.api.sandbox.id
     }
@@ -159,11 +159,11 @@ impl Cluster {
         self.api.kubectl()
     }
 
-    /// Applies the project's manifest for rollouts, and gives the token that it makes.
+    /// Applies the project's manifest for rollouts, and returns the token that it makes.
     pub fn rollout_token(&self) -> Result<String> {
         let manifest = include_bytes!("../../../../deploy/rollout-rbac.yaml");
         self.kubectl_command().args(["apply", "--filename=-"]).feed(manifest)?;
-        wait_for("the rollout's token", PATIENCE, || {
+        wait_for("the rollout's token", TIMEOUT, || {
             self.kubectl(&[
                 "get",
                 "secret/rollout",

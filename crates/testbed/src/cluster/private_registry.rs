@@ -1,4 +1,4 @@
-//! More real registries, each of which demands something of its clients.
+//! Further real registries, which can require certificates, logins or headers.
 
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
@@ -22,7 +22,7 @@ const HASH: &str = "$2y$04$nodeuptestbedsaltsalt.xTEH2pXShi47eCeJTip23c993cLYkYq
 const SERVICE: &str = "testbed";
 
 #[derive(Clone, Copy, Default)]
-pub enum Demand {
+pub enum RegistryAuth {
     #[default]
     Nothing,
     /// [`PrivateRegistry::USER`] and its password.
@@ -35,7 +35,7 @@ pub enum Demand {
 
 #[derive(Clone, Copy, Default)]
 pub struct RegistryOptions<'a> {
-    pub demand: Demand,
+    pub auth: RegistryAuth,
     /// Who signs its certificate. Without one it is plain http.
     pub authority: Option<&'a Authority>,
     /// Clients need a certificate from that authority too.
@@ -88,14 +88,14 @@ impl Cluster {
             settings["proxy"] = json!({"remoteurl": format!("http://{GATEWAY}:{REGISTRY_PORT}")});
         }
         let mut tokens = None;
-        match options.demand {
-            Demand::Nothing => {}
-            Demand::Header => settings["auth"] = json!({"silly": {"realm": SERVICE, "service": SERVICE}}),
-            Demand::BasicLogin => {
+        match options.auth {
+            RegistryAuth::Nothing => {}
+            RegistryAuth::Header => settings["auth"] = json!({"silly": {"realm": SERVICE, "service": SERVICE}}),
+            RegistryAuth::BasicLogin => {
                 let path = file("htpasswd", format!("{}:{HASH}\n", PrivateRegistry::USER))?;
                 settings["auth"] = json!({"htpasswd": {"realm": SERVICE, "path": path}});
             }
-            Demand::Token => {
+            RegistryAuth::Token => {
                 let (issuer, listener) = (Authority::new("tokens", &rcgen::PKCS_ECDSA_P256_SHA256)?, self.listen(0)?);
                 let (realm, roots) =
                     (format!("http://{}/token", listener.local_addr()?), file("tokens.crt", issuer.pem())?);

@@ -6,7 +6,7 @@ use serde_json::json;
 use super::Cluster;
 use super::kubeadm::BOOTSTRAPPERS;
 use crate::digest::random_hex;
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 
 impl Cluster {
     /// Makes a bootstrap token, and returns once `cluster-info` carries its signature.
@@ -26,7 +26,7 @@ impl Cluster {
             },
         })])?;
         let token = format!("{id}.{secret}");
-        wait_for("the new token to work", PATIENCE, || {
+        wait_for("the new token to work", TIMEOUT, || {
             let info = self.api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?;
             ensure!(info["data"][format!("jws-kubeconfig-{id}")].is_string(), "cluster-info is not signed with it");
             ensure!(!self.api.refuses(&token)?, "the API server refuses it");
@@ -41,7 +41,7 @@ impl Cluster {
         let (id, _) = token.split_once('.').context("a bootstrap token has the form ID.SECRET")?;
         let patch = json!({"stringData": {"expiration": "2000-01-01T00:00:00Z"}}).to_string();
         self.kubectl(&["--namespace=kube-system", "patch", "secret", &format!("bootstrap-token-{id}"), "-p", &patch])?;
-        wait_for("the token to expire", PATIENCE, || {
+        wait_for("the token to expire", TIMEOUT, || {
             let info = self.api.get("/api/v1/namespaces/kube-public/configmaps/cluster-info")?;
             ensure!(info["data"][format!("jws-kubeconfig-{id}")].is_null(), "cluster-info is still signed with it");
             ensure!(self.api.refuses(token)?, "the API server still accepts it");

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::Cluster;
 use crate::node::Node;
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 
 impl Cluster {
     /// Waits until `node` is Ready, and returns the name it registered under.
@@ -13,7 +13,7 @@ impl Cluster {
     /// The Node object is found by boot ID, so a Ready that is left over from before a reboot does not count.
     pub fn wait_ready(&self, node: &Node) -> Result<String> {
         let boot_id = node.boot_id()?;
-        wait_for(&format!("{} to be Ready", node.name()), PATIENCE, || {
+        wait_for(&format!("{} to be Ready", node.name()), TIMEOUT, || {
             let nodes = self.api.get("/api/v1/nodes")?;
             let object = elements(&nodes["items"])
                 .find(|object| object["status"]["nodeInfo"]["bootID"] == boot_id.as_str())
@@ -45,7 +45,7 @@ impl Cluster {
                 "containers": [{"name": "main", "image": image, "imagePullPolicy": "Always"}],
             },
         })])?;
-        wait_for(&format!("the pod {name} to be Ready"), PATIENCE, || {
+        wait_for(&format!("the pod {name} to be Ready"), TIMEOUT, || {
             let pod = self.api.get(&format!("/api/v1/namespaces/default/pods/{name}"))?;
             ensure!(is_ready(&pod), "its containers are {}", pod["status"]["containerStatuses"]);
             Ok(())

@@ -19,7 +19,8 @@ use crate::http::{Request, Response, Server};
 use crate::lock::lock;
 
 /// The clouds on which the controller calls a node back before it answers.
-const CHALLENGING: [Cloud; 5] = [Cloud::Azure, Cloud::DigitalOcean, Cloud::Hetzner, Cloud::Linode, Cloud::Scaleway];
+const CLOUDS_WITH_CHALLENGE: [Cloud; 5] =
+    [Cloud::Azure, Cloud::DigitalOcean, Cloud::Hetzner, Cloud::Linode, Cloud::Scaleway];
 
 /// It stops when it is dropped.
 pub struct Controller {
@@ -49,7 +50,7 @@ fn answer(settings: &Settings, request: &Request) -> Result<Value, (u16, String)
     if body["apiVersion"] != "bootstrap.kops.k8s.io/v1alpha1" {
         return Err(bad("unexpected APIVersion"));
     }
-    if CHALLENGING.contains(&settings.cloud) {
+    if CLOUDS_WITH_CHALLENGE.contains(&settings.cloud) {
         callback::challenge(settings, &node, &body["challenge"]).map_err(|cause| {
             eprintln!("the controller's callback failed: {cause:#}");
             bad("callback failed")
@@ -108,7 +109,7 @@ fn issue(settings: &Settings, name: &str, key: &str, node: &Verified, keypair_id
 }
 
 impl Controller {
-    /// It calls nodes back from the network of the calling thread.
+    /// The controller calls nodes back from the network namespace of the calling thread.
     pub fn start(listener: TcpListener, settings: Settings) -> Result<Self> {
         let identity = settings.ca.server("kops-controller", vec![CONTROLLER_HOST.into()])?;
         let shared = Arc::new(Mutex::new((settings, Vec::new())));

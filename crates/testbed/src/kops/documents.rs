@@ -5,7 +5,8 @@ use serde_json::{Value, json};
 use super::CLUSTER_NAME;
 use crate::{ARCH, Cluster, Release, sha256};
 
-/// What every role has. The clock is the host's, and kube-proxy would set host-wide limits.
+/// The config that every role shares. It has no NTP, since the clock is the host's, and no kube-proxy, which would set
+/// host-wide limits.
 pub fn node_config(cluster: &Cluster) -> Value {
     let builds = cluster.prerequisites();
     let asset = |name: &str, release: &Release| {

@@ -11,7 +11,7 @@ use tar::{Builder, EntryType};
 use super::disk_file::{DiskFile, header};
 use super::options::NodeOptions;
 use crate::digest::random_hex;
-use crate::network::Slot;
+use crate::network::NodeNumber;
 
 /// Units that want hardware or the network, and would fail or stall the boot.
 const MASKED_UNITS: &[&str] = &[
@@ -49,7 +49,13 @@ pub(crate) const CONTAINERD_DROP_IN: (&str, &str) = ("etc/containerd/conf.d/00-t
 const CA_BUNDLE: &str = "etc/ssl/certs/ca-certificates.crt";
 
 /// Writes the archive that the first boot unpacks. Unpacking inside the node follows its links, such as `/bin`.
-pub(super) fn create(disk: &Path, rootfs: &Path, slot: Slot, web_ca: &str, options: &NodeOptions) -> Result<()> {
+pub(super) fn create(
+    disk: &Path,
+    rootfs: &Path,
+    number: NodeNumber,
+    web_ca: &str,
+    options: &NodeOptions,
+) -> Result<()> {
     let mut archive = Builder::new(BufWriter::new(File::create(disk.join("first-boot.tar"))?));
     let mut link =
         |path: &str, target: &str| archive.append_link(&mut header(EntryType::Symlink, 0o777, 0), path, target);
@@ -59,25 +65,25 @@ pub(super) fn create(disk: &Path, rootfs: &Path, slot: Slot, web_ca: &str, optio
     // Debian's containerd 1.7 looks here by default, where upstream's looks in /opt/cni/bin.
     link("usr/lib/cni", "/opt/cni/bin")?;
 
-    for file in system_files(rootfs, slot, web_ca, options)?.iter().chain(&options.files) {
+    for file in system_files(rootfs, number, web_ca, options)?.iter().chain(&options.files) {
         file.append_to(&mut archive).with_context(|| format!("cannot put {} on the node's disk", file.path))?;
     }
     Ok(archive.into_inner()?.flush()?)
 }
 
-fn system_files(rootfs: &Path, slot: Slot, web_ca: &str, options: &NodeOptions) -> Result<Vec<DiskFile>> {
+fn system_files(rootfs: &Path, number: NodeNumber, web_ca: &str, options: &NodeOptions) -> Result<Vec<DiskFile>> {
     let name = &options.name;
     let pod_network = json!({
         "cniVersion": "1.0.0",
         "name": "testbed",
         "plugins": [{
             "type": "ptp",
-            "ipam": {"type": "host-local", "subnet": slot.pod_subnet(), "routes": [{"dst": "0.0.0.0/0"}]},
+            "ipam": {"type": "host-local", "subnet": number.pod_subnet(), "routes": [{"dst": "0.0.0.0/0"}]},
         }],
     });
     let mut files = vec![
         ("etc/hostname", format!("{name}\n")),
-        ("etc/hosts", slot.hosts_file(name)),
+        ("etc/hosts", number.hosts_file(name)),
         ("etc/machine-id", random_hex(32)? + "\n"),
         // Nothing listens there, so a name that is not in /etc/hosts fails at once.
         ("etc/resolv.conf", "nameserver 127.0.0.1\n".into()),

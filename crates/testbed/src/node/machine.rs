@@ -7,10 +7,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::network::{GATEWAY, Slot};
+use crate::network::{GATEWAY, NodeNumber};
 use crate::program::Run;
 use crate::sandbox::{self, Daemon, Sandbox};
-use crate::wait::{PATIENCE, wait_for};
+use crate::wait::{TIMEOUT, wait_for};
 
 /// These reach past any namespace: the clock, modules, raw devices, the kernel's log and security policy.
 const DROPPED_CAPABILITIES: &str = "-audit_control,-audit_read,-mac_admin,-mac_override,-sys_boot,\
@@ -20,7 +20,7 @@ const DROPPED_CAPABILITIES: &str = "-audit_control,-audit_read,-mac_admin,-mac_o
 pub(super) struct Machine {
     sandbox: Arc<Sandbox>,
     pub(super) name: String,
-    pub(super) slot: Slot,
+    pub(super) number: NodeNumber,
     rootfs: PathBuf,
 }
 
@@ -32,7 +32,7 @@ pub(super) struct Boot {
 
 impl Machine {
     /// Claims the name, and makes an empty disk.
-    pub(super) fn new(sandbox: Arc<Sandbox>, name: &str, slot: Slot, rootfs: &Path) -> Result<Self> {
+    pub(super) fn new(sandbox: Arc<Sandbox>, name: &str, number: NodeNumber, rootfs: &Path) -> Result<Self> {
         ensure!(
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.'),
@@ -40,7 +40,7 @@ impl Machine {
         );
         fs::create_dir(sandbox.dir.join("disks").join(name))
             .with_context(|| format!("cannot make a disk for {name}; is the name taken?"))?;
-        Ok(Self { sandbox, name: name.into(), slot, rootfs: rootfs.to_owned() })
+        Ok(Self { sandbox, name: name.into(), number, rootfs: rootfs.to_owned() })
     }
 
     /// The part of the disk that is in memory.
@@ -58,7 +58,7 @@ impl Machine {
 
     /// Returns once systemd answers on D-Bus.
     pub(super) fn power_on(&self) -> Result<Boot> {
-        let Self { sandbox, name, slot, rootfs } = self;
+        let Self { sandbox, name, number, rootfs } = self;
         let dir = self.boot_dir();
         fs::create_dir(&dir).with_context(|| format!("the last boot of {name} is not over"))?;
         let mut boot = Boot { dir: dir.clone(), init: None };
@@ -70,8 +70,8 @@ impl Machine {
             .args(["--pid", "--mount", "--net", "--uts", "--ipc", "--fork", "--kill-child"])
             .args(["bash", "-c", include_str!("boot.sh"), "boot.sh"])
             .args([&dir, rootfs, &self.disk(), &self.memory()])
-            .args([sandbox.namespace("net"), slot.bridge_port(), slot.mac(), slot.address().to_string()])
-            .args([GATEWAY.to_string(), slot.pod_subnet(), DROPPED_CAPABILITIES.into()]);
+            .args([sandbox.namespace("net"), number.bridge_port(), number.mac(), number.address().to_string()])
+            .args([GATEWAY.to_string(), number.pod_subnet(), DROPPED_CAPABILITIES.into()]);
         let init = boot.init.insert(Daemon::start(sandbox, &format!("node-{name}"), &mut unshare, None)?);
         init.wait_for("systemd to start", || {
             let pid = fs::read_to_string(dir.join("init.pid"))?;
@@ -87,7 +87,7 @@ impl Machine {
 
 impl Drop for Machine {
     fn drop(&mut self) {
-        // Whatever this misses goes with the cluster.
+        // Whatever this misses is removed with the cluster.
         let _ = fs::remove_dir_all(self.disk());
         let _ = self.sandbox.with_mounts(|| Ok(fs::remove_dir_all(self.memory())?));
     }
@@ -98,7 +98,7 @@ impl Boot {
     pub(super) fn shut_down(mut self) -> Result<()> {
         // The shutdown may kill the command before it returns, so only the outcome counts.
         let request = enter(&self.dir, "systemctl").args(["poweroff", "--no-block", "--ignore-inhibitors"]).text();
-        wait_for("the node to shut down", PATIENCE, || {
+        wait_for("the node to shut down", TIMEOUT, || {
             ensure!(self.init.as_mut().is_none_or(Daemon::has_exited), "systemctl poweroff gave {request:?}");
             Ok(())
         })

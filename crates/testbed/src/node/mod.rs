@@ -22,7 +22,7 @@ pub(super) use self::machine::enter;
 use self::machine::{Boot, Machine};
 pub use self::options::NodeOptions;
 use super::lock::lock;
-use super::network::Slot;
+use super::network::NodeNumber;
 use super::sandbox::Sandbox;
 use super::wait::scaled;
 use crate::program::{Run, stdout_text};
@@ -50,13 +50,13 @@ impl Node {
     pub(super) fn create(
         sandbox: Arc<Sandbox>,
         rootfs: &Path,
-        slot: Slot,
+        number: NodeNumber,
         web_ca: &str,
         options: &NodeOptions,
     ) -> Result<Self> {
         modules::require_br_netfilter()?;
-        let machine = Machine::new(sandbox, &options.name, slot, rootfs)?;
-        disk::create(&machine.disk(), rootfs, slot, web_ca, options)?;
+        let machine = Machine::new(sandbox, &options.name, number, rootfs)?;
+        disk::create(&machine.disk(), rootfs, number, web_ca, options)?;
         let node = Self { boot: Mutex::new(None), machine, wait_for_startup: options.wait_for_startup };
         node.power_cycle(|_| Ok(()), node.wait_for_startup)?;
         Ok(node)
@@ -67,17 +67,17 @@ impl Node {
     }
 
     pub fn address(&self) -> Ipv4Addr {
-        self.machine.slot.address()
+        self.machine.number.address()
     }
 
     /// Its end of the cluster's bridge.
     pub fn bridge_port(&self) -> String {
-        self.machine.slot.bridge_port()
+        self.machine.number.bridge_port()
     }
 
     /// The range that its pods take their addresses from.
     pub fn pod_subnet(&self) -> String {
-        self.machine.slot.pod_subnet()
+        self.machine.number.pod_subnet()
     }
 
     /// The kernel's boot ID as the node sees it, which is new at every boot.
@@ -164,7 +164,7 @@ impl Node {
         self.power_cycle(Boot::shut_down, self.wait_for_startup)
     }
 
-    /// The same where a start-up job will not end by itself.
+    /// Reboots a node on which a start-up job will not end by itself.
     pub fn reboot_without_waiting(&self) -> Result<()> {
         self.power_cycle(Boot::shut_down, false)
     }

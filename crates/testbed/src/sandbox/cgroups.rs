@@ -38,8 +38,8 @@ pub(crate) struct Cgroups {
 }
 
 impl Cgroups {
-    /// Also returns the process that holds a delegated scope open, if there is one. It ends when `lifeline` does.
-    pub(super) fn claim(cluster: &str, lifeline: &PipeReader) -> Result<(Self, Option<Child>)> {
+    /// Also returns the process that holds a delegated scope open, if there is one. It ends when `owner_pipe` does.
+    pub(super) fn claim(cluster: &str, owner_pipe: &PipeReader) -> Result<(Self, Option<Child>)> {
         let prefix = format!("nodeup-testbed-{cluster}");
         let mut parents = cgroups_of("self")?;
         let mut holder = None;
@@ -47,8 +47,9 @@ impl Cgroups {
             && name == UNIFIED
         {
             if Path::new("/run/systemd/system").exists() {
-                let (scope, child) = delegated_scope(&prefix, lifeline)?;
-                (*dir, holder) = (scope, Some(child));
+                let (scope, child) = delegated_scope(&prefix, owner_pipe)?;
+                *dir = scope;
+                holder = Some(child);
             } else {
                 *dir = delegating_ancestor(Path::new(ROOT), dir)?;
             }
@@ -82,10 +83,10 @@ impl Cgroups {
     }
 }
 
-fn delegated_scope(unit: &str, lifeline: &PipeReader) -> Result<(PathBuf, Child)> {
+fn delegated_scope(unit: &str, owner_pipe: &PipeReader) -> Result<(PathBuf, Child)> {
     let holder = super::clean("systemd-run")
         .args(["--scope", "--quiet", "--collect", "--property=Delegate=yes", &format!("--unit={unit}"), "cat"])
-        .stdin(lifeline.try_clone()?)
+        .stdin(owner_pipe.try_clone()?)
         .stdout(Stdio::null())
         .process_group(0)
         .spawn()

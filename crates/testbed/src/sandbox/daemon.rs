@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Sandbox;
 use crate::program::tail;
-use crate::wait::{PATIENCE, wait_while};
+use crate::wait::{TIMEOUT, wait_while};
 
 /// Killed when dropped.
 pub(crate) struct Daemon {
@@ -33,7 +33,7 @@ impl Daemon {
             Some(status) => bail!("{} ended ({status})", self.name),
             None => Ok(()),
         };
-        wait_while(what, PATIENCE, running, attempt).with_context(|| {
+        wait_while(what, TIMEOUT, running, attempt).with_context(|| {
             format!("the log of {} ends:\n{}", self.name, tail(&fs::read_to_string(&self.log).unwrap_or_default(), 20))
         })
     }

@@ -32,17 +32,17 @@ pub(super) struct Sandbox {
     pub(super) dir: PathBuf,
     pub(super) cgroups: Cgroups,
     keeper_pid: u32,
-    _lifeline: Lifeline,
+    _owner_pipe: OwnerPipe,
     _lock: File,
 }
 
 /// The pipe, and the processes that wait for it to close.
-struct Lifeline {
+struct OwnerPipe {
     writer: Option<PipeWriter>,
     watchers: Vec<Child>,
 }
 
-impl Drop for Lifeline {
+impl Drop for OwnerPipe {
     fn drop(&mut self) {
         self.writer = None;
         for watcher in &mut self.watchers {
@@ -56,7 +56,7 @@ impl Sandbox {
         sweep()?;
         let id = random_hex(8)?;
         let (reader, writer) = io::pipe()?;
-        let mut lifeline = Lifeline { writer: Some(writer), watchers: Vec::new() };
+        let mut owner_pipe = OwnerPipe { writer: Some(writer), watchers: Vec::new() };
 
         let dir = clusters_dir()?.join(&id);
         // The lock keeps sweeps away. The janitor shares it, as its standard output, for as long as it lives.
@@ -67,13 +67,13 @@ impl Sandbox {
             .stdout(lock.try_clone()?)
             .process_group(0)
             .spawn();
-        lifeline.watchers.push(janitor.context("cannot start bash")?);
+        owner_pipe.watchers.push(janitor.context("cannot start bash")?);
         for name in ["boots", "disks", "logs", "memory"] {
             fs::create_dir(dir.join(name))?;
         }
 
         let (cgroups, holder) = Cgroups::claim(&id, &reader)?;
-        lifeline.watchers.extend(holder);
+        owner_pipe.watchers.extend(holder);
 
         let log = dir.join("logs/keeper.log");
         let mut keeper = clean("unshare")
@@ -88,14 +88,14 @@ impl Sandbox {
             .spawn()
             .context("cannot start unshare")?;
         let stdout = keeper.stdout.take();
-        lifeline.watchers.push(keeper);
+        owner_pipe.watchers.push(keeper);
         let line = stdout.and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
         let keeper_pid = line.and_then(|line| line.parse::<u32>().ok()).with_context(|| {
             let cause = fs::read_to_string(&log).unwrap_or_default();
             format!("cannot make the cluster's namespaces: {}; a container must be privileged for this", cause.trim())
         })?;
         fs::write(dir.join("keeper.pid"), keeper_pid.to_string())?;
-        Ok(Self { id, dir, cgroups, keeper_pid, _lifeline: lifeline, _lock: lock })
+        Ok(Self { id, dir, cgroups, keeper_pid, _owner_pipe: owner_pipe, _lock: lock })
     }
 
     /// A tmpfs that is mounted only inside the sandbox.

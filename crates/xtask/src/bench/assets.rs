@@ -7,7 +7,7 @@ use anyhow::Result;
 use nodeup_testbed::program::Run;
 use nodeup_testbed::{ARCH, Cluster, sha256_file};
 
-/// An archive's members come ten times, in gzip members that follow each other.
+/// Repeats an archive's members ten times, in concatenated gzip streams.
 const TENFOLD: &str = r#"source=$1 target=$2
 ten_times() { for _ in {1..10}; do cat "$1"; done; }
 if [[ $target != *gz ]]; then ten_times "$source" >"$target"; exit; fi
@@ -53,7 +53,7 @@ impl Assets {
         self.0.iter().any(|(name, _)| name == "kubectl")
     }
 
-    /// Puts them on the file server, and gives each as `SHA256@URL`.
+    /// Puts them on the file server, and returns each as `SHA256@URL`.
     pub(super) fn publish(&self, cluster: &Cluster) -> Result<Vec<String>> {
         let publish = |name: &str, file: &Path| {
             Ok(format!("{}@{}", sha256_file(file)?, cluster.publish(name, file).replacen("https:", "http:", 1)))

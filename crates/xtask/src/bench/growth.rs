@@ -9,7 +9,7 @@ use anyhow::Result;
 use nodeup_testbed::program::Run;
 use serde_json::{Map, Value, json};
 
-use super::stage::{Stage, minimal_config};
+use super::fixture::{Fixture, minimal_config};
 
 /// A layer with this many of something.
 type Layer = fn(usize) -> Value;
@@ -25,8 +25,8 @@ const DRY_RUN: &str = "--dry-run --against base.json";
 const SCRIPTS_ON_A_NODE: usize = 30;
 
 pub(super) fn run(agent: &Path, runs: u32) -> Result<()> {
-    let (stage, directory) = (Stage::new()?, tempfile::tempdir()?);
-    fs::write(directory.path().join("base.json"), minimal_config(&stage.cluster)?.to_string())?;
+    let (fixture, directory) = (Fixture::new()?, tempfile::tempdir()?);
+    fs::write(directory.path().join("base.json"), minimal_config(&fixture.cluster)?.to_string())?;
     println!(
         "| Best of {runs} | Size | Time (s) | At ten times the size (s) | Ratio |\n| --- | --- | --- | --- | --- |"
     );
@@ -39,7 +39,7 @@ pub(super) fn run(agent: &Path, runs: u32) -> Result<()> {
             Ok(start.elapsed().as_secs_f64())
         })?;
     }
-    row("Adding scripts to a real node", SCRIPTS_ON_A_NODE, runs, |size| stage.change(agent, &scripts(size)))
+    row("Adding scripts to a real node", SCRIPTS_ON_A_NODE, runs, |size| fixture.change(agent, &scripts(size)))
 }
 
 fn row(name: &str, size: usize, runs: u32, time: impl Fn(usize) -> Result<f64>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The way from the file server to a node.
+//! The network link between the file server and a node.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -21,14 +21,14 @@ const LARGEST_PACKET: usize = 1 << 16;
 
 /// What a node sends to the file server goes into the device, and is delivered when it comes out again.
 /// The rule has to come before the one for local addresses, and a packet that has found its socket is not forwarded.
-const DETOUR: &str = "ip link set delay0 txqueuelen 10000 up
+const ROUTE_THROUGH_DEVICE: &str = "ip link set delay0 txqueuelen 10000 up
 echo 1 >/proc/sys/net/ipv4/ip_forward
 echo 0 | tee /proc/sys/net/ipv4/{conf/{all,delay0}/rp_filter,ip_early_demux}
 ip route add default dev delay0 table 80
 ip rule add priority 20 lookup local
 ip rule add priority 10 iif bridge0 ipproto tcp dport 80 lookup 80
 ip rule delete priority 0";
-const NO_DETOUR: &str = "ip rule add priority 0 lookup local
+const RESTORE_ROUTES: &str = "ip rule add priority 0 lookup local
 ip rule delete priority 10
 ip rule delete priority 20
 echo 0 >/proc/sys/net/ipv4/ip_forward
@@ -51,7 +51,7 @@ impl Link {
     }
 
     /// Does `work` with the node on this link.
-    pub(super) fn carry<T>(self, cluster: &Cluster, node: &Node, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn run_with<T>(self, cluster: &Cluster, node: &Node, work: impl FnOnce() -> Result<T>) -> Result<T> {
         if self != Self::Unthrottled {
             let port = node.bridge_port();
             on_network(cluster, &format!("tc qdisc add dev {port} root tbf rate 1gbit burst 1mb latency 50ms"))?;
@@ -60,14 +60,14 @@ impl Link {
             return work();
         }
         let (device, is_done) = (cluster.on_network(open_device)?, AtomicBool::new(false));
-        on_network(cluster, DETOUR)?;
+        on_network(cluster, ROUTE_THROUGH_DEVICE)?;
         let outcome = thread::scope(|scope| {
             let delaying = scope.spawn(|| delay(&device, &is_done));
             let outcome = work();
             is_done.store(true, Ordering::Relaxed);
             delaying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(outcome)
         });
-        on_network(cluster, NO_DETOUR).and(outcome)
+        on_network(cluster, RESTORE_ROUTES).and(outcome)
     }
 }
 

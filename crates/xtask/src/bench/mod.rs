@@ -3,10 +3,10 @@
 //! `docs/development/benchmark.md` has the method.
 
 mod assets;
+mod fixture;
 mod growth;
 mod link;
 mod results;
-mod stage;
 mod stopwatch;
 
 use std::path::{Path, PathBuf};
@@ -17,9 +17,9 @@ use clap::Args;
 use nodeup_testbed::host_tools::{self, Tool};
 
 use self::assets::Assets;
+use self::fixture::Fixture;
 use self::link::Link;
 use self::results::{Measure, Results, Subject};
-use self::stage::Stage;
 use crate::dist;
 
 #[derive(Args)]
@@ -33,7 +33,7 @@ pub(crate) struct Arguments {
     /// How often each thing is measured. With an even number, each agent comes first as often
     #[arg(long, default_value_t = 6, value_parser = clap::value_parser!(u32).range(1..))]
     runs: u32,
-    /// Repeats
+    /// A link to measure over; may be repeated
     #[arg(long = "link", default_values = ["unthrottled", "gigabit", "delayed"])]
     links: Vec<Link>,
     /// Measure only how the time grows with the size of a config
@@ -58,18 +58,18 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
         results.add(Measure::PackedBinary, subject, packed.stdout.len() as f64);
     }
 
-    let stage = Stage::new()?;
-    let (full, lean) = (Assets::full(&stage.cluster), Assets::lean(&stage.cluster));
-    let tenfold = Assets::tenfold(&stage.cluster)?;
+    let fixture = Fixture::new()?;
+    let (full, lean) = (Assets::full(&fixture.cluster), Assets::lean(&fixture.cluster));
+    let tenfold = Assets::tenfold(&fixture.cluster)?;
     for round in 1..=arguments.runs {
         eprintln!("round {round} of {}", arguments.runs);
         for (&link, assets) in arguments.links.iter().flat_map(|link| [(link, &full), (link, &lean)]) {
             let has_kubectl = assets.has_kubectl();
             let is_main = has_kubectl && Some(&link) == arguments.links.first();
-            results.add(Measure::Ready { link, has_kubectl }, Subject::Floor, stage.floor(assets, link)?);
-            // Whoever comes first may pay for what the machine has left to do.
+            results.add(Measure::Ready { link, has_kubectl }, Subject::Floor, fixture.floor(assets, link)?);
+            // The agents take turns at going first, since the first may be slowed by work that is left from before.
             for &(subject, binary) in agents.iter().cycle().skip(round as usize).take(agents.len()) {
-                let worker = stage.worker(subject, binary, assets)?;
+                let worker = fixture.worker(subject, binary, assets)?;
                 let joined = worker.join(link)?;
                 results.add(Measure::Ready { link, has_kubectl }, subject, joined.ready);
                 if is_main {
@@ -82,9 +82,9 @@ pub(crate) fn run(arguments: Arguments) -> Result<()> {
                 }
             }
         }
-        let joined = stage.worker(Subject::Ours, &ours, &tenfold)?.join(Link::Unthrottled)?;
+        let joined = fixture.worker(Subject::Ours, &ours, &tenfold)?.join(Link::Unthrottled)?;
         results.add(Measure::MemoryTenfold, Subject::Ours, joined.run.peak_memory);
-        let joined = stage.join_prepared(&ours)?;
+        let joined = fixture.join_prepared(&ours)?;
         results.add(Measure::Prepared, Subject::Ours, joined.ready);
         results.add(Measure::BeyondKubelet, Subject::Ours, joined.kubelet_start);
         results.add_timeline("a prepared node", joined)?;

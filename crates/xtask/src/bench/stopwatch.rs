@@ -12,8 +12,8 @@ use nodeup_testbed::{Cluster, Node};
 const TIMED: &str = r#"start=$EPOCHREALTIME
 /usr/bin/time --output /run/used --format '%U %S %M' "$@" >/run/printed
 echo "$start $EPOCHREALTIME $(</run/used)""#;
-/// For the watch to begin, and for what came before to die down.
-const CALM: Duration = Duration::from_secs(1);
+/// Time for the watch to begin, and for earlier work to end.
+const SETTLE_TIME: Duration = Duration::from_secs(1);
 
 /// Times are in seconds.
 pub(super) struct Timed {
@@ -44,7 +44,7 @@ pub(super) fn time(node: &Node, command: &[&str]) -> Result<Timed> {
     Ok(Timed { start, wall_time: end - start, processor_time, peak_memory, printed })
 }
 
-/// In seconds, and without GNU time, whose own start would be a part of so short a run.
+/// Returns a command's seconds and its output. It does without GNU time, whose own start would distort so short a run.
 pub(super) fn time_briefly(node: &Node, command: &[&str]) -> Result<(f64, String)> {
     let script = r#"start=${EPOCHREALTIME/./}; "$@" >/run/printed; echo $((${EPOCHREALTIME/./} - start))"#;
     let output = node.exec(&[&["bash", "-ec", script, "timed"], command].concat())?;
@@ -61,7 +61,7 @@ pub(super) fn time_to_ready(cluster: &Cluster, node: &Node, command: &[&str]) ->
     let ready = thread::spawn(move || {
         lines.any(|line| line.split_whitespace().nth(1) == Some("Ready")).then(|| SystemTime::UNIX_EPOCH.elapsed())
     });
-    let run = calm_down(node).and_then(|()| time(node, command));
+    let run = settle(node).and_then(|()| time(node, command));
     if run.is_err() {
         watch.kill()?;
     }
@@ -74,8 +74,8 @@ pub(super) fn time_to_ready(cluster: &Cluster, node: &Node, command: &[&str]) ->
     Ok(Joined { kubelet_start: kubelet_start - run.start, ready: ready.as_secs_f64() - run.start, run })
 }
 
-pub(super) fn calm_down(node: &Node) -> Result<()> {
+pub(super) fn settle(node: &Node) -> Result<()> {
     node.sh("sync --file-system /")?;
-    thread::sleep(CALM);
+    thread::sleep(SETTLE_TIME);
     Ok(())
 }

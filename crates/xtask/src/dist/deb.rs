@@ -52,7 +52,7 @@ fn control(architecture: Architecture, size: u64) -> String {
     )
 }
 
-/// With these modes whatever the umask.
+/// Writes a file with exactly this mode, whatever the umask.
 fn place(tree: &Path, path: &str, content: &[u8], mode: u32) -> Result<()> {
     let file = tree.join(path);
     fs::create_dir_all(file.with_file_name(""))?;

@@ -60,7 +60,7 @@ fn release(architecture: Architecture) -> Result<()> {
     Ok(())
 }
 
-/// It has to need no library, and to render an example to the same bytes as every other build.
+/// Checks that the binary is static, and that it renders an example to the same bytes as every other build.
 fn smoke_test(architecture: Architecture, binary: &Path) -> Result<()> {
     let headers = Command::new("readelf").arg("--program-headers").arg(binary).text()?;
     ensure!(!headers.contains("INTERP"), "{} is not static", binary.display());

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{Architecture, toolchain};
 
-/// Ours, and then each distinct text once, with everything that it covers.
+/// Our licence, and then each distinct licence text once, with the packages that it covers.
 pub(super) fn gather(architecture: Architecture) -> Result<String> {
     let target = toolchain::target(architecture);
     let mut tree = cargo();

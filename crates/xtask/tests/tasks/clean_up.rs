@@ -31,8 +31,10 @@ impl Process {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let command = String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/cmdline")).ok()?).into_owned();
+        if fields[0] == "Z" {
+            return None;
+        }
         Some(Self { pid, parent: fields[1].parse().ok()?, start_time: fields[19].into(), command })
-            .filter(|_| fields[0] != "Z")
     }
 
     fn is_alive(&self) -> bool {
@@ -64,7 +66,7 @@ impl Footprint {
     }
 
     fn cgroups(&self) -> String {
-        // Other tests' cgroups vanish under it, so its exit status means nothing.
+        // Other tests' cgroups vanish while it runs, so its exit status means nothing.
         let found = Command::new("find").args(["/sys/fs/cgroup", "-name", &format!("*{}*", self.id)]).output();
         String::from_utf8(found.unwrap().stdout).unwrap()
     }

@@ -1,4 +1,5 @@
-//! What kOps' own cases do not reach: release 1.36, the smaller clouds, and where we mend a defect.
+//! What kOps' own cases do not reach: release 1.36, the smaller clouds, and the defects of kOps' nodeup that this one
+//! does not have.
 
 use serde_json::{Value, json};
 

@@ -76,7 +76,7 @@ fn azures_administrator_is_found_among_several_people() {
 }
 
 #[test]
-fn a_missing_ca_is_told_once() {
+fn a_missing_ca_is_reported_once() {
     let refused = control_plane(json!({}), json!({"CAs": null})).run(&format!("render {CONFIGS}")).exits(2);
     assert_eq!(refused.stderr.matches("there is no kubernetes-ca").count(), 1, "{}", refused.stderr);
 }

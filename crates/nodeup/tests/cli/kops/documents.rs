@@ -50,7 +50,7 @@ fn what_would_half_configure_a_node_is_refused() {
     render(json!({}), json!({}), json!({"osId": "debian", "osVersionId": "10"})).exits(2).says(&["debian 10"]);
 }
 
-/// Field case 35.
+/// kOps' nodeup retried for ever on an OS that was not in its list (<https://github.com/kubernetes/kops/issues/14973>).
 #[test]
 fn an_os_that_is_like_a_known_one_goes_on_with_a_warning() {
     let facts = json!({"osId": "almalinux", "osVersionId": "9.4", "osIdLike": ["rhel", "fedora"]});
@@ -58,9 +58,10 @@ fn an_os_that_is_like_a_known_one_goes_on_with_a_warning() {
     assert_eq!(entry(&rendered, "chronyd.service")["running"], true);
 }
 
-/// Field case 37.
+/// After a cluster update, the hash in the user data may no longer match the stored config
+/// (<https://github.com/kubernetes/kops/issues/14249>).
 #[test]
-fn the_config_is_found_in_the_store_and_held_to_its_hash() {
+fn the_config_is_found_in_the_store_and_checked_against_its_hash() {
     let hash = |text: &str| STANDARD.encode(Sha256Digest::of(text).as_bytes());
     let workspace = worker(json!({"NodeupConfigHash": hash(NODE)}), json!({}), json!({}));
     workspace.write(IN_STORE, NODE);

@@ -41,7 +41,7 @@ fn a_mirror_for_all_registries_serves_all_but_those_with_a_login() {
 }
 
 #[test]
-fn where_no_stranger_is_on_the_way_the_provider_is_as_kops_has_it() {
+fn without_a_third_party_mirror_the_provider_is_as_kops_has_it() {
     let mut unwritten = mirrors_for_all(json!(["public.test"]));
     unwritten["containerdConfig"]["configOverride"] = "version = 3".into();
     for node in [mirrors_for_all(json!(["http://localhost:5000", ECR])), mirrors_for_all(json!([])), unwritten] {
@@ -95,7 +95,7 @@ fn a_pull_with_ecrs_login_for_a_mirror_does_not_go_on_to_the_registry() {
 }
 
 #[test]
-fn only_a_mirror_in_ecr_or_on_the_node_brings_ecrs_login_and_costs_the_fallback() {
+fn only_a_mirror_in_ecr_or_on_the_node_gets_ecrs_login_and_disables_the_fallback() {
     let mirrors = json!({
         "docker.io": ["https://mirror.gcr.io"],
         "ghcr.io": ["http://127.0.0.1:5000"],

@@ -8,7 +8,7 @@ mod logins;
 
 use serde_json::{Value, json};
 
-use crate::workspace::{Ran, Workspace};
+use crate::workspace::{RunResult, Workspace};
 
 const BOOT: &str = include_str!("../../../../../testdata/cases/kops-worker/kube_env.yaml");
 const NODE: &str = include_str!("../../../../../testdata/cases/kops-worker/nodeupconfig.yaml");
@@ -34,11 +34,11 @@ fn merge(document: &mut Value, patch: Value) {
     }
 }
 
-fn render(boot: Value, node: Value, facts: Value) -> Ran {
+fn render(boot: Value, node: Value, facts: Value) -> RunResult {
     worker(boot, node, facts).run(&format!("render {BOTH} --facts facts.yaml -o json"))
 }
 
-fn render_node(node: Value) -> Ran {
+fn render_node(node: Value) -> RunResult {
     render(json!({}), node, json!({}))
 }
 

@@ -1,12 +1,12 @@
-//! The work that a run spares itself. How much time that saves is for the benchmark to say.
+//! The work that a run avoids or overlaps. The benchmark measures how much time that saves.
 
 use nodeup_testbed::{sha256, wait_for};
 
-use crate::world::{CONTAINERD, KUBELET, PATIENCE, Ran, World};
+use crate::world::{CONTAINERD, KUBELET, RunResult, TIMEOUT, World};
 
 const RUNC: &str = "/usr/local/sbin/runc";
 
-fn steps(ran: &Ran) -> Vec<&str> {
+fn steps(ran: &RunResult) -> Vec<&str> {
     ran.report["steps"].as_array().unwrap().iter().map(|step| step["name"].as_str().unwrap()).collect()
 }
 
@@ -26,7 +26,7 @@ fn a_program_is_written_once_and_not_read_again_until_it_changes() {
     assert_eq!(steps(&first).iter().filter(|step| **step == "reload systemd").count(), 1, "{}", first.log);
     let blob = node.sh(&format!("find /var/cache/nodeup -samefile {RUNC}")).unwrap();
     assert_eq!(blob.lines().count(), 1);
-    wait_for("the sandbox image, with no pod", PATIENCE, || node.sh("ctr -n k8s.io images list -q | grep pause"))
+    wait_for("the sandbox image, with no pod", TIMEOUT, || node.sh("ctr -n k8s.io images list -q | grep pause"))
         .unwrap();
 
     node.reboot().unwrap();
@@ -43,7 +43,7 @@ fn a_program_is_written_once_and_not_read_again_until_it_changes() {
     assert!(read.is_empty() && written.is_empty(), "{read:#?} {written:#?}");
     assert!(trace(&world, "--verify").iter().any(|call| call.contains(RUNC)));
 
-    // The same size and modification time; and the cache's copy is spoilt with it.
+    // The edit keeps the size and the modification time. It damages the cache's copy too, which is a hard link.
     let hash = format!("sha256sum {RUNC}");
     let before = node.sh(&hash).unwrap();
     node.sh(&format!("cp -p {RUNC} /run/runc; echo edit | dd of={RUNC} conv=notrunc; touch -r /run/runc {RUNC}"))
@@ -51,7 +51,7 @@ fn a_program_is_written_once_and_not_read_again_until_it_changes() {
     assert_eq!(world.change("", &[CONTAINERD, KUBELET]).report["changes"][0]["path"], RUNC);
     assert_eq!(node.sh(&hash).unwrap(), before);
 
-    // A plugin that an add-on has overwritten keeps no other from coming back.
+    // A plugin that an add-on has overwritten does not stop the others from being restored.
     world.cluster.stop_file_server();
     node.sh("echo theirs >/opt/cni/bin/portmap; rm /opt/cni/bin/ptp").unwrap();
     world.change("", &[CONTAINERD, KUBELET]);
@@ -75,7 +75,7 @@ fn a_new_node_gets_its_units_during_its_downloads_and_starts_nothing_without_the
         "{written:?}"
     );
 
-    // What the abandoned config has left goes like anything else that a config drops.
+    // What the abandoned config has left is removed like anything else that a config drops.
     let ran = world.apply("");
     assert_eq!(ran.units(), ["start containerd.service", "start kubelet.service"]);
     assert_eq!(world.node.sh("find /etc/systemd /run/systemd/system -name 'early*'").unwrap(), "");

@@ -24,7 +24,7 @@ fn assert_has(workspace: &Workspace, root: &str, content: &str, pods: usize) {
 }
 
 #[test]
-fn a_file_goes_back_to_what_its_source_gave_then_and_stays_there() {
+fn a_file_is_rolled_back_to_what_its_source_gave_then_and_stays_there() {
     let (_releases, workspace) = set_up();
     for (content, pods) in [("good", 61), ("bad", 62)] {
         workspace.write("node/srv/agent.conf", content);
@@ -127,7 +127,7 @@ fn a_hold_of_the_first_release_stays_however_its_config_renders_now() {
         workspace.run(&run).exits(0).hides("rolled back");
     }
 
-    // What is added to the held config may be its mend.
+    // What is added to the held config may be its fix.
     for mend in
         ["files: [{path: /etc/new, content: a}]", "sysctls: {vm.swappiness: 1}", "containerd: {config: oom_score = 1}"]
     {
@@ -138,7 +138,7 @@ fn a_hold_of_the_first_release_stays_however_its_config_renders_now() {
 }
 
 #[test]
-fn a_hold_of_the_first_release_ends_when_the_mend_comes_with_the_new_agent() {
+fn a_hold_of_the_first_release_ends_when_the_fix_comes_with_the_new_agent() {
     let workspace = stored_by_the_first_release();
     workspace.write("second.yaml", "kubelet: {config: {maxPods: 63}}");
     workspace.run(&format!("--root held {STORED_CONFIG}")).exits(0).hides("rolled back");

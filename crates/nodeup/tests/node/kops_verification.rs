@@ -1,4 +1,4 @@
-//! A kOps node gets the proof, the way back and the guard for its pods, as any other does.
+//! A kOps node is verified and rolled back, and refuses changes that would break its pods, as any other node.
 
 use nodeup_testbed::clouds::Cloud;
 use serde_json::{Value, json};
@@ -8,7 +8,7 @@ use crate::world::cluster;
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_kops_node_goes_back_from_a_failed_proof_at_a_boot_too_and_guards_its_pods() {
+fn at_length_a_kops_node_rolls_back_after_a_failed_verification_at_a_boot_too_and_protects_its_pods() {
     let cluster = cluster();
     let config = node_config(&cluster);
     let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Metal, &config));

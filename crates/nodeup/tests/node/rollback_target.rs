@@ -1,4 +1,4 @@
-//! The way back leads to the last generation that passed the proof, and leaves the OS as it was found.
+//! A rollback leads to the last generation that passed verification, and leaves the OS as it was found.
 
 use crate::world::{World, agent_result};
 
@@ -55,7 +55,7 @@ fn a_rollback_passes_over_a_generation_that_was_never_proven() {
     };
     let (before, masks) = (look(), "{name: theirs, masked: true}, {name: idle, masked: true}");
     let change = format!("sysctls: {{net.ipv4.ip_default_ttl: 77}}\nhooks: [{masks}, {{name: check, run: 'exit 1'}}]");
-    world.goes_back_from(&change, &["check.service failed"]);
+    world.assert_rolls_back(&change, &["check.service failed"]);
     assert_eq!(look(), before);
 
     // The same holds for a config that merely drops them.

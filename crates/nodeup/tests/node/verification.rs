@@ -1,4 +1,4 @@
-//! Success means that a pod can start.
+//! Verification after a change: a run succeeds only if a pod can start.
 
 use nodeup_testbed::{Authority, RegistryOptions, sha256};
 
@@ -42,7 +42,7 @@ fn a_change_after_which_no_pod_could_start_is_taken_back() {
             ["no image of unused.test", ":1/v2"],
         ),
     ] {
-        world.goes_back_from(&layer, &words);
+        world.assert_rolls_back(&layer, &words);
         assert_eq!(world.pod_processes(), processes, "{layer}");
     }
     world.starts_a_pod("after");
@@ -51,7 +51,7 @@ fn a_change_after_which_no_pod_could_start_is_taken_back() {
     let probes = || world.node.journal("containerd.service").unwrap().matches("nodeup-probe").count();
     world.apply("");
     let before = probes();
-    world.assert_settled("", &[]);
+    world.assert_idempotent("", &[]);
     assert!(before > 0 && probes() == before);
 }
 
@@ -89,7 +89,7 @@ fn at_length_a_registry_is_asked_with_its_new_trust_and_one_that_was_down_revert
     let (image, ca) = (format!("{}/mirror/images/busybox:1", private.host), serde_json::json!(authority.pem()));
     let trusting = format!("trust: {{ca: [{ca}]}}\nimages: [{{name: '{image}'}}]");
     world.apply(&trusting);
-    world.goes_back_from(&format!("images: [{{name: '{image}'}}]"), &[&image, "UnknownIssuer"]);
+    world.assert_rolls_back(&format!("images: [{{name: '{image}'}}]"), &[&image, "UnknownIssuer"]);
 
     drop(private);
     let with_login =
@@ -106,18 +106,18 @@ fn at_length_a_registry_is_asked_with_its_new_trust_and_one_that_was_down_revert
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_change_that_cuts_the_node_off_is_taken_back_and_blamed_only_if_that_helps() {
+fn at_length_a_change_that_cuts_the_node_off_is_rolled_back_and_blamed_only_if_that_helps() {
     let world = World::with_a_pod();
     let rule = |verb| format!("iptables {verb} OUTPUT -p tcp -m multiport --dports 443,6443 -j REJECT");
     let hook = |stop: &str| {
         let manifest = format!("Type=oneshot\nRemainAfterExit=yes\nExecStart={}\n{stop}", rule("-A"));
         format!("wait: {{timeout: 8s}}\nhooks: [{{name: firewall, manifest: {manifest:?}}}]")
     };
-    world.goes_back_from(&hook(&format!("ExecStop={}", rule("-D"))), &["the new config broke", "answered before"]);
+    world.assert_rolls_back(&hook(&format!("ExecStop={}", rule("-D"))), &["the new config broke", "answered before"]);
     world.starts_a_pod("between");
 
     world.apply("wait: {timeout: 8s}");
-    world.goes_back_from(&hook(""), &["answered before the change", "cannot tell"]);
+    world.assert_rolls_back(&hook(""), &["answered before the change", "cannot tell"]);
     world.node.sh(&rule("-D")).unwrap();
     world.run(&hook(""), &[]).assert_fails(2, &["was rolled back"]);
     world.starts_a_pod("after");
@@ -125,7 +125,7 @@ fn at_length_a_change_that_cuts_the_node_off_is_taken_back_and_blamed_only_if_th
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_what_only_a_pods_network_or_its_containers_need_is_proven_too() {
+fn at_length_what_only_a_pods_network_or_its_containers_need_is_verified_too() {
     let world = World::with_a_pod();
     let runtime = "plugins.'io.containerd.cri.v1.runtime'";
     let network = r#"{"cniVersion": "1.0.0", "name": "mine", "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.9.0.0/33"}}]}"#;
@@ -151,7 +151,7 @@ fn at_length_what_only_a_pods_network_or_its_containers_need_is_proven_too() {
             "no unpack platforms",
         ),
     ] {
-        world.goes_back_from(&layer, &["no pod can start", words]);
+        world.assert_rolls_back(&layer, &["no pod can start", words]);
     }
     world.starts_a_pod("after");
 }

@@ -23,7 +23,7 @@ fn applied() -> (Releases, Workspace) {
 fn a_rollback_needs_no_server_and_holds_until_the_config_changes() {
     let (releases, workspace) = applied();
     workspace.run("rollback --root node").exits(2).says(&["no earlier good generation"]);
-    // The old kubelet is then nowhere but in its place.
+    // The installed file is then the only copy of the old kubelet.
     fs::remove_dir_all(workspace.path("node/var/cache")).unwrap();
     let hook = "hooks: [{name: once, manifest: ExecStart=/bin/true}]\nfiles: [{path: /etc/motd, content: new}]";
     let upgrade = format!("{}{hook}", releases.layer("kubelet", "newer"));

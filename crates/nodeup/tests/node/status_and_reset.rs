@@ -3,7 +3,7 @@
 use nodeup_testbed::{Node, wait_for};
 use serde_json::Value;
 
-use crate::world::{PATIENCE, World, agent_result};
+use crate::world::{TIMEOUT, World, agent_result};
 
 fn status(node: &Node, flags: &str) -> Value {
     serde_json::from_str(&node.sh(&format!("nodeup status -o json {flags} || true")).unwrap()).unwrap()
@@ -13,7 +13,8 @@ fn has_marker(node: &Node) -> bool {
     node.sh("test -e /run/nodeup/done").is_ok()
 }
 
-/// Field case 23. Field case 24.
+/// A marker of success alone cannot tell these apart (<https://github.com/kubernetes-sigs/cluster-api/issues/6476>),
+/// and the console must show the cause (<https://github.com/kubernetes/kops/issues/5703>).
 #[test]
 #[ignore = "needs root on Linux"]
 fn the_status_tells_a_slow_run_from_a_failed_one_and_a_killed_one() {
@@ -37,7 +38,7 @@ fn the_status_tells_a_slow_run_from_a_failed_one_and_a_killed_one() {
     world.configure(slow);
     let start = || {
         node.sh("systemctl stop nodeup || true; nodeup install --conf /run/node.yaml").unwrap();
-        wait_for("the step", PATIENCE, || node.sh("systemctl show -P StatusText nodeup | grep 'start units'")).unwrap();
+        wait_for("the step", TIMEOUT, || node.sh("systemctl show -P StatusText nodeup | grep 'start units'")).unwrap();
         assert_eq!(status(node, "")["result"], "running");
     };
     start();

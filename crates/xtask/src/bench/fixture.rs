@@ -13,13 +13,13 @@ use serde_json::{Value, json};
 use super::assets::Assets;
 use super::link::Link;
 use super::results::Subject;
-use super::stopwatch::{Joined, calm_down, time, time_briefly, time_to_ready};
+use super::stopwatch::{Joined, settle, time, time_briefly, time_to_ready};
 
 const AGENT: &str = "/opt/kops/bin/nodeup";
 const BOOT_CONFIG: &str = "/opt/kops/conf/kube_env.yaml";
 const STORE: &str = "/opt/kops/state";
 
-/// The least that any agent has to do. It syncs nothing.
+/// The lower bound: the least that any agent has to do. It syncs nothing.
 const FLOOR: &str = r#"mkdir /floor
 cd /floor
 jobs=()
@@ -30,7 +30,7 @@ for asset; do
 done
 for job in "${jobs[@]}"; do wait "$job"; done"#;
 
-pub(super) struct Stage {
+pub(super) struct Fixture {
     _servers: (Balancer, Controller),
     cloud: Arc<MockCloud>,
     pub(super) cluster: Cluster,
@@ -43,7 +43,7 @@ pub(super) struct Worker<'a> {
     subject: Subject,
 }
 
-impl Stage {
+impl Fixture {
     pub(super) fn new() -> Result<Self> {
         let cluster = Cluster::start(ClusterOptions::default())?;
         let cloud = Arc::new(MockCloud::in_cluster(&cluster, Cloud::Metal, Machine::example(Cloud::Metal))?);
@@ -51,13 +51,13 @@ impl Stage {
         Ok(Self { _servers: servers, cloud, cluster })
     }
 
-    /// In seconds.
+    /// The seconds that the bare downloads take.
     pub(super) fn floor(&self, assets: &Assets, link: Link) -> Result<f64> {
         let (node, assets) = (self.cluster.boot(NodeOptions::default())?, assets.publish(&self.cluster)?);
         let mut command = vec!["bash", "-eo", "pipefail", "-c", FLOOR, "floor"];
         command.extend(assets.iter().map(String::as_str));
-        calm_down(&node)?;
-        Ok(link.carry(&self.cluster, &node, || time(&node, &command))?.wall_time)
+        settle(&node)?;
+        Ok(link.run_with(&self.cluster, &node, || time(&node, &command))?.wall_time)
     }
 
     pub(super) fn worker(&self, subject: Subject, agent: &Path, assets: &Assets) -> Result<Worker<'_>> {
@@ -76,7 +76,7 @@ impl Stage {
             DiskFile::new("/etc/kubernetes/kops/pki/machine/private.pem", self.cloud.machine_key(), 0o600),
         ];
         let node = self.cluster.boot(NodeOptions { files, ..NodeOptions::named(&self.cloud.machine().name) })?;
-        // Had kOps' nodeup to write these itself, it would often ask for its certificates first, and lose 10 s.
+        // If kOps' nodeup had to write these itself, it would often ask for its certificates first, and lose 10 s.
         node.sh(&format!("echo {} api.internal.{CLUSTER_NAME} {CONTROLLER_HOST} >>/etc/hosts", Balancer::ADDRESS))?;
         Ok(Worker { cluster: &self.cluster, node, subject })
     }
@@ -108,7 +108,7 @@ impl Stage {
         let node = self.native_node(agent)?;
         node.sh(&format!("{AGENT} --conf /etc/node.yaml"))?;
         node.write("/etc/layer.json", layer.to_string(), 0o600)?;
-        calm_down(&node)?;
+        settle(&node)?;
         let start = Instant::now();
         node.sh(&format!("{AGENT} --conf /etc/node.yaml --conf /etc/layer.json"))?;
         let seconds = start.elapsed().as_secs_f64();
@@ -137,12 +137,12 @@ pub(super) fn minimal_config(cluster: &Cluster) -> Result<Value> {
 
 impl Worker<'_> {
     pub(super) fn join(&self, link: Link) -> Result<Joined> {
-        link.carry(self.cluster, &self.node, || time_to_ready(self.cluster, &self.node, &self.command()))
+        link.run_with(self.cluster, &self.node, || time_to_ready(self.cluster, &self.node, &self.command()))
     }
 
     /// The seconds of a run that has nothing to change.
     pub(super) fn run_again(&self) -> Result<f64> {
-        calm_down(&self.node)?;
+        settle(&self.node)?;
         let (seconds, printed) = time_briefly(&self.node, &self.command())?;
         ensure!(self.subject == Subject::Peer || printed.contains("\"unchanged\""), "it changed: {printed}");
         Ok(seconds)

@@ -3,9 +3,10 @@ use std::time::Duration;
 use nodeup_plan::{Cloud, InstanceNeeds};
 use nodeup_testbed::clouds::Fault;
 
-use crate::{BODY, World, assert_lasting};
+use crate::{BODY, World, assert_permanent};
 
-/// Field case 12.
+/// A metadata service may answer 404 in a machine's first seconds
+/// (<https://github.com/awslabs/amazon-eks-ami/pull/1970>).
 #[tokio::test]
 async fn a_service_that_starts_with_404_is_waited_for_and_loses_no_optional_fact() {
     for world in World::with_metadata() {
@@ -20,7 +21,7 @@ async fn a_service_that_starts_with_404_is_waited_for_and_loses_no_optional_fact
 }
 
 #[tokio::test]
-async fn passing_faults_are_outlasted() {
+async fn transient_faults_are_retried() {
     for fault in [Fault::Status(410), Fault::Status(429), Fault::Status(503), Fault::HangUp] {
         for world in World::with_metadata() {
             world.mock.inject("", fault, 1);
@@ -54,15 +55,15 @@ async fn a_refusal_or_another_server_fails_at_once() {
         for world in World::with_metadata() {
             world.mock.inject("", fault, usize::MAX);
             for error in [world.instance().await.unwrap_err(), world.provider().token(BODY).await.unwrap_err()] {
-                assert_lasting(&error, words);
-                assert_lasting(&error, &format!("check that this machine runs on {}", world.cloud));
+                assert_permanent(&error, words);
+                assert_permanent(&error, &format!("check that this machine runs on {}", world.cloud));
             }
         }
     }
 }
 
 #[tokio::test]
-async fn patience_ends_with_the_address_and_the_cause() {
+async fn a_timeout_names_the_address_and_the_cause() {
     for mut world in World::with_metadata() {
         world.patience = Duration::from_millis(50);
         world.mock.inject("", Fault::Status(503), usize::MAX);
