@@ -1,4 +1,4 @@
-//! What a config is known by. Layout, comments, the order of keys and the split into layers do not count.
+//! The digests that identify a config. Layout, comments, the order of keys and the split into layers do not count.
 //!
 //! Nodes store these, so no release may change how they are made.
 
@@ -10,7 +10,7 @@ use crate::layers::flatten;
 use crate::secrets::conceal_for_digest;
 use crate::yaml::{self, Node};
 
-/// What differs between the nodes of a pool that have the same config.
+/// The keys that differ between the nodes of a pool that have the same config.
 const PER_MACHINE: [(&str, &str); 6] = [
     ("cluster", "bootstrapToken"),
     ("cluster", "kubeconfig"),
@@ -19,15 +19,15 @@ const PER_MACHINE: [(&str, &str); 6] = [
     ("node", "providerID"),
     ("rollout", "kubeconfig"),
 ];
-/// What makes no difference to a node that has joined.
-const INERT: [(&str, &str); 2] = [("cluster", "bootstrapToken"), ("wait", "timeout")];
+/// The keys that make no difference to a node that has joined.
+const IGNORED_AFTER_JOIN: [(&str, &str); 2] = [("cluster", "bootstrapToken"), ("wait", "timeout")];
 
-/// For a node's hold.
+/// The digest that a node's hold stores.
 pub(crate) fn of_config(merged: &Node) -> Sha256Digest {
-    without(canonical(&flatten(merged)), &INERT)
+    without(canonical(&flatten(merged)), &IGNORED_AFTER_JOIN)
 }
 
-/// For a pool: the name, which covers no secret, and a hash that does if the config holds any.
+/// The config's name in a pool, which depends on no secret, and a digest that does if the config holds any.
 pub(crate) fn for_pool(merged: &Node) -> (String, Option<Sha256Digest>) {
     let (flat, mut public) = (flatten(merged), canonical(&conceal_for_digest(merged)));
     widen_masks(&mut public);

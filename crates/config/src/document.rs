@@ -7,10 +7,11 @@ use std::sync::LazyLock;
 use nodeup_plan::{Limit, Source, Stage, Taint, When};
 use nodeup_render::Os;
 use nodeup_render::settings::ProxyUser;
-use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Problems, Sha256Digest, UnitName, Version};
+use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 use crate::download::Download;
-use crate::field::{Field, Slot, read_at, section};
+use crate::field::{Field, KeyValue, read_at, section};
+use crate::findings::Findings;
 use crate::foreign::Foreign;
 use crate::registries::{CredentialProvider, Registry};
 use crate::shape::Shape;
@@ -22,6 +23,11 @@ pub(crate) static DOCUMENT: LazyLock<Shape> = LazyLock::new(Document::shape);
 
 /// The name of every key, wherever it belongs.
 pub(crate) static KEY_NAMES: LazyLock<BTreeSet<&str>> = LazyLock::new(|| DOCUMENT.key_names().into_iter().collect());
+
+/// Every key of the dialect.
+pub fn shape() -> Shape {
+    DOCUMENT.clone()
+}
 
 section! {
     Document {
@@ -206,13 +212,14 @@ section! {
 pub(crate) struct Mirror(pub(crate) nodeup_render::settings::Mirror);
 
 impl Field for Mirror {
-    fn read(node: &YamlNode, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &YamlNode, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let keys = match node.text() {
-            Some(_) => {
-                MirrorKeys { endpoint: Slot::Given(read_at(node, origin.key.clone(), problems)?), ..Default::default() }
-            }
+            Some(_) => MirrorKeys {
+                endpoint: KeyValue::Given(read_at(node, origin.key.clone(), problems)?),
+                ..Default::default()
+            },
             None if node.is_absent() => MirrorKeys {
-                endpoint: Slot::Given(Located { value: String::new(), origin: origin.clone() }),
+                endpoint: KeyValue::Given(Located { value: String::new(), origin: origin.clone() }),
                 ..Default::default()
             },
             None => MirrorKeys::read(node, origin, problems)?,

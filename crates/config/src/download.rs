@@ -3,15 +3,12 @@
 use std::collections::BTreeMap;
 
 use nodeup_plan::Architecture;
-use nodeup_types::{Located, Origin, Problems, Sha256Digest, Version};
+use nodeup_types::{Invalid, Located, Origin, Scheme, Sha256Digest, Version, redact_url};
 
 use crate::field::{Field, read_at, section};
+use crate::findings::Findings;
 use crate::shape::{Key, Shape};
-use crate::source::Url;
 use crate::yaml::{Node, Value};
-
-/// The remedy for a download that has no hash.
-pub(crate) const ADD_HASH: &str = "add the file's hash, or let `nodeup pin` add it";
 
 section! {
     DownloadKeys {
@@ -28,7 +25,7 @@ section! {
 pub(crate) struct Download(pub(crate) DownloadKeys);
 
 impl Field for Download {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         DownloadKeys::read(node, origin, problems).map(Self)
     }
 
@@ -37,11 +34,33 @@ impl Field for Download {
     }
 }
 
+/// An address that nodeup can fetch, as it was written.
+pub(crate) struct Url(pub(crate) String);
+
+impl Field for Url {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
+        let text = String::read(node, origin, problems)?;
+        // The placeholders may stand in the host, where `%` is not allowed.
+        let sample = text.replace("%v", "1").replace("%p", "a");
+        let checked = Scheme::of_file(&sample).and_then(|scheme| match url::Url::parse(&sample) {
+            Err(error) if matches!(scheme, Scheme::Http | Scheme::Https) => {
+                Err(Invalid::new(format!("`{}` is not a URL: {error}", redact_url(&text)), "write https://HOST/PATH"))
+            }
+            _ => Ok(Self(text)),
+        });
+        problems.check(origin, checked)
+    }
+
+    fn shape() -> Shape {
+        Shape::Text("URL")
+    }
+}
+
 /// One hash for every architecture, or one for each.
 pub(crate) struct Hashes(pub(crate) BTreeMap<Architecture, Sha256Digest>);
 
 impl Field for Hashes {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let Value::Map(pairs) = &node.value else {
             let digest = Sha256Digest::read(node, origin, problems)?;
             return Some(Self(Architecture::ALL.map(|architecture| (architecture, digest)).into()));

@@ -1,20 +1,17 @@
-//! Reading typed values from the tree. A fault is recorded and reading goes on, so that all faults are found.
-
-use std::collections::HashSet;
+//! Reads typed values from the tree. An error is recorded and reading goes on, so that all errors are found at once.
 
 use nodeup_render::nearest;
-use nodeup_types::{Invalid, Located, Origin, Problem, Problems};
+use nodeup_types::{Located, Origin};
 
-use crate::document::DOCUMENT;
+use crate::findings::{Findings, Kind};
 use crate::shape::Shape;
 use crate::yaml::{Node, Pair, Style, Value};
 
-pub(crate) const UNKNOWN_KEY: &str = "unknown key";
 const LONGEST_KEY_SHOWN: usize = 200;
 
 pub(crate) trait Field: Sized {
-    /// None only after recording an error.
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self>;
+    /// Returns None only after recording an error.
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self>;
     fn shape() -> Shape;
 }
 
@@ -22,7 +19,7 @@ pub(crate) fn origin_of(node: &Node, key: String) -> Origin {
     Origin { key, position: Some(node.start), is_block: matches!(node.value, Value::Scalar(_, Style::Literal)) }
 }
 
-pub(crate) fn read_at<T: Field>(node: &Node, key: String, problems: &mut Problems) -> Option<Located<T>> {
+pub(crate) fn read_at<T: Field>(node: &Node, key: String, problems: &mut Findings) -> Option<Located<T>> {
     let origin = origin_of(node, key);
     T::read(node, &origin, problems).map(|value| Located { value, origin })
 }
@@ -46,30 +43,30 @@ pub(crate) fn expected<T>(
     remedy: &str,
     node: &Node,
     origin: &Origin,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<T> {
     problems.error(origin, format!("expected {what}, but this is {}", node.kind()), remedy);
     None
 }
 
-pub(crate) fn pairs<'a>(node: &'a Node, origin: &Origin, problems: &mut Problems) -> Option<&'a [Pair]> {
+pub(crate) fn pairs<'a>(node: &'a Node, origin: &Origin, problems: &mut Findings) -> Option<&'a [Pair]> {
     match &node.value {
         Value::Map(pairs) => Some(pairs),
         _ => expected("a map", "write `key: value` lines, indented beneath it", node, origin, problems),
     }
 }
 
-/// One key of a section.
+/// The value of one key of a section.
 #[derive(Clone, Debug, Default)]
-pub(crate) enum Slot<T> {
+pub(crate) enum KeyValue<T> {
     #[default]
     Absent,
-    /// Its error is on record, so it must not also be called missing.
-    Faulty,
+    /// Its error has been recorded, so it must not also be reported as missing.
+    Invalid,
     Given(Located<T>),
 }
 
-impl<T> Slot<T> {
+impl<T> KeyValue<T> {
     pub(crate) fn located(self) -> Option<Located<T>> {
         match self {
             Self::Given(given) => Some(given),
@@ -99,43 +96,51 @@ impl<T> Slot<T> {
         matches!(self, Self::Absent)
     }
 
-    pub(crate) fn is_faulty(&self) -> bool {
-        matches!(self, Self::Faulty)
+    pub(crate) fn is_invalid(&self) -> bool {
+        matches!(self, Self::Invalid)
     }
 
     pub(crate) fn required(
         self,
-        key: &str,
+        key: &'static str,
         section: &Origin,
         remedy: &str,
-        problems: &mut Problems,
+        problems: &mut Findings,
     ) -> Option<Located<T>> {
         if self.is_absent() {
-            problems.error(section, missing(key), remedy);
+            problems.missing(key, section, remedy);
         }
         self.located()
     }
-}
 
-impl<T: Field> Slot<T> {
-    pub(crate) fn read(pair: &Pair, parent: &Origin, problems: &mut Problems) -> Self {
-        if pair.node.is_absent() {
-            return Self::Absent;
+    /// Records an error if this key is given beside another that it would contradict.
+    pub(crate) fn refuse_beside<U>(&self, other_key: &str, other: &KeyValue<U>, problems: &mut Findings) {
+        if let (Some(origin), Some(_)) = (self.origin(), other.origin()) {
+            let remedy = "keep one of the two; a later layer removes a key with `null`";
+            problems.error(origin, format!("this cannot be given together with `{other_key}`"), remedy);
         }
-        read_at(&pair.node, pair.origin(parent).key, problems).map_or(Self::Faulty, Self::Given)
     }
 }
 
-/// Records a key that a section lacks, and gives the one that was probably meant.
+impl<T: Field> KeyValue<T> {
+    pub(crate) fn read(pair: &Pair, parent: &Origin, problems: &mut Findings) -> Self {
+        if pair.node.is_absent() {
+            return Self::Absent;
+        }
+        read_at(&pair.node, pair.origin(parent).key, problems).map_or(Self::Invalid, Self::Given)
+    }
+}
+
+/// Records a key that does not belong in its section, and returns the one that was probably meant.
 pub(crate) fn unknown_key(
     pair: &Pair,
     parent: &Origin,
     known: &[&'static str],
-    later: &[&'static str],
-    problems: &mut Problems,
+    reserved: &[&'static str],
+    problems: &mut Findings,
 ) -> Option<&'static str> {
     let origin = pair.origin(parent);
-    if later.contains(&&*pair.key) {
+    if reserved.contains(&&*pair.key) {
         if pair.node.is_absent() {
             return None;
         }
@@ -143,76 +148,46 @@ pub(crate) fn unknown_key(
         return None;
     }
     // Beside a key of a similar name, the exact name of another section's key is more likely misplaced than misspelt.
-    let home = home_of(&pair.key, &DOCUMENT);
+    let elsewhere = problems.document.path_of(&pair.key);
     let meant = nearest(&pair.key, known.iter().copied())
-        .filter(|meant| home.is_none() || meant.len().abs_diff(pair.key.len()) < 2);
-    let remedy = match (meant, home) {
+        .filter(|meant| elsewhere.is_none() || meant.len().abs_diff(pair.key.len()) < 2);
+    let remedy = match (meant, &elsewhere) {
         (Some(meant), _) => format!("did you mean `{meant}`?"),
-        (None, Some(home)) => format!("did you mean `{home}`? Check the indentation"),
+        (None, Some(elsewhere)) => format!("did you mean `{elsewhere}`? Check the indentation"),
         (None, None) => format!("the keys here are {}", known.join(", ")),
     };
-    problems.error(&origin, UNKNOWN_KEY, remedy);
+    problems.error_of_kind(Kind::UnknownKey(elsewhere), &origin, &remedy);
     meant
 }
 
-/// The first place in the config where a key of this name belongs.
-fn home_of(name: &str, shape: &Shape) -> Option<String> {
-    let Shape::Section(keys) = shape else { return None };
-    let here = keys.iter().find(|key| key.name == name && key.is_supported()).map(|key| key.name.to_owned());
-    here.or_else(|| keys.iter().find_map(|key| Some(format!("{}.{}", key.name, home_of(name, &key.shape)?))))
-}
-
-pub(crate) fn missing(key: &str) -> String {
-    format!("`{key}` is missing")
-}
-
-/// Adds the problems of the whole config, but for a key that is called missing and is only wrongly indented,
-/// or may lie beneath a repeated key, which the tree leaves out.
-pub(crate) fn add_unless_misplaced(found: &Problems, repeated: &HashSet<String>, problems: &mut Problems) {
-    let unknown = problems.iter().filter(|problem| problem.cause == UNKNOWN_KEY);
-    let homes = unknown.filter_map(|problem| home_of(problem.origin.key.rsplit('.').next()?, &DOCUMENT));
-    let mut explained = HashSet::new();
-    for home in homes.collect::<HashSet<_>>() {
-        let (section, key) = home.rsplit_once('.').unwrap_or(("", &home));
-        explained.extend([(section.to_owned(), missing(key)), (String::new(), missing(section))]);
-    }
-    for Problem { severity, origin, cause, remedy } in found.iter() {
-        let may_be_hidden =
-            cause.ends_with("` is missing") && origin.key.split(['.', '[']).any(|key| repeated.contains(key));
-        if !may_be_hidden && !explained.contains(&(origin.key.clone(), cause.clone())) {
-            problems.add(*severity, origin, Invalid::new(cause, remedy));
-        }
-    }
-}
-
 /// Declares a map with fixed keys: its struct, its reader, and its shape with the doc comments as descriptions.
-/// The keys after `later` belong to the dialect but do not work yet, and are refused as such.
+/// The keys after `reserved` belong to the dialect but do not work yet, and are refused as such.
 macro_rules! section {
     (
         $(#[$meta:meta])*
         $name:ident { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty,)* }
-        $(later $later:expr)?
+        $(reserved $reserved:expr)?
     ) => {
         $(#[$meta])*
         #[derive(Default)]
         pub(crate) struct $name {
-            $($(#[doc = $doc])+ pub(crate) $field: $crate::field::Slot<$type>,)*
+            $($(#[doc = $doc])+ pub(crate) $field: $crate::field::KeyValue<$type>,)*
         }
 
         impl $crate::field::Field for $name {
             fn read(
                 node: &$crate::yaml::Node,
                 origin: &nodeup_types::Origin,
-                problems: &mut nodeup_types::Problems,
+                problems: &mut $crate::findings::Findings,
             ) -> Option<Self> {
                 let mut section = Self::default();
-                let later: &[&[&str]] = &[$(&$later)?];
+                let reserved: &[&[&str]] = &[$(&$reserved)?];
                 for pair in $crate::field::pairs(node, origin, problems)? {
                     match &*pair.key {
-                        $($key => section.$field = $crate::field::Slot::read(pair, origin, problems),)*
-                        _ => match $crate::field::unknown_key(pair, origin, &[$($key),*], &later.concat(), problems) {
+                        $($key => section.$field = $crate::field::KeyValue::read(pair, origin, problems),)*
+                        _ => match $crate::field::unknown_key(pair, origin, &[$($key),*], &reserved.concat(), problems) {
                             $(Some($key) if section.$field.is_absent() => {
-                                section.$field = $crate::field::Slot::Faulty;
+                                section.$field = $crate::field::KeyValue::Invalid;
                             })*
                             _ => {}
                         },
@@ -222,12 +197,12 @@ macro_rules! section {
             }
 
             fn shape() -> $crate::shape::Shape {
-                let later: &[&[&str]] = &[$(&$later)?];
+                let reserved: &[&[&str]] = &[$(&$reserved)?];
                 $crate::shape::Shape::Section([$($crate::shape::Key {
                     name: $key,
                     description: concat!($($doc),+).trim(),
                     shape: <$type as $crate::field::Field>::shape(),
-                }),*].into_iter().chain(later.concat().into_iter().map($crate::shape::Key::reserved)).collect())
+                }),*].into_iter().chain(reserved.concat().into_iter().map($crate::shape::Key::reserved)).collect())
             }
         }
     };

@@ -1,9 +1,10 @@
 //! The parts of a config that belong to another program.
 
 use nodeup_render::settings::{Data, Fields};
-use nodeup_types::{Located, Origin, Problems};
+use nodeup_types::{Located, Origin};
 
 use crate::field::{Field, origin_of, pairs};
+use crate::findings::Findings;
 use crate::shape::Shape;
 use crate::yaml::{Node, Value};
 
@@ -12,7 +13,7 @@ use crate::yaml::{Node, Value};
 pub(crate) struct Foreign(pub(crate) Fields);
 
 impl Field for Foreign {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         pairs(node, origin, problems).map(|_| Self(fields(node, origin)))
     }
 
@@ -30,7 +31,7 @@ pub(crate) fn data(node: &Node, origin: Origin) -> Located<Data> {
     let value = match &node.value {
         Value::Empty | Value::Null => Data::Null,
         Value::Scalar(text, _) => {
-            let typed = node.boolean().map(Into::into).or_else(|| number(text)).filter(|_| node.is_plain());
+            let typed = if node.is_plain() { node.boolean().map(Into::into).or_else(|| number(text)) } else { None };
             Data::Scalar { text: text.to_string(), value: typed.unwrap_or_else(|| (**text).into()) }
         }
         Value::List(items) | Value::Fragments(items) => {

@@ -1,12 +1,12 @@
 //! The keys for reaching registries: `containerd.registries` and `kubelet.credentialProviders`.
 
 use nodeup_plan::Source;
-use nodeup_types::{GoDuration, Located, Origin, Problems, Secret};
+use nodeup_types::{GoDuration, Located, Origin, Secret};
 
-use crate::download::Hashes;
+use crate::download::{Hashes, Url};
 use crate::field::{Field, section};
+use crate::findings::Findings;
 use crate::shape::Shape;
-use crate::source::Url;
 use crate::values::Named;
 use crate::yaml::Node;
 
@@ -55,7 +55,7 @@ impl Default for Header {
 }
 
 impl Field for Header {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         Source::read(node, origin, problems).map(Self)
     }
 

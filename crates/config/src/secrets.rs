@@ -31,7 +31,7 @@ pub(crate) fn conceal_for_digest(document: &Node) -> Node {
 
 /// Also hides what may give a secret away: the hash of a secret download, and a command's arguments.
 pub(crate) fn conceal_for_display(document: &Node) -> Node {
-    without_clues(&conceal(document, Patterns::All).0, false)
+    hide_hashes_and_arguments(&conceal(document, Patterns::All).0, false)
 }
 
 fn conceal(document: &Node, patterns: Patterns) -> (Node, Vec<String>) {
@@ -44,13 +44,13 @@ fn hidden(node: &Node) -> Node {
     node.with(Value::Scalar(PLACEHOLDER.into(), Style::Quoted))
 }
 
-fn without_clues(node: &Node, is_secret: bool) -> Node {
+fn hide_hashes_and_arguments(node: &Node, is_secret: bool) -> Node {
     let is_secret = is_secret || node.get("secret").and_then(Node::boolean) == Some(true);
     let pair = |pair: &Pair| {
         let node = match (&*pair.key, pair.node.items()) {
             ("sha256", _) if is_secret => hidden(&pair.node),
             ("exec", [program, _, ..]) => pair.node.with(Value::List(Rc::new(vec![program.clone(), hidden(program)]))),
-            (key, _) => without_clues(
+            (key, _) => hide_hashes_and_arguments(
                 &pair.node,
                 is_secret || matches!(key, "bootstrapToken" | "kubeconfig" | "password" | "key"),
             ),
@@ -58,7 +58,9 @@ fn without_clues(node: &Node, is_secret: bool) -> Node {
         Pair { node, ..pair.clone() }
     };
     node.with(match &node.value {
-        Value::List(items) => Value::List(Rc::new(items.iter().map(|item| without_clues(item, is_secret)).collect())),
+        Value::List(items) => {
+            Value::List(Rc::new(items.iter().map(|item| hide_hashes_and_arguments(item, is_secret)).collect()))
+        }
         Value::Map(pairs) => Value::Map(Rc::new(pairs.iter().map(pair).collect())),
         _ => return node.clone(),
     })
@@ -110,8 +112,8 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, patterns: Patter
         }
         Value::Map(pairs) => {
             let is_marked = is_marked || (path == ["files"] && is_secret_file(node));
-            let name = node.get("name").and_then(Node::text).filter(|_| path.ends_with(&["env"]));
-            let is_marked = is_marked || name.is_some_and(names_a_secret);
+            let has_secret_name = || node.get("name").and_then(Node::text).is_some_and(names_a_secret);
+            let is_marked = is_marked || (path.ends_with(&["env"]) && has_secret_name());
             let dot = if key.is_empty() { "" } else { "." };
             let shows_whole = path == ["files"] && node.get("secret").and_then(Node::boolean) == Some(false);
             let pair = |pair: &Pair| {

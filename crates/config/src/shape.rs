@@ -28,6 +28,13 @@ pub struct Key {
 }
 
 impl Shape {
+    /// The full path of the first key of this name, in this section or in those beneath it.
+    pub(crate) fn path_of(&self, name: &str) -> Option<String> {
+        let Self::Section(keys) = self else { return None };
+        let here = keys.iter().find(|key| key.name == name && key.is_supported()).map(|key| key.name.to_owned());
+        here.or_else(|| keys.iter().find_map(|key| Some(format!("{}.{}", key.name, key.shape.path_of(name)?))))
+    }
+
     pub(crate) fn key_names(&self) -> Vec<&'static str> {
         match self {
             Self::List(inner) | Self::Map(inner) | Self::Named(_, inner) => inner.key_names(),

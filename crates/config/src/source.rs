@@ -6,10 +6,11 @@ use nodeup_plan::{Architecture, Source};
 use nodeup_render::expand_url;
 use nodeup_render::quote::check_variable_name;
 use nodeup_render::settings::PinnedDownload;
-use nodeup_types::{Invalid, Located, NodePath, Origin, PLACEHOLDER, Problems, Scheme, Secret, redact_url};
+use nodeup_types::{Invalid, Located, NodePath, Origin, PLACEHOLDER, Secret};
 
-use crate::download::Hashes;
-use crate::field::{Field, Slot, expected, missing, section};
+use crate::download::{Hashes, Url};
+use crate::field::{Field, KeyValue, expected, section};
+use crate::findings::Findings;
 use crate::shape::Shape;
 use crate::yaml::{Node, Value};
 
@@ -39,7 +40,7 @@ pub(crate) enum Content {
 }
 
 impl Field for Source {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let download = match Content::read(node, origin, problems)? {
             Content::Local(source) => return Some(source),
             Content::Fetched(download) => download,
@@ -49,9 +50,14 @@ impl Field for Source {
             let urls = urls.collect::<Result<Vec<_>, _>>()?;
             Ok(download.sha256.get(&architecture).map(|&sha256| Self::Urls { urls, sha256 }))
         });
-        let source = problems.check(origin, one.clone())?.filter(|_| one == other);
-        let refusal = || Invalid::new("this cannot depend on the architecture", "give one hash, and URLs without %p");
-        problems.check(origin, source.ok_or_else(refusal))
+        let is_same = one == other;
+        match problems.check(origin, one)? {
+            Some(source) if is_same => Some(source),
+            _ => {
+                problems.error(origin, "this cannot depend on the architecture", "give one hash, and URLs without %p");
+                None
+            }
+        }
     }
 
     fn shape() -> Shape {
@@ -60,7 +66,7 @@ impl Field for Source {
 }
 
 impl Field for Content {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         if node.text().or(node.get("base64").and_then(Node::text)) == Some(PLACEHOLDER) {
             problems.error(origin, "this is what `render --merged` prints in place of a secret", "put the value back");
             return None;
@@ -88,24 +94,26 @@ impl Field for Content {
             problems.error(origin, "a source has exactly one of base64, file, env, exec and urls", "give one of them");
             return None;
         }
-        if let Some(origin) = sha256.origin().filter(|_| urls.is_absent()) {
+        if urls.is_absent()
+            && let Some(origin) = sha256.origin()
+        {
             problems.error(origin, "only `urls` take a hash", "remove it");
         }
         let (origin, source) = match (base64, file, env, exec, urls) {
-            (Slot::Given(text), ..) => {
+            (KeyValue::Given(text), ..) => {
                 (text.origin.clone(), decode_base64(&text).map(|bytes| Source::Inline(Secret::new(bytes))))
             }
-            (_, Slot::Given(path), ..) => (path.origin, Ok(Source::File(path.value))),
-            (_, _, Slot::Given(name), ..) => {
+            (_, KeyValue::Given(path), ..) => (path.origin, Ok(Source::File(path.value))),
+            (_, _, KeyValue::Given(name), ..) => {
                 (name.origin.clone(), check_variable_name(&name).map(|()| Source::Env(name.value)))
             }
-            (.., Slot::Given(command), _) => (command.origin, filled(command.value).map(Source::Exec)),
-            (.., Slot::Given(Located { value: urls, origin: at })) => {
+            (.., KeyValue::Given(command), _) => (command.origin, non_empty(command.value).map(Source::Exec)),
+            (.., KeyValue::Given(Located { value: urls, origin: at })) => {
                 let sha256 = sha256.required("sha256", origin, "add the hash of the content", problems)?.value.0;
                 if sha256.is_empty() {
-                    problems.error(origin, missing("sha256"), "add the hash of the content");
+                    problems.missing("sha256", origin, "add the hash of the content");
                 }
-                let urls = problems.check(&at, filled(urls))?.into_iter().map(|url| url.map(|url| url.0)).collect();
+                let urls = problems.check(&at, non_empty(urls))?.into_iter().map(|url| url.map(|url| url.0)).collect();
                 return Some(Self::Fetched(PinnedDownload { urls, sha256, pinned_for: None }));
             }
             _ => return None,
@@ -124,28 +132,6 @@ pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, Invalid> {
     BASE64.decode(compact).map_err(|_| Invalid::new("this is not base64", "encode it again with `base64`"))
 }
 
-fn filled<T>(values: Vec<T>) -> Result<Vec<T>, Invalid> {
+fn non_empty<T>(values: Vec<T>) -> Result<Vec<T>, Invalid> {
     if values.is_empty() { Err(Invalid::new("the list is empty", "add a value")) } else { Ok(values) }
-}
-
-/// An address that nodeup can fetch, as it was written.
-pub(crate) struct Url(pub(crate) String);
-
-impl Field for Url {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
-        let text = String::read(node, origin, problems)?;
-        // The placeholders may stand in the host, where `%` is not allowed.
-        let sample = text.replace("%v", "1").replace("%p", "a");
-        let checked = Scheme::of_file(&sample).and_then(|scheme| match url::Url::parse(&sample) {
-            Err(error) if matches!(scheme, Scheme::Http | Scheme::Https) => {
-                Err(Invalid::new(format!("`{}` is not a URL: {error}", redact_url(&text)), "write https://HOST/PATH"))
-            }
-            _ => Ok(Self(text)),
-        });
-        problems.check(origin, checked)
-    }
-
-    fn shape() -> Shape {
-        Shape::Text("URL")
-    }
 }

@@ -5,15 +5,16 @@ use std::net::IpAddr;
 use nodeup_plan::{Cloud, Stage, Taint, When};
 use nodeup_render::Os;
 use nodeup_render::settings::{Pairs, ProxyUser};
-use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Problems, Sha256Digest, UnitName, Version};
+use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 use crate::field::{Field, expected, pairs, read_at};
+use crate::findings::Findings;
 use crate::shape::Shape;
 use crate::yaml::{Node, Value};
 
 /// A scalar as it was written, so `1.10` and `no` stay what they look like.
 impl Field for String {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         match node.text() {
             Some(text) if text.contains('\0') => {
                 problems.check(origin, Err(Invalid::new("text cannot hold a NUL", "remove it")))
@@ -35,7 +36,7 @@ impl Field for String {
 }
 
 impl Field for bool {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         node.boolean().or_else(|| expected("true or false", "write `true` or `false`", node, origin, problems))
     }
 
@@ -48,7 +49,7 @@ impl Field for bool {
 macro_rules! parsed {
     ($($type:ty: $shape:expr, $parse:expr;)*) => {$(
         impl Field for $type {
-            fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+            fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
                 let text = String::read(node, origin, problems)?;
                 problems.check(origin, $parse(&text))
             }
@@ -153,7 +154,7 @@ fn proxy_user(text: &str) -> Result<ProxyUser, Invalid> {
 }
 
 impl Field for Mode {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let text = String::read(node, origin, problems)?;
         let mode = match text.parse::<u32>() {
             Ok(number) if node.is_plain() && !text.starts_with('0') => {
@@ -177,7 +178,7 @@ impl Field for Mode {
 }
 
 impl<T: Field> Field for Located<T> {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         read_at(node, origin.key.clone(), problems)
     }
 
@@ -186,9 +187,9 @@ impl<T: Field> Field for Located<T> {
     }
 }
 
-/// Faulty items are left out.
+/// Invalid items are left out.
 impl<T: Field> Field for Vec<T> {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let Value::List(items) = &node.value else {
             return expected("a list", "put it in [brackets], or start each entry with `- `", node, origin, problems);
         };
@@ -206,7 +207,7 @@ impl<T: Field> Field for Vec<T> {
 pub(crate) struct OneOrMore<T>(pub(crate) Vec<T>);
 
 impl<T: Field> Field for OneOrMore<T> {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         match &node.value {
             Value::List(items) if items.is_empty() => {
                 problems.check(origin, Err(Invalid::new("the list is empty", "add a value")))
@@ -231,7 +232,7 @@ impl<T> Default for Named<T> {
 }
 
 impl<T: Field + Default> Field for Named<T> {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let present = pairs(node, origin, problems)?.iter().filter(|pair| !matches!(pair.node.value, Value::Null));
         let entries = present.filter_map(|pair| {
             let name = Located { value: pair.key.to_string(), origin: pair.origin(origin) };
@@ -262,7 +263,7 @@ impl Named<String> {
 pub(crate) struct Toml(pub(crate) Vec<Located<String>>);
 
 impl Field for Toml {
-    fn read(node: &Node, origin: &Origin, problems: &mut Problems) -> Option<Self> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let fragments = match &node.value {
             Value::Fragments(fragments) => fragments.as_slice(),
             Value::Scalar(..) => std::slice::from_ref(node),

@@ -1,4 +1,4 @@
-/// As Go's `strconv.ParseBool`, which is how Go's programs read a flag.
+/// Reads a boolean as Go's `strconv.ParseBool` does, which is how Go programs read a flag.
 pub fn go_boolean(text: &str) -> Result<bool, &'static str> {
     match text {
         "1" | "t" | "T" | "true" | "True" | "TRUE" => Ok(true),

@@ -26,7 +26,7 @@ impl Mode {
         self.0 & 0o004 == 0
     }
 
-    /// 0600 or tighter, as a secret needs.
+    /// Whether it is 0600 or tighter, as a secret needs.
     pub fn is_private(self) -> bool {
         self.0 & !Self::PRIVATE.0 == 0
     }

@@ -17,7 +17,7 @@ impl NodePath {
         self.beneath("/etc/kubernetes/manifests") == Some(self.name()) && !self.name().starts_with('.')
     }
 
-    /// A path that the program spells itself.
+    /// For a path that is a constant of this program. It is checked only in debug builds.
     pub fn fixed(path: &'static str) -> Self {
         debug_assert_eq!(path.parse::<Self>().map(|parsed| parsed.0).as_deref(), Ok(path));
         Self(path.to_owned())
@@ -33,7 +33,7 @@ impl NodePath {
         if path.is_empty() { self.clone() } else { Self(path) }
     }
 
-    /// None for `/`.
+    /// Returns None for `/`.
     pub fn parent(&self) -> Option<Self> {
         match self.0.rsplit_once('/')? {
             (_, "") => None,
@@ -42,7 +42,7 @@ impl NodePath {
         }
     }
 
-    /// From the parent up to `/`.
+    /// The directories above it, from its parent up to `/`.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(self.parent(), Self::parent)
     }

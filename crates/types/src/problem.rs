@@ -30,7 +30,7 @@ pub struct Position {
 /// Where a setting came from.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
-    /// Such as `hooks[2].name`.
+    /// The path of its key, such as `hooks[2].name`.
     pub key: String,
     pub position: Option<Position>,
     /// The value is a block whose lines are the file's lines, the first at `position`.
@@ -112,15 +112,18 @@ impl Problems {
         self.add(Severity::Warning, origin, Invalid::new(cause, remedy));
     }
 
-    /// A fault that several checks run into is told once.
     pub fn add(&mut self, severity: Severity, origin: &Origin, Invalid { cause, remedy }: Invalid) {
-        let problem = Problem { severity, origin: origin.clone(), cause, remedy };
+        self.push(Problem { severity, origin: origin.clone(), cause, remedy });
+    }
+
+    /// A problem that several checks run into is kept once.
+    pub fn push(&mut self, problem: Problem) {
         if self.seen.insert(problem.clone()) {
             self.in_order.push(problem);
         }
     }
 
-    /// The value, or else its fault recorded as an error.
+    /// Returns the value, or records why it is invalid as an error.
     pub fn check<T>(&mut self, origin: &Origin, result: Result<T, Invalid>) -> Option<T> {
         result.map_err(|invalid| self.add(Severity::Error, origin, invalid)).ok()
     }

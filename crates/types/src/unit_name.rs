@@ -14,18 +14,18 @@ const LONGEST: usize = 255;
 pub struct UnitName(String);
 
 impl UnitName {
-    /// Its place in systemd's strongest directory, where a mask goes too.
+    /// The path of its unit file in `/etc/systemd/system`, which is also where a mask goes.
     pub fn path(&self) -> NodePath {
         NodePath::fixed(UNIT_DIRECTORY).join(self.as_str())
     }
 
-    /// A name that the program spells itself.
+    /// For a name that is a constant of this program. It is checked only in debug builds.
     pub fn fixed(name: &'static str) -> Self {
         debug_assert!(name.parse::<Self>().is_ok());
         Self(name.to_owned())
     }
 
-    /// As `systemctl` reads a name: one without a unit suffix is a service.
+    /// Reads a name as `systemctl` does: one without a unit suffix is a service.
     pub fn or_service(text: &str) -> Result<Self, Invalid> {
         if has_suffix(text) { text.parse() } else { format!("{text}.service").parse() }
     }
@@ -44,7 +44,7 @@ impl UnitName {
         self.0.rsplit('.').next().unwrap_or_default()
     }
 
-    /// `getty@.service`, which cannot run, rather than `getty@tty1.service`.
+    /// Whether it is a template such as `getty@.service`, which cannot run, rather than an instance of one.
     pub fn is_template(&self) -> bool {
         self.stem().ends_with('@')
     }

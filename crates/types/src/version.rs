@@ -17,7 +17,7 @@ impl Version {
         (self.0.major, self.0.minor)
     }
 
-    /// The first version in a program's own words, less any vendor's suffix (`1.7.24~ds1`, `v1.34.3-eks-1`).
+    /// The first version in a program's output, without any vendor's suffix (`1.7.24~ds1`, `v1.34.3-eks-1`).
     pub fn find_in(text: &str) -> Option<Self> {
         text.split_whitespace().find_map(|word| {
             let word = word.strip_prefix('v').unwrap_or(word);

@@ -165,37 +165,57 @@ impl Search<'_> {
     /// In containerd's TOML, everything in an `auth` table is secret, however its keys are spelt.
     fn visit_login_tables(&mut self, scalar: Range<usize>) {
         let mut end = scalar.start;
-        for table in self.grid.ascii[scalar].split_inclusive("[plugins.") {
+        for (index, table) in self.grid.ascii[scalar].split_inclusive("[plugins.").enumerate() {
             end += table.len();
-            if let Some((_, keys)) = table.split_once(".auth]") {
+            let header = table.split_once(if index == 0 { ".auth]" } else { ".auth" });
+            if let Some((_, keys)) = header {
+                let keys = keys.strip_prefix(']').unwrap_or(keys);
                 let start = end - keys.len();
                 self.mark(start..start + keys.trim_end_matches("[plugins.").len());
             }
         }
     }
 
-    /// A script, TOML or a comment has keys that the tree lacks. Their values are taken to end with the line, or with
-    /// the block that is indented beneath it.
+    /// A script, TOML or a comment has keys that the tree lacks.
     fn visit_keys_in_text(&mut self) {
-        let (grid, text) = (self.grid, &self.grid.ascii);
-        let indent = |line: &str| line.len() - line.trim_start_matches([' ', '#', '-']).len();
-        for (at, _) in text.bytes().enumerate().filter(|(_, byte)| matches!(byte, b':' | b'=')) {
-            let before = text[..at].trim_end_matches(['"', '\'', '\\', ' ', '\t']);
-            let start = before.trim_end_matches(is_word_letter).len();
-            let key = &before[start..];
-            let is_header = key == "authorization" && text[at..].starts_with('=');
-            if self.found.is_secret[at] || self.keys.contains(&start) || !(is_header || is_secret_key(key)) {
+        let text = &self.grid.ascii;
+        // Between two quoted words, a space may be all that is left of the `=`.
+        let is_assignment = |at: usize, byte: u8| {
+            matches!(byte, b':' | b'=') || (byte == b' ' && text[..at].ends_with('"') && text[at..].starts_with(" \""))
+        };
+        for (at, _) in text.bytes().enumerate().filter(|(at, byte)| is_assignment(*at, *byte)) {
+            let (before, key) = split_last_word(text[..at].trim_end_matches(['"', '\'', '\\', ' ', '\t']));
+            if self.found.is_secret[at] || key.is_empty() || self.keys.contains(&before.len()) {
                 continue;
             }
-            let Range { start: line, mut end } = grid.line_around(at);
-            if matches!(text[at + 1..end].trim().trim_end_matches(['-', '+']), "" | "|" | ">" | "{" | "[") {
-                let depth = indent(&text[line..]);
-                let is_deeper = |next: &&str| next.trim().is_empty() || indent(next) > depth;
-                end += text[end..].split_inclusive('\n').take_while(is_deeper).map(str::len).sum::<usize>();
+            let is_header = key == "authorization" && text[at..].starts_with('=');
+            let first_half = split_last_word(&before[..before.len().saturating_sub(1)]).1;
+            if is_header || is_secret_key(key) || "password".strip_suffix(key) == Some(first_half) {
+                let end = self.end_of_value(before.len(), at + 1);
+                self.mark(at + 1 + usize::from(text[at + 1..end].starts_with(' '))..end);
             }
-            self.mark(at + 1 + usize::from(text[at + 1..end].starts_with(' '))..end);
         }
     }
+
+    /// A value in a text ends with its line, unless it opens a block, a quote or a brace there.
+    fn end_of_value(&self, key: usize, value: usize) -> usize {
+        let (text, line) = (&self.grid.ascii, self.grid.line_around(key));
+        let indent = |line: &str| line.len() - line.trim_start_matches([' ', '#', '-']).len();
+        let (depth, rest) = (indent(&text[line.clone()]), text[value..line.end].trim());
+        let is_open =
+            rest.matches(['"', '\'']).count() % 2 == 1 || rest.matches('{').count() > rest.matches('}').count();
+        let least_indent = match rest.trim_end_matches(['-', '+']) {
+            _ if is_open && key <= line.start + depth + 1 => depth,
+            "" | "|" | ">" | "{" | "[" => depth + 1,
+            _ => return line.end,
+        };
+        let belongs = |next: &&str| next.trim().is_empty() || indent(next) >= least_indent;
+        line.end + text[line.end..].split_inclusive('\n').take_while(belongs).map(str::len).sum::<usize>()
+    }
+}
+
+fn split_last_word(text: &str) -> (&str, &str) {
+    text.split_at(text.trim_end_matches(is_word_letter).len())
 }
 
 fn is_secret_key(key: &str) -> bool {

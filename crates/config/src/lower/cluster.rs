@@ -1,26 +1,27 @@
-use nodeup_plan::{Bootstrap, Source, Trust};
+//! The `cluster` key.
+
+use nodeup_plan::{Bootstrap, Trust};
 use nodeup_render::settings;
-use nodeup_types::{BootstrapToken, Invalid, Located, Origin, Problems, redact_url};
+use nodeup_types::{BootstrapToken, Invalid, Located, Origin, redact_url};
 use serde_json::Value;
 
-use super::refuse_both;
+use super::checks::check_inline;
 use crate::document::Cluster;
-use crate::field::Slot;
+use crate::findings::Findings;
 
 pub(super) fn lower(
     Located { value: mut cluster, origin }: Located<Cluster>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> settings::Cluster {
     let bootstrap = if cluster.kubeconfig.is_absent() {
         by_token(&mut cluster, &origin, problems)
     } else {
-        let kubeconfig = ("kubeconfig", &cluster.kubeconfig);
-        refuse_both(&cluster.api_server, kubeconfig, problems);
-        refuse_both(&cluster.ca_hash, kubeconfig, problems);
-        refuse_both(&cluster.ca, kubeconfig, problems);
-        refuse_both(&cluster.bootstrap_token, kubeconfig, problems);
-        check_inline(&cluster.kubeconfig, check_kubeconfig, problems);
-        cluster.kubeconfig.value().map(Bootstrap::Kubeconfig)
+        cluster.api_server.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+        cluster.ca_hash.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+        cluster.ca.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+        cluster.bootstrap_token.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+        let kubeconfig = cluster.kubeconfig.located().inspect(|it| check_inline(it, check_kubeconfig, problems));
+        kubeconfig.map(|kubeconfig| Bootstrap::Kubeconfig(kubeconfig.value))
     };
     settings::Cluster {
         bootstrap,
@@ -30,12 +31,10 @@ pub(super) fn lower(
     }
 }
 
-fn by_token(cluster: &mut Cluster, origin: &Origin, problems: &mut Problems) -> Option<Bootstrap> {
+fn by_token(cluster: &mut Cluster, origin: &Origin, problems: &mut Findings) -> Option<Bootstrap> {
     use std::mem::take;
     let from_kubeadm = "`kubeadm token create --print-join-command` prints it";
-    refuse_both(&cluster.ca, ("caHash", &cluster.ca_hash), problems);
-    check_inline(&cluster.ca, check_pem, problems);
-    check_inline(&cluster.bootstrap_token, |token| BootstrapToken::parse(token).map(drop), problems);
+    cluster.ca.refuse_beside("caHash", &cluster.ca_hash, problems);
 
     let server = take(&mut cluster.api_server).required("apiServer", origin, from_kubeadm, problems);
     let server = server.and_then(|server| problems.check(&server.origin, server_url(&server)));
@@ -43,17 +42,12 @@ fn by_token(cluster: &mut Cluster, origin: &Origin, problems: &mut Problems) -> 
         let remedy = format!("{from_kubeadm}; or give the CA itself as `ca`");
         take(&mut cluster.ca_hash).required("caHash", origin, &remedy, problems).map(|pins| Trust::Pins(pins.value.0))
     } else {
-        take(&mut cluster.ca).value().map(Trust::Bundle)
+        let ca = take(&mut cluster.ca).located().inspect(|ca| check_inline(ca, check_pem, problems));
+        ca.map(|ca| Trust::Bundle(ca.value))
     };
     let token = take(&mut cluster.bootstrap_token).required("bootstrapToken", origin, from_kubeadm, problems);
+    let token = token.inspect(|token| check_inline(token, |text| BootstrapToken::parse(text).map(drop), problems));
     Some(Bootstrap::Token { server: server?, trust: trust?, token: token?.value })
-}
-
-/// Content that is in the config can be checked now; the rest is checked when the node reads it.
-fn check_inline(source: &Slot<Source>, check: impl Fn(&[u8]) -> Result<(), Invalid>, problems: &mut Problems) {
-    if let Slot::Given(Located { value: Source::Inline(content), origin }) = source {
-        problems.check(origin, check(content.expose()));
-    }
 }
 
 fn check_pem(pem: &[u8]) -> Result<(), Invalid> {

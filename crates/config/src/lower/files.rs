@@ -1,17 +1,20 @@
+//! The `files` key.
+
 use nodeup_plan::{self as plan, Content, Source};
 use nodeup_render::settings::UserFile;
-use nodeup_types::{Located, Mode, Problems, Secret, holds_credential, holds_private_key, mask_credentials};
+use nodeup_types::{Located, Mode, Secret, holds_credential, holds_private_key, mask_credentials};
 
 use crate::document::File;
-use crate::field::Slot;
+use crate::field::KeyValue;
+use crate::findings::Findings;
 use crate::source::Content::{Fetched, Local};
 
-pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &mut Problems) -> Option<UserFile> {
+pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &mut Findings) -> Option<UserFile> {
     let path = file.path.required("path", &origin, "say where the file goes", problems);
     if file.remove.or_default() {
         return None;
     }
-    let source = if let Slot::Given(content) = &file.content { Some(&content.value) } else { None };
+    let source = if let KeyValue::Given(content) = &file.content { Some(&content.value) } else { None };
     let is_output = matches!(source, Some(Local(Source::Exec(_))));
     let inline = if let Some(Local(Source::Inline(bytes))) = source { bytes.expose() } else { &[] };
     let (is_key, is_credential) = (holds_private_key(inline), holds_credential(inline));
@@ -44,7 +47,7 @@ pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &m
         }
         _ => {}
     }
-    let (owner, group) = (account(file.owner, problems), account(file.group, problems));
+    let (owner, group) = (user_or_group(file.owner, problems), user_or_group(file.group, problems));
 
     let source = file.content.required("content", &origin, "add it; an empty file has `content: \"\"`", problems)?;
     let unpack = file.unpack.located().filter(|unpack| unpack.value);
@@ -56,7 +59,10 @@ pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &m
             problems.error(&unpack.origin, "a secret cannot be unpacked", "give each secret an entry of its own");
         }
     }
-    let Located { value: path, origin } = path.filter(|_| !file.roles.is_faulty())?;
+    if file.roles.is_invalid() {
+        return None;
+    }
+    let Located { value: path, origin } = path?;
     let name = path.to_string();
     let (content, download) = match source.value {
         Local(source) => (Content::from_source(source, is_secret), None),
@@ -77,7 +83,7 @@ pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &m
     Some(UserFile { path, origin, roles: file.roles.or_default(), file: entry, download })
 }
 
-fn account(name: Slot<String>, problems: &mut Problems) -> String {
+fn user_or_group(name: KeyValue<String>, problems: &mut Findings) -> String {
     let Some(name) = name.located() else { return "root".into() };
     let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-@$".contains(letter);
     if name.is_empty() || name.starts_with('-') || !name.chars().all(is_allowed) {

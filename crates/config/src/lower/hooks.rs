@@ -1,31 +1,34 @@
+//! The `hooks` key.
+
 use std::mem::take;
 use std::time::Duration;
 
 use nodeup_plan::{Stage, When};
 use nodeup_render::settings::{self, Container, HookForm, Script};
-use nodeup_types::{GoDuration, Located, Problems};
+use nodeup_types::{GoDuration, Located};
 
-use super::refuse_both;
+use super::checks::nonzero_timeout;
 use crate::document::Hook;
+use crate::findings::Findings;
 
 const DEFAULT_TIMEOUT: GoDuration = GoDuration(Duration::from_secs(600));
 
 pub(super) fn lower(
     Located { value: mut hook, origin }: Located<Hook>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<settings::Hook> {
     let name = take(&mut hook.name).required("name", &origin, "name the hook; its unit gets that name", problems);
-    refuse_both(&hook.exec_container, ("manifest", &hook.manifest), problems);
-    refuse_both(&hook.run, ("manifest", &hook.manifest), problems);
-    refuse_both(&hook.run, ("execContainer", &hook.exec_container), problems);
+    hook.exec_container.refuse_beside("manifest", &hook.manifest, problems);
+    hook.run.refuse_beside("manifest", &hook.manifest, problems);
+    hook.run.refuse_beside("execContainer", &hook.exec_container, problems);
     if take(&mut hook.remove).or_default() {
         return None;
     }
-    // With one of these unread, whatever else could be said of the hook would be a guess.
-    if hook.masked.is_faulty()
-        || hook.enabled.is_faulty()
-        || hook.use_raw_manifest.is_faulty()
-        || hook.roles.is_faulty()
+    // If one of these is invalid, any further error about the hook would be a guess.
+    if hook.masked.is_invalid()
+        || hook.enabled.is_invalid()
+        || hook.use_raw_manifest.is_invalid()
+        || hook.roles.is_invalid()
     {
         return None;
     }
@@ -39,12 +42,13 @@ pub(super) fn lower(
         refuse_keys_of_scripts(&hook, problems);
     }
     let timeout = take(&mut hook.timeout).located();
-    if let Some(timeout) = timeout.as_ref().filter(|timeout| timeout.0.is_zero()) {
-        problems.error(&timeout.origin, "nothing can finish in no time", "give a duration such as 5m");
-    } else if let Some(timeout) = timeout.as_ref().filter(|_| raw.is_some()) {
+    if raw.is_some()
+        && let Some(timeout) = &timeout
+        && !timeout.0.is_zero()
+    {
         problems.error(&timeout.origin, "a whole unit file is written as given", "put TimeoutStartSec= in it");
     }
-    let timeout = timeout.map(|timeout| timeout.value);
+    let timeout = timeout.map(|timeout| nonzero_timeout(timeout, problems));
     let form = if is_masked {
         HookForm::Masked
     } else if !is_enabled {
@@ -77,7 +81,7 @@ pub(super) fn lower(
     Some(settings::Hook { name: name?, roles, requires, before, form, timeout })
 }
 
-fn refuse_keys_of_scripts(hook: &Hook, problems: &mut Problems) {
+fn refuse_keys_of_scripts(hook: &Hook, problems: &mut Findings) {
     let Hook { stage, when, required, reboot, environment, .. } = hook;
     let origins = [stage.origin(), when.origin(), required.origin(), reboot.origin(), environment.origin()];
     for origin in origins.into_iter().flatten() {
@@ -85,19 +89,21 @@ fn refuse_keys_of_scripts(hook: &Hook, problems: &mut Problems) {
     }
 }
 
-fn script(hook: &mut Hook, timeout: Option<GoDuration>, problems: &mut Problems) -> Option<Script> {
+fn script(hook: &mut Hook, timeout: Option<GoDuration>, problems: &mut Findings) -> Option<Script> {
     let run = take(&mut hook.run).located()?;
     if run.trim().is_empty() {
         problems.error(&run.origin, "the script is empty", "write its commands, or drop the hook with `remove: true`");
     }
     let environment = take(&mut hook.environment).or_default().into_pairs();
-    if hook.stage.is_faulty() {
+    if hook.stage.is_invalid() {
         return None;
     }
     let stage = take(&mut hook.stage).value().unwrap_or(Stage::BeforeKubelet);
     let (when, required) = (take(&mut hook.when).located(), take(&mut hook.required).located());
     let reboot = take(&mut hook.reboot).located().filter(|reboot| reboot.value);
-    if let Some(when) = when.as_ref().filter(|_| stage.is_of_reset()) {
+    if stage.is_of_reset()
+        && let Some(when) = &when
+    {
         problems.error(&when.origin, "this hook runs at each reset", "remove `when`");
     }
     if let Some(required) = required.as_ref().filter(|required| required.value && stage == Stage::AfterReady) {

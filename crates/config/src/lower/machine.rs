@@ -2,15 +2,15 @@
 
 use nodeup_plan::{Mount, MountSource, Source};
 use nodeup_render::settings::{self, ImageSource};
-use nodeup_types::{Located, Problems};
+use nodeup_types::Located;
 
-use super::refuse_both;
 use crate::document::{Image, Volume};
+use crate::findings::Findings;
 use crate::source::Content;
 
 pub(super) fn volume(
     Located { value: volume, origin }: Located<Volume>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<Located<Mount>> {
     let device = volume.device.required("device", &origin, "name the disk, such as /dev/disk/by-id/…", problems);
     let path = volume.path.required("path", &origin, "say where to mount it", problems);
@@ -24,9 +24,9 @@ pub(super) fn volume(
 
 pub(super) fn image(
     Located { value: image, origin }: Located<Image>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<settings::Image> {
-    refuse_both(&image.archive, ("name", &image.name), problems);
+    image.archive.refuse_beside("name", &image.name, problems);
     let source = if image.archive.is_absent() {
         image.name.required("name", &origin, "add it, or an `archive`", problems)?.map(ImageSource::Registry)
     } else {

@@ -1,23 +1,24 @@
-//! From the document to settings, with the checks that span several keys.
+//! Turns the document into settings, and makes the checks that span several keys.
 
+mod checks;
 mod cluster;
 mod files;
 mod hooks;
 mod machine;
 mod network;
 mod registries;
-pub(crate) mod rollout;
+mod rollout;
 
 use std::net::IpAddr;
 
 use nodeup_render::settings::{self, NodeAddress, PinnedDownload, RegistryMirrors, Settings};
-use nodeup_types::{Located, Origin, Problems};
+use nodeup_types::{Located, Origin};
 
 use crate::document::{Containerd, Document, Kubelet, Node, Program};
-use crate::download::{ADD_HASH, Download};
-use crate::field::{Slot, missing};
+use crate::download::Download;
+use crate::findings::{Findings, Kind};
 
-pub(crate) fn settings(document: Located<Document>, problems: &mut Problems) -> Settings {
+pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> Settings {
     let Located { value: document, origin } = document;
     document.api_version.required("apiVersion", &origin, "add `apiVersion: nodeup/v1`", problems);
     document.kind.required("kind", &origin, "add `kind: NodeConfig`", problems);
@@ -25,10 +26,7 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Problems) -> 
         document.cluster.required("cluster", &origin, "add it, with apiServer, caHash and bootstrapToken", problems);
     let kubelet = document.kubelet.required("kubelet", &origin, "add it, with the version to run", problems);
     let wait = document.wait.or_default();
-    let timeout = wait.timeout.located();
-    if let Some(timeout) = timeout.as_ref().filter(|timeout| timeout.0.is_zero()) {
-        problems.error(&timeout.origin, "nothing can finish in no time", "give a duration such as 5m");
-    }
+    let timeout = wait.timeout.located().map(|timeout| checks::nonzero_timeout(timeout, problems));
     let settings = Settings {
         cluster: cluster.map(|cluster| cluster::lower(cluster, problems)).unwrap_or_default(),
         node: node(document.node.or_default(), problems),
@@ -48,22 +46,14 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Problems) -> 
         images: document.images.or_default().into_iter().filter_map(|one| machine::image(one, problems)).collect(),
         rollout: document.rollout.located().and_then(|keys| rollout::lower(keys, problems)),
         wait_for_ready: wait.ready.or_default(),
-        timeout: timeout.map(|timeout| timeout.value),
+        timeout,
     };
-    rollout::refuse_open_credential(&settings, problems);
+    rollout::refuse_public_kubeconfig(&settings, problems);
     settings
 }
 
-/// Refuses a key that is given beside one that it would contradict.
-fn refuse_both<A, B>(key: &Slot<A>, other: (&str, &Slot<B>), problems: &mut Problems) {
-    if let Some(origin) = key.origin().filter(|_| other.1.origin().is_some()) {
-        let remedy = "keep one of the two; a later layer removes a key with `null`";
-        problems.error(origin, format!("this cannot be given together with `{}`", other.0), remedy);
-    }
-}
-
-fn node(node: Node, problems: &mut Problems) -> settings::Node {
-    refuse_both(&node.address, ("interface", &node.interface), problems);
+fn node(node: Node, problems: &mut Findings) -> settings::Node {
+    node.address.refuse_beside("interface", &node.interface, problems);
     let addresses = node.address.located().map(|addresses| {
         let families = addresses.0.iter().map(|address| address.is_ipv4()).collect::<std::collections::BTreeSet<_>>();
         if families.len() < addresses.0.len() {
@@ -99,9 +89,9 @@ fn node(node: Node, problems: &mut Problems) -> settings::Node {
     }
 }
 
-fn kubelet(Located { value: kubelet, origin }: Located<Kubelet>, problems: &mut Problems) -> settings::Kubelet {
+fn kubelet(Located { value: kubelet, origin }: Located<Kubelet>, problems: &mut Findings) -> settings::Kubelet {
     if kubelet.version.is_absent() {
-        problems.error(&origin, missing("version"), "add the release to run, no newer than the API server");
+        problems.missing("version", &origin, "add the release to run, no newer than the API server");
     }
     let Kubelet { version, download, install, .. } = kubelet;
     let providers = kubelet.credential_providers.or_default().into_iter();
@@ -116,7 +106,7 @@ fn kubelet(Located { value: kubelet, origin }: Located<Kubelet>, problems: &mut 
     }
 }
 
-fn containerd(containerd: Containerd, problems: &mut Problems) -> settings::Containerd {
+fn containerd(containerd: Containerd, problems: &mut Findings) -> settings::Containerd {
     let Containerd { version, download, install, .. } = containerd;
     let mirrors = containerd.registry_mirrors.or_default().0.into_iter().map(|(registry, mirrors)| RegistryMirrors {
         registry,
@@ -142,7 +132,7 @@ fn containerd(containerd: Containerd, problems: &mut Problems) -> settings::Cont
     }
 }
 
-fn program(program: Program, problems: &mut Problems) -> settings::Program {
+fn program(program: Program, problems: &mut Findings) -> settings::Program {
     let download = program.download.located().map(|Located { value, origin }| {
         let value = download(value, &origin, problems);
         Located { value, origin }
@@ -150,15 +140,15 @@ fn program(program: Program, problems: &mut Problems) -> settings::Program {
     settings::Program { version: program.version.located(), download, install: program.install.located() }
 }
 
-fn download(Download(download): Download, origin: &Origin, problems: &mut Problems) -> PinnedDownload {
-    let sha256 = match download.sha256 {
-        Slot::Given(hashes) if hashes.0.is_empty() => Slot::Absent,
-        sha256 => sha256,
-    };
-    let sha256 = sha256.required("sha256", origin, ADD_HASH, problems);
+fn download(Download(download): Download, origin: &Origin, problems: &mut Findings) -> PinnedDownload {
+    let is_invalid = download.sha256.is_invalid();
+    let sha256 = download.sha256.value().map(|hashes| hashes.0).unwrap_or_default();
+    if sha256.is_empty() && !is_invalid {
+        problems.error_of_kind(Kind::MissingHash, origin, "add the file's hash, or let `nodeup pin` add it");
+    }
     PinnedDownload {
         urls: download.urls.or_default().into_iter().map(|url| url.map(|url| url.0)).collect(),
-        sha256: sha256.map(|hashes| hashes.value.0).unwrap_or_default(),
+        sha256,
         pinned_for: download.pinned_for.located(),
     }
 }

@@ -1,12 +1,16 @@
+//! The `proxy` and `trust` keys.
+
 use nodeup_plan::{ProxyUrl, Source, check_trusted_ca};
 use nodeup_render::settings::{self, ProxyUser};
-use nodeup_types::{Located, Problems};
+use nodeup_types::Located;
 
+use super::checks::check_inline;
 use crate::document::{Proxy, Trust};
+use crate::findings::Findings;
 
 pub(super) fn proxy(
     Located { value: proxy, origin }: Located<Proxy>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<settings::Proxy> {
     if proxy.url.is_absent() && proxy.no_proxy.is_absent() && proxy.users.is_absent() {
         return None;
@@ -24,12 +28,8 @@ pub(super) fn proxy(
     Some(settings::Proxy { url, no_proxy, users })
 }
 
-pub(super) fn trusted_cas(trust: Trust, problems: &mut Problems) -> Vec<Source> {
+pub(super) fn trusted_cas(trust: Trust, problems: &mut Findings) -> Vec<Source> {
     let cas = trust.ca.or_default();
-    for ca in &cas {
-        if let Source::Inline(pem) = &ca.value {
-            problems.check(&ca.origin, check_trusted_ca(pem.expose()));
-        }
-    }
+    cas.iter().for_each(|ca| check_inline(ca, check_trusted_ca, problems));
     cas.into_iter().map(|ca| ca.value).collect()
 }

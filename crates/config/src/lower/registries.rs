@@ -1,13 +1,17 @@
+//! The `containerd.registries` and `kubelet.credentialProviders` keys.
+
 use std::collections::BTreeSet;
 use std::time::Duration;
 
 use nodeup_plan::{Source, Template, check_trusted_ca};
 use nodeup_render::quote::check_variable_name;
 use nodeup_render::settings::{self, Login, PinnedDownload};
-use nodeup_types::{GoDuration, Invalid, Located, Origin, Problems, redact_url};
+use nodeup_types::{GoDuration, Invalid, Located, Origin, redact_url};
 use serde_json::{Value, json};
 
-use crate::field::{Slot, missing};
+use super::checks::check_inline;
+use crate::field::KeyValue;
+use crate::findings::Findings;
 use crate::registries::{Auth, Client, CredentialProvider, ProviderDownload, Registry, TokenAttributes, Variable};
 
 /// Each is compared with every registry and mirror.
@@ -15,7 +19,7 @@ const MOST_PATTERNS: usize = 200;
 const API_GROUP: &str = "credentialprovider.kubelet.k8s.io";
 const DEFAULT_CACHE_DURATION: GoDuration = GoDuration(Duration::from_secs(60));
 
-pub(super) fn registry(host: Located<String>, registry: Registry, problems: &mut Problems) -> settings::Registry {
+pub(super) fn registry(host: Located<String>, registry: Registry, problems: &mut Findings) -> settings::Registry {
     let login = registry.auth.located().and_then(|auth| login(auth, problems));
     let (mut headers, mut names) = (registry.headers.or_default().0, BTreeSet::new());
     headers.sort_by(|(left, _), (right, _)| left.value.cmp(&right.value));
@@ -40,7 +44,7 @@ pub(super) fn registry(host: Located<String>, registry: Registry, problems: &mut
     }
 }
 
-fn client(Located { value: client, origin }: Located<Client>, problems: &mut Problems) -> Option<(Source, Source)> {
+fn client(Located { value: client, origin }: Located<Client>, problems: &mut Findings) -> Option<(Source, Source)> {
     let pem = |is_key: bool, remedy: &'static str| {
         move |bytes: &[u8]| {
             let text = String::from_utf8_lossy(bytes);
@@ -55,26 +59,24 @@ fn client(Located { value: client, origin }: Located<Client>, problems: &mut Pro
     certificate.zip(key.map(|it| checked(it, pem(true, "give the private key, or {file: PATH}"), problems)))
 }
 
-fn login(Located { value: auth, origin }: Located<Auth>, problems: &mut Problems) -> Option<Located<Login>> {
+fn login(Located { value: auth, origin }: Located<Auth>, problems: &mut Findings) -> Option<Located<Login>> {
     let username = line(auth.username, "username", &origin, problems);
     let password = line(auth.password, "password", &origin, problems);
     Some(Located { value: Login { username: username?, password: password? }, origin })
 }
 
-fn checked(source: Located<Source>, check: impl Fn(&[u8]) -> Result<(), Invalid>, problems: &mut Problems) -> Source {
-    if let Source::Inline(content) = &source.value {
-        problems.check(&source.origin, check(content.expose()));
-    }
+fn checked(source: Located<Source>, check: impl Fn(&[u8]) -> Result<(), Invalid>, problems: &mut Findings) -> Source {
+    check_inline(&source, check, problems);
     source.value
 }
 
-fn line(source: Slot<Source>, key: &str, section: &Origin, problems: &mut Problems) -> Option<Source> {
+fn line(source: KeyValue<Source>, key: &'static str, section: &Origin, problems: &mut Findings) -> Option<Source> {
     let source = source.required(key, section, "add it, as text or as {file: PATH} or {env: NAME}", problems)?;
     check_line(&source.value, &source.origin, problems);
     Some(source.value)
 }
 
-fn check_line(source: &Source, origin: &Origin, problems: &mut Problems) {
+fn check_line(source: &Source, origin: &Origin, problems: &mut Findings) {
     match source {
         Source::Inline(value) => _ = problems.check(origin, Template::quote(value.expose())),
         Source::Urls { .. } => problems.error(origin, "this cannot be a download", "use text, file, env or exec"),
@@ -84,7 +86,7 @@ fn check_line(source: &Source, origin: &Origin, problems: &mut Problems) {
 
 pub(super) fn provider(
     Located { value: provider, origin }: Located<CredentialProvider>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<settings::CredentialProvider> {
     let name = provider.name.required("name", &origin, "add the name of its program", problems);
     let name = name.filter(|name| problems.check(&name.origin, check_program_name(name)).is_some());
@@ -148,26 +150,26 @@ fn check_pattern(pattern: &str) -> Result<(), Invalid> {
     Err(Invalid::new(cause, "write HOST, HOST:PORT or HOST/PATH, with no scheme, and with `*` only in the host"))
 }
 
-fn variable(entry: Located<Variable>, problems: &mut Problems) -> Option<(Located<String>, Source)> {
+fn variable(entry: Located<Variable>, problems: &mut Findings) -> Option<(Located<String>, Source)> {
     let Located { value: variable, origin } = entry;
     let name = variable.name.required("name", &origin, "add the variable's name", problems);
     name.iter().for_each(|name| _ = problems.check(&name.origin, check_variable_name(name)));
     name.zip(line(variable.value, "value", &origin, problems))
 }
 
-fn download(Located { value, origin }: Located<ProviderDownload>, problems: &mut Problems) -> Located<PinnedDownload> {
-    let is_faulty = value.urls.is_faulty() || value.sha256.is_faulty();
+fn download(Located { value, origin }: Located<ProviderDownload>, problems: &mut Findings) -> Located<PinnedDownload> {
+    let is_invalid = value.urls.is_invalid() || value.sha256.is_invalid();
     let urls: Vec<_> = value.urls.or_default().into_iter().map(|url| url.map(|url| url.0)).collect();
     let sha256 = value.sha256.value().map(|hashes| hashes.0).unwrap_or_default();
     for (key, is_empty) in [("urls", urls.is_empty()), ("sha256", sha256.is_empty())] {
-        if is_empty && !is_faulty {
-            problems.error(&origin, missing(key), "give the program's address and its hash");
+        if is_empty && !is_invalid {
+            problems.missing(key, &origin, "give the program's address and its hash");
         }
     }
     Located { value: PinnedDownload { urls, sha256, pinned_for: None }, origin }
 }
 
-fn token_attributes(Located { value, origin }: Located<TokenAttributes>, problems: &mut Problems) -> Located<Value> {
+fn token_attributes(Located { value, origin }: Located<TokenAttributes>, problems: &mut Findings) -> Located<Value> {
     let audience = value.audience.required("serviceAccountTokenAudience", &origin, "add the audience", problems);
     let remedy = "write Token or ServiceAccount";
     let cache_type = value.cache_type.required("cacheType", &origin, remedy, problems);

@@ -4,16 +4,18 @@ use std::time::Duration;
 
 use nodeup_plan::{Drain, Limit, Rollout, Source};
 use nodeup_render::settings::Settings;
-use nodeup_types::{GoDuration, Located, Problems};
+use nodeup_types::{GoDuration, Located};
 
+use super::checks::nonzero_timeout;
 use crate::document;
+use crate::findings::Findings;
 
 const SHORTEST_PERIOD: Duration = Duration::from_secs(1);
 const DRAIN_TIMEOUT: GoDuration = GoDuration(Duration::from_secs(600));
 
 pub(super) fn lower(
     Located { value: keys, origin }: Located<document::Rollout>,
-    problems: &mut Problems,
+    problems: &mut Findings,
 ) -> Option<Located<Rollout>> {
     let pool = keys.pool.required("pool", &origin, "name the nodes that share the limit, such as `workers`", problems);
     if let Some(pool) = pool.as_ref().filter(|pool| !is_dns_label(pool)) {
@@ -27,11 +29,7 @@ pub(super) fn lower(
         problems.error(&every.origin, "this is too short for a timer", "give a period such as 10m");
     }
     let drain = keys.drain.value().map(|drain| {
-        let timeout = drain.timeout.located();
-        if let Some(timeout) = timeout.as_ref().filter(|timeout| timeout.0.is_zero()) {
-            problems.error(&timeout.origin, "nothing can finish in no time", "give a duration such as 5m");
-        }
-        let timeout = timeout.map_or(DRAIN_TIMEOUT, |timeout| timeout.value);
+        let timeout = drain.timeout.located().map_or(DRAIN_TIMEOUT, |timeout| nonzero_timeout(timeout, problems));
         let taint = drain.taint.located();
         if let Some(taint) = taint.as_ref().filter(|taint| taint.effect == "NoExecute") {
             problems.error(
@@ -54,7 +52,7 @@ pub(super) fn lower(
     Some(Located { value, origin })
 }
 
-pub(super) fn refuse_open_credential(settings: &Settings, problems: &mut Problems) {
+pub(super) fn refuse_public_kubeconfig(settings: &Settings, problems: &mut Findings) {
     let Some(Source::File(path)) = settings.rollout.as_ref().map(|rollout| &rollout.kubeconfig) else { return };
     for entry in settings.files.iter().filter(|entry| entry.path == *path && !entry.file.content.is_secret()) {
         problems.error(&entry.origin, "this is the credential of `rollout.kubeconfig`", "add `secret: true`");

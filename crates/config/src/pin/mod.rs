@@ -7,9 +7,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use nodeup_plan::{Architecture, Facts};
 use nodeup_render::settings::{Program, Settings};
 use nodeup_render::{Component, expand_url};
-use nodeup_types::{Invalid, Located, Problems, Sha256Digest, Version};
+use nodeup_types::{Invalid, Located, Sha256Digest, Version};
 
-use crate::download::ADD_HASH;
+use crate::findings::Kind;
 use crate::yaml::Node;
 use crate::{Config, Diagnostics};
 
@@ -20,12 +20,12 @@ type Hashes = BTreeMap<Architecture, Sha256Digest>;
 pub struct Pin {
     pub component: Component,
     pub version: Version,
-    /// As written. Empty for the publisher's.
+    /// The URLs as the config has them. Empty if it uses the publisher's.
     urls: Vec<String>,
     has_version: bool,
     pinned_for: Option<Version>,
     hashes: Hashes,
-    /// `sha256` is one hash, not a map.
+    /// Whether `sha256` is one hash rather than a map.
     has_one_hash: bool,
     /// The architectures that need a hash.
     wanted: BTreeSet<Architecture>,
@@ -41,13 +41,12 @@ pub struct Pinned {
 impl Config {
     /// Each program that nodeup would install. Fails if the config has an error that pinning would not mend.
     pub fn pins(&self, facts: &Facts, architectures: &[Architecture]) -> Result<Vec<Pin>, Diagnostics> {
-        let mut problems = Problems::default();
-        for problem in self.problems.iter().filter(|problem| problem.remedy != ADD_HASH) {
-            problems.add(problem.severity, &problem.origin, Invalid::new(&problem.cause, &problem.remedy));
-        }
+        let mut problems = self.problems(|kind| !matches!(kind, Some(Kind::MissingHash)));
         let unpinned = without_hashes(&self.settings);
         let plan = self.merged.as_ref().map(|_| nodeup_render::render(&unpinned, facts, &mut problems));
-        let plan = plan.filter(|_| !problems.has_errors()).ok_or_else(|| Diagnostics::new(&problems, &self.files))?;
+        let (Some(plan), false) = (plan, problems.has_errors()) else {
+            return Err(Diagnostics::new(&problems, &self.files));
+        };
         let pin = |component: Component| {
             let version = plan.downloads.get(component.name())?.version.clone()?;
             Some(self.pin(component, version, architectures))

@@ -8,8 +8,8 @@ use nodeup_render::Component;
 use nodeup_types::{Invalid, Sha256Digest, redact_url};
 
 use super::Pinned;
-use crate::text::{self, Encoding};
-use crate::yaml::{Editor, Fresh, Node, Value};
+use crate::text;
+use crate::yaml::{Editor, NewValue, Node, Value};
 use crate::{Config, Input};
 
 /// Where a new key goes among its neighbours.
@@ -31,24 +31,22 @@ impl Config {
         };
         let mut editors = BTreeMap::new();
         for pinned in pins.iter().filter(|pinned| !pinned.pin.gaps().is_empty()) {
-            let layer = self.layer_for(pinned.pin.component).ok_or_else(not_as_meant)?;
+            let layer = self.layer_for(pinned.pin.component).ok_or_else(meaning_changed)?;
             let editor = match editors.entry(layer.file) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => {
-                    entry.insert(Editor::new(text::decode(&inputs[layer.file].bytes)?).ok_or_else(not_as_meant)?)
+                    entry.insert(Editor::new(text::decode(&inputs[layer.file].bytes)?).ok_or_else(meaning_changed)?)
                 }
             };
             pinned.write(editor, &layer).map_err(in_file(layer.file))?;
         }
         let mut edited = inputs.to_vec();
         for (file, editor) in editors {
-            let bytes = Encoding::of(&inputs[file].bytes).encode(&editor.text);
-            edited[file].bytes =
-                bytes.ok_or(Invalid::new("it is compressed", "unpack it first")).map_err(in_file(file))?;
+            edited[file].bytes = text::encode_like(&inputs[file].bytes, &editor.text).map_err(in_file(file))?;
         }
         let reread = Self::read(&edited);
-        let is_as_meant = !reread.problems.has_errors() && pins.iter().all(|pinned| pinned.is_in(&reread));
-        if is_as_meant { Ok(edited) } else { Err(not_as_meant()) }
+        let is_as_intended = !reread.problems(|_| true).has_errors() && pins.iter().all(|pinned| pinned.is_in(&reread));
+        if is_as_intended { Ok(edited) } else { Err(meaning_changed()) }
     }
 
     /// The last layer that chooses the program's release, or else the last of all. An earlier one may be shared with
@@ -71,7 +69,8 @@ impl Config {
         let chosen = last_with(&ORDER).or(layers.len().checked_sub(1))?;
         let has_download = last_with(&["download"]).is_none_or(|at| at == chosen);
         let (file, document, _) = layers[chosen];
-        Some(Layer { file, document, has_download, hashes: self.written_hashes(component).filter(|_| has_download) })
+        let hashes = if has_download { self.written_hashes(component) } else { None };
+        Some(Layer { file, document, has_download, hashes })
     }
 }
 
@@ -79,7 +78,7 @@ impl Pinned {
     fn write(&self, editor: &mut Editor, layer: &Layer<'_>) -> Result<(), Invalid> {
         let (pin, name) = (&self.pin, self.pin.component.name());
         let mut set = |keys: &[&str], value| editor.set(layer.document, &[&[name], keys].concat(), value, &ORDER);
-        let version = || Fresh::Text(pin.version.to_string());
+        let version = || NewValue::Text(pin.version.to_string());
         if !pin.has_version {
             set(&["version"], version())?;
         }
@@ -89,14 +88,14 @@ impl Pinned {
                     format!("it needs its own `{name}.download`, and the earlier layer's `urls` may hold a secret");
                 return Err(Invalid::new(cause, "copy them there yourself"));
             }
-            set(&["download", "urls"], Fresh::List(pin.urls.clone()))?;
+            set(&["download", "urls"], NewValue::List(pin.urls.clone()))?;
         }
 
         let spelling = |architecture: Architecture| {
             let is_machine_name = layer.hashes.is_some_and(|hashes| hashes.get(architecture.machine()).is_some());
             if is_machine_name { architecture.machine().to_owned() } else { architecture.to_string() }
         };
-        let text = |digest: &Sha256Digest| Fresh::Text(digest.to_string());
+        let text = |digest: &Sha256Digest| NewValue::Text(digest.to_string());
         let is_map = layer.hashes.is_some_and(|hashes| matches!(hashes.value, Value::Map(_)));
         if is_map {
             for (architecture, digest) in self.hashes.iter().filter(|(key, new)| pin.hashes.get(key) != Some(new)) {
@@ -104,14 +103,21 @@ impl Pinned {
             }
         } else if !layer.has_download || self.hashes != pin.hashes {
             let each = self.hashes.iter().map(|(architecture, digest)| (architecture.to_string(), text(digest)));
-            let one = self.hashes.values().next().filter(|_| pin.is_one_file() && self.hashes.len() > 1);
-            set(&["download", "sha256"], one.map_or_else(|| Fresh::Map(each.collect()), text))?;
+            let value = match self.hashes.values().next() {
+                Some(digest) if pin.is_one_file() && self.hashes.len() > 1 => text(digest),
+                _ => NewValue::Map(each.collect()),
+            };
+            set(&["download", "sha256"], value)?;
         }
         if !layer.has_download || pin.pinned_for.as_ref() != Some(&pin.version) {
             set(&["download", "pinnedFor"], version())?;
         }
-        let mut dropped = self.dropped().filter(|_| is_map).map(spelling);
-        dropped.try_for_each(|key| editor.remove(layer.document, &[name, "download", "sha256", &key]))
+        if is_map {
+            for key in self.dropped().map(spelling) {
+                editor.remove(layer.document, &[name, "download", "sha256", &key])?;
+            }
+        }
+        Ok(())
     }
 
     fn is_in(&self, config: &Config) -> bool {
@@ -123,6 +129,6 @@ impl Pinned {
     }
 }
 
-fn not_as_meant() -> Invalid {
+fn meaning_changed() -> Invalid {
     Invalid::new("the pinned config would not mean what was intended", "write the versions and hashes yourself")
 }

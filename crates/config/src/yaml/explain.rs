@@ -3,14 +3,10 @@
 use nodeup_types::Invalid;
 use serde_saphyr::granit_parser::{ErrorKind, ScanError};
 
-use super::parse::DEEPEST;
+use super::limits::too_deep;
 
 pub(super) fn no_break_space() -> Invalid {
     Invalid::new("a no-break space stands for a space, as in text from a web page", "type it again as a space")
-}
-
-pub(super) fn too_deep() -> Invalid {
-    Invalid::new(format!("the config is nested past the limit of {DEEPEST} levels"), "flatten it")
 }
 
 pub(super) fn explain(error: &ScanError, text: &str) -> Invalid {

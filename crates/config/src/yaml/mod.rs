@@ -5,15 +5,17 @@
 mod edit;
 mod emit;
 mod explain;
+mod limits;
 mod parse;
 
 use std::rc::Rc;
 
 use nodeup_types::Position;
 
-pub(crate) use edit::{Editor, Fresh};
+pub(crate) use edit::{Editor, NewValue};
 pub(crate) use emit::emit;
-pub(crate) use parse::{Budget, Repeats, parse};
+pub(crate) use limits::Budget;
+pub(crate) use parse::{Repeats, parse};
 
 /// Cheap to clone, so that an alias costs nothing.
 #[derive(Clone, Debug)]

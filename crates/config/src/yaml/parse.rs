@@ -6,23 +6,14 @@ use std::rc::Rc;
 use nodeup_types::{Invalid, Origin, Position, Problems, Severity};
 use serde_saphyr::granit_parser::{self as granit, Event, Marker, Parser, ScalarStyle, Span, Tag};
 
-use super::explain::{explain, no_break_space, too_deep};
+use super::explain::{explain, no_break_space};
+use super::limits::{Budget, DEEPEST};
 use super::{Node, Pair, Style, Value};
-use crate::text::{LARGEST_CONFIG, too_large};
 
-pub(super) const DEEPEST: usize = 64;
-const MOST_NODES: usize = 100_000;
 /// YAML's own limit for a key in a block. Each problem beneath a key holds a copy of it.
 const LONGEST_KEY: usize = 1024;
 
-type Fault = (Position, Invalid);
-
-/// What all the layers of a config have used, with aliases expanded.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Budget {
-    nodes: usize,
-    bytes: usize,
-}
+type SyntaxError = (Position, Invalid);
 
 /// A node with what one more copy of it would cost.
 #[derive(Clone)]
@@ -115,7 +106,7 @@ impl Builder<'_> {
         Position { file: self.file, line: marker.line() as u32, column: marker.col() as u32 + 1 }
     }
 
-    fn accept(&mut self, event: Event<'_>, span: Span) -> Result<(), Fault> {
+    fn accept(&mut self, event: Event<'_>, span: Span) -> Result<(), SyntaxError> {
         let (start, end) = (self.position(&span.start), self.position(&span.end));
         let is_map = matches!(event, Event::MappingStart { .. });
         match event {
@@ -157,7 +148,8 @@ impl Builder<'_> {
                     return Ok(());
                 };
                 // The end of a block has no text of its own, and is reported at whatever follows it.
-                let end = children.iter().rev().find_map(|child| child.end).filter(|_| span.is_empty()).unwrap_or(end);
+                let last_written = children.iter().rev().find_map(|child| child.end);
+                let end = if span.is_empty() { last_written.unwrap_or(end) } else { end };
                 let value = if is_map {
                     Value::Map(Rc::new(self.pairs(&children)?))
                 } else {
@@ -174,19 +166,8 @@ impl Builder<'_> {
         Ok(())
     }
 
-    fn spend(&mut self, cost: Budget, depth: usize, at: Position) -> Result<(), Fault> {
-        self.budget.nodes += cost.nodes;
-        self.budget.bytes += cost.bytes;
-        if self.open.len() + depth > DEEPEST {
-            Err((at, too_deep()))
-        } else if self.budget.nodes > MOST_NODES {
-            let cause = "with its aliases expanded, the config is over the limit of 100,000 nodes";
-            Err((at, Invalid::new(cause, "make it smaller")))
-        } else if self.budget.bytes > LARGEST_CONFIG {
-            Err((at, too_large()))
-        } else {
-            Ok(())
-        }
+    fn spend(&mut self, cost: Budget, depth: usize, at: Position) -> Result<(), SyntaxError> {
+        self.budget.spend(cost, self.open.len() + depth).map_err(|invalid| (at, invalid))
     }
 
     fn add(&mut self, anchor: usize, anchored: Anchored, end: Option<Position>) {
@@ -203,7 +184,7 @@ impl Builder<'_> {
     }
 
     /// A map's own pairs, then those that `<<` brings in and it does not override.
-    fn pairs(&mut self, children: &[Child]) -> Result<Vec<Pair>, Fault> {
+    fn pairs(&mut self, children: &[Child]) -> Result<Vec<Pair>, SyntaxError> {
         let (mut pairs, mut inherited) = (Vec::new(), Vec::new());
         let mut lines: HashMap<Rc<str>, u32> = HashMap::new();
         for [Child { node: key, end: key_end }, Child { node, end }] in children.as_chunks::<2>().0 {

@@ -6,14 +6,12 @@ use super::*;
 fn the_way_a_file_is_saved_changes_nothing() {
     let windows = format!("\u{feff}{}", FULL.replace('\n', "\r\n"));
     let (first, second) = FULL.split_at(FULL.find("hooks:").unwrap());
-    let forms: [(&str, Vec<u8>); 15] = [
+    let forms: [(&str, Vec<u8>); 13] = [
         ("CRLF", FULL.replace('\n', "\r\n").into()),
         ("CR", FULL.replace('\n', "\r").into()),
         ("BOM", format!("\u{feff}{FULL}").into()),
         ("UTF-16LE", utf16(&windows, u16::to_le_bytes)),
         ("UTF-16BE", utf16(&windows, u16::to_be_bytes)),
-        ("UTF-16LE, no BOM", utf16(FULL, u16::to_le_bytes)),
-        ("UTF-16BE, no BOM", utf16(FULL, u16::to_be_bytes)),
         ("gzip", gzip(FULL.as_bytes())),
         ("gzip of UTF-16", gzip(&utf16(&windows, u16::to_le_bytes))),
         ("gzip members", [gzip(first.as_bytes()), gzip(second.as_bytes())].concat()),
@@ -94,6 +92,11 @@ fn what_is_ambiguous_gets_a_message_that_names_the_cause() {
 #[test]
 fn what_is_no_text_is_named_as_such() {
     assert_messages(&[b"a: b\nc: \xfc\n"], &["0.yaml:1:1: line 2 is not UTF-8 or UTF-16 text"]);
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        let message = "0.yaml:1:1: line 1 has a NUL, as a binary file or UTF-16 without a byte-order mark has";
+        assert_messages(&[utf16(FULL, unit)], &[message]);
+    }
+    assert_messages(&[&utf16("\u{feff}a: b\nc: d", u16::to_le_bytes)[..19]], &["0.yaml:1:1: line 2 is not UTF-8"]);
     assert_messages(&[&gzip(FULL.as_bytes())[..50]], &["0.yaml:1:1: the gzip data is damaged"]);
     assert_messages(&["# nothing\n"], &["0.yaml:1:1: the config is empty"]);
 }

@@ -75,7 +75,7 @@ fn each_cloud_has_its_name_and_provider_id() {
         );
         assert_eq!(flag(&real, "cloud-provider").as_deref(), id.map(|_| "external"), "{cloud}");
         assert!(!real.join.unwrap().is_provisional);
-        // A stand-in never joins.
+        // A plan that was made with placeholder facts never joins.
         assert_eq!(plan(&[&layer], &Facts::default()).join.unwrap().is_provisional, id.is_some(), "{cloud}");
     }
 }
@@ -110,7 +110,7 @@ fn a_fact_that_this_machine_lacks_makes_no_name() {
     assert_one(Severity::Error, &["node: {cloud: aws, name: a$(publicIpv4)}"], &machine(), "has no publicIpv4");
 }
 
-/// Field case 14.
+/// A kubelet that starts while the host name is still `localhost` keeps that as its node name.
 #[test]
 fn a_host_name_is_awaited_only_if_it_is_used() {
     for hostname in ["localhost", "LOCALHOST.localdomain", "(none)", ""] {
@@ -187,9 +187,9 @@ fn swap_is_turned_off_or_allowed_or_refused() {
     );
 }
 
-/// Field case 35.
+/// kOps' nodeup retried for ever on an OS that its list lacked: https://github.com/kubernetes/kops/issues/14973
 #[test]
-fn an_unknown_distribution_goes_by_its_relatives_or_the_config() {
+fn an_unknown_distribution_is_identified_by_id_like_or_the_config() {
     let like = |ids: &[&str]| Facts {
         os_id: "novel".into(),
         containerd_version: "2.1.4".parse().ok(),

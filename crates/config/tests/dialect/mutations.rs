@@ -1,4 +1,4 @@
-//! Seeded slips of the hand, for the property tests.
+//! Seeded typing mistakes, for the property tests.
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -12,7 +12,7 @@ const TYPED: [&str; 26] = [
 ];
 
 #[derive(Clone, Debug)]
-pub(super) enum Slip {
+pub(super) enum Typo {
     Type(Index, &'static str),
     DeleteCharacter(Index),
     Truncate(Index),
@@ -23,26 +23,26 @@ pub(super) enum Slip {
     JoinLines(Index),
 }
 
-pub(super) fn slips(most: usize) -> impl Strategy<Value = Vec<Slip>> {
+pub(super) fn typos(most: usize) -> impl Strategy<Value = Vec<Typo>> {
     let index = any::<Index>;
-    let slip = prop_oneof![
-        6 => (index(), select(&TYPED[..])).prop_map(|(at, text)| Slip::Type(at, text)),
-        3 => index().prop_map(Slip::DeleteCharacter),
-        1 => index().prop_map(Slip::Truncate),
-        3 => (index(), 0..10usize).prop_map(|(at, width)| Slip::Indent(at, width)),
-        1 => index().prop_map(Slip::DeleteLine),
-        1 => index().prop_map(Slip::RepeatLine),
-        1 => index().prop_map(Slip::SwapLines),
-        1 => index().prop_map(Slip::JoinLines),
+    let typo = prop_oneof![
+        6 => (index(), select(&TYPED[..])).prop_map(|(at, text)| Typo::Type(at, text)),
+        3 => index().prop_map(Typo::DeleteCharacter),
+        1 => index().prop_map(Typo::Truncate),
+        3 => (index(), 0..10usize).prop_map(|(at, width)| Typo::Indent(at, width)),
+        1 => index().prop_map(Typo::DeleteLine),
+        1 => index().prop_map(Typo::RepeatLine),
+        1 => index().prop_map(Typo::SwapLines),
+        1 => index().prop_map(Typo::JoinLines),
     ];
-    proptest::collection::vec(slip, 1..=most)
+    proptest::collection::vec(typo, 1..=most)
 }
 
-pub(super) fn mutate(text: &str, slips: &[Slip]) -> String {
-    slips.iter().fold(text.to_owned(), |text, slip| if text.is_empty() { text } else { slip.apply(text) })
+pub(super) fn mutate(text: &str, typos: &[Typo]) -> String {
+    typos.iter().fold(text.to_owned(), |text, typo| if text.is_empty() { text } else { typo.apply(text) })
 }
 
-impl Slip {
+impl Typo {
     fn apply(&self, mut text: String) -> String {
         let offset = |at: &Index| text.floor_char_boundary(at.index(text.len()));
         let mut lines: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
@@ -74,7 +74,7 @@ pub(super) fn check<S: Strategy>(cases: u32, strategy: S, test: impl Fn(S::Value
 
 #[test]
 fn any_input_gives_a_plan_or_an_error_with_a_place() {
-    let mutated = || slips(6).prop_map(|slips| mutate(FULL, &slips).into_bytes());
+    let mutated = || typos(6).prop_map(|typos| mutate(FULL, &typos).into_bytes());
     let layer = prop_oneof![8 => mutated(), 1 => any::<Vec<u8>>()];
     check(1000, proptest::collection::vec(layer, 1..=2), |layers| {
         let config = read(&layers);

@@ -1,4 +1,4 @@
-//! Pins are written in the file's own manner, and into the right layer.
+//! Pins are written in the file's own style, and into the right layer.
 //!
 //! `AMD` and `ARM` stand for the hashes that are fetched, and `OLD` for another.
 
@@ -6,7 +6,7 @@ use nodeup_plan::Architecture;
 use nodeup_types::{Invalid, Sha256Digest};
 use proptest::prelude::*;
 
-use super::mutations::{check, mutate, slips};
+use super::mutations::{check, mutate, typos};
 use super::*;
 
 const ONLY_RUNC: &str = "kubelet: {install: false}\ncontainerd: {install: false}\ncni: {install: false}";
@@ -109,8 +109,8 @@ fn what_would_be_a_guess_is_refused() {
 
 #[test]
 fn any_valid_config_is_pinned_by_adding_to_it() {
-    check(500, slips(3), |slips| {
-        let before = mutate(FULL, &slips);
+    check(500, typos(3), |typos| {
+        let before = mutate(FULL, &typos);
         if read(&[&before]).render(&Facts::default()).0.is_some() {
             let after =
                 pin_bytes(&[&before], BOTH).map_err(|error| TestCaseError::fail(format!("{error}\n{before}")))?;

@@ -4,7 +4,7 @@ use nodeup_plan::Difference;
 
 use crate::{MINIMAL, messages, plan};
 
-/// Field case 16.
+/// For example, user data that waits for a unit ordered after `multi-user.target` hangs the boot.
 #[test]
 fn what_would_fail_hang_or_loop_is_found_offline() {
     for (keys, words) in [

@@ -2,7 +2,7 @@ use nodeup_plan::{Content, File};
 use nodeup_types::redact_url;
 use proptest::prelude::*;
 
-use super::mutations::{check, mutate, slips};
+use super::mutations::{check, mutate, typos};
 use super::*;
 
 /// Every secret in it is `zq7`, repeated.
@@ -28,11 +28,11 @@ fn leaks(text: &str) -> bool {
 }
 
 #[test]
-fn no_slip_brings_a_secret_into_a_message() {
+fn no_typo_brings_a_secret_into_a_message() {
     let json: serde_json::Value = serde_saphyr::from_str(SECRETS).unwrap();
     let configs = [SECRETS.to_owned(), SECRETS.to_owned(), KUBECONFIG.into(), json.to_string(), format!("{json:#}")];
-    check(2000, (0..configs.len(), slips(1)), |(index, slips)| {
-        let text = mutate(&configs[index], &slips);
+    check(2000, (0..configs.len(), typos(1)), |(index, typos)| {
+        let text = mutate(&configs[index], &typos);
         let config = read(&[&text]);
         let (plan, found) = config.render(&Facts::default());
         for diagnostic in &found.shown {
@@ -111,6 +111,11 @@ fn a_secret_outside_its_key_is_masked() {
         "files:\n  - path: /a\n    content: |\n      a\n    login: zq7zq7",
         "files:\n  - path: /a\n    content: a\n    owner: root\n      zq7zq7",
         "cluster:\n  bootstrapToken: a #zq7zq7",
+        "cluster: {apiServer: 'h.test:1?zq7zq7'}",
+        "containerd:\n  config: |\n    [plugins.a.auth ]\n    identity = zq7zq7",
+        "containerd:\n  config: |\n    password = 'a\n    zq7zq7",
+        "containerd:\n  config: |\n    \"password\" \"zq7zq7\"",
+        "containerd:\n  config: |\n    pass word = 'zq7zq7'",
         "colour: blue\n# content: |\n#   zq7zq7",
         "colour: [é, &a zq7zq7, {password: *a}]",
     ] {

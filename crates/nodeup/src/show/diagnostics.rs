@@ -1,35 +1,44 @@
-use std::fmt::Write as _;
-use std::io::Write as _;
+//! Prints a config's errors and warnings as a compiler does.
 
+use std::io::Write;
+
+use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use nodeup_config::{Diagnostic, Diagnostics, Place};
 use nodeup_types::Severity;
 
-use super::{Colour, Paint};
+use super::Paint;
 
-/// To stderr, in the manner of a compiler.
+/// An excerpt is already cut around its place, so the renderer gets room enough not to cut it again.
+const WIDTH: usize = 1000;
+
+/// Prints them to stderr.
 pub(crate) fn diagnostics(diagnostics: &Diagnostics) {
-    let mut text: String = diagnostics.shown.iter().map(|diagnostic| one(diagnostic, Paint::stderr())).collect();
+    let renderer = if Paint::stderr().has_colour { Renderer::styled() } else { Renderer::plain() }.term_width(WIDTH);
+    let mut text: String = diagnostics.shown.iter().map(|one| renderer.render(&report(one)) + "\n\n").collect();
     let hidden = diagnostics.errors + diagnostics.warnings - diagnostics.shown.len();
     if hidden > 0 {
-        _ = writeln!(text, "… and {hidden} more\n");
+        text += &format!("… and {hidden} more\n\n");
     }
     _ = std::io::stderr().write_all(text.as_bytes());
 }
 
-fn one(diagnostic: &Diagnostic, paint: Paint) -> String {
-    let (colour, word) = match diagnostic.severity {
-        Severity::Error => (Colour::Red, "error:"),
-        Severity::Warning => (Colour::Yellow, "warning:"),
+fn report(Diagnostic { severity, place, key, message, remedy }: &Diagnostic) -> Vec<Group<'_>> {
+    let level = match severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
     };
-    let key = if diagnostic.key.is_empty() { String::new() } else { format!("{}: ", diagnostic.key) };
-    let mut text =
-        format!("{} {}\n", paint.apply(colour, word), paint.apply(Colour::Bold, &(key + &diagnostic.message)));
-    let margin = " ".repeat(diagnostic.place.as_ref().map_or(1, |place| place.line.to_string().len()));
-    if let Some(Place { file, line, column, source, caret }) = &diagnostic.place {
-        _ = writeln!(text, "{margin}--> {file}:{line}:{column}");
-        if let Some(source) = source {
-            _ = writeln!(text, "{line} | {source}\n{margin} | {}{}", " ".repeat(*caret), paint.apply(colour, "^"));
-        }
+    let title = if key.is_empty() { message.clone() } else { format!("{key}: {message}") };
+    let (heading, remedy) =
+        (Group::with_title(level.clone().primary_title(title)), Level::HELP.no_name().message(remedy));
+    let Some(Place { file, line, column, source, caret }) = place else { return vec![heading.element(remedy)] };
+    let origin = Origin::path(file).line(*line as usize).char_column(*column as usize);
+    let Some(source) = source else { return vec![heading.element(origin).element(remedy)] };
+    let at = source.char_indices().nth(*caret).map_or(source.len(), |(at, _)| at);
+    let snippet = Snippet::source(source).line_start(*line as usize).annotation(AnnotationKind::Primary.span(at..at));
+    if caret + 1 == *column as usize {
+        vec![heading.element(snippet.path(file)).element(remedy)]
+    } else {
+        // A mask or a cut has moved the column, so the renderer must not take it from the excerpt.
+        vec![heading.element(origin), Group::with_level(level).element(snippet).element(remedy)]
     }
-    text + &format!("{margin} = {}\n\n", diagnostic.remedy)
 }

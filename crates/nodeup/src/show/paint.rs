@@ -1,37 +1,43 @@
-use std::io::IsTerminal;
+//! Colour in the output.
+
+use anstream::{AutoStream, ColorChoice};
+use anstyle::{AnsiColor, Style};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Colour {
-    Bold = 1,
-    Red = 31,
-    Green = 32,
-    Yellow = 33,
-    Cyan = 36,
+    Bold,
+    Red,
+    Green,
+    Yellow,
+    Cyan,
 }
 
 /// Colours text for a terminal, and leaves it plain for a pipe or with `NO_COLOR`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Paint(bool);
+pub(crate) struct Paint {
+    pub(super) has_colour: bool,
+}
 
 impl Paint {
-    pub(crate) const PLAIN: Self = Self(false);
+    pub(crate) const PLAIN: Self = Self { has_colour: false };
 
     pub(crate) fn stdout() -> Self {
-        Self::of(&std::io::stdout())
+        Self { has_colour: AutoStream::choice(&std::io::stdout()) != ColorChoice::Never }
     }
 
     pub(crate) fn stderr() -> Self {
-        Self::of(&std::io::stderr())
-    }
-
-    fn of(stream: &impl IsTerminal) -> Self {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let is_forced = variable("CLICOLOR_FORCE").is_some_and(|value| value != "0");
-        let can = stream.is_terminal() && variable("TERM").is_none_or(|term| term != "dumb");
-        Self(variable("NO_COLOR").is_none() && (can || is_forced))
+        Self { has_colour: AutoStream::choice(&std::io::stderr()) != ColorChoice::Never }
     }
 
     pub(crate) fn apply(self, colour: Colour, text: &str) -> String {
-        if self.0 { format!("\x1b[{}m{text}\x1b[0m", colour as u8) } else { text.to_owned() }
+        let style = match colour {
+            _ if !self.has_colour => Style::new(),
+            Colour::Bold => Style::new().bold(),
+            Colour::Red => AnsiColor::Red.on_default(),
+            Colour::Green => AnsiColor::Green.on_default(),
+            Colour::Yellow => AnsiColor::Yellow.on_default(),
+            Colour::Cyan => AnsiColor::Cyan.on_default(),
+        };
+        format!("{style}{text}{style:#}")
     }
 }

@@ -76,13 +76,14 @@ fn in_urls(text: &str) -> Vec<Range<usize>> {
             found.push(start + host..start + host + login.len());
         } else if let Some((name, port)) = authority.split_once(':')
             && (host > 0 && !name.starts_with('[') && port.starts_with(char::is_alphabetic))
+            && !port.eq_ignore_ascii_case("port")
         {
             // A password that has lost its `@` stands where a port would.
             found.push(start + host + name.len() + 1..start + host + authority.len());
         }
         // containerd adds `ns=` to each request to a mirror.
         if let Some((address, query)) = word.split_once('?')
-            && (start >= covered && (host > 0 || query.contains('=')))
+            && (start >= covered && (address.trim_end_matches(':').contains(':') || query.contains('=')))
             && (!query.starts_with("ns=") || query.contains('&'))
         {
             let from = start + address.len() + 1;

@@ -3,15 +3,15 @@
 //! YAML has too many forms to get each right by construction. So each change is read back, and refused unless the
 //! file then means what it did before but for that one value.
 
-mod fresh;
+mod new_value;
 mod splice;
 
 use std::mem::discriminant;
 
 use nodeup_types::{Invalid, Problems};
 
-pub(crate) use self::fresh::Fresh;
-use self::splice::{Page, Splice};
+pub(crate) use self::new_value::NewValue;
+use self::splice::{SavedText, Splice};
 use super::{Budget, Node, Pair, Repeats, parse};
 use crate::text::normalize;
 
@@ -29,19 +29,25 @@ impl Editor {
 
     /// Makes the maps that lead to the value. A new key follows the last of `order` that precedes it there;
     /// one that is not in `order` comes last.
-    pub(crate) fn set(&mut self, document: usize, path: &[&str], value: Fresh, order: &[&str]) -> Result<(), Invalid> {
+    pub(crate) fn set(
+        &mut self,
+        document: usize,
+        path: &[&str],
+        value: NewValue,
+        order: &[&str],
+    ) -> Result<(), Invalid> {
         let (map, depth) = self.deepest_map(document, path)?;
-        let (key, page) = (path[depth], Page::new(&self.text, &self.documents[document]));
+        let (key, saved) = (path[depth], SavedText::new(&self.text, &self.documents[document]));
         let value = value.beneath(&path[depth + 1..]);
         let splices = match map.pair(key) {
-            Some(pair) if value.is(&pair.node) => return Ok(()),
-            Some(pair) if !is_own(map, pair) => return Err(shared(&path[..=depth])),
-            Some(pair) => page.replace(map, pair, &value),
+            Some(pair) if value.equals(&pair.node) => return Ok(()),
+            Some(pair) if !is_own(map, pair) => return Err(comes_from_anchor(&path[..=depth])),
+            Some(pair) => saved.replace(map, pair, &value),
             None => {
                 let earlier = order.iter().position(|name| *name == key).map(|at| &order[..at]);
                 let mut own = map.pairs().iter().filter(|pair| pair.at >= map.start);
                 let after = own.rfind(|pair| earlier.is_none_or(|earlier| earlier.contains(&&*pair.key)));
-                page.insert(map, after, key, &value)
+                saved.insert(map, after, key, &value)
             }
         };
         self.commit(splices, document, &path[..=depth], Some(&value))
@@ -49,21 +55,24 @@ impl Editor {
 
     pub(crate) fn remove(&mut self, document: usize, path: &[&str]) -> Result<(), Invalid> {
         let (map, depth) = self.deepest_map(document, path)?;
-        let Some(pair) = map.pair(path[depth]).filter(|_| depth + 1 == path.len()) else { return Ok(()) };
-        if !is_own(map, pair) {
-            return Err(shared(path));
+        let Some(pair) = map.pair(path[depth]) else { return Ok(()) };
+        if depth + 1 < path.len() {
+            return Ok(());
         }
-        let splices = Page::new(&self.text, &self.documents[document]).remove(map, pair);
+        if !is_own(map, pair) {
+            return Err(comes_from_anchor(path));
+        }
+        let splices = SavedText::new(&self.text, &self.documents[document]).remove(map, pair);
         self.commit(splices, document, path, None)
     }
 
     /// The last map on the way to a key, and how many keys lead to it.
     fn deepest_map(&self, document: usize, path: &[&str]) -> Result<(&Node, usize), Invalid> {
-        let mut map = self.documents.get(document).ok_or_else(|| misread(path))?;
+        let mut map = self.documents.get(document).ok_or_else(|| cannot_write(path))?;
         for (depth, key) in path[..path.len() - 1].iter().enumerate() {
             match map.pair(key).filter(|pair| matches!(pair.node.value, super::Value::Map(_))) {
                 Some(pair) if is_own(map, pair) => map = &pair.node,
-                Some(_) => return Err(shared(&path[..=depth])),
+                Some(_) => return Err(comes_from_anchor(&path[..=depth])),
                 None => return Ok((map, depth)),
             }
         }
@@ -75,21 +84,21 @@ impl Editor {
         splices: Vec<Splice>,
         document: usize,
         path: &[&str],
-        value: Option<&Fresh>,
+        value: Option<&NewValue>,
     ) -> Result<(), Invalid> {
         let (mut text, mut copied) = (String::new(), 0);
         for (range, new) in splices {
-            text.extend([self.text.get(copied..range.start).ok_or_else(|| misread(path))?, &new]);
+            text.extend([self.text.get(copied..range.start).ok_or_else(|| cannot_write(path))?, &new]);
             copied = range.end;
         }
-        let edited = Self::new(text + &self.text[copied..]).ok_or_else(|| misread(path))?;
+        let edited = Self::new(text + &self.text[copied..]).ok_or_else(|| cannot_write(path))?;
         let written = edited.documents.get(document).and_then(|top| path.iter().try_fold(top, |map, key| map.get(key)));
-        let has_value = value.map_or(written.is_none(), |value| written.is_some_and(|node| value.is(node)));
+        let has_value = value.map_or(written.is_none(), |value| written.is_some_and(|node| value.equals(node)));
         let mut both = self.documents.iter().zip(&edited.documents).enumerate();
         let keeps_the_rest = self.documents.len() == edited.documents.len()
             && both.all(|(at, (old, new))| is_same(old, new, if at == document { path } else { &[] }));
         if !has_value || !keeps_the_rest {
-            return Err(misread(path));
+            return Err(cannot_write(path));
         }
         *self = edited;
         Ok(())
@@ -116,14 +125,14 @@ fn is_same(old: &Node, new: &Node, except: &[&str]) -> bool {
         })
 }
 
-fn shared(path: &[&str]) -> Invalid {
+fn comes_from_anchor(path: &[&str]) -> Invalid {
     Invalid::new(
         format!("`{}` comes from a YAML anchor, which others may share", path.join(".")),
         "write it out in full",
     )
 }
 
-fn misread(path: &[&str]) -> Invalid {
+fn cannot_write(path: &[&str]) -> Invalid {
     let cause = format!("`{}` cannot be written without changing what the rest means", path.join("."));
     Invalid::new(cause, "write that section as plain `key: value` lines, with no anchor")
 }

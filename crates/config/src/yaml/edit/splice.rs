@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use nodeup_types::Position;
 
-use super::fresh::{Fresh, Manner};
-use crate::text::MARK;
+use super::new_value::{Layout, NewValue};
+use crate::text::BYTE_ORDER_MARK;
 use crate::yaml::emit::quoted;
 use crate::yaml::{Node, Pair, Value};
 
@@ -13,26 +13,26 @@ use crate::yaml::{Node, Pair, Value};
 pub(super) type Splice = (Range<usize>, String);
 
 /// A file as it was saved, whose positions are those of its normalized text.
-pub(super) struct Page<'a> {
+pub(super) struct SavedText<'a> {
     text: &'a str,
     line_starts: Vec<usize>,
-    manner: Manner<'a>,
+    layout: Layout<'a>,
 }
 
-impl<'a> Page<'a> {
+impl<'a> SavedText<'a> {
     pub(super) fn new(text: &'a str, document: &Node) -> Self {
         let ends = text.match_indices(['\n', '\r']).filter(|(at, _)| !text[*at..].starts_with("\r\n"));
         let starts = [0].into_iter().chain(ends.map(|(at, _)| at + 1));
-        let line_starts = starts.map(|at| text.len() - text[at..].trim_start_matches(MARK).len()).collect();
+        let line_starts = starts.map(|at| text.len() - text[at..].trim_start_matches(BYTE_ORDER_MARK).len()).collect();
         let first_end = text.find(['\n', '\r']).map_or("", |at| &text[at..]);
         let newline = ["\r\n", "\r"].into_iter().find(|end| first_end.starts_with(end)).unwrap_or("\n");
-        let mut page = Self { text, line_starts, manner: Manner { is_json: false, newline, step: "  " } };
+        let mut saved = Self { text, line_starts, layout: Layout { is_json: false, newline, step: "  " } };
 
-        let first_key = document.pairs().first().map(|pair| page.rest(pair.at));
-        page.manner.is_json = page.is_flow(document) && first_key.is_some_and(|key| key.starts_with('"'));
-        let step = |pair: &Pair| page.indent(pair.node.pairs().first()?.at)?.strip_prefix(page.indent(pair.at)?);
-        page.manner.step = document.pairs().iter().filter_map(step).find(|step| !step.is_empty()).unwrap_or("  ");
-        page
+        let first_key = document.pairs().first().map(|pair| saved.rest(pair.at));
+        saved.layout.is_json = saved.is_flow(document) && first_key.is_some_and(|key| key.starts_with('"'));
+        let step = |pair: &Pair| saved.indent(pair.node.pairs().first()?.at)?.strip_prefix(saved.indent(pair.at)?);
+        saved.layout.step = document.pairs().iter().filter_map(step).find(|step| !step.is_empty()).unwrap_or("  ");
+        saved
     }
 
     fn line_start(&self, at: Position) -> usize {
@@ -63,11 +63,11 @@ impl<'a> Page<'a> {
     }
 
     /// Adds a pair to a map: after one of its pairs, or else as its first.
-    pub(super) fn insert(&self, map: &Node, after: Option<&Pair>, key: &str, value: &Fresh) -> Vec<Splice> {
-        let newline = self.manner.newline;
+    pub(super) fn insert(&self, map: &Node, after: Option<&Pair>, key: &str, value: &NewValue) -> Vec<Splice> {
+        let newline = self.layout.newline;
         if !self.is_flow(map) {
             let indent = " ".repeat(map.start.column as usize - 1);
-            let pair = format!("{indent}{key}:{}", self.manner.block(value, &indent));
+            let pair = format!("{indent}{key}:{}", self.layout.block(value, &indent));
             return vec![match after.map(|after| after.end) {
                 // A `|` block ends at the start of the next line.
                 Some(end) if self.indent(end).is_some() => put(self.line_start(end), pair + newline),
@@ -77,7 +77,7 @@ impl<'a> Page<'a> {
         }
         let neighbour = after.or(map.pairs().first());
         let indent = neighbour.and_then(|pair| self.indent(pair.at));
-        let pair = self.manner.flow_pair(key, value, indent);
+        let pair = self.layout.flow_pair(key, value, indent);
         let gap = indent.map_or(" ".into(), |indent| format!("{newline}{indent}"));
         let Some(after) = after else {
             return vec![match neighbour {
@@ -103,7 +103,7 @@ impl<'a> Page<'a> {
     }
 
     /// Gives a new value to a pair that has a scalar, or none.
-    pub(super) fn replace(&self, map: &Node, pair: &Pair, value: &Fresh) -> Vec<Splice> {
+    pub(super) fn replace(&self, map: &Node, pair: &Pair, value: &NewValue) -> Vec<Splice> {
         let end = self.offset(pair.end);
         let old = match pair.node.value {
             Value::Empty => {
@@ -114,14 +114,14 @@ impl<'a> Page<'a> {
         };
         let space = if old.is_empty() { " " } else { "" };
         let text = match (value, self.text[old.clone()].chars().next()) {
-            (Fresh::Text(text), Some('"')) => quoted(text),
-            (Fresh::Text(text), Some('\'')) => format!("'{}'", text.replace('\'', "''")),
-            (Fresh::Map(_), _) if !self.is_flow(map) => {
-                let lines = self.manner.block(value, &" ".repeat(map.start.column as usize - 1));
+            (NewValue::Text(text), Some('"')) => quoted(text),
+            (NewValue::Text(text), Some('\'')) => format!("'{}'", text.replace('\'', "''")),
+            (NewValue::Map(_), _) if !self.is_flow(map) => {
+                let lines = self.layout.block(value, &" ".repeat(map.start.column as usize - 1));
                 let start = self.text[..old.start].trim_end_matches(' ').len();
                 return vec![(start..old.end, String::new()), put(self.line_end(pair.end), lines)];
             }
-            _ => self.manner.flow(value, self.indent(pair.at)),
+            _ => self.layout.flow(value, self.indent(pair.at)),
         };
         vec![(old, format!("{space}{text}"))]
     }
@@ -130,7 +130,7 @@ impl<'a> Page<'a> {
     pub(super) fn remove(&self, map: &Node, pair: &Pair) -> Vec<Splice> {
         let (start, end) = (self.offset(pair.at), self.offset(pair.end));
         let rest = self.rest(pair.end);
-        let comma = rest.trim_start().strip_prefix(',').filter(|_| self.is_flow(map));
+        let comma = if self.is_flow(map) { rest.trim_start().strip_prefix(',') } else { None };
         let rest = comma.unwrap_or(rest).trim_start();
         let mut splices = Vec::new();
         if self.is_flow(map) && comma.is_none() {

@@ -1,63 +1,63 @@
-//! A value to add to a file, written in the file's own manner.
+//! A value to add to a file, written in the file's own style.
 
 use crate::yaml::Node;
 use crate::yaml::emit::quoted;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Fresh {
+pub(crate) enum NewValue {
     Text(String),
     List(Vec<String>),
-    Map(Vec<(String, Fresh)>),
+    Map(Vec<(String, NewValue)>),
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Manner<'a> {
+pub(super) struct Layout<'a> {
     pub(super) is_json: bool,
     pub(super) newline: &'a str,
     /// One level of indentation.
     pub(super) step: &'a str,
 }
 
-impl Fresh {
+impl NewValue {
     /// This value beneath further keys.
     pub(super) fn beneath(self, keys: &[&str]) -> Self {
         keys.iter().rev().fold(self, |value, key| Self::Map(vec![((*key).into(), value)]))
     }
 
-    pub(super) fn is(&self, node: &Node) -> bool {
+    pub(super) fn equals(&self, node: &Node) -> bool {
         match self {
             Self::Text(text) => node.text() == Some(text),
             Self::List(items) => node.items().iter().map(Node::text).eq(items.iter().map(|item| Some(item.as_str()))),
             Self::Map(pairs) => {
                 node.pairs().len() == pairs.len()
-                    && pairs.iter().all(|(key, value)| node.get(key).is_some_and(|node| value.is(node)))
+                    && pairs.iter().all(|(key, value)| node.get(key).is_some_and(|node| value.equals(node)))
             }
         }
     }
 }
 
-impl Manner<'_> {
+impl Layout<'_> {
     /// Quoted unless every YAML reader takes it for text. A hash may read as a number.
     pub(super) fn scalar(self, text: &str) -> String {
         let is_word = text.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-+".contains(letter));
         if is_word && !self.is_json && text.parse::<f64>().is_err() { text.to_owned() } else { quoted(text) }
     }
 
-    /// What follows the colon of a key that is indented so.
-    pub(super) fn block(self, value: &Fresh, indent: &str) -> String {
-        let Fresh::Map(pairs) = value else { return format!(" {}", self.flow(value, None)) };
+    /// What follows the colon of a key with this indentation.
+    pub(super) fn block(self, value: &NewValue, indent: &str) -> String {
+        let NewValue::Map(pairs) = value else { return format!(" {}", self.flow(value, None)) };
         let (newline, deeper) = (self.newline, format!("{indent}{}", self.step));
         pairs.iter().map(|(key, value)| format!("{newline}{deeper}{key}:{}", self.block(value, &deeper))).collect()
     }
 
     /// On one line or, given the indentation of its key, with a line for each pair.
-    pub(super) fn flow(self, value: &Fresh, indent: Option<&str>) -> String {
+    pub(super) fn flow(self, value: &NewValue, indent: Option<&str>) -> String {
         let pairs = match value {
-            Fresh::Text(text) => return self.scalar(text),
-            Fresh::List(items) => {
+            NewValue::Text(text) => return self.scalar(text),
+            NewValue::List(items) => {
                 return format!("[{}]", items.iter().map(|item| quoted(item)).collect::<Vec<_>>().join(", "));
             }
-            Fresh::Map(pairs) => pairs,
+            NewValue::Map(pairs) => pairs,
         };
         let (newline, deeper) = (self.newline, indent.map(|indent| format!("{indent}{}", self.step)));
         let pairs: Vec<String> =
@@ -70,7 +70,7 @@ impl Manner<'_> {
         }
     }
 
-    pub(super) fn flow_pair(self, key: &str, value: &Fresh, indent: Option<&str>) -> String {
+    pub(super) fn flow_pair(self, key: &str, value: &NewValue, indent: Option<&str>) -> String {
         format!("{}: {}", self.scalar(key), self.flow(value, indent))
     }
 }
