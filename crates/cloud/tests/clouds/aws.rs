@@ -19,7 +19,7 @@ async fn only_what_is_needed_is_asked_for() {
 }
 
 #[tokio::test]
-async fn capacity_is_the_whole_instances() {
+async fn capacity_is_that_of_the_instance_and_not_of_one_card() {
     let world = World::new(Cloud::Aws);
     for (kind, expected) in
         [("m5.large", (3, 10, false)), ("g4dn.xlarge", (3, 10, true)), ("p4d.24xlarge", (60, 50, true))]

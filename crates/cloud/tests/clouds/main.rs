@@ -1,4 +1,4 @@
-//! Every cloud against its mock. No test takes a variable from this process, and none reaches a usual address.
+//! Every cloud against its mock. No test reads this process's environment, or reaches a real metadata address.
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used)]
 

@@ -22,7 +22,7 @@ async fn a_config_drive_gives_the_same_facts_with_no_request_to_the_service() {
 }
 
 #[tokio::test]
-async fn a_damaged_drive_gives_way_to_the_service() {
+async fn a_damaged_drive_falls_back_to_the_metadata_service() {
     for format in FORMATS {
         let world = World::new(Cloud::OpenStack);
         world.mock.attach_config_drive(format).unwrap();

@@ -51,7 +51,7 @@ async fn each_release_on_azure_takes_one_of_the_forms() {
 #[tokio::test]
 async fn the_tpm_is_left_with_no_key_loaded() {
     let world = World::new(Cloud::Gce);
-    // It has room for three, and each of these fails after its key was made.
+    // The TPM has room for three keys, and each of these attempts fails after its key was created.
     world.mock.inject("tpm/15d", Fault::Status(0x922), 4);
     let names = tokio::join!(world.verified_name(), world.verified_name());
     assert_eq!([names.0, names.1], ["worker-1"; 2]);

@@ -1,4 +1,4 @@
-//! Against mocks written from Microsoft's manuals.
+//! Azure Blob Storage and its logins, against mocks written from Microsoft's manuals.
 
 use serde_json::json;
 

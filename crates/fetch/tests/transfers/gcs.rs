@@ -1,4 +1,4 @@
-//! Against mocks written from Google's manuals.
+//! Google Cloud Storage and its logins, against mocks written from Google's manuals.
 
 use aws_lc_rs::signature::{RSA_PKCS1_2048_8192_SHA256, UnparsedPublicKey};
 use base64::Engine;

@@ -58,7 +58,7 @@ impl Client {
     }
 }
 
-/// Options that lead nowhere but to loopback: a proxy that refuses, and no usual address of a metadata service.
+/// Options that reach only loopback: the proxy refuses, and no metadata service is at its default address.
 fn options(variables: &[(&str, &str)]) -> Options {
     let closed = ["https_proxy", "http_proxy", "NODEUP_METADATA_URL", "AWS_EC2_METADATA_SERVICE_ENDPOINT"];
     let variables = closed.into_iter().map(|name| (name, "http://127.0.0.1:1")).chain(variables.iter().copied());
@@ -86,7 +86,7 @@ async fn assert_fails(fetcher: &Fetcher, url: &str, words: &[&str]) {
     assert!(!error.is_not_found(), "{text}");
 }
 
-/// A home directory, which also serves as the `PATH` for a fake of a cloud's command line.
+/// A home directory, which is also the `PATH` where a fake of a cloud's CLI is found.
 struct Home(TempDir);
 
 impl Home {
@@ -116,7 +116,7 @@ impl Home {
     }
 }
 
-/// Bytes that do not compress or repeat, so that a wrong offset changes them.
+/// Returns bytes that do not compress, and that do not repeat, so that a wrong offset changes the hash.
 fn body() -> Vec<u8> {
     (0..100_000_u32).flat_map(|index| index.wrapping_mul(2_654_435_761).to_le_bytes()).collect()
 }

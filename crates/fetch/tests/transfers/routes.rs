@@ -38,7 +38,7 @@ async fn credentials_follow_a_redirect_only_on_their_own_host() {
 }
 
 #[tokio::test]
-async fn a_redirect_that_leads_nowhere_good_is_not_retried() {
+async fn a_redirect_loop_or_a_redirect_to_a_file_is_not_retried() {
     for (location, cause, requests) in [("/file", "too many times", 11), ("file:///nonexistent", "no http or https", 1)]
     {
         let server = Server::start(move |_| answer(302, "").header("Location", location));
@@ -77,9 +77,9 @@ async fn a_bad_proxy_or_root_is_refused_by_name() {
     assert_fails(&Fetcher::new(Options { extra_roots: "hunter2".into(), ..options(&[]) }), &server.url, &["PEM"]).await;
 }
 
-/// A connection to 0.0.0.0 stays on this machine, and is no exception by itself, as one to loopback is.
+/// A connection to 0.0.0.0 stays on this machine but, unlike one to loopback, does not bypass the proxy by itself.
 #[tokio::test]
-async fn the_environments_exceptions_go_around_its_proxy() {
+async fn hosts_in_no_proxy_bypass_the_proxy() {
     let (proxy, store) = (Server::serving(b"proxied".into()), Server::serving(b"direct".into()));
     let address = store.origin.replace("http://127.0.0.1", "0.0.0.0");
     for (list, answer) in [(address.as_str(), "direct"), ("0.0.0.0:1", "proxied")] {

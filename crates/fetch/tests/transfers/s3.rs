@@ -1,4 +1,4 @@
-//! Regions and logins, against mocks written from AWS's manuals. Signatures meet a real server in nodeup's own tests.
+//! S3's regions and logins, against mocks written from AWS's manuals. The node tests sign for a real S3 server.
 
 use serde_json::json;
 

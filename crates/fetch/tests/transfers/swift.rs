@@ -1,4 +1,4 @@
-//! Against a mock written from the API references of Keystone and Swift.
+//! Swift and Keystone, against a mock written from their API references.
 
 use serde_json::{Value, json};
 

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use nodeup_fetch::{Fetcher, Options, Tls, TlsError};
+use nodeup_fetch::{Fetcher, Options, Retryable, Tls, TlsError};
 use nodeup_testbed::Identity;
 use nodeup_testbed::http::{Response, Server};
 use rcgen::{BasicConstraints, CertificateParams, ExtendedKeyUsagePurpose, IsCa, KeyPair, date_time_ymd};
@@ -59,6 +59,8 @@ async fn a_trusted_self_signed_certificate_must_match_the_server_and_be_valid_no
     for (change, cause) in cases {
         let (pem, url, _server) = self_signed(change);
         assert_fails(&trusting(&pem), &url, &[cause]).await;
+        // Only a certificate from the future can become valid, once the clock is set.
+        assert_eq!(read(&trusting(&pem), &url).await.unwrap_err().is_retryable(), cause == "NotValidYet", "{cause}");
     }
 }
 
