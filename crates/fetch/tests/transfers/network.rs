@@ -31,7 +31,7 @@ async fn a_server_that_ignores_ranges_is_read_past_what_has_arrived() {
 
 /// A limit on the whole request would cut off a slow download (<https://github.com/kubernetes/kops/issues/10206>).
 #[tokio::test]
-async fn a_stalled_download_times_out_but_a_slow_one_does_not() {
+async fn silence_times_out_but_a_trickle_does_not() {
     let stalling =
         Server::start(|request| request.cut_at_and_then(&body(), request.offset + 300_000, |_| sleep(SILENCE * 30)));
     let trickling = Server::start(|request| {
@@ -72,7 +72,7 @@ async fn sources_are_tried_in_order_and_a_bad_one_costs_one_try() {
 }
 
 #[tokio::test]
-async fn a_transient_error_is_retried() {
+async fn what_can_heal_is_retried() {
     let server = Server::start(|request| match request.number {
         0 => Response::hang_up(),
         1 => answer(500, ""),
