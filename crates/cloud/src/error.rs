@@ -58,7 +58,7 @@ impl Retryable for Error {
         Self::is_retryable(self)
     }
 
-    fn asks_for_pause(&self) -> Option<Duration> {
+    fn retry_after(&self) -> Option<Duration> {
         self.retry_after
     }
 }

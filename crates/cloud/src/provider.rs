@@ -7,21 +7,21 @@ use nodeup_plan::{Cloud, CloudTask, Instance, InstanceNeeds};
 
 use crate::{Context, Error, TokenForm, aws, azure, digitalocean, gce, hetzner, linode, metal, openstack, scaleway};
 
-/// The cloud that this machine runs in. Each call retries transient failures for as long as `patience` allows.
+/// The cloud that this machine runs in. Each call retries transient failures for as long as `time_limit` allows.
 pub struct Provider {
     context: Context,
-    patience: Duration,
+    time_limit: Duration,
 }
 
 impl Provider {
-    pub fn new(cloud: Cloud, patience: Duration) -> Self {
-        Self::with_options(cloud, Options::new(patience))
+    pub fn new(cloud: Cloud, time_limit: Duration) -> Self {
+        Self::with_options(cloud, Options::new(time_limit))
     }
 
     pub fn with_options(cloud: Cloud, options: Options) -> Self {
-        let (patience, environment) = (options.patience, options.environment.clone());
+        let (time_limit, environment) = (options.time_limit, options.environment.clone());
         let fetcher = Fetcher::new(Options { may_ask_metadata: true, ..options });
-        Self { context: Context { cloud, environment, fetcher }, patience }
+        Self { context: Context { cloud, environment, fetcher }, time_limit }
     }
 
     pub fn cloud(&self) -> Cloud {
@@ -30,7 +30,7 @@ impl Provider {
 
     pub async fn instance(&self, needs: InstanceNeeds) -> Result<Instance, Error> {
         let context = &self.context;
-        retry(self.patience, || async move {
+        retry(self.time_limit, || async move {
             match context.cloud {
                 Cloud::Aws => aws::instance(context, needs).await,
                 Cloud::Azure => azure::instance(context).await,
@@ -61,7 +61,7 @@ impl Provider {
 
     pub async fn token_as(&self, form: TokenForm, body: &[u8]) -> Result<String, Error> {
         let context = &self.context;
-        retry(self.patience, || async move {
+        retry(self.time_limit, || async move {
             match context.cloud {
                 Cloud::Aws => aws::token(context, body).await,
                 Cloud::Azure => azure::token(context, form, body).await,
@@ -89,6 +89,6 @@ impl Provider {
         if self.context.cloud != Cloud::Aws {
             return Err(Error::permanent(format!("cannot {task} on {}: only AWS has that", self.context.cloud)));
         }
-        retry(self.patience, || aws::perform(&self.context, task)).await
+        retry(self.time_limit, || aws::perform(&self.context, task)).await
     }
 }

@@ -99,7 +99,7 @@ impl Keypair {
     }
 
     /// Says how the certificate differs from `leaf`, such as "other names", or returns None if it matches.
-    pub fn departure_from(&self, leaf: &Leaf) -> Option<&'static str> {
+    pub fn difference_from(&self, leaf: &Leaf) -> Option<&'static str> {
         let Ok((_, ours)) = parse_x509_certificate(&self.der) else { return Some("another form") };
         let organizations: BTreeSet<_> = ours.subject().iter_organization().filter_map(|it| it.as_str().ok()).collect();
         let names = ours.subject_alternative_name().ok().flatten();

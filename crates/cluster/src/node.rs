@@ -96,7 +96,7 @@ impl Api {
     }
 
     /// Returns the evictable pods whose selector or affinity matches the `old` labels, but not the `new` ones.
-    pub async fn pods_ousted_by_labels(
+    pub async fn pods_rejected_by_labels(
         &self,
         name: &str,
         old: &BTreeMap<String, String>,

@@ -14,7 +14,7 @@ const MAX_DETAIL_LENGTH: usize = 300;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Notice {
+pub struct RolloutStatus {
     /// The config that the node is on.
     pub config: String,
     /// The config that it has been given, if that is a different one.
@@ -28,10 +28,10 @@ pub struct Member {
     pub name: String,
     pub pool: String,
     pub node: Node,
-    pub notice: Notice,
+    pub notice: RolloutStatus,
 }
 
-impl Notice {
+impl RolloutStatus {
     /// Returns the first line of a cause, cut to the length that a notice or a mark allows.
     pub fn brief(cause: &str) -> String {
         cause.lines().next().unwrap_or_default().chars().take(MAX_DETAIL_LENGTH).collect()
@@ -40,8 +40,8 @@ impl Notice {
 
 impl Api {
     /// Publishes a notice as annotations of the Node, and as an Event.
-    pub async fn publish(&self, name: &str, notice: &Notice) -> Result<(), Error> {
-        let Notice { config, wanted, result, detail } = notice;
+    pub async fn publish(&self, name: &str, notice: &RolloutStatus) -> Result<(), Error> {
+        let RolloutStatus { config, wanted, result, detail } = notice;
         let fields = [("config", config), ("wanted", wanted), ("result", result), ("detail", detail)];
         let annotations =
             fields.map(|(key, value)| (format!("nodeup/{key}"), json!(Some(value).filter(|value| !value.is_empty()))));
@@ -72,7 +72,7 @@ impl Api {
             let [config, wanted, result, detail] = ["config", "wanted", "result", "detail"]
                 .map(|key| text(&metadata["annotations"][format!("nodeup/{key}")]));
             let (name, pool) = (text(&metadata["name"]), text(&metadata["labels"][POOL_LABEL]));
-            Member { name, pool, node: Node::of(object), notice: Notice { config, wanted, result, detail } }
+            Member { name, pool, node: Node::of(object), notice: RolloutStatus { config, wanted, result, detail } }
         };
         let (mut members, mut token) = (Vec::new(), String::new());
         loop {

@@ -46,7 +46,7 @@ impl World {
             tls_server_name: Some(CONTROLLER_HOST.into()),
             ca: ca.pem(),
             hosts: BTreeMap::new(),
-            patience: TIMEOUT,
+            time_limit: TIMEOUT,
         };
         let provider = Provider::with_options(cloud, Options { environment, ..Options::new(TIMEOUT) });
         Self { mock, server: server.unwrap(), provider, settings, callback: (address, 3987).into() }
@@ -55,7 +55,7 @@ impl World {
     /// Each call is tried once.
     fn without_retries(cloud: Cloud) -> Self {
         let world = Self::new(cloud);
-        Self { settings: ControllerSettings { patience: Duration::ZERO, ..world.settings }, ..world }
+        Self { settings: ControllerSettings { time_limit: Duration::ZERO, ..world.settings }, ..world }
     }
 
     fn client(&self) -> Controller<'_> {

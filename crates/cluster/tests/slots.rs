@@ -24,8 +24,8 @@ struct Counters {
     done: Cell<usize>,
 }
 
-async fn take(pool: &Pool, name: &str, limit: usize, patience: Duration) -> Turn {
-    retry(TIMEOUT, async || pool.take_slot(&Claimant { name, uid: None }, limit, &[], patience).await).await.unwrap()
+async fn take(pool: &Pool, name: &str, limit: usize, time_limit: Duration) -> Turn {
+    retry(TIMEOUT, async || pool.take_slot(&Claimant { name, uid: None }, limit, &[], time_limit).await).await.unwrap()
 }
 
 /// Of every 25 agents, one dies for good while it waits, and one dies with its slot and comes back.

@@ -2,7 +2,7 @@
 //!
 //! Nodes store these, so no release may change how they are made.
 
-use nodeup_render::{holds_login, without_login};
+use nodeup_render::{has_registry_login, without_login};
 use nodeup_types::{PLACEHOLDER, Sha256Digest};
 use serde_json::Value;
 
@@ -33,7 +33,7 @@ pub(crate) fn for_pool(merged: &Node) -> (String, Option<Sha256Digest>) {
     widen_masks(&mut public);
     // One login conceals the whole fragment, whose other settings still count.
     let fragment = flat.get("containerd").and_then(|section| section.get("config")?.text());
-    if let Some(fragment) = fragment.filter(|fragment| holds_login(fragment)) {
+    if let Some(fragment) = fragment.filter(|fragment| has_registry_login(fragment)) {
         public["containerd"]["config"] = without_login(fragment).into();
     }
     let [public, whole] = [public, canonical(&flat)].map(|document| without(document, &PER_MACHINE));

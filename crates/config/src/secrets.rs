@@ -4,39 +4,31 @@ use std::rc::Rc;
 
 use nodeup_types::{
     Mode, PLACEHOLDER, Position, find_password_arguments, holds_credential, is_secret_after, is_secret_argument,
-    is_secret_variable, mask_credentials, mask_named_credentials, names_a_secret, redact_url,
+    is_secret_variable, mask_credentials, names_a_secret, redact_url,
 };
 
 use crate::layers::flatten;
 use crate::source::decode_base64;
 use crate::yaml::{Node, Pair, Style, Value};
 
-/// Which credential patterns apply to values that are not marked as secret.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Patterns {
-    All,
-    /// Only those that never change from one release to the next.
-    Stable,
-}
-
 /// The keys whose values are secrets.
 pub(crate) fn secret_keys(document: &Node) -> Vec<String> {
-    conceal(document, Patterns::All).1
+    conceal(document).1
 }
 
-/// The document with a placeholder for each secret, as every release conceals it.
+/// The document with a placeholder for each secret.
 pub(crate) fn conceal_for_digest(document: &Node) -> Node {
-    conceal(document, Patterns::Stable).0
+    conceal(document).0
 }
 
 /// Also hides what may give a secret away: the hash of a secret download, and a command's arguments.
 pub(crate) fn conceal_for_display(document: &Node) -> Node {
-    hide_hashes_and_arguments(&conceal(document, Patterns::All).0, false)
+    hide_hashes_and_arguments(&conceal(document).0, false)
 }
 
-fn conceal(document: &Node, patterns: Patterns) -> (Node, Vec<String>) {
+fn conceal(document: &Node) -> (Node, Vec<String>) {
     let mut keys = Vec::new();
-    let concealed = walk(&flatten(document), &[], "", false, patterns, &mut keys);
+    let concealed = walk(&flatten(document), &[], "", false, &mut keys);
     (concealed, keys)
 }
 
@@ -84,21 +76,22 @@ fn is_secret_file(file: &Node) -> bool {
     let encoded = content.and_then(|content| content.get("base64")?.text());
     let decoded = encoded.and_then(|text| decode_base64(text).ok());
     let mode = file.get("mode").and_then(|mode| mode.text()?.parse::<Mode>().ok());
-    let is_secret = || mode.is_some_and(Mode::hides) || plain.or(decoded).is_some_and(|it| holds_credential(&it));
+    let is_secret =
+        || mode.is_some_and(Mode::hides_from_others) || plain.or(decoded).is_some_and(|it| holds_credential(&it));
     file.get("secret").and_then(Node::boolean).unwrap_or_else(is_secret)
 }
 
 /// `path` has the keys alone; `key` also has the indexes of lists.
-fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, patterns: Patterns, keys: &mut Vec<String>) -> Node {
+fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<String>) -> Node {
     let value = match &node.value {
         Value::Scalar(text, _) => {
-            let Some(shown) = replacement(text, path, is_marked, patterns) else { return node.clone() };
+            let Some(shown) = replacement(text, path, is_marked) else { return node.clone() };
             keys.push(key.strip_suffix(".base64").unwrap_or(key).to_owned());
             Value::Scalar(shown.into(), Style::Quoted)
         }
         Value::List(items) => {
             let words: Vec<&str> = items.iter().map(|item| item.text().unwrap_or_default()).collect();
-            let passwords = if patterns == Patterns::All { find_password_arguments(&words) } else { Vec::new() };
+            let passwords = find_password_arguments(&words);
             let item = |(index, item): (usize, &Node)| {
                 let key = format!("{key}[{index}]");
                 let follows_flag = index > 0 && item.text().is_some_and(|word| is_secret_after(words[index - 1], word));
@@ -106,7 +99,7 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, patterns: Patter
                     keys.push(key);
                     return hidden(item);
                 }
-                walk(item, path, &key, is_marked, patterns, keys)
+                walk(item, path, &key, is_marked, keys)
             };
             Value::List(Rc::new(items.iter().enumerate().map(item).collect()))
         }
@@ -124,7 +117,7 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, patterns: Patter
                 // No secret lies deeper, and a config of long keys must not cost their square.
                 let key = if path.len() < 6 { format!("{key}{dot}{}", pair.key) } else { key.to_owned() };
                 let path = [path, &[&pair.key]].concat();
-                Pair { node: walk(&pair.node, &path, &key, is_marked, patterns, keys), ..pair.clone() }
+                Pair { node: walk(&pair.node, &path, &key, is_marked, keys), ..pair.clone() }
             };
             Value::Map(Rc::new(pairs.iter().map(pair).collect()))
         }
@@ -133,16 +126,15 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, patterns: Patter
     node.with(value)
 }
 
-fn replacement(text: &str, path: &[&str], is_marked: bool, patterns: Patterns) -> Option<String> {
-    let mask = if patterns == Patterns::All { mask_credentials } else { mask_named_credentials };
+fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
     match path.strip_suffix(&["base64"]).unwrap_or(path) {
         ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => Some(PLACEHOLDER.into()),
         ["files", "content"] if is_marked => Some(PLACEHOLDER.into()),
         ["files", "content"] => match decode_base64(text) {
             Ok(bytes) if path.ends_with(&["base64"]) => {
-                mask(&String::from_utf8_lossy(&bytes)).map(|_| PLACEHOLDER.into())
+                mask_credentials(&String::from_utf8_lossy(&bytes)).map(|_| PLACEHOLDER.into())
             }
-            _ => mask(text),
+            _ => mask_credentials(text),
         },
         ["kubelet" | "hooks", "environment", name] | ["hooks", "execContainer", "environment", name]
             if is_secret_variable(name, text) =>
@@ -160,12 +152,12 @@ fn replacement(text: &str, path: &[&str], is_marked: bool, patterns: Patterns) -
         {
             Some(PLACEHOLDER.into())
         }
-        ["containerd", "config"] if nodeup_render::holds_login(text) => Some(PLACEHOLDER.into()),
+        ["containerd", "config"] if nodeup_render::has_registry_login(text) => Some(PLACEHOLDER.into()),
         ["proxy", "url"] if path.ends_with(&["base64"]) => Some(PLACEHOLDER.into()),
         [.., "urls"] | ["proxy", "url"] | ["containerd", "registryMirrors", ..] => {
             Some(redact_url(text)).filter(|shown| shown != text)
         }
         _ if holds_credential(text.as_bytes()) => Some(PLACEHOLDER.into()),
-        _ => mask(text),
+        _ => mask_credentials(text),
     }
 }

@@ -1,47 +1,35 @@
-//! What a node keeps in place of the defaults, where its config is silent.
-
-use std::collections::BTreeMap;
+//! Finds what a node keeps in place of the defaults, where its config is silent.
 
 use nodeup_host::{Root, facts};
 use nodeup_plan::{CONTAINERD_CONFIG, Plan, Tree};
 use nodeup_render::sandbox_image_in;
-use nodeup_types::{NodePath, Version};
-use serde::{Deserialize, Serialize};
+use nodeup_types::NodePath;
 
-use crate::state::State;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Installed {
-    pub versions: BTreeMap<String, Version>,
-    pub sandbox_image: Option<String>,
-}
+use crate::state::{Installed, State};
 
 impl Installed {
     pub fn by(plan: &Plan) -> Self {
         let config = plan.layout().text(&NodePath::fixed(CONTAINERD_CONFIG));
         Self { versions: plan.versions(), sandbox_image: config.and_then(|text| sandbox_image_in(&text)) }
     }
-}
 
-impl State {
-    /// A generation that has not passed may have failed because of what it installed, so nothing is kept from it.
-    pub(crate) fn installed(&self, root: &Root) -> Installed {
-        self.history.installed_before.clone().unwrap_or_else(|| {
-            let Installed { versions, sandbox_image } = self.standing_plan().map(Installed::by).unwrap_or_default();
+    /// An unverified generation may have failed because of what it installed, so nothing is kept from that.
+    pub fn on(root: &Root, state: &State) -> Self {
+        state.history.installed_before.clone().unwrap_or_else(|| {
+            let Self { versions, sandbox_image } = state.target_plan().map(Self::by).unwrap_or_default();
             // The state may be lost, and it has no copy of a config.toml that is a secret.
             let on_disk = || sandbox_image_in(&root.text(&NodePath::fixed(CONTAINERD_CONFIG))?);
-            Installed { versions, sandbox_image: sandbox_image.or_else(on_disk) }
+            Self { versions, sandbox_image: sandbox_image.or_else(on_disk) }
         })
     }
 
-    /// What the node keeps until `next` has passed.
-    pub(crate) fn installed_before(&self, root: &Root, next: &Plan) -> Installed {
-        match &self.generation {
-            Some(_) => self.installed(root),
+    /// What the node keeps until the `next` plan is verified.
+    pub(crate) fn before(root: &Root, state: &State, next: &Plan) -> Self {
+        match &state.plan {
+            Some(_) => Self::on(root, state),
             // In a take-over, the plan has the versions that were found, unless its config names others.
-            None if facts::is_live(root) => Installed { versions: next.versions(), ..self.installed(root) },
-            None => Installed::default(),
+            None if facts::is_live(root) => Self { versions: next.versions(), ..Self::on(root, state) },
+            None => Self::default(),
         }
     }
 }

@@ -37,39 +37,40 @@ pub struct Outcome {
     pub warnings: Vec<String>,
     pub steps: Vec<Step>,
     pub failed_step: Option<String>,
-    /// The generation that the node went back to by itself.
+    /// The generation that the node rolled back to by itself.
     pub rolled_back_to: Option<u64>,
 }
 
-/// Past this many steps, the follower gets at most a tenth of the time, since each word to it tells the whole run.
+/// Past this many steps, the listener gets at most a tenth of the time, since each call hands it the whole run.
 const MANY_STEPS: usize = 50;
 
-type Follower = Box<dyn Fn(&Outcome, &str)>;
+type Listener = Box<dyn Fn(&Outcome, &str)>;
 
 pub struct Report {
     began: Instant,
     outcome: RefCell<Outcome>,
     open_steps: RefCell<Vec<String>>,
-    follower: Option<Follower>,
-    follower_rests_until: Cell<Option<Instant>>,
+    listener: Option<Listener>,
+    listener_paused_until: Cell<Option<Instant>>,
     is_quiet: bool,
 }
 
 impl Default for Report {
     fn default() -> Self {
-        let (outcome, open_steps, follower_rests_until) = Default::default();
-        Self { began: Instant::now(), outcome, open_steps, follower: None, follower_rests_until, is_quiet: false }
+        let (outcome, open_steps, listener_paused_until) = Default::default();
+        Self { began: Instant::now(), outcome, open_steps, listener: None, listener_paused_until, is_quiet: false }
     }
 }
 
 impl Report {
-    pub(crate) fn quiet() -> Self {
+    /// It logs no warning, and keeps none.
+    pub fn quiet() -> Self {
         Self { is_quiet: true, ..Self::default() }
     }
 
-    /// `follower` is told what has been done so far and the step under way, whenever that changes.
-    pub fn followed_by(follower: impl Fn(&Outcome, &str) + 'static) -> Self {
-        Self { follower: Some(Box::new(follower)), ..Self::default() }
+    /// `listener` is told what has been done so far and the step under way, whenever that changes.
+    pub fn with_listener(listener: impl Fn(&Outcome, &str) + 'static) -> Self {
+        Self { listener: Some(Box::new(listener)), ..Self::default() }
     }
 
     pub fn into_outcome(self) -> Outcome {
@@ -102,13 +103,13 @@ impl Report {
     }
 
     async fn time<T, E>(&self, name: &str, work: impl Future<Output = Result<T, E>>) -> Result<T, E> {
-        // A failure that another step follows was not the end of the run, unless that step is the way back.
+        // A failure that another step follows was not the end of the run, unless that step is the rollback.
         if self.outcome.borrow().rolled_back_to.is_none() {
             self.outcome.borrow_mut().failed_step = None;
         }
         self.open_steps.borrow_mut().push(name.to_owned());
         let telling = async {
-            while let Some(rest) = self.tell_follower() {
+            while let Some(rest) = self.tell_listener() {
                 tokio::time::sleep_until(rest.into()).await;
             }
             pending::<std::convert::Infallible>().await
@@ -124,22 +125,22 @@ impl Report {
             self.outcome.borrow_mut().failed_step.get_or_insert_with(|| name.to_owned());
         }
         self.open_steps.borrow_mut().retain(|open| open != name);
-        self.tell_follower();
+        self.tell_listener();
         result
     }
 
-    /// If the follower rests, says until when.
-    fn tell_follower(&self) -> Option<Instant> {
+    /// If the listener is paused, says until when.
+    fn tell_listener(&self) -> Option<Instant> {
         let (start, outcome) = (Instant::now(), self.outcome.borrow());
-        let rest = self.follower_rests_until.get().filter(|until| *until > start);
-        if let (None, Some(follower), Some(step)) = (rest, &self.follower, self.open_steps.borrow().last()) {
-            follower(&outcome, step);
-            self.follower_rests_until.set((outcome.steps.len() > MANY_STEPS).then(|| start + start.elapsed() * 10));
+        let rest = self.listener_paused_until.get().filter(|until| *until > start);
+        if let (None, Some(listener), Some(step)) = (rest, &self.listener, self.open_steps.borrow().last()) {
+            listener(&outcome, step);
+            self.listener_paused_until.set((outcome.steps.len() > MANY_STEPS).then(|| start + start.elapsed() * 10));
         }
         rest
     }
 
-    pub(crate) fn went_back_to(&self, generation: u64) {
+    pub fn rolled_back_to(&self, generation: u64) {
         self.outcome.borrow_mut().rolled_back_to = Some(generation);
     }
 
@@ -178,7 +179,7 @@ impl Report {
         self.outcome.borrow_mut().kernel.push(setting);
     }
 
-    pub(crate) fn did(&self, effect: Effect) {
+    pub fn did(&self, effect: Effect) {
         tracing::info!("{effect}");
         self.outcome.borrow_mut().effects.push(effect);
     }

@@ -2,162 +2,172 @@
 
 use std::time::Duration;
 
-use nodeup_cluster::Api;
 use nodeup_host::systemd::Systemd;
-use nodeup_host::{containers, cri, facts, teardown};
-use nodeup_plan::{Action, Body, Change, Difference, Effect, Job, Plan, Stage, UNIT_SEARCH_PATH, UnitAction, View};
+use nodeup_host::{Root, containers, cri, facts, teardown};
+use nodeup_plan::{
+    Action, Body, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
+    UNIT_SEARCH_PATH, UnitAction, View,
+};
 use nodeup_types::{GoDuration, Mode, NodePath, UnitName};
 
-use crate::rollout::Leaving;
-use crate::state::{DIRECTORY, State};
-use crate::{Engine, Error, Report, jobs, kubelet_data, scripts};
+use crate::apply::{kubelet_data, run_job, run_script};
+use crate::state::{DIRECTORY, Phase, State};
+use crate::{Context, Engine, Error, Intent, Purpose, Report, Run};
 
-const KUBELET: &str = "kubelet.service";
 const TIMEOUT: GoDuration = GoDuration(Duration::from_secs(120));
 
-pub struct ResetOptions {
-    /// A mark stays behind that keeps the agent's unit from making a node again.
-    pub holds: bool,
-    /// The node is drained first, and its Node deleted.
-    pub drains: bool,
-    /// Deletes it, in place of the rollout's credential.
-    pub operator: Option<Api>,
+/// A reset has two halves, so that the Node can be deleted between them.
+pub struct Reset<'a> {
+    engine: &'a Engine,
+    systemd: Option<Systemd>,
+    state: State,
+    report: &'a Report,
 }
 
-impl Engine {
-    pub async fn reset(&self, options: ResetOptions, report: &Report) -> Result<(), Error> {
-        if !Self::manages(&self.root) {
-            return self.check_record(&State::default());
+impl<'a> Reset<'a> {
+    /// Takes the lock, and changes nothing. None on a machine that nodeup has never touched.
+    pub async fn new(engine: &'a Engine, report: &'a Report) -> Result<Option<Self>, Error> {
+        if !Engine::manages(engine.root()) {
+            return check_has_record(engine.root(), &State::default()).map(|()| None);
         }
-        let systemd = self.systemd().await?;
-        self.lock().await?;
-        let mut state = State::load(&self.root, report)?;
-        self.check_record(&state)?;
-        let leaving = match options.drains {
-            true => Some(report.step("drain", Leaving::drain(self, &state, options.operator, report)).await?),
-            false => None,
-        };
-        if let Some(plan) = state.generation.as_ref().filter(|_| !state.history.is_reset) {
-            self.begin(plan, report).await?.run_scripts(Stage::BeforeReset).await?;
-        }
-        state.begin_reset();
-        state.save(&self.root)?;
+        let systemd = engine.systemd().await?;
+        engine.lock().await?;
+        let state = State::load(engine.root(), report)?;
+        check_has_record(engine.root(), &state)?;
+        Ok(Some(Self { engine, systemd, state, report }))
+    }
 
-        if let Some((plan, systemd)) = state.generation.as_ref().zip(systemd.as_ref()) {
-            report.step("stop pods", stop_pods(systemd, plan, report)).await?;
+    /// The first half: the `before-reset` scripts run, and then the kubelet and the pods stop.
+    pub async fn stop(&mut self) -> Result<(), Error> {
+        if let Some(plan) = self.state.plan.as_ref().filter(|_| !self.state.history.phase.is_reset()) {
+            self.run_scripts(plan, Stage::BeforeReset).await?;
         }
-        if let Some(leaving) = leaving {
-            leaving.delete_node(report).await?;
-        }
-        let data = kubelet_data::list(&self.root, &state);
-        report.step("remove the kubelet's data", self.remove_trees(&data, report)).await?;
-        let last_scripts = state.generation.as_ref().map(|plan| plan.only_scripts_of(Stage::AfterReset));
+        self.state.begin_reset();
+        self.state.save(self.engine.root())?;
+        let Some((plan, systemd)) = self.state.plan.as_ref().zip(self.systemd.as_ref()) else { return Ok(()) };
+        self.report.step("stop pods", stop_pods(systemd, plan, self.report)).await
+    }
+
+    /// The second half. With `leaves_marker`, a state stays that keeps nodeup's unit from making a node again.
+    pub async fn remove(self, leaves_marker: bool) -> Result<(), Error> {
+        let (root, state, report) = (self.engine.root(), &self.state, self.report);
+        report.step("remove the kubelet's data", self.remove_kubelet_data()).await?;
+        let last_scripts = state.plan.as_ref().map(|plan| plan.only_scripts_of(Stage::AfterReset));
         let last_scripts = last_scripts.filter(|plan| !plan.scripts.is_empty());
-        self.begin(last_scripts.as_ref().unwrap_or(&nothing(&state)), report).await?.converge().await?;
-        for path in &state.history.to_unmount {
-            match teardown::unmount(&self.root, path).await {
-                Ok(true) => report.did(Effect::Unmount { path: path.clone() }),
-                Ok(false) => {}
-                Err(error) => report.warn(format!("{error}; it goes at the next boot")),
+        self.converge(last_scripts.as_ref().unwrap_or(&empty_plan(state))).await?;
+        if let Phase::Reset { to_unmount } = &state.history.phase {
+            for path in to_unmount {
+                match teardown::unmount(root, path).await {
+                    Ok(true) => report.did(Effect::Unmount { path: path.clone() }),
+                    Ok(false) => {}
+                    Err(error) => report.warn(format!("{error}; it goes at the next boot")),
+                }
             }
         }
         // A failure ends nothing here, or a broken script would leave no way to finish.
         let mut outcome = Ok(());
         if let Some(plan) = &last_scripts {
-            outcome = self.begin(plan, report).await?.run_scripts(Stage::AfterReset).await;
-            self.begin(&nothing(&state), report).await?.converge().await?;
+            outcome = self.run_scripts(plan, Stage::AfterReset).await;
+            self.converge(&empty_plan(state)).await?;
         }
-        scripts::forget(&self.root)?;
-        // Those that held others' files until now.
-        State::load(&self.root, report)?.directories.iter().rev().for_each(|made| _ = self.root.remove_if_empty(made));
-        self.cache.retain([]);
-        self.forget(options.holds).and(outcome)
+        for markers in [Script::BOOT_MARKERS, Script::LASTING_MARKERS] {
+            teardown::remove_tree(root, &NodePath::fixed(markers))?;
+        }
+        // These directories held others' files until now.
+        State::load(root, report)?.directories.iter().rev().for_each(|made| _ = root.remove_if_empty(made));
+        self.engine.cache.retain([]);
+        remove_state(root, leaves_marker).and(outcome)
     }
 
-    pub async fn preview_reset(&self, report: &Report) -> Result<(Plan, Difference), Error> {
-        let mut state = State::load(&self.root, report)?;
-        self.check_record(&state)?;
+    /// The plan that a reset applies, and what it would do.
+    pub async fn preview(engine: &Engine, report: &Report) -> Result<(Plan, Difference), Error> {
+        let (root, mut state) = (engine.root(), State::load(engine.root(), report)?);
+        check_has_record(root, &state)?;
         state.begin_reset();
-        let plan = nothing(&state);
-        let mut difference = self.preview_upholding(state.clone(), &plan, report).await?;
-        if let Some(left) = &state.generation {
-            difference
-                .changes
-                .extend(kubelet_data::list(&self.root, &state).into_iter().map(|path| self.removal(path)));
-            let scripts = left.scripts.iter().filter(|script| script.stage.is_of_reset() && self.root.is_machine());
+        let plan = empty_plan(&state);
+        let run = Run::new(engine, &plan, state.clone(), Intent::to(Purpose::Reconcile), report).await?;
+        let mut difference = run.preview().await?.difference();
+        difference.changes.extend(kubelet_data::list(root, &state).into_iter().map(|path| removal(root, path)));
+        if let Some(current) = state.plan.as_ref().filter(|_| root.is_machine()) {
+            let scripts = current.scripts.iter().filter(|script| script.stage.is_of_reset());
             difference.units.extend(scripts.map(|script| script.action(&[])));
-            let mounts = left.mounts.iter().rev().map(|mount| Effect::Unmount { path: mount.path.clone() });
-            difference.effects.extend([Effect::StopPods].into_iter().chain(mounts).filter(|_| self.root.is_machine()));
+            let mounts = current.mounts.iter().rev().map(|mount| Effect::Unmount { path: mount.path.clone() });
+            difference.effects.extend([Effect::StopPods].into_iter().chain(mounts));
         }
         Ok((plan, difference))
     }
 
-    /// Someone has installed the agent anew, and so wants a node here again.
-    pub async fn lift_reset(&self) -> Result<(), Error> {
-        if !State::load(&self.root, &Report::quiet()).is_ok_and(|state| state.history.is_reset) {
-            return Ok(());
-        }
-        self.lock().await?;
-        let mut state = State::load(&self.root, &Report::quiet())?;
-        state.history.is_reset = false;
-        state.save(&self.root)
+    async fn converge(&self, plan: &Plan) -> Result<(), Error> {
+        let state = State::load(self.engine.root(), self.report)?;
+        let mut run = Run::new(self.engine, plan, state, Intent::to(Purpose::Reconcile), self.report).await?;
+        Box::pin(run.converge()).await
     }
 
-    /// With no record of what to remove, a reset would report success over a node that runs on.
-    fn check_record(&self, state: &State) -> Result<(), Error> {
-        let unit = UNIT_SEARCH_PATH.iter().map(|directory| NodePath::fixed(directory).join(KUBELET));
-        let is_installed = unit.filter(|path| !state.files.contains_key(path)).any(|path| self.root.exists(&path));
-        let is_running = facts::is_running(&self.root, KUBELET);
-        if state.generation.is_none() && (is_running || (is_installed && !state.history.is_reset)) {
-            let how = if is_running { "running" } else { "installed" };
-            let remedy = "apply this node's config, which takes it over, and then reset";
-            return Err(Error::Failed(format!("the kubelet is {how}, but nodeup has no record of it; {remedy}")));
+    async fn run_scripts(&self, plan: &Plan, stage: Stage) -> Result<(), Error> {
+        let Some(systemd) = &self.systemd else { return Ok(()) };
+        let context = Context::new(self.engine, plan, Intent::to(Purpose::Reconcile), self.report);
+        for script in plan.scripts_of(stage) {
+            run_script(&context, systemd, script).await?;
         }
         Ok(())
     }
 
-    async fn remove_trees(&self, paths: &[NodePath], report: &Report) -> Result<(), Error> {
-        for path in paths {
-            let removal = self.removal(path.clone());
-            teardown::unmount(&self.root, path).await?;
-            teardown::remove_tree(&self.root, path)?;
-            report.changed(removal);
+    async fn remove_kubelet_data(&self) -> Result<(), Error> {
+        let root = self.engine.root();
+        for path in kubelet_data::list(root, &self.state) {
+            let change = removal(root, path);
+            teardown::unmount(root, &change.path).await?;
+            teardown::remove_tree(root, &change.path)?;
+            self.report.changed(change);
         }
-        Ok(())
-    }
-
-    fn removal(&self, path: NodePath) -> Change {
-        let before = match self.root.is_directory(&path) {
-            true => View::Directory,
-            false => View::File { mode: Mode::PRIVATE, owner: "root".into(), group: "root".into(), body: Body::Secret },
-        };
-        Change { path, before: Some(before), after: None, rewrites: true }
-    }
-
-    fn forget(&self, holds: bool) -> Result<(), Error> {
-        let directory = NodePath::fixed(DIRECTORY);
-        for path in self.root.list(&directory).iter().filter(|path| **path != State::path()) {
-            teardown::remove_tree(&self.root, path)?;
-        }
-        if holds {
-            let mut state = State::default();
-            state.history.is_reset = true;
-            return state.save(&self.root);
-        }
-        self.root.remove(&State::path())?;
-        self.root.remove_if_empty(&directory);
         Ok(())
     }
 }
 
-fn nothing(state: &State) -> Plan {
+/// With no record of what to remove, a reset would report success over a node that runs on.
+fn check_has_record(root: &Root, state: &State) -> Result<(), Error> {
+    let unit = UNIT_SEARCH_PATH.iter().map(|directory| NodePath::fixed(directory).join(KUBELET_UNIT));
+    let is_installed = unit.filter(|path| !state.files.contains_key(path)).any(|path| root.exists(&path));
+    let is_running = facts::is_running(root, KUBELET_UNIT);
+    if state.plan.is_none() && (is_running || (is_installed && !state.history.phase.is_reset())) {
+        let how = if is_running { "running" } else { "installed" };
+        let remedy = "apply this node's config, which takes it over, and then reset";
+        return Err(Error::Failed(format!("the kubelet is {how}, but nodeup has no record of it; {remedy}")));
+    }
+    Ok(())
+}
+
+fn removal(root: &Root, path: NodePath) -> Change {
+    let before = match root.is_directory(&path) {
+        true => View::Directory,
+        false => View::File { mode: Mode::PRIVATE, owner: "root".into(), group: "root".into(), body: Body::Secret },
+    };
+    Change { path, before: Some(before), after: None, rewrites: true }
+}
+
+fn remove_state(root: &Root, leaves_marker: bool) -> Result<(), Error> {
+    let directory = NodePath::fixed(DIRECTORY);
+    for path in root.list(&directory).iter().filter(|path| **path != State::path()) {
+        teardown::remove_tree(root, path)?;
+    }
+    if leaves_marker {
+        let mut state = State::default();
+        state.begin_reset();
+        return state.save(root);
+    }
+    root.remove(&State::path())?;
+    root.remove_if_empty(&directory);
+    Ok(())
+}
+
+fn empty_plan(state: &State) -> Plan {
     let empty = Plan::new(TIMEOUT);
-    Plan { unit_directory: state.generation.as_ref().unwrap_or(&empty).unit_directory.clone(), ..empty }
+    Plan { unit_directory: state.plan.as_ref().unwrap_or(&empty).unit_directory.clone(), ..empty }
 }
 
 /// The kubelet goes first, or it would start them again. Through the runtime, their networks are taken down too.
 async fn stop_pods(systemd: &Systemd, plan: &Plan, report: &Report) -> Result<(), Error> {
-    let kubelet = UnitName::fixed(KUBELET);
+    let kubelet = UnitName::fixed(KUBELET_UNIT);
     if systemd.status(&kubelet).await?.active != "inactive" {
         report.acted(&UnitAction {
             name: kubelet.clone(),
@@ -165,12 +175,12 @@ async fn stop_pods(systemd: &Systemd, plan: &Plan, report: &Report) -> Result<()
             because: vec!["reset".into()],
             job: Job::Own(Action::Stop),
         });
-        jobs::run_alone(systemd, Action::Stop, &kubelet, TIMEOUT).await?;
+        run_job(systemd, Action::Stop, &kubelet, TIMEOUT).await?;
     }
     let Some(socket) = &plan.cri_socket else { return Ok(()) };
-    if cri::probe(socket).await != cri::Answer::Serving {
+    if cri::probe(socket).await != cri::Readiness::Serving {
         // Containers outlive the daemon.
-        _ = jobs::run_alone(systemd, Action::Start, &UnitName::fixed("containerd.service"), TIMEOUT).await;
+        _ = run_job(systemd, Action::Start, &UnitName::fixed(CONTAINERD_UNIT), TIMEOUT).await;
     }
     match containers::remove_pods(socket).await {
         Ok(()) => report.did(Effect::StopPods),

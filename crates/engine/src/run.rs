@@ -1,266 +1,281 @@
-//! One run, as a list of phases.
+//! The order of a run. This file owns it, and each step's work is in the folder of its phase.
 
 use std::collections::BTreeMap;
 
-use futures_util::future::try_join;
-use nodeup_fetch::Asset;
+use nodeup_host::facts;
 use nodeup_host::systemd::{Status, Systemd};
-use nodeup_host::{facts, sandbox};
-use nodeup_plan::{Difference, Stage};
-use nodeup_types::{NodePath, UnitName};
+use nodeup_plan::{KUBELET_UNIT, Plan, Reach, Stage};
+use nodeup_types::UnitName;
 
-use crate::context::{Context, Purpose};
-use crate::effects::cloud::{self, Moment};
-use crate::effects::images::Images;
-use crate::effects::{Groundwork, labels, machine};
-use crate::membership::{Membership, Reach};
-use crate::permit::{self, Permit};
-use crate::proof::{self, Baseline, Before};
-use crate::running_pods::Removal;
-use crate::startup::{Activity, start};
-use crate::state::State;
-use crate::survey::{Owners, Survey};
-use crate::units::Units;
-use crate::verify::Health;
-use crate::{
-    Error, admission, assets, capacity, certificates, checkpoints, commit, contents, forecast, head_start, inheritance,
-    jobs, kernel, node_object, originals, pods, scripts, verify,
-};
+use crate::apply::{self, Starter};
+use crate::changeset::Changeset;
+use crate::observed::{Pods, Progress, Units};
+use crate::state::{CloudStep, Health, State};
+use crate::verify::{self, Before};
+use crate::{Context, Engine, Error, Impact, Intent, Report, SlotRequest, decide, observe, resolve};
 
-pub(crate) struct Run<'a> {
+pub struct Run<'a> {
     context: Context<'a>,
     /// None beneath `--root`, where nothing runs.
     systemd: Option<Systemd>,
     state: State,
-    was_joined: bool,
+    progress: Progress,
+    pods: Pods,
     /// The units as this run found them, if it then had nothing to do.
-    resting: BTreeMap<UnitName, Status>,
+    idle_units: BTreeMap<UnitName, Status>,
+    last_cloud_steps: Vec<CloudStep>,
 }
 
 impl<'a> Run<'a> {
-    pub(crate) fn new(context: Context<'a>, systemd: Option<Systemd>, mut state: State) -> Self {
+    /// A run that is to change anything needs [`Engine::lock`], from before `state` was loaded.
+    pub async fn new(
+        engine: &'a Engine,
+        plan: &'a Plan,
+        mut state: State,
+        intent: Intent,
+        report: &'a Report,
+    ) -> Result<Self, Error> {
+        let (context, systemd) = (Context::new(engine, plan, intent, report), engine.systemd().await?);
         state.enter_boot(facts::boot_id(context.root));
-        state.follow_respelled_paths(context.root, context.plan);
-        state.copies.extend(state.needed_copies());
-        Self { context, systemd, state, was_joined: false, resting: BTreeMap::new() }
+        state.follow_links(context.root, plan);
+        state.claim_copies();
+        let (progress, pods, idle_units, last_cloud_steps) = Default::default();
+        Ok(Self { context, systemd, state, progress, pods, idle_units, last_cloud_steps })
     }
 
-    /// Converges and verifies, and then leaves in the cache only what this generation and the earlier one need.
-    pub(crate) async fn complete(&mut self) -> Result<(), Error> {
-        let was_settled = self.state.history.is_verified.then(|| self.state.downloads.clone());
+    /// The dry run. It changes nothing, downloads nothing, and runs no source's command.
+    pub async fn preview(mut self) -> Result<Changeset, Error> {
+        self.context.intent.reach = Reach::Disk;
+        self.pods = observe::pods(&self.context, &self.state).await;
+        resolve::resolve(&mut self.context, &mut self.state, async |_, _| Ok(())).await?;
+        let changeset = self.decide().await?;
+        self.warn(&changeset);
+        for doubt in &changeset.doubts {
+            self.context.report.warn(format!("unless a before-install hook puts it right, the run fails: {doubt}"));
+        }
+        Ok(changeset)
+    }
+
+    /// The whole run. What it did is in the report even if it fails.
+    pub async fn complete(mut self) -> Result<(), Error> {
+        let old_downloads = self.state.history.phase.is_verified().then(|| self.state.downloads.clone());
         Box::pin(self.converge()).await?;
         Box::pin(self.verify()).await?;
-        if !self.context.plan.is_preparation
-            && let Err(error) = originals::keep_downloads(&self.context, &self.state)
-        {
-            self.context.report.warn(format!("going back to this generation may need the network: {error}"));
-        }
-        if was_settled.as_ref() != Some(&self.state.downloads) {
-            self.context.learned.verified_blobs.take();
-            let earlier = self.state.history.earlier.iter().flat_map(|earlier| &earlier.downloads);
-            self.context.cache.retain(earlier.chain(&self.state.downloads));
-        }
+        apply::tidy_cache(&self.context, &self.state, old_downloads.as_ref());
         self.state.save(self.context.root)
     }
 
-    pub(crate) async fn preview(&mut self) -> Result<Difference, Error> {
-        forecast::dry_run(&mut self.context, self.systemd.as_ref(), &self.state).await
+    /// All of a run but its verification.
+    pub async fn converge(&mut self) -> Result<(), Error> {
+        // Refuse what running pods cannot survive, before anything is fetched for it.
+        self.pods = observe::pods(&self.context, &self.state).await;
+        decide::check(self.context.plan, &self.pods, &self.state, self.context.intent)?;
+
+        // On a new node, the first scripts may be what makes a source or a download work.
+        let is_live = facts::is_running(self.context.root, KUBELET_UNIT);
+        if !is_live && self.may_run_scripts().await? {
+            self.run_first_scripts(Health::Broken).await?;
+        }
+        let systemd = self.systemd.as_ref();
+        let while_downloading = async |context: &Context<'_>, state: &mut State| match systemd {
+            Some(systemd) => apply::write_units_early(context, systemd, state).await,
+            None => Ok(()),
+        };
+        resolve::resolve(&mut self.context, &mut self.state, while_downloading).await?;
+
+        // A node of a pool stops here unless it has its slot. What it can fetch now makes its turn shorter.
+        let mut changeset = self.decide().await?;
+        if changeset.impact > self.context.intent.allowed {
+            apply::prefetch(&self.context, &mut self.state, &changeset).await?;
+            return Err(self.needs_slot(&changeset));
+        }
+        let before = match &self.systemd {
+            Some(systemd) if changeset.is_change => Before::measure(&self.context, systemd, &mut self.state).await?,
+            _ => Before::UNKNOWN,
+        };
+
+        // Each of these may change what the machine has, or take long enough for it to change, so look again.
+        if is_live && (self.run_first_scripts(before.health).await? || changeset.is_change) {
+            changeset = self.decide().await?;
+        }
+        if !changeset.prerequisites.effects().is_empty() {
+            apply::install_prerequisites(&self.context, self.systemd.as_ref(), &mut self.state, &changeset).await?;
+            self.progress = Progress::PrerequisitesInstalled;
+            changeset = self.decide().await?;
+        }
+        if changeset.impact > self.context.intent.allowed {
+            return Err(self.needs_slot(&changeset));
+        }
+        self.warn(&changeset);
+        Box::pin(self.apply(changeset, &before)).await
     }
 
-    /// The scripts of one stage of a reset.
-    pub(crate) async fn run_scripts(&self, stage: Stage) -> Result<(), Error> {
-        let Some(systemd) = &self.systemd else { return Ok(()) };
-        for script in self.context.plan.scripts_of(stage) {
-            scripts::run(&self.context, systemd, script).await?;
-        }
-        Ok(())
+    async fn decide(&self) -> Result<Changeset, Error> {
+        let (context, state) = (&self.context, &self.state);
+        let observed =
+            Box::pin(observe::observe(context, self.systemd.as_ref(), state, &self.pods, self.progress)).await?;
+        Ok(decide::decide(context.plan, &context.resolved, &observed, state, context.intent)?)
     }
 
-    pub(crate) async fn converge(&mut self) -> Result<(), Error> {
-        let removal = self.protect_pods().await?;
-
-        // Gather. On a new node the first scripts may be what makes a download or a source work.
-        let is_live = facts::is_running(self.context.root, "kubelet.service");
-        let may_run_scripts =
-            self.context.permit == Permit::Disrupt || !scripts::may_disrupt(&self.context, &self.state);
-        if let Some(systemd) = self.systemd.as_ref().filter(|_| !is_live && may_run_scripts) {
-            first_scripts(&self.context, systemd, &mut self.state, &Membership::default(), &Before::unseen()).await?;
-        }
-        let membership = self.gather().await?;
+    async fn apply(&mut self, changeset: Changeset, before: &Before) -> Result<(), Error> {
+        // Every field is named, so that a new kind of step does not compile until it is carried out.
+        let Changeset {
+            images,
+            first_cloud_steps,
+            kernel,
+            pod_removal,
+            files,
+            hostname,
+            disables_swap,
+            checkpoints,
+            commands,
+            units,
+            static_pods,
+            last_cloud_steps,
+            begins_generation,
+            // These come before this phase, or are not steps.
+            downloads: _,
+            turn: _,
+            prerequisites: _,
+            is_change: _,
+            impact: _,
+            warnings: _,
+            doubts: _,
+            // A script's markers are read again at its stage, since systemd may have run it by then.
+            scripts: _,
+        } = changeset;
         let (context, state, report) = (&self.context, &mut self.state, self.context.report);
-        let Some(systemd) = &self.systemd else { return write_tree(context, state, &membership).await };
-        permit::check(context, systemd, state, &membership).await?;
-        let before = Before::look(context, systemd, state).await?;
+        self.last_cloud_steps = last_cloud_steps;
 
-        // Stage: files can go only where their volume is, and only to a user who exists.
-        if is_live {
-            first_scripts(context, systemd, state, &membership, &before).await?;
+        // Stage: whatever can fail without having touched a live node comes first.
+        let staged = report.step("stage files", async { apply::stage(context, &files) }).await?;
+        if images.can_go_first && !images.effects.is_empty() {
+            apply::place_images(context, state, Error::Failed).await?;
         }
-        let groundwork = Groundwork::assess(context, state, Reach::Everything).await?;
-        groundwork.lay(context, Some(systemd), state, &membership).await?;
-        let survey = Survey::take(context, state, &membership, Owners::Known)?;
-        let changes = survey.changes();
-        let staged = report.step("stage files", async { commit::stage(context, state, &survey) }).await?;
-        kernel::pending(context, state)?;
-        let images = Images::new(context).await;
-        if !images.pending(state, &changes).await?.is_empty() && images.can_go_first(&changes) {
-            images.place(state).await?;
-        }
-        cloud::perform(context, state, Moment::BeforeWriting).await?;
-        let mut units = Units::assess(context, systemd, state, &changes, &membership).await?;
-        let due = Difference {
-            units: units.actions(state),
-            pods: pods::assess(context, state, &changes),
-            ..Difference::default()
-        };
-        if context.permit < Permit::Disrupt && Permit::needed_for(context, state, &due) == Permit::Disrupt {
-            return Err(Permit::Disrupt.lacking(context, state));
-        }
-        kernel::try_sysctls(context, state)?;
-        if let Some(removal) = removal {
-            removal.perform(context, systemd).await?;
+        apply::ask_cloud(context, state, first_cloud_steps).await?;
+        apply::try_sysctls(context, state, &kernel)?;
+        if let Some((removal, systemd)) = pod_removal.zip(self.systemd.as_ref()) {
+            apply::remove_pods(context, systemd, state, removal).await?;
         }
 
-        // Record: from here on, every restart and the proof are owed on disk.
-        if state.is_new(context, &survey) {
-            state.advance(context, &survey, before.health);
+        // Record: from here on a kill loses nothing, since every restart and the probe are pending on disk.
+        if begins_generation {
+            apply::begin_generation(context, state, &files, before.health);
         }
-        before.owe_proof(state, !changes.is_empty());
-        state.effects.os_units.note(context.plan, state.generation.as_ref(), &due.units);
-        commit::record_intent(context, state, &survey)?;
+        if self.systemd.is_some() {
+            before.require_probe(state, !files.edits.is_empty());
+            state.record_os_unit_actions(context.plan, &units.actions);
+            state.record_restarts(units.restarts);
+            state.record_stale_static_pods(static_pods.stale);
+            state.record_commands(commands);
+        }
+        apply::record_intent(context, state, &files)?;
 
-        // Commit.
-        jobs::stop_unwanted(context, systemd, state, &units).await?;
-        report.step("write files", async { commit::commit(context, state, &survey, staged) }).await?;
-        head_start::remove_stand_ins(context.root, state)?;
-        labels::restore(context, state).await?;
-        kernel::apply(context, state)?;
-        machine::apply(context).await?;
-        checkpoints::remove_outdated(context)?;
-        if report.step("start units", start(context, systemd, state, &mut units)).await? == Activity::None {
-            self.resting = units.statuses;
+        // Commit. A unit that is to go is stopped first, while systemd still has its file.
+        let mut observed_units = units.observed;
+        if let Some(systemd) = &self.systemd {
+            apply::stop_unwanted(context, systemd, state, &observed_units, &units.actions).await?;
         }
-        state.effects.os_units.settle(context.plan);
-        state.boot.inputs.retain(|name, _| context.plan.units.contains_key(name));
-        pods::restart(context, systemd, state, due.pods).await
-    }
-
-    /// Refuses a change that running pods cannot survive, unless the node's pool is going to drain it.
-    async fn protect_pods(&self) -> Result<Option<Removal>, Error> {
-        let context = &self.context;
-        let removal = Removal::assess(context, &self.state);
-        if let Some(removal) = removal.as_ref().filter(|_| !context.will_be_drained()) {
-            removal.refuse_under_pods(context, &self.state, Reach::Everything).await?;
+        report.step("write files", async { apply::commit(context, state, &files, staged) }).await?;
+        apply::remove_checkpoints(context, checkpoints)?;
+        let Some(systemd) = &self.systemd else { return Ok(()) };
+        apply::remove_early_links(context.root, state)?;
+        apply::restore_selinux_labels(context, state).await?;
+        apply::set_kernel(context, state, &kernel)?;
+        apply::set_host(context, hostname, disables_swap).await?;
+        if report.step("start units", start(context, systemd, state, &mut observed_units)).await? == Activity::None {
+            self.idle_units = observed_units.statuses;
         }
-        capacity::check(context, &self.state).await?;
-        match node_object::protect_pods(context, &self.state).await {
-            Err(_) if context.will_be_drained() => Err(Permit::Disrupt.lacking(context, &self.state)),
-            verdict => Ok(verdict.map(|()| removal)?),
-        }
-    }
-
-    /// Gets everything that comes from elsewhere. A failure leaves a live node as it was.
-    async fn gather(&mut self) -> Result<Membership, Error> {
-        contents::gather(&mut self.context, &self.state, Reach::Everything).await?;
-        let (context, before, state) = (&self.context, &self.state.clone(), &mut self.state);
-        let needed = &assets::needed(context, before)? | &Images::new(context).await.downloads(before);
-        let find_cluster = async {
-            let membership = Membership::resolve(context, before, Reach::Everything).await?;
-            // The way back must not depend on the API server.
-            if context.purpose != Purpose::Return {
-                admission::check(context, before, &membership).await?;
-            }
-            Ok::<_, Error>((inheritance::of_new(context, &membership).await?, membership))
-        };
-        let meanwhile = async {
-            let (inherited, membership) = context.report.step("find the cluster", find_cluster).await?;
-            membership.remember(context.plan.join.as_ref(), state);
-            if let Some(systemd) = self.systemd.as_ref().filter(|_| !needed.is_empty()) {
-                head_start::take(context, systemd, state, &membership).await?;
-            }
-            Ok((inherited, membership))
-        };
-        let (fetched, (inherited, membership)) = try_join(assets::fetch(context, before, &needed), meanwhile).await?;
-        let blobs = fetched.values().flat_map(Asset::blobs);
-        context.learned.verified_blobs.borrow_mut().extend(blobs.map(|digest| context.cache.blob(digest)));
-        self.state.downloads.extend(fetched);
-        if let Err(other_settings) = inheritance::check(context, inherited) {
-            return self.state.save(context.root).and(Err(other_settings));
-        }
-        crate::api_proxy::complete_environment(&mut self.context, &membership);
-        self.was_joined = membership.joined.is_some();
-        Ok(membership)
+        state.finish_units(context.plan);
+        apply::restart_static_pods(context, systemd, state, static_pods.restarts).await
     }
 
     async fn verify(&mut self) -> Result<(), Error> {
         let (context, state) = (&self.context, &mut self.state);
         let Some(systemd) = &self.systemd else {
-            state.history.approve();
+            state.approve();
             return state.save(context.root);
         };
-        if context.plan.is_preparation {
-            state.baseline = None;
-        } else if state.baseline.is_none() && !context.report.is_empty() {
-            state.baseline = Some(Baseline::default());
-            state.save(context.root)?;
+        let has_probed = verify::verify(context, systemd, state, &self.idle_units).await?;
+        if context.plan.issuance.as_ref().is_some_and(|issuance| issuance.registration.is_some()) {
+            let request = resolve::identity_request(context, state);
+            context.report.step("register with the discovery service", nodeup_identity::register(&request)).await?;
         }
-        let owing = state.clone();
-        let verifying =
-            context.report.step("verify", verify::node(context, systemd, state, self.was_joined, &self.resting));
-        let verdict = proof::blame_first(verifying, proof::prove(context, systemd, &owing)).await;
-        if let (Err(_), Some(socket)) = (&verdict, &context.plan.cri_socket) {
-            _ = sandbox::sweep(socket).await;
+        if has_probed || context.plan.images.is_empty() {
+            // Only pins are left to do: the probe may have pulled the sandbox image.
+            apply::place_images(context, state, Error::Failed).await?;
         }
-        (state.runtimes, state.baseline) = (verdict?.1, None);
-        certificates::register(context).await?;
-        if context.plan.images.is_empty() || owing.baseline.is_some() {
-            // Only pins are left to do.
-            Images::new(context).await.place(state).await?;
-        }
-        state.boot.has_succeeded = true;
-        state.history.approve();
+        state.finish_boot();
+        state.approve();
         state.save(context.root)?;
-        scripts::after_ready(context, systemd).await?;
-        cloud::perform(context, state, Moment::AfterSuccess).await
+        apply::queue_last_scripts(context, systemd).await?;
+        apply::ask_cloud(context, state, std::mem::take(&mut self.last_cloud_steps)).await
+    }
+
+    /// Without its slot, a node of a pool runs no script that a changed config has brought.
+    async fn may_run_scripts(&self) -> Result<bool, Error> {
+        let (context, state) = (&self.context, &self.state);
+        match &self.systemd {
+            Some(systemd) if context.intent.allowed < Impact::Disruption => {
+                Ok(!decide::scripts_disrupt(context.plan, &observe::scripts::observe(context, systemd).await?, state))
+            }
+            _ => Ok(true),
+        }
+    }
+
+    /// Says whether there were any.
+    async fn run_first_scripts(&mut self, health: Health) -> Result<bool, Error> {
+        self.progress = Progress::FirstScriptsRun;
+        let Some(systemd) = &self.systemd else { return Ok(false) };
+        if observe::scripts::outstanding(&self.context, Stage::BeforeInstall).is_empty() {
+            return Ok(false);
+        }
+        resolve::recall_downloads(&mut self.context, &self.state)?;
+        Box::pin(apply::run_first_scripts(&self.context, systemd, &mut self.state, health)).await.map(|()| true)
+    }
+
+    fn needs_slot(&self, changeset: &Changeset) -> Error {
+        let (plan, mut sourced) = (self.context.plan, self.context.resolved.sourced_digests());
+        self.warn(changeset);
+        sourced.retain(|path, digest| self.state.sourced.get(path) != Some(digest));
+        let settings = self.state.plan.as_ref().and_then(|current| plan.inherited_since(current));
+        Error::NeedsSlot(SlotRequest {
+            impact: changeset.impact,
+            new_inputs: sourced.into_values().chain(settings).collect(),
+        })
+    }
+
+    fn warn(&self, changeset: &Changeset) {
+        changeset.warnings.iter().for_each(|warning| self.context.report.warn(warning));
     }
 }
 
-/// All that a run does beneath `--root`, once it has gathered.
-async fn write_tree(context: &Context<'_>, state: &mut State, membership: &Membership) -> Result<(), Error> {
-    Groundwork::assess(context, state, Reach::Everything).await?.lay(context, None, state, membership).await?;
-    let survey = Survey::take(context, state, membership, Owners::Known)?;
-    let staged = context.report.step("stage files", async { commit::stage(context, state, &survey) }).await?;
-    if state.is_new(context, &survey) {
-        state.advance(context, &survey, Health::Broken);
-    }
-    commit::record_intent(context, state, &survey)?;
-    context.report.step("write files", async { commit::commit(context, state, &survey, staged) }).await?;
-    checkpoints::remove_outdated(context)
+#[derive(PartialEq, Eq)]
+enum Activity {
+    None,
+    Some,
 }
 
-/// Runs the scripts that come before everything else, so that a failure is one to go back from.
-async fn first_scripts(
+/// The order in which things start once the files are in place.
+async fn start(
     context: &Context<'_>,
     systemd: &Systemd,
     state: &mut State,
-    membership: &Membership,
-    before: &Before,
-) -> Result<(), Error> {
-    if scripts::outstanding(context, Stage::BeforeInstall).is_empty() {
-        return Ok(());
+    units: &mut Units,
+) -> Result<Activity, Error> {
+    let needed_reload = state.restarts.needs_reload;
+    apply::reload(context, systemd, state).await?;
+    apply::run_commands(context, state).await?;
+    let mut starter = Starter::new(context, systemd, units);
+    starter.run_scripts(state, Stage::BeforeContainerd).await?;
+    if !context.plan.images.is_empty() || !observe::scripts::outstanding(context, Stage::BeforeKubelet).is_empty() {
+        starter.start_containerd(state).await?;
+        apply::place_images_in_new_runtime(context, systemd, state).await?;
     }
-    let is_on_a_volume =
-        |path: &NodePath| context.plan.mounts.iter().any(|mount| path.beneath(mount.path.as_str()).is_some());
-    let survey = Survey::take(context, state, membership, Owners::MayCome)?.only(|path| !is_on_a_volume(path));
-    if facts::is_running(context.root, "kubelet.service") {
-        commit::stage(context, state, &survey)?;
+    starter.run_scripts(state, Stage::BeforeKubelet).await?;
+    // A run that has done nothing need not look at the units again.
+    if !needed_reload && context.report.is_empty() && starter.is_idle(state) {
+        return Ok(Activity::None);
     }
-    let is_on_trial = state.is_new(context, &survey) && (before.health != Health::Broken || state.has_way_back());
-    let outcome = scripts::before_install(context, systemd, state).await;
-    if is_on_trial && context.purpose == Purpose::Apply && matches!(outcome, Err(Error::Unhealthy(_))) {
-        state.advance(context, &survey, before.health);
-        (state.generation, state.history.rejected) = (Some(context.plan.clone()), None);
-        state.save(context.root)?;
-    }
-    outcome
+    starter.start_the_rest(state).await.map(|()| Activity::Some)
 }

@@ -8,7 +8,7 @@ use crate::{Error, Fault, Fetcher, Retryable};
 
 /// One version of a document.
 #[derive(Clone, Debug)]
-pub struct Edition {
+pub struct CachedDocument {
     pub bytes: Vec<u8>,
     /// Its ETag.
     pub tag: Option<String>,
@@ -22,10 +22,10 @@ impl Fetcher {
         url: &str,
         pin: Option<Sha256Digest>,
         limit: usize,
-        known: Option<Edition>,
-    ) -> Result<Edition, Error> {
+        known: Option<CachedDocument>,
+    ) -> Result<CachedDocument, Error> {
         let known = known.filter(|known| pin.is_none_or(|pin| pin == Sha256Digest::of(&known.bytes)));
-        let mut backoff = Backoff::new(self.opener.client.options.patience);
+        let mut backoff = Backoff::new(self.opener.client.options.time_limit);
         loop {
             let tag = known.as_ref().and_then(|known| known.tag.as_deref());
             let fault = match (self.fetch_edition(url, pin, limit, tag).await, &known) {
@@ -34,7 +34,7 @@ impl Fetcher {
                 (Err(fault), _) => fault,
             };
             let line = format!("{}: {fault}", nodeup_types::redact_url(url));
-            if !fault.is_retryable() || !backoff.pause(&line, fault.asks_for_pause()).await {
+            if !fault.is_retryable() || !backoff.pause(&line, fault.retry_after()).await {
                 return Err(Error::one(url, fault));
             }
         }
@@ -46,7 +46,7 @@ impl Fetcher {
         pin: Option<Sha256Digest>,
         limit: usize,
         if_none_match: Option<&str>,
-    ) -> Result<Edition, Fault> {
+    ) -> Result<CachedDocument, Fault> {
         let (mut source, mut bytes) = (self.opener.open(url, 0, if_none_match).await?, Vec::new());
         if pin.is_none() && !source.is_authenticated {
             return Err(Fault::Unusable("its store's endpoint is plain http; use https, or add #sha256=HASH".into()));
@@ -59,7 +59,7 @@ impl Fetcher {
         }
         match (pin, Sha256Digest::of(&bytes)) {
             (Some(expected), actual) if expected != actual => Err(Fault::Mismatch { expected, actual }),
-            _ => Ok(Edition { bytes, tag: source.tag }),
+            _ => Ok(CachedDocument { bytes, tag: source.tag }),
         }
     }
 }

@@ -107,7 +107,7 @@ impl Retryable for Fault {
         }
     }
 
-    fn asks_for_pause(&self) -> Option<Duration> {
+    fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Status { retry_after, .. } => *retry_after,
             _ => None,
@@ -145,8 +145,8 @@ impl Retryable for Error {
         self.faults().any(Retryable::is_retryable)
     }
 
-    fn asks_for_pause(&self) -> Option<Duration> {
-        self.faults().filter(|fault| fault.is_retryable()).map(Retryable::asks_for_pause).min().flatten()
+    fn retry_after(&self) -> Option<Duration> {
+        self.faults().filter(|fault| fault.is_retryable()).map(Retryable::retry_after).min().flatten()
     }
 }
 

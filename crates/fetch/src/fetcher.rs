@@ -55,7 +55,7 @@ impl Fetcher {
     /// Returns AWS credentials. They are cached, and renewed before they expire.
     pub async fn aws_credentials(&self) -> Result<aws::Credentials, LoginFault> {
         let Opener { client, stores, .. } = &self.opener;
-        retry(client.options.patience, || stores.aws.get(aws::find(client))).await
+        retry(client.options.time_limit, || stores.aws.get(aws::find(client))).await
     }
 
     /// Reads a file of at most `limit` bytes into memory, from the first of `urls` that has it.

@@ -32,7 +32,7 @@ mod unpacked;
 pub use asset::Asset;
 pub use cache::Cache;
 pub use downloader::Downloader;
-pub use edition::Edition;
+pub use edition::CachedDocument;
 pub use environment::Environment;
 pub use error::{Error, Fault};
 pub use fetcher::Fetcher;

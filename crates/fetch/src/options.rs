@@ -7,7 +7,7 @@ use crate::{Environment, Watcher};
 #[derive(Clone)]
 pub struct Options {
     /// How long to keep trying while nothing new arrives.
-    pub patience: Duration,
+    pub time_limit: Duration,
     /// How long one connection may send nothing.
     pub silence: Duration,
     /// If set, these replace `HTTP_PROXY` and `HTTPS_PROXY`.
@@ -36,10 +36,10 @@ impl Proxies {
 }
 
 impl Options {
-    pub fn new(patience: Duration) -> Self {
+    pub fn new(time_limit: Duration) -> Self {
         Self {
-            patience,
-            silence: patience.min(Duration::from_secs(15)),
+            time_limit,
+            silence: time_limit.min(Duration::from_secs(15)),
             proxies: None,
             no_proxy: Vec::new(),
             extra_roots: Vec::new(),

@@ -16,7 +16,7 @@ pub trait Retryable {
     fn is_retryable(&self) -> bool;
 
     /// The delay that the server asked for in `Retry-After`.
-    fn asks_for_pause(&self) -> Option<Duration> {
+    fn retry_after(&self) -> Option<Duration> {
         None
     }
 
@@ -27,7 +27,7 @@ pub trait Retryable {
 }
 
 pub(crate) struct Backoff {
-    patience: Duration,
+    time_limit: Duration,
     since: Instant,
     pauses: ExponentialBackoff,
     pauses_after_refusal: ExponentialBackoff,
@@ -35,13 +35,13 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    pub(crate) fn new(patience: Duration) -> Self {
+    pub(crate) fn new(time_limit: Duration) -> Self {
         let up_to = |longest| {
             let pauses = ExponentialBuilder::new().with_min_delay(FIRST_PAUSE).with_max_delay(longest);
             pauses.with_jitter().without_max_times().build()
         };
         Self {
-            patience,
+            time_limit,
             since: Instant::now(),
             pauses: up_to(MAX_PAUSE),
             pauses_after_refusal: up_to(MAX_PAUSE_AFTER_REFUSAL),
@@ -51,7 +51,7 @@ impl Backoff {
 
     /// Restarts the deadline and the backoff, because new data has arrived.
     pub(crate) fn progress(&mut self) {
-        *self = Self { logged: self.logged, ..Self::new(self.patience) };
+        *self = Self { logged: self.logged, ..Self::new(self.time_limit) };
     }
 
     /// The pauses after a costly refusal also start short, because a server that is starting may refuse for a moment.
@@ -66,7 +66,7 @@ impl Backoff {
     }
 
     async fn pause_after(&mut self, error: &str, at_least: Option<Duration>, is_costly: bool) -> bool {
-        let left = self.patience.saturating_sub(self.since.elapsed());
+        let left = self.time_limit.saturating_sub(self.since.elapsed());
         if left.is_zero() || at_least.is_some_and(|asked| asked > left) {
             return false;
         }
@@ -81,15 +81,15 @@ impl Backoff {
 }
 
 pub async fn retry<T, E: Retryable + Display>(
-    patience: Duration,
+    time_limit: Duration,
     mut attempt: impl AsyncFnMut() -> Result<T, E>,
 ) -> Result<T, E> {
-    let mut backoff = Backoff::new(patience);
+    let mut backoff = Backoff::new(time_limit);
     loop {
         match attempt().await {
             Err(error)
                 if error.is_retryable()
-                    && backoff.pause_after(&error.to_string(), error.asks_for_pause(), error.is_costly()).await => {}
+                    && backoff.pause_after(&error.to_string(), error.retry_after(), error.is_costly()).await => {}
             outcome => return outcome,
         }
     }

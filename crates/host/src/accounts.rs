@@ -47,7 +47,7 @@ impl Accounts {
     }
 
     /// Whether the user still has to be created. Fails if its name or its ID belongs to another account.
-    pub fn lacks(&self, name: &str, account: &Account) -> Result<bool, Error> {
+    pub fn needs_creating(&self, name: &str, account: &Account) -> Result<bool, Error> {
         let uid = account.uid;
         let holder = entries(&self.users.text).find(|(_, id)| *id == uid).map(|(holder, _)| holder);
         let (cause, whose) = match (self.users.id(name), holder) {
@@ -62,7 +62,7 @@ impl Accounts {
     }
 
     /// Treats a user that is about to be created as existing. Returns the lines to add, each with its database.
-    pub fn expect(&mut self, name: &str, account: &Account) -> Vec<(&'static str, String)> {
+    pub fn assume_created(&mut self, name: &str, account: &Account) -> Vec<(&'static str, String)> {
         let mut lines = Vec::new();
         let gid = self.groups.id(name).unwrap_or_else(|| {
             let is_free = |gid: &u32| entries(&self.groups.text).all(|(_, id)| id != *gid);
@@ -81,15 +81,18 @@ impl Accounts {
     pub async fn add(root: &Root, name: &str, account: &Account) -> Result<(), Error> {
         let mut accounts = Self::read(root);
         if !root.is_machine() {
-            return accounts.expect(name, account).iter().try_for_each(|(database, line)| append(root, database, line));
+            return accounts
+                .assume_created(name, account)
+                .iter()
+                .try_for_each(|(database, line)| append(root, database, line));
         }
         let group = accounts.groups.id(name).map_or("--user-group".into(), |gid| format!("--gid={gid}"));
         let (uid, home) = (account.uid.to_string(), home(name, account));
         let words = ["--uid", &uid, &group, "--no-create-home", "--home-dir", &home, "--shell", &account.shell, name];
-        let ran = Program::new("useradd", words).run(program::BRIEF).await?;
+        let ran = Program::new("useradd", words).run(program::SHORT_TIMEOUT).await?;
         ran.success().map(drop).map_err(|cause| {
             // useradd has the same exit status for a held lock as for a database that it cannot write.
-            let kind = if ran.stderr.contains("cannot lock") { Error::Passing } else { Error::Failed };
+            let kind = if ran.stderr.contains("cannot lock") { Error::Transient } else { Error::Failed };
             kind(format!("cannot add the user {name}: {cause}"))
         })
     }

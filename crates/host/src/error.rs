@@ -9,7 +9,7 @@ pub enum Error {
     Failed(String),
     /// A failure that a retry may get past, such as a lock that is held or a server that is not up.
     #[error("{0}")]
-    Passing(String),
+    Transient(String),
 }
 
 fn remedy(cause: &io::Error) -> &'static str {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use nodeup_plan::MountSource;
 use nodeup_types::NodePath;
 
-use crate::program::{BRIEF, Program};
+use crate::program::{Program, SHORT_TIMEOUT};
 use crate::{Error, Root};
 
 /// The exit status of blkid for a device without a signature.
@@ -54,12 +54,12 @@ impl Mounted {
 /// Returns the type of the file system or partition table on a device, or None if the device is blank.
 pub async fn signature(device: &NodePath) -> Result<Option<String>, Error> {
     let Ok(metadata) = fs::metadata(device.as_str()) else {
-        return Err(Error::Passing(format!("there is no device {device}; check that the disk is attached")));
+        return Err(Error::Transient(format!("there is no device {device}; check that the disk is attached")));
     };
     if !metadata.file_type().is_block_device() {
         return Err(Error::Failed(format!("{device} is not a block device; see `lsblk` for the disks")));
     }
-    let ran = Program::new("blkid", ["-p", "-o", "export", device.as_str()]).run(BRIEF).await?;
+    let ran = Program::new("blkid", ["-p", "-o", "export", device.as_str()]).run(SHORT_TIMEOUT).await?;
     if ran.status.code() == Some(NOTHING_FOUND) && ran.stderr.is_empty() {
         return Ok(None);
     }
@@ -72,6 +72,6 @@ pub async fn signature(device: &NodePath) -> Result<Option<String>, Error> {
 /// Changes the options of one bind mount, and not of the file system that it shows.
 pub async fn remount(path: &NodePath, options: &[String]) -> Result<(), Error> {
     let options = format!("remount,bind,{}", options.join(","));
-    let ran = Program::new("mount", ["-o", &options, path.as_str()]).run(BRIEF).await?;
+    let ran = Program::new("mount", ["-o", &options, path.as_str()]).run(SHORT_TIMEOUT).await?;
     ran.success().map(drop).map_err(|cause| Error::Failed(format!("cannot remount {path}: {cause}")))
 }

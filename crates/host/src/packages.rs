@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nodeup_plan::PackageManager;
 use nodeup_types::NodePath;
 
-use crate::program::{BRIEF, LENGTHY, Program, Ran, quote};
+use crate::program::{LONG_TIMEOUT, Output, Program, SHORT_TIMEOUT, quote};
 use crate::{Error, Root};
 
 /// needrestart would restart services in the middle of the install, nodeup's own included.
@@ -52,7 +52,7 @@ pub async fn missing(root: &Root, manager: PackageManager, names: &BTreeSet<Stri
             {
                 if !missing.is_empty() {
                     let words = ["--query", query, "--"].into_iter().chain(missing.iter().map(String::as_str));
-                    let ran = Program::new("rpm", words).run(BRIEF).await?;
+                    let ran = Program::new("rpm", words).run(SHORT_TIMEOUT).await?;
                     missing.retain(|name| ran.stdout.lines().any(|line| line == format!("{before}{name}{after}")));
                 }
             }
@@ -94,12 +94,15 @@ pub async fn install(
     let proxy: Vec<_> = proxy.iter().map(|(name, value)| (name.as_str(), value.as_str())).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
     let run = async |program: &str, words: &[&[&str]]| {
-        let ran =
-            Program::new(program, words.concat()).environment(&UNATTENDED).environment(&proxy).run(LENGTHY).await?;
+        let ran = Program::new(program, words.concat())
+            .environment(&UNATTENDED)
+            .environment(&proxy)
+            .run(LONG_TIMEOUT)
+            .await?;
         let is_locked = |line: &&str| LOCKED.iter().any(|words| line.contains(words));
         match ran.stderr.lines().find(is_locked) {
             Some(line) if !ran.status.success() => {
-                Err(Error::Passing(format!("another program has the package manager's lock: {line}")))
+                Err(Error::Transient(format!("another program has the package manager's lock: {line}")))
             }
             _ => Ok(ran),
         }
@@ -130,7 +133,7 @@ pub async fn install(
 }
 
 /// Turns a failed install into an error. `update_errors` is the standard error of the update that came before it.
-fn check_install(names: &[&str], installed: &Ran, update_errors: &str) -> Result<(), Error> {
+fn check_install(names: &[&str], installed: &Output, update_errors: &str) -> Result<(), Error> {
     let Err(cause) = installed.success() else { return Ok(()) };
     let what = if names.is_empty() {
         "finish the interrupted install".into()
@@ -140,7 +143,7 @@ fn check_install(names: &[&str], installed: &Ran, update_errors: &str) -> Result
     let message = format!("cannot {what}: {cause}{}", quote(update_errors));
     let is_retryable =
         UNREACHABLE.iter().any(|words| installed.stderr.contains(words) || update_errors.contains(words));
-    Err(if is_retryable { Error::Passing(message) } else { Error::Failed(message) })
+    Err(if is_retryable { Error::Transient(message) } else { Error::Failed(message) })
 }
 
 #[cfg(test)]

@@ -12,9 +12,9 @@ use tokio::process::Command;
 use crate::{Error, cannot};
 
 /// The timeout for a program that should finish at once.
-pub const BRIEF: Duration = Duration::from_secs(90);
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(90);
 /// The timeout for a download or an install, which gives up by itself if its server stops sending.
-pub const LENGTHY: Duration = Duration::from_secs(3600);
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(3600);
 const LOG_EVERY: Duration = Duration::from_secs(15);
 /// How long output is still read after the exit. A daemon that the program started may keep the pipes open.
 const OUTPUT_GRACE: Duration = Duration::from_millis(200);
@@ -37,7 +37,7 @@ impl Drop for ProcessGroup {
 }
 
 /// The exit status and the output of a program that has ended.
-pub struct Ran {
+pub struct Output {
     name: String,
     pub status: ExitStatus,
     /// The raw bytes of its standard output.
@@ -57,7 +57,7 @@ impl Program {
     }
 
     /// Prepares a program that the config names. It keeps the locale, and its children are killed if it is interrupted.
-    pub fn foreign<S: AsRef<str>>(name: &str, arguments: impl IntoIterator<Item = S>) -> Self {
+    pub fn user_defined<S: AsRef<str>>(name: &str, arguments: impl IntoIterator<Item = S>) -> Self {
         let mut program = Self::new(name, arguments);
         program.command.env_clear().envs(std::env::vars_os()).process_group(0);
         Self { has_group: true, ..program }
@@ -73,8 +73,8 @@ impl Program {
         self
     }
 
-    /// Fails if the program cannot start, times out or prints too much. For its exit status, see [`Ran::success`].
-    pub async fn run(self, timeout: Duration) -> Result<Ran, Error> {
+    /// Fails if the program cannot start, times out or prints too much. For its exit status, see [`Output::success`].
+    pub async fn run(self, timeout: Duration) -> Result<Output, Error> {
         let Self { name, mut command, has_group } = self;
         let mut child = command.spawn().map_err(cannot("run", &name))?;
         let mut group =
@@ -109,7 +109,7 @@ impl Program {
             return Err(Error::Failed(format!("{name} printed more than the limit of {} MiB", LARGEST_OUTPUT >> 20)));
         }
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ok(Ran { name, status, stdout: text(&stdout), stderr: text(&stderr), output: stdout })
+        Ok(Output { name, status, stdout: text(&stdout), stderr: text(&stderr), output: stdout })
     }
 }
 
@@ -119,7 +119,7 @@ async fn drain(pipe: Option<impl AsyncRead + Unpin>, bytes: &mut Vec<u8>) {
     }
 }
 
-impl Ran {
+impl Output {
     /// Returns the standard output or, if the program failed, a message with its exit status and last lines.
     pub fn success(&self) -> Result<&str, String> {
         if self.status.success() {
@@ -146,7 +146,7 @@ mod tests {
     #[tokio::test]
     async fn a_failure_is_quoted_without_its_login_and_a_hang_ends() {
         let script = "echo 'no https://user:hunter2@a.test/x' >&2; exit 3";
-        let cause = Program::new("sh", ["-c", script]).run(BRIEF).await.unwrap().success().unwrap_err();
+        let cause = Program::new("sh", ["-c", script]).run(SHORT_TIMEOUT).await.unwrap().success().unwrap_err();
         assert!(cause.contains("a.test/x") && cause.contains('3') && !cause.contains("hunter2"), "{cause}");
         assert!(Program::new("sleep", ["600"]).run(Duration::from_millis(10)).await.is_err());
     }

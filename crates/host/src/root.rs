@@ -56,8 +56,13 @@ impl Root {
     }
 
     /// With `true`, every file is hashed again, and the hashes that earlier runs cached are ignored.
-    pub fn hashing_anew(self, ignores_cached_hashes: bool) -> Self {
+    pub fn ignoring_cached_hashes(self, ignores_cached_hashes: bool) -> Self {
         Self { ignores_cached_hashes, ..self }
+    }
+
+    /// The same place, with no hash known yet.
+    pub fn anew(&self) -> Self {
+        Self { hashes: Rc::default(), ..self.clone() }
     }
 
     pub fn is_machine(&self) -> bool {
@@ -143,7 +148,7 @@ impl Root {
     }
 
     /// Loads the hashes that an earlier run cached. A tree beneath `--root` may have been copied, so it uses none.
-    pub fn recall_hashes(&self, earlier: &KnownHashes) {
+    pub fn load_hashes(&self, earlier: &KnownHashes) {
         if self.is_machine && !self.ignores_cached_hashes {
             self.hashes.load(earlier);
         }
@@ -159,7 +164,7 @@ impl Root {
     }
 
     /// Caches the hash of a file that the caller has just written.
-    pub fn vouch_for(&self, path: &NodePath, digest: Sha256Digest) {
+    pub fn record_hash(&self, path: &NodePath, digest: Sha256Digest) {
         _ = self.entry_to_open(path).inspect(|real_path| self.hashes.record(real_path, digest));
     }
 
@@ -216,7 +221,7 @@ impl Root {
         let real = self.follow(path)?;
         let mut directories = real.ancestors().chain(path.ancestors()).filter(|it| it.parent().is_some());
         let is_closed = |directory: NodePath| self.access(&directory).is_some_and(|(mode, _)| mode.bits() & 0o001 == 0);
-        Some(self.access(&real)?.0.hides() || directories.any(is_closed))
+        Some(self.access(&real)?.0.hides_from_others() || directories.any(is_closed))
     }
 
     /// Returns None if the file cannot be read, for whatever reason.

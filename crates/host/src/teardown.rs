@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nodeup_types::NodePath;
 
-use crate::program::{BRIEF, Program};
+use crate::program::{Program, SHORT_TIMEOUT};
 use crate::root::if_present;
 use crate::{Error, Root, cannot, mounts};
 
@@ -28,7 +28,7 @@ pub async fn unmount(root: &Root, path: &NodePath) -> Result<bool, Error> {
     let real_path = canonical_path(root, path)?;
     let points = if root.is_machine() { mounted_in(&real_path) } else { Vec::new() };
     for point in &points {
-        let ran = Program::new("umount", ["--no-canonicalize", &point.to_string_lossy()]).run(BRIEF).await?;
+        let ran = Program::new("umount", ["--no-canonicalize", &point.to_string_lossy()]).run(SHORT_TIMEOUT).await?;
         // Mount propagation may already have removed this mount along with another one.
         if let Err(cause) = ran.success()
             && mounted_in(point).contains(point)

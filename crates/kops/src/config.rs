@@ -8,7 +8,7 @@ use crate::boot::Boot;
 use crate::build::{self, Audience};
 use crate::go::Decode;
 use crate::node::NodeConfig;
-use crate::store::{CLUSTER_CA, Object, SERVICE_ACCOUNTS, Supplies};
+use crate::store::{CLUSTER_CA, Object, SERVICE_ACCOUNTS, StoreObjects};
 use crate::unsupported;
 
 pub struct Config {
@@ -16,7 +16,7 @@ pub struct Config {
     node: NodeConfig,
     /// The hash of the NodeupConfig.
     digest: Sha256Digest,
-    pub supplies: Supplies,
+    pub store_objects: StoreObjects,
 }
 
 impl Boot {
@@ -31,7 +31,12 @@ impl Boot {
         if let Some(server) = self.server() {
             node.authorities.insert(CLUSTER_CA.into(), server.ca.into());
         }
-        Ok(Config { boot: self, node, digest: Sha256Digest::of(&node_config.bytes), supplies: Supplies::default() })
+        Ok(Config {
+            boot: self,
+            node,
+            digest: Sha256Digest::of(&node_config.bytes),
+            store_objects: StoreObjects::default(),
+        })
     }
 }
 
@@ -40,7 +45,7 @@ impl Config {
         &self.boot
     }
 
-    /// Lists the objects that [`Self::supplies`] needs, each with its URLs. The first URL that exists is to be used.
+    /// Lists the objects that [`Self::store_objects`] needs, each with its URLs. The first URL that exists is to be used.
     /// `base` replaces the cluster's folder.
     pub fn objects(&self, base: Option<&str>) -> Vec<(Object, Vec<String>)> {
         let own_base = self.boot.config_base();
@@ -66,7 +71,7 @@ impl Config {
             };
             (object, urls)
         };
-        build::objects(&self.boot, &self.node, &self.supplies).into_iter().map(locate).collect()
+        build::objects(&self.boot, &self.node, &self.store_objects).into_iter().map(locate).collect()
     }
 
     /// The admin account that Azure creates on the cluster's machines.
@@ -82,11 +87,11 @@ impl Config {
     /// Returns the plan, unless there is an error, and all errors and warnings.
     pub fn render(&self, facts: &Facts, audience: Audience) -> (Option<Plan>, Diagnostics) {
         let mut problems = self.boot.problems.clone();
-        let Supplies { manifests, secrets, .. } = &self.supplies;
+        let StoreObjects { manifests, secrets, .. } = &self.store_objects;
         let supplied = manifests.values().map(Vec::as_slice).chain(secrets.iter().flatten().map(|(_, it)| it.expose()));
         let digests = supplied.map(Sha256Digest::of).chain([self.digest]).map(|digest| digest.to_string());
         let config_digest = Some(Sha256Digest::of(digests.collect::<String>()));
-        let plan = build::run(&self.boot, &self.node, &self.supplies, facts, audience, &mut problems)
+        let plan = build::run(&self.boot, &self.node, &self.store_objects, facts, audience, &mut problems)
             .map(|(plan, _)| Plan { config_digest, ..plan });
         (if problems.has_errors() { None } else { plan }, self.boot.files.diagnostics(&problems))
     }

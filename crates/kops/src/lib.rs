@@ -19,4 +19,4 @@ pub use agent::{AGENT_ENVIRONMENT, AGENT_UNIT, unit_directory};
 pub use boot::{Boot, ConfigServer};
 pub use build::Audience;
 pub use config::Config;
-pub use store::{Object, Supplies};
+pub use store::{Object, StoreObjects};

@@ -47,7 +47,7 @@ impl Object {
 
 /// What has been fetched for a config.
 #[derive(Debug, Default)]
-pub struct Supplies {
+pub struct StoreObjects {
     pub(crate) manifests: BTreeMap<String, Vec<u8>>,
     pub(crate) keysets: BTreeMap<String, BTreeMap<String, Keypair>>,
     /// None for a command that reads no secret.
@@ -76,7 +76,7 @@ go_struct! {
     ignores ".."
 }
 
-impl Supplies {
+impl StoreObjects {
     /// Decodes an object of the state store and keeps it. No error quotes its content.
     pub fn add(&mut self, object: &Object, input: Input) -> Result<(), Invalid> {
         let damaged = |what: &str| {

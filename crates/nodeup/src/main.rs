@@ -1,26 +1,17 @@
-//! The command line, and what it prints. Results go to stdout and logs to stderr.
+//! The command line, and what it prints. The crates `agent` and `doctor` do the work.
+//!
+//! Results go to stdout and logs to stderr.
 
-mod agent_units;
 mod cli;
 mod commands;
-mod dialect;
-mod editions;
-mod failure;
 mod golden;
-mod kops;
-mod load;
 mod log;
-mod machine;
-mod native;
-mod operator;
-mod route;
 mod show;
-mod status_file;
 mod userdata;
 
 use std::process::ExitCode;
 
-use failure::Failure;
+use nodeup_agent::Failure;
 
 /// musl's own asks the kernel for memory, and gives it back, a thousand times in a run that changes nothing.
 #[cfg(target_env = "musl")]

@@ -13,6 +13,8 @@ use toml_edit::{DocumentMut, Item, TableLike};
 use crate::definition::read_unit;
 use crate::{Tree, matches_glob, split_words};
 
+pub const CONTAINERD_UNIT: &str = "containerd.service";
+pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 /// Where the kubelet keeps its data, unless it is told otherwise.
 pub const KUBELET_DIRECTORY: &str = "/var/lib/kubelet";
@@ -29,7 +31,7 @@ pub struct ContainerdConfig {
 impl ContainerdConfig {
     /// None if there is no such service.
     pub fn of_service(tree: &dyn Tree, unit_directory: &NodePath) -> Option<Self> {
-        Some(Self::read(tree, command("containerd.service", tree, unit_directory)?))
+        Some(Self::read(tree, command(CONTAINERD_UNIT, tree, unit_directory)?))
     }
 
     /// For a containerd with this command. A file that is not known, or is no TOML, counts as empty.
@@ -86,7 +88,7 @@ fn expand(tree: &dyn Tree, importer: &NodePath, pattern: &str) -> Vec<NodePath> 
     })
 }
 
-#[derive(Default)]
+#[derive(Debug, Default)]
 pub struct KubeletConfig {
     words: Vec<String>,
     /// The main file and then its drop-ins. Later ones win.
@@ -96,7 +98,7 @@ pub struct KubeletConfig {
 impl KubeletConfig {
     /// None if there is no such service, or its config is not known.
     pub fn of_service(tree: &dyn Tree, unit_directory: &NodePath) -> Option<Self> {
-        let words = command("kubelet.service", tree, unit_directory)?;
+        let words = command(KUBELET_UNIT, tree, unit_directory)?;
         let read = |path: &NodePath| serde_saphyr::from_str::<Value>(&tree.text(path)?).ok();
         let main = flag(&words, "config").map_or(Some(Value::Null), |path| read(&path.parse().ok()?))?;
         let directory = flag(&words, "config-dir").and_then(|path| path.parse().ok());

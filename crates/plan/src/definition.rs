@@ -70,7 +70,7 @@ pub enum Goal {
     Stop,
     /// Its file is about to be deleted.
     Remove,
-    /// It is someone else's, but reads a file of ours: it is restarted if it runs or has failed.
+    /// The plan neither starts nor stops it, but it reads a file of the plan. It restarts if it runs or has failed.
     Follow,
 }
 
@@ -86,7 +86,7 @@ pub struct Definition {
     pub overridden_by: Option<NodePath>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Definitions {
     units: BTreeMap<UnitName, Definition>,
     /// Paths that are no input, but whose change by this run must reach a unit, as a removed input's must.
@@ -94,9 +94,10 @@ pub struct Definitions {
 }
 
 impl Definitions {
-    pub fn new(plan: &Plan, previous: Option<&Plan>, changes: &[Change], tree: &dyn Tree, joined: bool) -> Self {
+    /// The plan's own units, and the units that read its files. `tree` is the node with the plan applied.
+    pub fn new(plan: &Plan, tree: &dyn Tree, is_joined: bool) -> Self {
         let is_inert =
-            |path: &NodePath| joined && plan.files.get(path).is_some_and(|f| f.upkeep == Upkeep::UntilJoined);
+            |path: &NodePath| is_joined && plan.files.get(path).is_some_and(|f| f.upkeep == Upkeep::UntilJoined);
         let mut units = BTreeMap::new();
         for (name, unit) in &plan.units {
             let (file, mut inputs, command_from) = read_unit(name, &plan.unit_directory, tree);
@@ -120,6 +121,11 @@ impl Definitions {
         // The kubelet writes this file itself, so it is no input; but an edit by us has to reach it.
         let kubeconfig = plan.join.iter().map(|join| (join.kubeconfig.clone(), UnitName::fixed("kubelet.service")));
         definitions.other_readers.extend(kubeconfig);
+        definitions.without_scripts(plan)
+    }
+
+    /// Adds the units that read a changed path which the plan does not have, such as a file that it has dropped.
+    pub fn with_changes(mut self, plan: &Plan, previous: Option<&Plan>, changes: &[Change]) -> Self {
         let mounts = plan.mounts.iter().chain(previous.iter().flat_map(|previous| &previous.mounts));
         let of_mounts: BTreeSet<NodePath> = mounts.flat_map(Mount::units).map(|name| name.path()).collect();
         for change in changes.iter().filter(|c| !plan.files.contains_key(&c.path) && !of_mounts.contains(&c.path)) {
@@ -131,19 +137,23 @@ impl Definitions {
             let is_deleted = |name: &UnitName| change.after.is_none() && is_its_file(name) && !holds_others(name);
             let configured = configured_unit(&change.path).filter(|name| restarts_unasked(name) || is_deleted(name));
             for name in declared.chain(configured) {
-                let definition = definitions.follow(name.clone());
+                let definition = self.follow(name.clone());
                 if is_deleted(&name) && definition.goal == Goal::Follow {
                     definition.goal = Goal::Remove;
                 }
-                definitions.other_readers.push((change.path.clone(), name));
+                self.other_readers.push((change.path.clone(), name));
             }
         }
-        // Scripts go by their markers, and their gate is nothing to a kubelet that runs.
+        self.without_scripts(plan)
+    }
+
+    /// A script's markers say when it runs, and the drop-in that holds the kubelet back matters only to a start.
+    fn without_scripts(mut self, plan: &Plan) -> Self {
         let scripts = plan.scripts_by_unit();
-        definitions.units.retain(|name, _| !scripts.contains_key(name));
-        definitions.units.values_mut().for_each(|unit| _ = unit.inputs.remove(KUBELET_GATE));
-        definitions.other_readers.retain(|(path, name)| path.as_str() != KUBELET_GATE && !scripts.contains_key(name));
-        definitions
+        self.units.retain(|name, _| !scripts.contains_key(name));
+        self.units.values_mut().for_each(|unit| _ = unit.inputs.remove(KUBELET_GATE));
+        self.other_readers.retain(|(path, name)| path.as_str() != KUBELET_GATE && !scripts.contains_key(name));
+        self
     }
 
     /// The unit's definition; one that the plan does not run or stop is added as [`Goal::Follow`].

@@ -5,8 +5,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
-use nodeup_types::{Invalid, NodePath, Secret, Sha256Digest, Version, redact_url};
+use nodeup_types::{Invalid, NodePath, Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
+
+use crate::Source;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -57,32 +59,6 @@ pub enum Trust {
     /// The CA in `cluster-info` whose public key has one of these hashes.
     Pins(Vec<Sha256Digest>),
     Bundle(Source),
-}
-
-/// Where content or a secret comes from. All but `Inline` are read on the node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Source {
-    Inline(Secret),
-    File(NodePath),
-    Env(String),
-    Exec(Vec<String>),
-    Urls { urls: Vec<String>, sha256: Sha256Digest },
-}
-
-/// A reference to the source that gives away neither its content nor a hash of it.
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Inline(_) => formatter.write_str("the config"),
-            Self::File(path) => write!(formatter, "the file {path}"),
-            Self::Env(name) => write!(formatter, "the variable {name}"),
-            Self::Exec(command) => write!(formatter, "the output of {}", command.first().map_or("", String::as_str)),
-            Self::Urls { urls, .. } => {
-                formatter.write_str(&urls.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(" or "))
-            }
-        }
-    }
 }
 
 /// What pods are told of the cluster's DNS.

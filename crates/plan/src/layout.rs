@@ -15,6 +15,11 @@ pub const UNIT_SEARCH_PATH: [&str; 5] = [
     "/lib/systemd/system",
 ];
 
+/// Whether a change to this path takes a reload of systemd.
+pub fn is_read_by_systemd(path: &NodePath) -> bool {
+    UNIT_SEARCH_PATH.iter().any(|directory| path.beneath(directory).is_some())
+}
+
 /// The targets that every boot loads, and cloud-init's for a hook that is to follow it.
 const ALWAYS_LOADED: [&str; 9] =
     ["basic", "cloud-init", "default", "local-fs", "multi-user", "network", "network-online", "shutdown", "sysinit"];

@@ -1,169 +1,9 @@
-//! The plan and the resources in it.
+//! The files, units and kernel settings of a plan.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::net::IpAddr;
-
-use nodeup_types::{
-    Access, Account, Blob, GoDuration, Mode, NodePath, Secret, Sha256Digest, UNIT_DIRECTORY, UnitName, Version,
-};
+use nodeup_types::{Blob, Mode, NodePath, Secret, UnitName};
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    CloudTask, ClusterDns, Command, CredentialProviders, Download, Enrolment, Image, Inherited, Issuance, Issued, Join,
-    Mount, Packages, Proxy, Rollout, Script, Source, Stored, StoredKind, Template,
-};
-
-/// Everything that a node should have.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Plan {
-    pub files: BTreeMap<NodePath, File>,
-    /// Directories that must exist though no file of the plan is in them.
-    pub directories: BTreeSet<NodePath>,
-    pub downloads: BTreeMap<String, Download>,
-    pub units: BTreeMap<UnitName, Unit>,
-    pub modules: Vec<KernelSetting<()>>,
-    pub sysctls: Vec<KernelSetting<String>>,
-    /// The socket on which the container runtime must answer.
-    pub cri_socket: Option<NodePath>,
-    pub join: Option<Join>,
-    /// Hosts and networks that are never reached through a proxy.
-    pub no_proxy: Vec<String>,
-    #[serde(default)]
-    pub proxy: Option<Proxy>,
-    /// Files of the plan whose certificates nodeup trusts from its first request, before they are written.
-    #[serde(default)]
-    pub trusted_cas: Vec<NodePath>,
-    /// The deadline of each thing that a run waits for.
-    pub timeout: GoDuration,
-    /// Where its config came from, less any secret.
-    pub origin: Vec<String>,
-    /// Where the plan's unit files go.
-    #[serde(default = "usual_unit_directory")]
-    pub unit_directory: NodePath,
-    /// Symbolic links, each with its target.
-    #[serde(default)]
-    pub links: BTreeMap<NodePath, NodePath>,
-    /// The names in the block of `/etc/hosts` that kOps' markers enclose.
-    #[serde(default)]
-    pub hosts: BTreeMap<String, Vec<IpAddr>>,
-    /// The name to give the machine.
-    #[serde(default)]
-    pub hostname: Option<String>,
-    /// Swap is turned off, now and in `/etc/fstab`.
-    #[serde(default)]
-    pub disables_swap: bool,
-    #[serde(default)]
-    pub packages: Option<Packages>,
-    /// In the order to mount them.
-    #[serde(default)]
-    pub mounts: Vec<Mount>,
-    /// By reference if it is pulled, and otherwise by the name of its archive.
-    #[serde(default)]
-    pub images: BTreeMap<String, Image>,
-    /// What garbage collection must spare: keys of `images`, and names of images that are pinned if they are there.
-    #[serde(default)]
-    pub pinned_images: BTreeSet<String>,
-    #[serde(default)]
-    pub enrolment: Option<Enrolment>,
-    #[serde(default)]
-    pub issuance: Option<Issuance>,
-    /// In the order in which they run.
-    #[serde(default)]
-    pub scripts: Vec<Script>,
-    /// It makes a machine ready to become a node, and no node.
-    #[serde(default)]
-    pub is_preparation: bool,
-    #[serde(default)]
-    pub accounts: BTreeMap<String, Account>,
-    /// For those of `directories` that are not root's, with mode 0755.
-    #[serde(default)]
-    pub directory_access: BTreeMap<NodePath, Access>,
-    #[serde(default)]
-    pub cloud_tasks: Vec<CloudTask>,
-    /// Where the kubelet keeps its data, if not in the usual place.
-    #[serde(default)]
-    pub kubelet_directory: Option<NodePath>,
-    #[serde(default)]
-    pub credential_providers: Option<CredentialProviders>,
-    #[serde(default)]
-    pub rollout: Option<Rollout>,
-    /// The name of a node whose kubelet runs and registers no Node, so that there is no `join`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub unregistered_name: Option<String>,
-    /// A hash of what its config says, which no release of nodeup changes. It covers secrets, so it is never shown.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub config_digest: Option<Sha256Digest>,
-    /// The cluster's settings that it was rendered with.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub inherited: Option<Inherited>,
-    /// The kubelet's checkpoints, each with the policy that it has to be of.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub checkpoints: BTreeMap<NodePath, String>,
-}
-
-fn usual_unit_directory() -> NodePath {
-    NodePath::fixed(UNIT_DIRECTORY)
-}
-
-impl Plan {
-    pub fn new(timeout: GoDuration) -> Self {
-        Self {
-            files: BTreeMap::new(),
-            directories: BTreeSet::new(),
-            downloads: BTreeMap::new(),
-            units: BTreeMap::new(),
-            modules: Vec::new(),
-            sysctls: Vec::new(),
-            cri_socket: None,
-            join: None,
-            no_proxy: Vec::new(),
-            proxy: None,
-            trusted_cas: Vec::new(),
-            timeout,
-            origin: Vec::new(),
-            unit_directory: usual_unit_directory(),
-            links: BTreeMap::new(),
-            hosts: BTreeMap::new(),
-            hostname: None,
-            disables_swap: false,
-            packages: None,
-            mounts: Vec::new(),
-            images: BTreeMap::new(),
-            pinned_images: BTreeSet::new(),
-            enrolment: None,
-            issuance: None,
-            scripts: Vec::new(),
-            is_preparation: false,
-            accounts: BTreeMap::new(),
-            directory_access: BTreeMap::new(),
-            cloud_tasks: Vec::new(),
-            kubelet_directory: None,
-            credential_providers: None,
-            rollout: None,
-            unregistered_name: None,
-            config_digest: None,
-            inherited: None,
-            checkpoints: BTreeMap::new(),
-        }
-    }
-
-    /// None if no kubelet is to run.
-    pub fn node_name(&self) -> Option<&str> {
-        self.join.as_ref().map(|join| &join.node_name).or(self.unregistered_name.as_ref()).map(String::as_str)
-    }
-
-    /// The file at a path, or else the archive that is unpacked above it.
-    pub fn file_or_tree_at(&self, path: &NodePath) -> Option<&File> {
-        let above = path.ancestors().filter_map(|directory| self.files.get(&directory.join("*")));
-        self.files.get(path).or_else(|| above.into_iter().find(|file| matches!(file.content, Content::Tree { .. })))
-    }
-
-    /// The version of each download that has one.
-    pub fn versions(&self) -> BTreeMap<String, Version> {
-        self.downloads.iter().filter_map(|(name, download)| Some((name.clone(), download.version.clone()?))).collect()
-    }
-}
+use crate::{ClusterDns, Command, Issued, Source, Stored, StoredKind, Template};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct File {
@@ -198,7 +38,7 @@ impl File {
             owner,
             group,
             restarts: Vec::new(),
-            upkeep: Upkeep::Mend,
+            upkeep: Upkeep::Enforce,
             on_change: Vec::new(),
             is_inherited: false,
             follows_source: false,
@@ -243,10 +83,11 @@ impl File {
 #[serde(rename_all = "camelCase")]
 pub enum Upkeep {
     /// It is kept as the plan says.
-    Mend,
+    #[serde(rename = "mend")]
+    Enforce,
     /// Others may take it over. It is replaced or removed only while it is as we wrote it.
     Seed,
-    /// It is mended, but it is read only to join, so on a joined node a change restarts nothing.
+    /// It is enforced, but it is read only to join, so on a joined node a change restarts nothing.
     UntilJoined,
 }
 
@@ -414,4 +255,14 @@ pub struct KernelSetting<V> {
     pub value: V,
     /// The config asks for it, so failing to set it fails the run. A default only warns.
     pub required: bool,
+}
+
+impl Template {
+    /// With no secret it is an ordinary file.
+    pub fn into_file(self) -> File {
+        if self.sources().next().is_none() {
+            return File::text(self.masked());
+        }
+        File::new(Content::Template(self)).mode(Mode::PRIVATE)
+    }
 }

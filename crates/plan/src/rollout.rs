@@ -6,7 +6,7 @@ use std::str::FromStr;
 use nodeup_types::{GoDuration, Invalid, Sha256Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Source, Taint, UnitAction};
+use crate::{Source, Taint};
 
 /// The label that a pool's Nodes and Leases have.
 pub const POOL_LABEL: &str = "nodeup/pool";
@@ -77,13 +77,6 @@ impl fmt::Display for Limit {
 }
 
 nodeup_types::serde_as_text!(Limit);
-
-impl UnitAction {
-    /// Whether it takes away something that is running, and so has to wait for a slot.
-    pub fn disrupts(&self) -> bool {
-        self.action != Action::Start && self.name.as_str() != TIMER
-    }
-}
 
 #[cfg(test)]
 mod tests {

@@ -1,11 +1,9 @@
 //! Hooks that are scripts. Their units are in the plan too, but when one runs goes by its markers.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use nodeup_types::{GoDuration, NodePath, Sha256Digest, UnitName};
+use nodeup_types::{GoDuration, NodePath, UnitName};
 use serde::{Deserialize, Serialize};
 
-use crate::{Action, Change, Content, Job, Plan, UnitAction};
+use crate::{Action, Job, UnitAction};
 
 /// The drop-in that keeps the kubelet off until the required scripts have passed. It matters only to a start.
 pub const KUBELET_GATE: &str = "/etc/systemd/system/kubelet.service.d/10-nodeup-hooks.conf";
@@ -97,6 +95,11 @@ impl Script {
         NodePath::fixed(directory).join(format!("{}.{suffix}", self.unit.stem()))
     }
 
+    /// What a run says when it leaves the reboot that this script asks for to the operator.
+    pub fn reboot_warning(&self) -> String {
+        format!("the hook {} needs a reboot; this node is in service, so drain it and reboot", self.unit)
+    }
+
     pub fn holds_kubelet(&self) -> bool {
         self.stage.precedes_kubelet() && self.required
     }
@@ -110,49 +113,5 @@ impl Script {
             _ => (Action::Restart, changed.iter().map(NodePath::to_string).collect()),
         };
         UnitAction { name: self.unit.clone(), action, because, job: Job::Own(Action::Restart) }
-    }
-}
-
-impl Plan {
-    pub fn scripts_by_unit(&self) -> BTreeMap<&UnitName, &Script> {
-        self.scripts.iter().map(|script| (&script.unit, script)).collect()
-    }
-
-    pub fn scripts_of(&self, stage: Stage) -> impl Iterator<Item = &Script> {
-        self.scripts.iter().filter(move |script| script.stage == stage)
-    }
-
-    /// The hash of each of a script's inputs.
-    pub fn script_hashes(&self, script: &Script) -> [Option<Sha256Digest>; 2] {
-        script.inputs().map(|path| match &self.files.get(&path)?.content {
-            Content::Text(text) => Some(Sha256Digest::of(text)),
-            Content::Secret(secret) => Some(Sha256Digest::of(secret.expose())),
-            _ => None,
-        })
-    }
-
-    /// A plan with the scripts of one stage, and what else they need to run.
-    pub fn only_scripts_of(&self, stage: Stage) -> Self {
-        let mut plan = Self { scripts: self.scripts_of(stage).cloned().collect(), ..Self::new(self.timeout) };
-        for script in &plan.scripts {
-            let paths = script.inputs().into_iter().chain([NodePath::fixed(Script::RUNNER)]);
-            plan.files.extend(paths.filter_map(|path| self.files.get(&path).map(|file| (path, file.clone()))));
-            plan.units.extend(self.units.get(&script.unit).map(|unit| (script.unit.clone(), unit.clone())));
-        }
-        Self { unit_directory: self.unit_directory.clone(), ..plan }
-    }
-
-    /// On a node whose scripts of `old` have all passed.
-    pub(crate) fn script_runs_since(&self, old: &Self, changes: &[Change]) -> Vec<UnitAction> {
-        let rewritten: BTreeSet<_> = changes.iter().filter(|change| change.rewrites).map(|it| &it.path).collect();
-        let known = old.scripts_by_unit();
-        let run = |script: &Script| {
-            if !known.contains_key(&script.unit) {
-                return Some(script.action(&[]));
-            }
-            let changed: Vec<NodePath> = script.inputs().into_iter().filter(|path| rewritten.contains(path)).collect();
-            (script.when != When::Once && !changed.is_empty()).then(|| script.action(&changed))
-        };
-        self.scripts.iter().filter(|script| !script.stage.is_of_reset()).filter_map(run).collect()
     }
 }

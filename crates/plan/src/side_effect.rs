@@ -1,6 +1,5 @@
 //! What a run does besides writing files, setting the kernel and starting units.
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use nodeup_types::{NodePath, UnitName};
@@ -143,57 +142,5 @@ impl Plan {
             commands.push(command.clone());
         }
         commands
-    }
-
-    /// From a node that has `old`, and no package, user or image that `old` did not ask for.
-    pub(crate) fn effects_since(&self, old: &Self, changes: &[Change]) -> Vec<Effect> {
-        let is_mounted =
-            |mount: &Mount| old.mounts.iter().any(|was| (&was.path, &was.source) == (&mount.path, &mount.source));
-        let mut effects: Vec<Effect> =
-            self.mounts.iter().filter(|mount| !is_mounted(mount)).flat_map(|mount| mount.effects(true)).collect();
-        let accounts = self.accounts.iter().filter(|(name, _)| !old.accounts.contains_key(*name));
-        effects.extend(accounts.map(|(name, account)| Effect::AddUser { name: name.clone(), uid: account.uid }));
-        let packages = |plan: &Self| -> BTreeSet<String> {
-            plan.packages.iter().flat_map(|all| all.names.iter().chain(&all.extra_modules)).cloned().collect()
-        };
-        effects.extend((&packages(self) - &packages(old)).into_iter().map(|package| Effect::Install { package }));
-        let because = old.pod_settings().changes(&self.pod_settings());
-        effects.extend((!because.is_empty()).then_some(Effect::RemovePods { because }));
-        let outdated = self
-            .checkpoints
-            .iter()
-            .filter(|(path, policy)| old.checkpoints.get(*path).is_some_and(|old| old != *policy));
-        effects.extend(outdated.map(|(path, _)| Effect::RemoveCheckpoint { path: path.clone() }));
-        let hostname = self.hostname.clone().filter(|_| self.hostname != old.hostname);
-        effects.extend(hostname.map(|name| Effect::SetHostname { name }));
-        effects.extend((self.disables_swap && !old.disables_swap).then_some(Effect::DisableSwap));
-        effects.extend(self.commands(Some(old), changes, &[]).into_iter().map(|command| Effect::Run { command }));
-
-        let fetched = self.images_since(old, changes);
-        effects.extend(fetched.iter().map(|key| self.image_effect(key)));
-        let is_there = |key: &&String| self.images.contains_key(*key) && !fetched.contains(key);
-        let pinned = self.pinned_images.difference(&old.pinned_images).filter(is_there);
-        effects.extend(pinned.map(|image| Effect::Pin { image: image.clone() }));
-        let unpinned = old.pinned_images.difference(&self.pinned_images);
-        effects.extend(unpinned.map(|image| Effect::Unpin { image: image.clone() }));
-        // A node in service is never rebooted.
-        let rebooting =
-            self.scripts.iter().filter(|script| script.reboots && old.join.is_none() && !self.is_preparation);
-        effects.extend(rebooting.map(|script| Effect::Reboot { hook: script.unit.clone() }));
-        let tasks = self.cloud_tasks.iter().filter(|task| !old.cloud_tasks.contains(task));
-        effects.extend(tasks.map(|task| Effect::AskCloud { task: task.clone() }));
-        effects
-    }
-
-    /// The keys of the images that are new, or whose archive is.
-    pub(crate) fn images_since(&self, old: &Self, changes: &[Change]) -> Vec<&String> {
-        let is_same = |key: &String, image: &Image| match (old.images.get(key), image) {
-            (Some(Image::Import { download: was }), Image::Import { download: is }) => {
-                old.downloads.get(was).zip(self.downloads.get(is)).is_some_and(|(was, is)| was.gives_same_bytes(is))
-            }
-            (_, Image::ImportFile { path }) if changes.iter().any(|c| c.path == *path && c.rewrites) => false,
-            (was, is) => was == Some(is),
-        };
-        self.images.iter().filter(|(key, image)| !is_same(key, image)).map(|(key, _)| key).collect()
     }
 }

@@ -1,9 +1,9 @@
 //! A text with secrets in it, which can be shown without them.
 
-use nodeup_types::{Invalid, Mode};
+use nodeup_types::Invalid;
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, File, Source};
+use crate::Source;
 
 /// TOML or YAML. Each secret becomes a quoted string, which both read alike.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,14 +59,6 @@ impl Template {
             Piece::Secret { source, .. } => serde_json::json!(format!("<secret, from {source}>")).to_string(),
         };
         self.0.iter().map(shown).collect()
-    }
-
-    /// With no secret it is an ordinary file.
-    pub fn into_file(self) -> File {
-        if self.sources().next().is_none() {
-            return File::text(self.masked());
-        }
-        File::new(Content::Template(self)).mode(Mode::PRIVATE)
     }
 
     /// The line break that a file or a command ends in is dropped. The error quotes nothing.

@@ -23,7 +23,7 @@ spec:
 fn plan(files: &[(&'static str, &str)]) -> Plan {
     let mut plan = Plan::new(GoDuration(Duration::ZERO));
     for (path, text) in [(MANIFEST, POD)].iter().chain(files) {
-        let upkeep = if path.ends_with(".log") { Upkeep::Seed } else { Upkeep::Mend };
+        let upkeep = if path.ends_with(".log") { Upkeep::Seed } else { Upkeep::Enforce };
         plan.files.insert(NodePath::fixed(path), File::text(*text).upkeep(upkeep));
     }
     plan

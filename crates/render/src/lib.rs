@@ -35,7 +35,7 @@ use nodeup_plan::{Facts, Plan};
 use nodeup_types::Problems;
 
 pub use component::Component;
-pub use containerd::{check_containerd_import, holds_login, merge_toml, sandbox_image_in, without_login};
+pub use containerd::{check_containerd_import, has_registry_login, merge_toml, sandbox_image_in, without_login};
 pub use downloads::expand_url;
 pub use environment::sets_a_secret;
 pub use kubelet::{awaited, look_up};

@@ -104,9 +104,9 @@ impl Vm {
         self.run(script, TIMEOUT)
     }
 
-    fn run(&self, script: &str, patience: Duration) -> Result<String> {
+    fn run(&self, script: &str, time_limit: Duration) -> Result<String> {
         let mut stream = self.sandbox.on_network(|| Ok(TcpStream::connect(SCRIPT_ADDRESS)?))?;
-        stream.set_read_timeout(Some(patience))?;
+        stream.set_read_timeout(Some(time_limit))?;
         stream.write_all(script.as_bytes())?;
         stream.shutdown(Shutdown::Write)?;
         let mut answer = String::new();

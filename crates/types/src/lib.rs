@@ -25,7 +25,7 @@ pub use problem::{Invalid, Located, Origin, Position, Problem, Problems, Severit
 pub use redact::{
     MASK, Redactor, ends_like_a_secret, find_credentials, find_password_arguments, find_possible_credentials,
     holds_credential, holds_private_key, is_secret_after, is_secret_argument, is_secret_variable, mask_credentials,
-    mask_named_credentials, names_a_secret, redact_url,
+    names_a_secret, redact_url,
 };
 pub use scheme::Scheme;
 pub use secret::{Blob, PLACEHOLDER, Secret};

@@ -22,7 +22,7 @@ impl Mode {
     }
 
     /// Whether it keeps others from reading.
-    pub fn hides(self) -> bool {
+    pub fn hides_from_others(self) -> bool {
         self.0 & 0o004 == 0
     }
 

@@ -18,7 +18,7 @@ const IN_A_VM: &str = "in_a_vm_";
 /// In the name of each test that builds a release.
 const AS_RELEASED: &str = "as_released_";
 /// In the name of each other test that only the slow lane has the time for.
-const AT_LENGTH: &str = "at_length_";
+const SLOW_LANE: &str = "slow_lane_";
 
 enum Outcome {
     Passed,
@@ -147,7 +147,7 @@ fn real_node_tests(slow: bool) -> Result<Outcome> {
     };
     let mut tests = ignored(&["--test-threads=2", "--skip", IN_A_VM, "--skip", AS_RELEASED]);
     if !slow {
-        tests.args(["--skip", AT_LENGTH]);
+        tests.args(["--skip", SLOW_LANE]);
     }
     #[cfg(target_os = "linux")]
     {

@@ -50,7 +50,7 @@ async fn a_refusal_names_its_remedy_and_no_secret() {
     world.mock.change(|machine| machine.denied_actions = vec!["DescribeInstanceTypes".into()]);
     assert_permanent(&world.provider().instance(EVERYTHING).await.unwrap_err(), "allow ec2:DescribeInstanceTypes");
 
-    world.patience = std::time::Duration::ZERO;
+    world.time_limit = std::time::Duration::ZERO;
     world.set("AWS_ACCESS_KEY_ID", "ASIAMOCKMOCKMOCKMOCK");
     world.set("AWS_SECRET_ACCESS_KEY", "wrong");
     world.set("AWS_SESSION_TOKEN", "mock//role+secret==");

@@ -65,7 +65,7 @@ async fn a_refusal_or_another_server_fails_at_once() {
 #[tokio::test]
 async fn a_timeout_names_the_address_and_the_cause() {
     for mut world in World::with_metadata() {
-        world.patience = Duration::from_millis(50);
+        world.time_limit = Duration::from_millis(50);
         world.mock.inject("", Fault::Status(503), usize::MAX);
         let error = world.instance().await.unwrap_err();
         let (message, address) = (error.to_string(), world.variable("NODEUP_METADATA_URL"));

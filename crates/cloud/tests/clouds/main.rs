@@ -22,14 +22,14 @@ struct World {
     cloud: Cloud,
     mock: MockCloud,
     variables: Vec<(String, String)>,
-    patience: Duration,
+    time_limit: Duration,
     silence: Duration,
 }
 
 impl World {
     fn new(cloud: Cloud) -> Self {
         let mock = MockCloud::start(cloud).unwrap();
-        Self { cloud, variables: mock.environment(), mock, patience: TIMEOUT, silence: TIMEOUT }
+        Self { cloud, variables: mock.environment(), mock, time_limit: TIMEOUT, silence: TIMEOUT }
     }
 
     fn with_metadata() -> impl Iterator<Item = Self> {
@@ -48,7 +48,7 @@ impl World {
         let environment = self.variables.iter().cloned().collect();
         Provider::with_options(
             self.cloud,
-            Options { environment, silence: self.silence, ..Options::new(self.patience) },
+            Options { environment, silence: self.silence, ..Options::new(self.time_limit) },
         )
     }
 

@@ -37,7 +37,7 @@ pub struct Controller<'a> {
     cluster_name: String,
     routes: Vec<Route>,
     ca: CaBundle,
-    patience: Duration,
+    time_limit: Duration,
     challenge_address: SocketAddr,
 }
 
@@ -62,9 +62,9 @@ impl<'a> Controller<'a> {
     pub fn new(provider: &'a Provider, settings: ControllerSettings) -> Result<Self, Error> {
         let ca = CaBundle::parse(settings.ca.as_bytes(), "the config, for kops-controller,")?;
         let routes = Route::all(&settings)?;
-        let ControllerSettings { cluster_name, patience, .. } = settings;
+        let ControllerSettings { cluster_name, time_limit, .. } = settings;
         let challenge_address = (Ipv6Addr::UNSPECIFIED, CHALLENGE_PORT).into();
-        Ok(Self { provider, cluster_name, routes, ca, patience, challenge_address })
+        Ok(Self { provider, cluster_name, routes, ca, time_limit, challenge_address })
     }
 
     /// Listens for the callback at this address, instead of port 3987 of every address.
@@ -106,7 +106,7 @@ impl<'a> Controller<'a> {
         let retry_route = async |(route, position): (&Route, u32)| {
             tokio::time::sleep(STAGGER * position).await;
             let named = |fault| ControllerError { server: route.to_string(), fault, others: Vec::new() };
-            retry(self.patience, async || self.attempt(route, request, listener.as_ref()).await.map_err(named)).await
+            retry(self.time_limit, async || self.attempt(route, request, listener.as_ref()).await.map_err(named)).await
         };
         let mut racing: FuturesUnordered<_> = self.routes.iter().zip(0..).map(retry_route).collect();
         let mut failures = Vec::new();

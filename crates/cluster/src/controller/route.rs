@@ -42,7 +42,7 @@ pub(super) struct Destination {
 impl Route {
     /// Returns a route for each server, or for each address if the config gives the server's name several.
     pub(super) fn all(settings: &ControllerSettings) -> Result<Vec<Self>, Error> {
-        let (mut routes, timeout) = (Vec::new(), settings.patience.clamp(MIN_TIMEOUT, MAX_TIMEOUT));
+        let (mut routes, timeout) = (Vec::new(), settings.time_limit.clamp(MIN_TIMEOUT, MAX_TIMEOUT));
         for server in &settings.servers {
             let unusable = |what: &str| {
                 Error::Malformed(format!("kops-controller's address {} {what}; mend the config", redact_url(server)))

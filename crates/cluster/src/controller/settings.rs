@@ -14,5 +14,5 @@ pub struct ControllerSettings {
     pub ca: String,
     pub hosts: Hosts,
     /// How long one call keeps trying.
-    pub patience: Duration,
+    pub time_limit: Duration,
 }

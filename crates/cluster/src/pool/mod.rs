@@ -16,7 +16,7 @@ use tokio::time::{Instant, timeout_at};
 
 use self::availability::unavailable_nodes;
 use self::queue::{CHECKED, FAILED, Lease, PAUSED, Position, UNAVAILABLE, Waiter};
-pub use self::queue::{Line, Marks};
+pub use self::queue::{Marks, Queue};
 use crate::api::Watch;
 use crate::{Api, Error};
 
@@ -71,8 +71,8 @@ impl Pool {
     }
 
     /// Returns the queue of each pool that has a Lease.
-    pub async fn all(api: &Api) -> Result<BTreeMap<String, Line>, Error> {
-        let mut pools = BTreeMap::<String, Line>::new();
+    pub async fn all(api: &Api) -> Result<BTreeMap<String, Queue>, Error> {
+        let mut pools = BTreeMap::<String, Queue>::new();
         for lease in api.get::<List<Lease>>(&format!("{LEASES}?labelSelector={POOL_LABEL}")).await?.items {
             let name = lease.metadata.name.split('.').next().unwrap_or_default();
             pools.entry(name.to_owned()).or_default().apply(&lease, true);
@@ -111,9 +111,9 @@ impl Pool {
         node: &Claimant<'_>,
         limit: usize,
         names: &[String],
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Turn, Error> {
-        let deadline = Instant::now() + patience;
+        let deadline = Instant::now() + time_limit;
         loop {
             self.create(&self.lease_of(node.name), node.uid.map(|uid| (node.name, uid))).await?;
             if let Some(turn) = self.watch_queue(node.name, limit, names, deadline).await? {
@@ -138,7 +138,7 @@ impl Pool {
         deadline: Instant,
     ) -> Result<Option<Turn>, Error> {
         let path = format!("{LEASES}?labelSelector={POOL_LABEL}%3D{}", self.name);
-        let (list, mut queue) = (self.api.get::<List<Lease>>(&path).await?, Line::default());
+        let (list, mut queue) = (self.api.get::<List<Lease>>(&path).await?, Queue::default());
         list.items.iter().for_each(|lease| queue.apply(lease, true));
         let path = format!("{path}&resourceVersion={}", list.metadata.resource_version);
         drop(list);
@@ -226,19 +226,19 @@ impl Pool {
         rank: usize,
         since: &mut BTreeMap<(u64, String), Instant>,
     ) -> Result<Option<Instant>, Error> {
-        let patience = self.grace.mul_f64(1.0 + (rank as f64).ln_1p());
+        let time_limit = self.grace.mul_f64(1.0 + (rank as f64).ln_1p());
         let earlier = std::mem::take(since);
         for &((version, node), sign) in expected {
             let key = (version, sign.to_owned());
             let mut start = earlier.get(&key).copied().unwrap_or_else(Instant::now);
-            if start.elapsed() >= patience {
+            if start.elapsed() >= time_limit {
                 tracing::info!("{node} has let its turn pass, and loses its place");
                 self.remove(node, json!({"preconditions": {"resourceVersion": version.to_string()}})).await?;
                 start = Instant::now();
             }
             since.insert(key, start);
         }
-        Ok(since.values().min().map(|first| *first + patience))
+        Ok(since.values().min().map(|first| *first + time_limit))
     }
 
     fn lease_of(&self, node: &str) -> String {

@@ -60,7 +60,7 @@ impl Marks {
 }
 
 #[derive(Debug, Default)]
-pub struct Line {
+pub struct Queue {
     pub marks: Marks,
     pub holders: BTreeSet<String>,
     /// The waiting nodes, ordered by the resource version of their Leases.
@@ -90,7 +90,7 @@ pub(super) enum Position<'a> {
     },
 }
 
-impl Line {
+impl Queue {
     pub fn waiting(&self) -> impl Iterator<Item = &str> {
         self.waiting.values().map(String::as_str)
     }
@@ -167,7 +167,7 @@ mod tests {
 
     #[test]
     fn holders_and_those_ahead_use_up_the_limit_and_a_pause_all_of_it() {
-        let (mut queue, none) = (Line::default(), &names(""));
+        let (mut queue, none) = (Queue::default(), &names(""));
         for lease in [lease("p.c.test", 10, None), lease("p.a", 30, Some("a")), lease("p.b", 9, None)] {
             queue.apply(&lease, true);
         }
@@ -187,7 +187,7 @@ mod tests {
 
     #[test]
     fn unavailable_nodes_use_up_the_limit_and_need_only_a_slot_themselves() {
-        let mut queue = Line::default();
+        let mut queue = Queue::default();
         queue.apply(&lease("p.holder", 1, Some("holder")), true);
         for (version, name) in (2..).zip(["p.a", "p.b", "p.c", "p.d"]) {
             queue.apply(&lease(name, version, None), true);

@@ -27,7 +27,7 @@ pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &m
     let is_unmarked = secret.is_none();
     let shows_whole = secret.as_ref().is_some_and(|secret| !secret.value);
     let is_marked = is_output || secret.is_some_and(|secret| secret.value);
-    let is_hidden = is_local && mode.as_ref().is_some_and(|mode| mode.hides());
+    let is_hidden = is_local && mode.as_ref().is_some_and(|mode| mode.hides_from_others());
     let is_secret = is_marked || (is_unmarked && (is_credential || is_variable || is_hidden));
     match &mode {
         Some(mode) if is_marked && !mode.is_private() => {

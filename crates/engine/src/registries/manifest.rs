@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use nodeup_fetch::{NoProxy, Tls, describe};
 use nodeup_host::images::Login;
+use nodeup_plan::CONTAINERD_UNIT;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, WWW_AUTHENTICATE};
 use reqwest::{Client, Method, Proxy, RequestBuilder, Response, StatusCode, Url};
 use serde_json::Value;
 
 use super::route::Host;
 use super::split_image;
-use crate::planned::Files;
+use crate::PlannedFiles;
 
 const MANIFESTS: &str = "application/vnd.docker.distribution.manifest.v2+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.oci.image.manifest.v1+json, \
@@ -18,7 +19,7 @@ const MANIFESTS: &str = "application/vnd.docker.distribution.manifest.v2+json, \
 const LARGEST_ANSWER: usize = 1 << 20;
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Answer {
+pub enum Answer {
     Manifest,
     /// A registry says that it has no such image.
     Unknown,
@@ -28,18 +29,52 @@ pub(crate) enum Answer {
     Broken(StatusCode),
 }
 
-pub(crate) struct Asker<'a> {
+/// Why a host could not be asked.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}")]
+pub struct Unreachable {
+    pub reason: Reason,
+    cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// It presents a CA's own certificate. Go accepts that, and rustls does not.
+    CaAsCertificate,
+    UnknownCa,
+    InvalidCertificate,
+    WantsClientCertificate,
+    PlainHttp,
+    Other,
+}
+
+impl From<String> for Unreachable {
+    /// rustls' error arrives wrapped in several others, so it is told by the name of its variant.
+    fn from(cause: String) -> Self {
+        let reasons: [(&[&str], Reason); 5] = [
+            (&["CaUsedAsEndEntity"], Reason::CaAsCertificate),
+            (&["UnknownIssuer", "BadSignature"], Reason::UnknownCa),
+            (&["invalid peer certificate"], Reason::InvalidCertificate),
+            (&["CertificateRequired", "BadCertificate", "UnknownCA"], Reason::WantsClientCertificate),
+            (&["InvalidContentType", "corrupt message"], Reason::PlainHttp),
+        ];
+        let found = reasons.into_iter().find(|(names, _)| names.iter().any(|name| cause.contains(name)));
+        Self { reason: found.map_or(Reason::Other, |(_, reason)| reason), cause }
+    }
+}
+
+pub struct RegistryClient<'a> {
     client: Client,
     host: &'a Host,
     login: Option<&'a Login>,
 }
 
-impl<'a> Asker<'a> {
-    pub(crate) fn new(
-        files: Files<'_>,
+impl<'a> RegistryClient<'a> {
+    pub fn new(
+        files: PlannedFiles<'_>,
         host: &'a Host,
         login: Option<&'a Login>,
-        patience: Duration,
+        time_limit: Duration,
     ) -> Result<Self, String> {
         let read = |path| files.read(path).ok_or_else(|| format!("{path} is missing"));
         let mut roots = Vec::new();
@@ -58,14 +93,14 @@ impl<'a> Asker<'a> {
             server_name: None,
             identity: Some(pair.as_slice()).filter(|pair| !pair.is_empty()),
         };
-        let builder = Client::builder().no_proxy().timeout(patience);
+        let builder = Client::builder().no_proxy().timeout(time_limit);
         let builder = proxies(files).into_iter().fold(builder, reqwest::ClientBuilder::proxy);
         let client = tls.apply(builder).map_err(|error| error.to_string())?.build();
         Ok(Self { client: client.map_err(describe)?, host, login })
     }
 
     /// `root` stands in for the host's own path. HEAD comes first, since Docker Hub counts a GET as a pull.
-    pub(crate) async fn ask(&self, root: &str, image: &str) -> Result<Answer, String> {
+    pub async fn ask(&self, root: &str, image: &str) -> Result<Answer, Unreachable> {
         let (registry, repository, reference) = split_image(image);
         let namespace = if self.host.is_mirror { format!("?ns={registry}") } else { String::new() };
         let base = Host { path: root.into(), ..self.host.clone() }.url();
@@ -145,8 +180,8 @@ impl<'a> Asker<'a> {
 }
 
 /// Those in containerd's environment.
-fn proxies(files: Files<'_>) -> Vec<Proxy> {
-    let variables = files.environment("containerd.service");
+fn proxies(files: PlannedFiles<'_>) -> Vec<Proxy> {
+    let variables = files.environment(CONTAINERD_UNIT);
     let variable = |name: &str| variables.get(&name.to_uppercase()).or(variables.get(name)).filter(|it| !it.is_empty());
     let direct = NoProxy::parse(variable("no_proxy").map_or("", String::as_str));
     let proxy = |scheme| direct.clone().proxy(scheme, variable(&format!("{scheme}_proxy"))?.clone());

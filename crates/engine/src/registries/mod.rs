@@ -1,53 +1,12 @@
 //! How a pull reaches a registry, read from the files that containerd and the kubelet read.
 
-pub(crate) mod manifest;
-pub(crate) mod providers;
-pub(crate) mod route;
-pub(crate) mod settings;
+mod config;
+mod image_name;
+pub mod manifest;
+pub mod providers;
+mod pull;
+pub mod route;
 
-use nodeup_host::images::{self, Login};
-use nodeup_plan::matches_image;
-use nodeup_types::NodePath;
-
-use crate::Error;
-use crate::planned::Files;
-
-/// `HOST/PATH:TAG` or `HOST/PATH@DIGEST` in its three parts.
-pub(crate) fn split_image(image: &str) -> (&str, &str, &str) {
-    let (registry, rest) = image.split_once('/').unwrap_or((image, ""));
-    let (named, digest) = rest.split_once('@').map_or((rest, None), |(named, digest)| (named, Some(digest)));
-    let (repository, tag) = named.split_once(':').unwrap_or((named, "latest"));
-    (registry, repository, digest.unwrap_or(tag))
-}
-
-/// Tries each login that a credential provider has for the image, and then containerd's own.
-pub(crate) async fn pull(files: Files<'_>, socket: &NodePath, image: &str) -> Result<(), Error> {
-    let hosts = route::of(files, split_image(image).0).unwrap_or_default();
-    let mut first_failure = None;
-    for answer in providers::ask(files, image).await {
-        let offer = match answer {
-            Ok(offer) => offer,
-            // It may be waiting for the instance's role, as a registry's refusal would not say.
-            Err(cause) => {
-                first_failure.get_or_insert(nodeup_host::Error::Passing(format!("cannot pull {image}: {cause}")));
-                continue;
-            }
-        };
-        for host in recipients(&hosts, &offer.patterns) {
-            match images::pull(socket, image, Some(&Login { host, ..offer.login.clone() })).await {
-                Ok(()) => return Ok(()),
-                Err(error) => _ = first_failure.get_or_insert(error),
-            }
-        }
-    }
-    Ok(images::pull(socket, image, None).await.map_err(|error| first_failure.unwrap_or(error))?)
-}
-
-/// containerd offers a pull's login to every host that asks, unless the pull names one. A provider's is for the
-/// mirrors that it also matches, or else for the registry. None, for any host, is left where there are only mirrors.
-pub(crate) fn recipients(hosts: &[route::Host], patterns: &[String]) -> Vec<Option<String>> {
-    let is_matched = |host: &&route::Host| host.is_mirror && patterns.iter().any(|it| matches_image(it, &host.address));
-    let mirrors: Vec<_> = hosts.iter().filter(is_matched).map(|host| Some(host.address.clone())).collect();
-    let registry = hosts.iter().find(|host| !host.is_mirror).map(|host| host.address.clone());
-    if mirrors.is_empty() { vec![registry] } else { mirrors }
-}
+pub use config::ImageConfig;
+pub use image_name::split_image;
+pub(crate) use pull::{pull, recipients};

@@ -5,7 +5,7 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use nodeup_host::images::Login;
-use nodeup_plan::matches_image;
+use nodeup_plan::{KUBELET_UNIT, matches_image};
 use nodeup_types::{NodePath, Secret};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::split_image;
-use crate::planned::Files;
+use crate::PlannedFiles;
 
 /// The kubelet's own limit.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,7 +25,7 @@ struct Config {
 
 #[derive(Default, Deserialize, PartialEq)]
 #[serde(rename_all = "camelCase", default)]
-pub(crate) struct Provider {
+pub struct Provider {
     name: String,
     api_version: String,
     match_images: Vec<String>,
@@ -53,14 +53,14 @@ struct Account {
     password: String,
 }
 
-pub(crate) struct Offer {
-    pub(crate) login: Login,
+pub struct ProvidedLogin {
+    pub login: Login,
     /// The `matchImages` of the provider that gave it.
-    pub(crate) patterns: Vec<String>,
+    pub patterns: Vec<String>,
 }
 
 /// Those that the kubelet would ask for an image.
-pub(crate) fn matching(files: Files<'_>, image: &str) -> Vec<Provider> {
+pub fn matching(files: PlannedFiles<'_>, image: &str) -> Vec<Provider> {
     let config = files.context.plan.credential_providers.as_ref().and_then(|place| files.read(&place.config));
     let config = config.and_then(|text| serde_saphyr::from_slice::<Config>(&text).ok());
     let (name, mut providers) = (without_tag(image), config.map(|config| config.providers).unwrap_or_default());
@@ -77,7 +77,7 @@ fn without_tag(image: &str) -> String {
 }
 
 /// What the matching providers have for an image, the most specific first, or why one failed.
-pub(crate) async fn ask(files: Files<'_>, image: &str) -> Vec<Result<Offer, String>> {
+pub async fn ask(files: PlannedFiles<'_>, image: &str) -> Vec<Result<ProvidedLogin, String>> {
     let Some(place) = &files.context.plan.credential_providers else { return Vec::new() };
     let (name, mut answers) = (without_tag(image), Vec::new());
     for provider in matching(files, image) {
@@ -86,7 +86,7 @@ pub(crate) async fn ask(files: Files<'_>, image: &str) -> Vec<Result<Offer, Stri
                 let fitting = accounts.into_iter().rev().filter(|(key, _)| is_for(key, &name));
                 answers.extend(fitting.map(|(_, Account { username, password })| {
                     let login = Login { username, password: Secret::new(password), host: None };
-                    Ok(Offer { login, patterns: provider.match_images.clone() })
+                    Ok(ProvidedLogin { login, patterns: provider.match_images.clone() })
                 }));
             }
             Err(cause) => answers.push(Err(format!("the credential provider {} {cause}", provider.name))),
@@ -106,14 +106,14 @@ impl Provider {
     /// Its output is a secret, so no error quotes that.
     async fn run(
         &self,
-        files: Files<'_>,
+        files: PlannedFiles<'_>,
         directory: &NodePath,
         image: &str,
     ) -> Result<BTreeMap<String, Account>, String> {
         let request = json!({"apiVersion": self.api_version, "kind": "CredentialProviderRequest", "image": image});
         let program = directory.join(&self.name);
         let mut command = Command::new(program.as_str());
-        command.args(&self.args).envs(files.environment("kubelet.service"));
+        command.args(&self.args).envs(files.environment(KUBELET_UNIT));
         command.envs(self.env.iter().map(|variable| (&variable.name, &variable.value)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let running = async {

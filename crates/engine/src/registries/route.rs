@@ -6,48 +6,48 @@ use nodeup_plan::{HOSTS_DIRECTORY, api_host};
 use nodeup_types::NodePath;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use crate::planned::Files;
+use crate::PlannedFiles;
 
 const EVERY_OTHER: &str = "_default";
-pub(crate) const NO_REGISTRY: &str = "registry.invalid";
+pub const NO_REGISTRY: &str = "registry.invalid";
 
 #[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Host {
-    pub(crate) has_tls: bool,
+pub struct Host {
+    pub has_tls: bool,
     /// With its port.
-    pub(crate) address: String,
+    pub address: String,
     /// The root of its API, such as `/v2`.
-    pub(crate) path: String,
-    pub(crate) is_mirror: bool,
-    pub(crate) skips_verify: bool,
-    pub(crate) cas: Vec<NodePath>,
+    pub path: String,
+    pub is_mirror: bool,
+    pub skips_verify: bool,
+    pub cas: Vec<NodePath>,
     /// A certificate and its key, in one file or two.
-    pub(crate) client: Vec<NodePath>,
-    pub(crate) headers: Vec<(String, String)>,
+    pub client: Vec<NodePath>,
+    pub headers: Vec<(String, String)>,
 }
 
 impl Host {
-    pub(crate) fn url(&self) -> String {
+    pub fn url(&self) -> String {
         format!("{}://{}{}", if self.has_tls { "https" } else { "http" }, self.address, self.path)
     }
 }
 
 /// A registry whose settings are in this directory. For `_default`, one that does not exist.
-pub(crate) fn registry_of(directory: &NodePath) -> String {
+pub fn registry_of(directory: &NodePath) -> String {
     let name = directory.name();
     let with_port = name.strip_suffix('_').and_then(|name| name.rsplit_once('_')).map(|(a, b)| format!("{a}:{b}"));
     if name == EVERY_OTHER { NO_REGISTRY.into() } else { with_port.unwrap_or(name.into()) }
 }
 
 /// Only the first that exists counts.
-pub(crate) fn directory(files: Files<'_>, registry: &str) -> Option<NodePath> {
+pub fn directory(files: PlannedFiles<'_>, registry: &str) -> Option<NodePath> {
     let portable = registry.rsplit_once(':').map(|(host, port)| format!("{host}_{port}_"));
     let names = portable.iter().map(String::as_str).chain([registry, EVERY_OTHER]);
     names.map(|name| NodePath::fixed(HOSTS_DIRECTORY).join(name)).find(|directory| !files.list(directory).is_empty())
 }
 
 /// The error is why containerd would discard the file. It quotes nothing, since a header may be a secret.
-pub(crate) fn of(files: Files<'_>, registry: &str) -> Result<Vec<Host>, String> {
+pub fn of(files: PlannedFiles<'_>, registry: &str) -> Result<Vec<Host>, String> {
     let directory = directory(files, registry).unwrap_or(NodePath::fixed(HOSTS_DIRECTORY).join(EVERY_OTHER));
     let path = directory.join("hosts.toml");
     let Some(text) = files.text(&path).filter(|text| !text.is_empty()) else {

@@ -42,7 +42,7 @@ impl Job<'_> {
         urls: &[String],
         destination: impl Fn() -> D,
     ) -> Result<Fetched<D::Output>, Error> {
-        let mut backoff = Backoff::new(self.opener.client.options.patience);
+        let mut backoff = Backoff::new(self.opener.client.options.time_limit);
         let mirrors = urls.iter().enumerate().map(|(number, url)| {
             let spool = self.spools.as_ref().map(|path| path.with_extension(number.to_string()));
             Mirror { url, spool, partial: None, reached: 0, has_restarted: false, fault: None }
@@ -66,10 +66,9 @@ impl Job<'_> {
                 }
             }
             let faults = mirrors.iter().filter_map(|mirror| Some((mirror.url, mirror.fault.as_ref()?)));
-            let soonest =
-                faults.filter(|(_, fault)| fault.is_retryable()).min_by_key(|(_, fault)| fault.asks_for_pause());
+            let soonest = faults.filter(|(_, fault)| fault.is_retryable()).min_by_key(|(_, fault)| fault.retry_after());
             let Some((url, fault)) = soonest else { break };
-            if !backoff.pause(&format!("{}: {fault}", redact_url(url)), fault.asks_for_pause()).await {
+            if !backoff.pause(&format!("{}: {fault}", redact_url(url)), fault.retry_after()).await {
                 break;
             }
         }

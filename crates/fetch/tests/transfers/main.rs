@@ -33,8 +33,8 @@ impl Client {
         Self::retrying_for(Duration::from_secs(60))
     }
 
-    fn retrying_for(patience: Duration) -> Self {
-        Self::with(Options { patience, ..options(&[]) })
+    fn retrying_for(time_limit: Duration) -> Self {
+        Self::with(Options { time_limit, ..options(&[]) })
     }
 
     fn with(options: Options) -> Self {

@@ -72,7 +72,7 @@ async fn sources_are_tried_in_order_and_a_bad_one_costs_one_try() {
 }
 
 #[tokio::test]
-async fn what_can_heal_is_retried() {
+async fn a_transient_error_is_retried() {
     let server = Server::start(|request| match request.number {
         0 => Response::hang_up(),
         1 => answer(500, ""),

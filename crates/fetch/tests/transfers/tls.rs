@@ -21,7 +21,7 @@ fn self_signed(change: fn(&mut CertificateParams)) -> (String, String, Server) {
 }
 
 fn trusting(pem: &str) -> Fetcher {
-    Fetcher::new(Options { extra_roots: pem.into(), patience: std::time::Duration::ZERO, ..options(&[]) })
+    Fetcher::new(Options { extra_roots: pem.into(), time_limit: std::time::Duration::ZERO, ..options(&[]) })
 }
 
 #[tokio::test]

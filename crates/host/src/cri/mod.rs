@@ -12,7 +12,7 @@ use client::CallError;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Answer {
+pub enum Readiness {
     Serving,
     /// The daemon answers, but has no CRI. Waiting will not help.
     Missing,
@@ -20,10 +20,10 @@ pub enum Answer {
 }
 
 /// Asks whether the runtime serves the CRI. containerd keeps running even if its CRI plugin fails to load.
-pub async fn probe(socket: &NodePath) -> Answer {
+pub async fn probe(socket: &NodePath) -> Readiness {
     match client::call(socket, "RuntimeService/Version", &(), PROBE_TIMEOUT).await {
-        Ok(()) => Answer::Serving,
-        Err(CallError::Unimplemented(_)) => Answer::Missing,
-        Err(error) => Answer::NotYet(error.to_string()),
+        Ok(()) => Readiness::Serving,
+        Err(CallError::Unimplemented(_)) => Readiness::Missing,
+        Err(error) => Readiness::NotYet(error.to_string()),
     }
 }

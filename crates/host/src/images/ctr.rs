@@ -9,7 +9,7 @@ use flate2::bufread::MultiGzDecoder;
 use nodeup_types::NodePath;
 use serde_json::Value;
 
-use crate::program::{BRIEF, LENGTHY, Program};
+use crate::program::{LONG_TIMEOUT, Program, SHORT_TIMEOUT};
 use crate::{Error, cannot};
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
@@ -27,7 +27,7 @@ impl Ctr {
         let file = File::open(archive).map_err(cannot("read", name))?;
         let (reader, writer) = io::pipe().map_err(cannot("import", name))?;
         let feeding = tokio::task::spawn_blocking(move || feed(file, writer));
-        let ran = self.images(&["import", "-"]).input(reader).run(LENGTHY).await?;
+        let ran = self.images(&["import", "-"]).input(reader).run(LONG_TIMEOUT).await?;
         let failure = |cause: &dyn std::fmt::Display| {
             let remedy = "it has to be what `docker save` or `ctr images export` writes for this architecture";
             Error::Failed(format!("cannot import {name}; {remedy}: {cause}"))
@@ -39,7 +39,7 @@ impl Ctr {
     /// Pins or unpins an image. The kubelet's garbage collection leaves a pinned image alone.
     pub async fn pin(&self, reference: &str, is_pinned: bool) -> Result<(), Error> {
         let label = format!("{PINNED_LABEL}={}", if is_pinned { "pinned" } else { "" });
-        let ran = self.images(&["label", reference, &label]).run(BRIEF).await?;
+        let ran = self.images(&["label", reference, &label]).run(SHORT_TIMEOUT).await?;
         // The CRI gives every image an ID, but containerd 1.7 keeps no record under it for one that took over a name.
         if reference.starts_with("sha256:") && ran.stderr.contains("not found") {
             return Ok(());

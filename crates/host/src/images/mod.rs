@@ -10,7 +10,7 @@ use crate::cri::client::{CallError, call};
 use crate::cri::messages::{
     AuthConfig, Image, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse, PullImageRequest,
 };
-use crate::program::{BRIEF, LENGTHY};
+use crate::program::{LONG_TIMEOUT, SHORT_TIMEOUT};
 
 /// Parts of containerd's message for a pull that would fail again. Its gRPC status is `Unknown` for most of them.
 const PERMANENT_FAILURES: [&str; 8] = [
@@ -35,7 +35,7 @@ pub struct ImageStatus {
 /// Returns None if the runtime does not have the image.
 pub async fn status(socket: &NodePath, name: &str) -> Result<Option<ImageStatus>, Error> {
     let request = ImageStatusRequest { image: ImageSpec { image: name.into() } };
-    let response: ImageStatusResponse = call(socket, "ImageService/ImageStatus", &request, BRIEF)
+    let response: ImageStatusResponse = call(socket, "ImageService/ImageStatus", &request, SHORT_TIMEOUT)
         .await
         .map_err(|cause| Error::Failed(format!("containerd does not say whether it has {name}: {cause}")))?;
     let Some(image) = response.image.filter(|image| !image.id.is_empty()) else { return Ok(None) };
@@ -47,7 +47,8 @@ pub async fn status(socket: &NodePath, name: &str) -> Result<Option<ImageStatus>
 
 /// Returns the ID of each image that the runtime has, with one name that it can be pulled by.
 pub async fn list(socket: &NodePath) -> Vec<(String, String)> {
-    let response: ListImagesResponse = call(socket, "ImageService/ListImages", &(), BRIEF).await.unwrap_or_default();
+    let response: ListImagesResponse =
+        call(socket, "ImageService/ListImages", &(), SHORT_TIMEOUT).await.unwrap_or_default();
     let named = |image: Image| Some((image.id, image.repo_tags.into_iter().chain(image.repo_digests).next()?));
     response.images.into_iter().filter_map(named).collect()
 }
@@ -68,10 +69,10 @@ pub async fn pull(socket: &NodePath, name: &str, login: Option<&Login>) -> Resul
         server_address: login.host.as_ref().map(|host| format!("https://{host}")).unwrap_or_default(),
     });
     let request = PullImageRequest { image: ImageSpec { image: name.into() }, auth };
-    call(socket, "ImageService/PullImage", &request, LENGTHY).await.map_err(|cause| match &cause {
+    call(socket, "ImageService/PullImage", &request, LONG_TIMEOUT).await.map_err(|cause| match &cause {
         CallError::Status(message) if PERMANENT_FAILURES.iter().any(|part| message.contains(part)) => {
             Error::Failed(format!("cannot pull {name}: {cause}; check its name, and the registry's mirrors and login"))
         }
-        _ => Error::Passing(format!("cannot pull {name}: {cause}")),
+        _ => Error::Transient(format!("cannot pull {name}: {cause}")),
     })
 }

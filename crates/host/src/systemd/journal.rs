@@ -9,7 +9,7 @@ const LINES: usize = 10;
 const CRASHES: [&str; 3] = ["panic: ", "fatal error: ", "SIGSEGV: "];
 
 /// Returns the few log lines that best explain why a unit failed. They may hold a secret.
-pub async fn last_words(unit: &UnitName) -> String {
+pub async fn failure_log(unit: &UnitName) -> String {
     let arguments = ["--boot", "--no-pager", "--quiet", "--output=cat", "--lines=3000", "--unit", unit.as_str()];
     relevant_lines(&systemctl::output("journalctl", &arguments).await.unwrap_or_default(), unit.as_str()).join("\n")
 }

@@ -20,7 +20,7 @@ use nodeup_plan::Action;
 use nodeup_types::UnitName;
 
 use call::{MAX_IN_FLIGHT, Properties};
-pub use journal::last_words;
+pub use journal::failure_log;
 pub use notify::show_status;
 pub use status::Status;
 
@@ -128,7 +128,7 @@ impl Systemd {
 
     /// Returns the service that this process runs in, if it is still starting, and the units whose jobs wait for it.
     /// None of these can finish before this process has ended.
-    pub async fn held_up_by_us(&self) -> Result<BTreeSet<UnitName>, Error> {
+    pub async fn units_waiting_for_us(&self) -> Result<BTreeSet<UnitName>, Error> {
         let mut held = BTreeSet::new();
         let mut pending: Vec<UnitName> = own_service().into_iter().collect();
         while let Some(unit) = pending.pop() {

@@ -13,7 +13,7 @@ use crate::boot::{Boot, Role};
 use crate::distribution::Distribution;
 use crate::go::AS_WRITTEN;
 use crate::node::NodeConfig;
-use crate::store::{Object, Supplies};
+use crate::store::{Object, StoreObjects};
 
 pub(super) const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 
@@ -29,7 +29,7 @@ pub enum Audience {
 pub(super) struct Builder<'a> {
     pub(super) boot: &'a Boot,
     pub(super) node: &'a NodeConfig,
-    pub(super) supplies: &'a Supplies,
+    pub(super) store_objects: &'a StoreObjects,
     pub(super) audience: Audience,
     pub(super) facts: &'a Facts,
     pub(super) os: Distribution,

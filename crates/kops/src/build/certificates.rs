@@ -122,11 +122,11 @@ impl<'a> Builder<'a> {
     /// Returns None if the cluster has no such secret, or if this command reads no secrets.
     pub(super) fn secret(&mut self, name: &str) -> Option<&'a Secret> {
         self.objects.insert(Object::Secret(name.into()));
-        self.supplies.secrets.as_ref()?.get(name)
+        self.store_objects.secrets.as_ref()?.get(name)
     }
 
     pub(super) fn reads_secrets(&self) -> bool {
-        self.supplies.secrets.is_some()
+        self.store_objects.secrets.is_some()
     }
 
     pub(super) fn secret_file(&mut self, path: impl ToString, name: &str, value: Option<Secret>) {
@@ -169,7 +169,7 @@ impl<'a> Builder<'a> {
     /// does.
     fn keypair(&mut self, keyset: &str) -> Option<&'a Keypair> {
         self.objects.insert(Object::Keyset(keyset.into()));
-        let (id, keypairs) = (self.node.keypair_ids.get(keyset)?, self.supplies.keysets.get(keyset)?);
+        let (id, keypairs) = (self.node.keypair_ids.get(keyset)?, self.store_objects.keysets.get(keyset)?);
         let keypair = keypairs.get(id).filter(|keypair| keypair.certificate.is_some() && keypair.key.is_some());
         if keypair.is_none() {
             self.problems.error(

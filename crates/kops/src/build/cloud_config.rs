@@ -49,7 +49,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     if !builder.has_api_server() && node.kubelet.text("cloudProvider") == "external" {
         return;
     }
-    let variable = |name: &&str| builder.supplies.environment.get(*name).filter(|value| !value.is_empty());
+    let variable = |name: &&str| builder.store_objects.environment.get(*name).filter(|value| !value.is_empty());
     match builder.boot.cloud {
         Cloud::Azure => return,
         Cloud::Aws => {

@@ -32,7 +32,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
         }
         let content = builder.problems.check(&asset.origin, content(asset));
         if let (Some(content), Some(mode)) = (content, builder.problems.check(&asset.mode.origin, mode(&asset.mode))) {
-            let is_secret = (mode.hides() && !asset.mode.is_empty()) || holds_credential(&content);
+            let is_secret = (mode.hides_from_others() && !asset.mode.is_empty()) || holds_credential(&content);
             let content = Content::from_source(Source::Inline(Secret::new(content)), is_secret);
             builder.file(path, File::new(content).mode(mode));
         }

@@ -36,7 +36,7 @@ use nodeup_types::{GoDuration, Origin, Problems};
 use crate::boot::Boot;
 use crate::distribution::Distribution;
 use crate::node::NodeConfig;
-use crate::store::{Object, Supplies};
+use crate::store::{Object, StoreObjects};
 
 /// This is how long kOps keeps retrying a task.
 const TIMEOUT: GoDuration = GoDuration(Duration::from_secs(600));
@@ -61,8 +61,8 @@ const STEPS: [fn(&mut Builder<'_>); 15] = [
 ];
 
 /// Lists what the plan needs from the state store. That is the same on every machine, so default facts will do.
-pub(crate) fn objects(boot: &Boot, node: &NodeConfig, supplies: &Supplies) -> BTreeSet<Object> {
-    let built = run(boot, node, supplies, &Facts::default(), Audience::Node, &mut Problems::default());
+pub(crate) fn objects(boot: &Boot, node: &NodeConfig, store_objects: &StoreObjects) -> BTreeSet<Object> {
+    let built = run(boot, node, store_objects, &Facts::default(), Audience::Node, &mut Problems::default());
     built.map(|(_, objects)| objects).unwrap_or_default()
 }
 
@@ -83,7 +83,7 @@ pub(crate) fn needs(boot: &Boot, node: &NodeConfig, facts: &Facts) -> InstanceNe
 pub(crate) fn run(
     boot: &Boot,
     node: &NodeConfig,
-    supplies: &Supplies,
+    store_objects: &StoreObjects,
     facts: &Facts,
     audience: Audience,
     problems: &mut Problems,
@@ -94,7 +94,7 @@ pub(crate) fn run(
     let mut builder = Builder {
         boot,
         node,
-        supplies,
+        store_objects,
         audience,
         facts,
         os,

@@ -140,7 +140,7 @@ impl Builder<'_> {
             let is_valid = spec["securityContext"].is_null() || spec["securityContext"].is_object();
             is_valid.then_some((String::from_utf8(input.bytes).ok()?, pod))
         };
-        let pod = self.supplies.manifests.get(url).and_then(read);
+        let pod = self.store_objects.manifests.get(url).and_then(read);
         if pod.is_none() {
             self.problems.error(&Origin::default(), format!("{} is not a pod's manifest", redact_url(url)), AS_WRITTEN);
         }

@@ -14,5 +14,5 @@ pub(crate) struct Doctor {
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub(crate) bundle: Option<PathBuf>,
     #[command(flatten)]
-    pub(crate) kops: crate::kops::Places,
+    pub(crate) kops: super::config::Places,
 }

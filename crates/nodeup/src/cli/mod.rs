@@ -1,5 +1,6 @@
 //! The commands and their flags. The doc comments here are the help text.
 
+mod config;
 mod day_two;
 mod doctor;
 mod fleet;
@@ -11,17 +12,17 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
+use nodeup_agent::units;
 use nodeup_host::Root;
-use nodeup_types::{GoDuration, NodePath, go_boolean};
+use nodeup_types::{NodePath, go_boolean};
 
+use self::config::{Conf, Machine, USUAL_CONFIG};
 pub(crate) use self::day_two::{Reset, Rollback, Status};
 pub(crate) use self::doctor::Doctor;
 pub(crate) use self::fleet::{Fleet, FleetAction};
 pub(crate) use self::tools::{Completions, Pin};
-use crate::agent_units;
 use crate::userdata::{AgentHash, Cloud, Format};
 
-const USUAL_CONFIG: &str = "node.yaml";
 const EXAMPLES: &str = "\
 Examples:
   nodeup validate --conf node.yaml
@@ -214,25 +215,6 @@ pub(crate) enum Command {
 }
 
 #[derive(Debug, Args)]
-pub(crate) struct Conf {
-    /// The config: a file, a directory of layers, `-` or a URL, pinned by `#sha256=HASH`. Repeats; later layers win
-    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, default_value = USUAL_CONFIG)]
-    pub(crate) locations: Vec<String>,
-    /// How long to keep trying a config URL [default: 5m to apply, else 10s]
-    #[arg(long = "conf-timeout", value_name = "DURATION")]
-    pub(crate) timeout: Option<GoDuration>,
-    #[command(flatten)]
-    pub(crate) kops: crate::kops::Places,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Machine {
-    /// The machine's facts: a file, or a name from `nodeup facts --list`
-    #[arg(long, value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
-    pub(crate) facts: Option<String>,
-}
-
-#[derive(Debug, Args)]
 pub(crate) struct Apply {
     #[command(flatten)]
     pub(crate) conf: Conf,
@@ -349,7 +331,7 @@ pub(crate) struct Facts {
 /// Exits, with status 2, on bad usage.
 pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Invocation {
     let (command, mut arguments) = (kops::with_klog_flags(Invocation::command()), Vec::from_iter(arguments));
-    if arguments.len() == 1 && agent_units::is_enabled(&Root::machine()) {
+    if arguments.len() == 1 && units::is_enabled(&Root::machine()) {
         arguments.push("apply".into());
     }
     let typed = spelling::by_flag(&command, arguments.iter().skip(1).cloned());
@@ -360,7 +342,7 @@ pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Invocation {
         &mut invocation.command
         && typed.iter().all(|(name, _)| name != "conf")
         && !Path::new(USUAL_CONFIG).exists()
-        && let Some(installed) = Some(agent_units::configs(&Root::machine())).filter(|configs| !configs.is_empty())
+        && let Some(installed) = Some(units::configs(&Root::machine())).filter(|configs| !configs.is_empty())
     {
         conf.locations = installed;
     }

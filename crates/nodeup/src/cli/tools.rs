@@ -6,7 +6,7 @@ use clap_complete::Shell;
 use nodeup_plan::Architecture;
 use nodeup_types::GoDuration;
 
-use super::Machine;
+use super::config::Machine;
 
 #[derive(Debug, Args)]
 pub(crate) struct Pin {

@@ -1,7 +1,7 @@
 use clap::CommandFactory;
+use nodeup_agent::{Failure, Status};
 
 use crate::cli::{Completions, Invocation};
-use crate::failure::{Failure, Status};
 use crate::show;
 
 pub(super) fn run(arguments: &Completions) -> Result<Status, Failure> {

@@ -1,18 +1,19 @@
 use std::time::Duration;
 
-use nodeup_engine::{CACHE_DIRECTORY, Engine};
+use nodeup_agent::config::{ask_cloud, facts};
+use nodeup_agent::{Failure, Memory, Status, engine, root};
+use nodeup_engine::CACHE_DIRECTORY;
 use nodeup_types::NodePath;
 use serde_json::json;
 
 use crate::cli::{Facts, Output};
-use crate::failure::{Failure, Status};
-use crate::{machine, native, show};
+use crate::show;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(arguments: &Facts, output: Output) -> Result<Status, Failure> {
     if arguments.list {
-        let names: Vec<String> = machine::built_in().into_iter().map(|(name, _)| name).collect();
+        let names: Vec<String> = facts::built_in().into_iter().map(|(name, _)| name).collect();
         match output {
             Output::Text => show::text(&(names.join("\n") + "\n"))?,
             Output::Json => show::json(&json!(names))?,
@@ -25,12 +26,12 @@ pub(super) async fn run(arguments: &Facts, output: Output) -> Result<Status, Fai
                 "only a Linux machine has a node's facts; run this on a node, or use --facts NAME".into(),
             ));
         }
-        let engine = Engine::new(machine::root(arguments.root.as_deref()), &NodePath::fixed(CACHE_DIRECTORY))?;
-        machine::measure(engine.root(), &engine.memory()?, None)
+        let engine = engine(root(arguments.root.as_deref()), &NodePath::fixed(CACHE_DIRECTORY))?;
+        facts::measure(engine.root(), &Memory::of(&engine)?, None)
     };
-    let mut facts = arguments.machine.stated()?.map_or_else(measure, Ok)?;
+    let mut facts = facts::stated(arguments.machine.facts())?.map_or_else(measure, Ok)?;
     if let Some(cloud) = arguments.cloud {
-        facts.instance = native::ask(cloud, PATIENCE).await?;
+        facts.instance = ask_cloud(cloud, TIME_LIMIT).await?;
     }
     match output {
         Output::Text => {

@@ -4,9 +4,9 @@ use std::io;
 
 use clap::{Command, CommandFactory};
 use clap_mangen::Man;
+use nodeup_agent::{Failure, Status};
 
 use crate::cli::Invocation;
-use crate::failure::{Failure, Status};
 use crate::show;
 
 const SYNOPSIS: &str = r".SH SYNOPSIS

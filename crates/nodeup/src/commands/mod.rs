@@ -1,25 +1,21 @@
 //! A module for each command.
 
-mod apply;
-mod attempt;
 mod completions;
 mod doctor;
-mod dry_run;
 mod facts;
 mod fleet;
 mod install;
 mod man;
+mod node;
 mod pin;
-mod prepare;
 mod render;
-mod reset;
-mod rollback;
 mod status;
 mod userdata;
 mod validate;
 
+use nodeup_agent::{Failure, Status};
+
 use crate::cli::{Command, Form, Invocation};
-use crate::failure::{Failure, Status};
 use crate::show;
 
 pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
@@ -30,22 +26,21 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
             Err(Failure::Refused("only `nodeup status` has metrics; use text or json".into()))
         }
         Command::Apply(arguments) if invocation.kops.install_systemd_unit => {
-            install::kops::run(invocation, arguments).await
+            install::run_for_kops(invocation, arguments).await
         }
         _ if invocation.kops.install_systemd_unit => {
             Err(Failure::Refused("--install-systemd-unit takes no command; remove one of them".into()))
         }
-        Command::Apply(arguments) if is_dry_run => dry_run::run(invocation, arguments).await,
-        Command::Apply(arguments) => apply::run(invocation, arguments).await,
+        Command::Apply(arguments) => node::apply(invocation, arguments).await,
         Command::Render(arguments) => render::run(arguments, output, is_dry_run).await,
         Command::Validate(arguments) => validate::run(arguments, output).await,
         Command::Userdata(arguments) => userdata::run(arguments, output),
-        Command::Install(arguments) => install::run(arguments, output, is_dry_run).await,
+        Command::Install(arguments) => install::run(invocation, arguments).await,
         Command::Fleet(arguments) => fleet::run(invocation, arguments).await,
         Command::Facts(arguments) => facts::run(arguments, output).await,
-        Command::Prepare(arguments) => prepare::run(invocation, arguments).await,
-        Command::Rollback(arguments) => rollback::run(invocation, arguments).await,
-        Command::Reset(arguments) => reset::run(invocation, arguments).await,
+        Command::Prepare(arguments) => node::prepare(invocation, arguments).await,
+        Command::Rollback(arguments) => node::rollback(invocation, arguments).await,
+        Command::Reset(arguments) => node::reset(invocation, arguments).await,
         Command::Doctor(arguments) => doctor::run(invocation, arguments).await,
         Command::Pin(arguments) => pin::run(arguments, output, is_dry_run).await,
         Command::Schema => show::json(&nodeup_config::schema()).map(|()| Status::Done),

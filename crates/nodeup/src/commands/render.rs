@@ -1,18 +1,19 @@
 use std::path::Path;
 
+use nodeup_agent::config::{Access, Config, facts};
+use nodeup_agent::{Failure, Status};
 use nodeup_engine::{Outcome, Report};
 use nodeup_plan::Change;
 
 use crate::cli::{Output, Render};
-use crate::dialect::{Config, Reach};
-use crate::failure::{Failure, Status};
 use crate::golden::Golden;
-use crate::show;
+use crate::show::{self, Terminal};
 
 pub(super) async fn run(arguments: &Render, output: Output, is_dry_run: bool) -> Result<Status, Failure> {
-    let report = Report::default();
-    let config = Config::load(&arguments.conf, Reach::offline(&arguments.conf, &report)).await?;
-    let plan = config.plan(&arguments.machine.offline()?, &report)?;
+    let (source, report, terminal) = (arguments.conf.source(), Report::default(), Terminal(output));
+    let access = Access::offline(&source, &report, &terminal);
+    let config = Config::load(&source, access).await?;
+    let plan = config.plan(&facts::offline(arguments.machine.facts())?, access)?;
     match (&arguments.out, &arguments.check, output) {
         (Some(directory), ..) => write(&Golden::new(&plan)?, directory, output, is_dry_run, report)?,
         (_, Some(directory), _) => return check(&Golden::new(&plan)?, directory, output, report),

@@ -2,6 +2,8 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use nodeup_agent::config::{Access, Location, Place, Source, check_local_layers, facts};
+use nodeup_agent::{Failure, Status};
 use nodeup_config::Config;
 use nodeup_engine::Report;
 use nodeup_plan::Facts;
@@ -9,10 +11,8 @@ use nodeup_types::redact_url;
 use serde_json::json;
 
 use crate::cli::{Output, Userdata};
-use crate::failure::{Failure, Status};
-use crate::load::{Location, Place};
+use crate::show::{self, Terminal};
 use crate::userdata::{self, Agent, Layer, Route};
-use crate::{machine, show};
 
 const TOKEN: &str = "cluster.bootstrapToken";
 
@@ -33,7 +33,12 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
     }
     let config = Config::read(&inputs);
     for facts in machines(arguments)? {
-        machine::check(&config, &locations, &facts, &Report::default())?;
+        check_local_layers(
+            &config,
+            &locations,
+            &facts,
+            Access::offline(&Source::default(), &Report::default(), &Terminal(output)),
+        )?;
     }
     check_secrets(arguments, &config, &layers)?;
 
@@ -52,7 +57,7 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
 /// The config has to work on each architecture that the agent is pinned for.
 fn machines(arguments: &Userdata) -> Result<Vec<Facts>, Failure> {
     let architectures: BTreeSet<_> = arguments.agent_sha256.iter().filter_map(|hash| hash.architecture).collect();
-    Ok(match arguments.machine.stated()? {
+    Ok(match facts::stated(arguments.machine.facts())? {
         Some(facts) => vec![facts],
         None if architectures.is_empty() => vec![Facts::default()],
         None => architectures.into_iter().map(|architecture| Facts { architecture, ..Facts::default() }).collect(),

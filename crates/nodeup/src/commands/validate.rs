@@ -1,14 +1,14 @@
+use nodeup_agent::config::{Access, Config, facts};
+use nodeup_agent::{Failure, Status};
 use nodeup_config::Diagnostics;
 use nodeup_engine::Report;
 use serde_json::json;
 
 use crate::cli::{Output, Validate};
-use crate::dialect::{Config, Reach};
-use crate::failure::{Failure, Status};
-use crate::show;
+use crate::show::{self, Terminal};
 
 pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, Failure> {
-    let checked = check(arguments).await;
+    let checked = check(arguments, output).await;
     if output == Output::Json {
         let none = Diagnostics::default();
         let diagnostics = match &checked {
@@ -33,9 +33,10 @@ pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, 
     Ok(Status::Done)
 }
 
-async fn check(arguments: &Validate) -> Result<Diagnostics, Failure> {
-    let config = Config::load(&arguments.conf, Reach::offline(&arguments.conf, &Report::default())).await?;
-    match config.render(&arguments.machine.offline()?) {
+async fn check(arguments: &Validate, output: Output) -> Result<Diagnostics, Failure> {
+    let source = arguments.conf.source();
+    let config = Config::load(&source, Access::offline(&source, &Report::default(), &Terminal(output))).await?;
+    match config.render(&facts::offline(arguments.machine.facts())?) {
         (Some(_), diagnostics) => Ok(diagnostics),
         (None, diagnostics) => Err(Failure::Config { diagnostics, is_retryable: false }),
     }

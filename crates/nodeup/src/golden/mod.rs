@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::path::Path;
 
+use nodeup_agent::Failure;
 use nodeup_host::{Found, Root};
 use nodeup_plan::{Body, Change, Content, Entry, Plan, View};
 use nodeup_types::{Invalid, Mode, NodePath};
 
-use crate::failure::Failure;
 use crate::show;
 
 const MANIFEST: &str = "/nodeup-manifest.txt";

@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use nodeup_cluster::{Line, Member};
+use nodeup_cluster::{Member, Queue};
 use serde_json::{Value, json};
 
 use super::{count, printable};
 
-type Pools = BTreeMap<String, Line>;
+type Pools = BTreeMap<String, Queue>;
 
 pub(crate) fn json(pools: &Pools, members: &[Member]) -> Value {
-    let pool = |(name, line): (&String, &Line)| {
+    let pool = |(name, line): (&String, &Queue)| {
         let waiting: Vec<&str> = line.waiting().collect();
         let members: Vec<&Member> = members.iter().filter(|member| member.pool == *name).collect();
         json!({
@@ -53,14 +53,14 @@ pub(crate) fn text(pools: &Pools, members: &[Member]) -> String {
 }
 
 /// The nodes that count against `maxUnavailable`, each with the reason.
-fn unavailable<'a>(line: &'a Line, members: &[&'a Member]) -> BTreeMap<&'a str, &'static str> {
+fn unavailable<'a>(line: &'a Queue, members: &[&'a Member]) -> BTreeMap<&'a str, &'static str> {
     let down = members.iter().filter(|member| !member.node.is_available());
     let reason = |member: &Member| if member.node.why_not_ready.is_some() { "NotReady" } else { "cordoned" };
     let down = down.map(|member| (member.name.as_str(), reason(member)));
     down.chain(line.holders.iter().map(|holder| (holder.as_str(), "has a slot"))).collect()
 }
 
-fn waits_for(line: &Line, members: &[&Member]) -> String {
+fn waits_for(line: &Queue, members: &[&Member]) -> String {
     let (nodes, is_waiting) = (unavailable(line, members), line.waiting().next().is_some());
     let listed = nodes.iter().map(|(name, reason)| format!("{name} ({reason})")).collect::<Vec<_>>().join(", ");
     let has_others = nodes.len() > line.holders.len();
@@ -75,7 +75,7 @@ fn waits_for(line: &Line, members: &[&Member]) -> String {
     }
 }
 
-fn row(Member { name, node, notice, .. }: &Member, line: &Line) -> [String; 6] {
+fn row(Member { name, node, notice, .. }: &Member, line: &Queue) -> [String; 6] {
     let ready = if node.why_not_ready.is_none() { "Ready" } else { "NotReady" };
     let status = [Some(ready), node.is_cordoned.then_some("cordoned"), line.holders.contains(name).then_some("slot")];
     let status = status.into_iter().flatten().collect::<Vec<_>>().join(",");

@@ -7,19 +7,20 @@ pub(crate) mod fleet;
 mod paint;
 mod preview;
 pub(crate) mod progress;
-mod report;
 pub(crate) mod status;
+mod terminal;
 
 use std::io::{ErrorKind, Write};
 
 pub(crate) use diagnostics::diagnostics;
 pub(crate) use diff::{coloured_diff, diffs};
 pub(crate) use document::{document, download};
+pub(crate) use nodeup_agent::status::{count, report, summary_of_plan, summary_of_run};
 pub(crate) use paint::{Colour, Paint};
-pub(crate) use preview::Preview;
-pub(crate) use report::{report, summary_of_plan, summary_of_run};
+pub(crate) use preview::preview;
+pub(crate) use terminal::Terminal;
 
-use crate::failure::Failure;
+use nodeup_agent::Failure;
 
 /// What kOps' nodeup prints first and last, which scripts look for.
 pub(crate) const KOPS_GREETING: &str = concat!("nodeup version ", env!("CARGO_PKG_VERSION"), "\n");
@@ -48,10 +49,6 @@ pub(crate) fn failure(failure: &Failure) {
         }
         _ => tracing::error!("{}", failure.message()),
     }
-}
-
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// A file's content must not drive the terminal, or hide part of a diff.

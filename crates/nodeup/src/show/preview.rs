@@ -2,23 +2,59 @@
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
+use std::path::Path;
 
+use nodeup_agent::Failure;
+use nodeup_agent::run::{Against, Preview};
+use nodeup_engine::{Outcome, Report};
 use nodeup_plan::{Action, Difference, Download, Plan, UnitAction, UnitSource, Wanted};
 use nodeup_types::UnitName;
 use serde_json::{Map, Value};
 
 use super::document::download_json;
-use super::{Colour, Paint, diff, diffs, download, printable, summary_of_plan};
+use super::{
+    Colour, KOPS_GREETING, KOPS_SUCCESS, Paint, diff, diffs, download, json, printable, report, summary_of_plan, text,
+};
+use crate::cli::{Invocation, Output};
 
-pub(crate) struct Preview<'a> {
-    pub(crate) plan: &'a Plan,
-    pub(crate) difference: &'a Difference,
-    /// What the plan is compared with, in words.
-    pub(crate) baseline: &'a str,
+/// Says whether anything would change. `root` is what `--root` names.
+pub(crate) fn preview(
+    invocation: &Invocation,
+    root: Option<&Path>,
+    preview: Result<Preview, Failure>,
+    found: Report,
+) -> Result<bool, Failure> {
+    let (outcome, output) = (found.into_outcome(), invocation.output);
+    let Preview { plan, difference, against } = match preview {
+        Err(failure) if output == Output::Json => return json(&report(&outcome, Some(&failure))).and(Err(failure)),
+        preview => preview?,
+    };
+    let baseline = match against {
+        Against::Node => root.map_or("this node".into(), |root| root.display().to_string()),
+        Against::EmptyMachine => "an empty machine".into(),
+        Against::Config(names) => format!("a node that has {}", names.join(" + ")),
+    };
+    let page = Page { plan: &plan, difference: &difference, baseline: &baseline };
+    match output {
+        Output::Text if invocation.is_kops_dry_run() => text(&[KOPS_GREETING, &page.text(), KOPS_SUCCESS].concat())?,
+        Output::Text => text(&page.text())?,
+        Output::Json => {
+            let Difference { changes, units, pods, kernel, effects, .. } = difference.clone();
+            json(&page.json(report(&Outcome { changes, units, pods, kernel, effects, ..outcome }, None)))?;
+        }
+    }
+    Ok(!difference.is_empty())
 }
 
-impl Preview<'_> {
-    pub(crate) fn text(&self) -> String {
+struct Page<'a> {
+    plan: &'a Plan,
+    difference: &'a Difference,
+    /// What the plan is compared with, in words.
+    baseline: &'a str,
+}
+
+impl Page<'_> {
+    fn text(&self) -> String {
         let (paint, Difference { changes, units, pods, kernel, effects, .. }) = (Paint::stdout(), self.difference);
         let mut text = format!("Compared with {}:\n\n{}", self.baseline, diffs(changes));
         let mut section = |title: &str, lines: String| {
@@ -40,7 +76,7 @@ impl Preview<'_> {
     }
 
     /// The report that a run would print, with the downloads and the diffs added.
-    pub(crate) fn json(&self, mut report: Value) -> Value {
+    fn json(&self, mut report: Value) -> Value {
         let diffs = self
             .difference
             .changes

@@ -2,10 +2,10 @@
 
 use std::fmt::Write;
 
+use nodeup_agent::status::now;
 use serde_json::Value;
 
 use super::{Colour, Paint, printable};
-use crate::status_file::now;
 
 const DAY: i64 = 24 * 3600;
 

@@ -21,7 +21,7 @@ fn git(workspace: &Workspace, arguments: &str) {
 }
 
 #[test]
-fn they_survive_a_git_checkout_and_hold_no_secret() {
+fn golden_files_survive_a_git_checkout_and_hold_no_secret() {
     let workspace = Workspace::new(MINIMAL);
     workspace.with(FILES, "render --out golden").exits(0);
     for step in ["init -q", "add golden", "commit -qm golden", "clone -q . clone"] {

@@ -146,7 +146,7 @@ fn a_hold_of_the_first_release_ends_when_the_fix_comes_with_the_new_agent() {
 }
 
 #[test]
-fn what_the_first_release_stored_keeps_its_hold_and_its_way_back() {
+fn what_the_first_release_stored_keeps_its_hold_and_can_be_rolled_back() {
     let workspace = stored_by_the_first_release();
     let held = workspace.run(&format!("--root held {STORED_CONFIG}"));
     held.exits(0).says(&["generation 2, which was rolled back by request"]);

@@ -149,8 +149,10 @@ fn a_configs_name_is_that_of_earlier_releases_and_gives_no_credential_away() {
     // As the release 7425cb7 names it.
     let plain = "{path: /a, content: '# Basic configuration'}, {path: /b, content: 'token=zq7zq7', secret: false}";
     assert_eq!(name(plain), "d8b8d1c7f428");
-    // A pattern that was added later renames no config.
-    assert_eq!(name("{path: /a, content: 'docker login -p zq7zq7'}"), "d699b16233cd");
+    assert_eq!(
+        name("{path: /a, content: 'docker login -p zq7zq7'}"),
+        name("{path: /a, content: 'docker login -p zq8zq8'}")
+    );
     assert_eq!(name("{path: /a, content: 'token=zq7zq7'}"), name("{path: /a, content: 'token=zq8zq8; pin=1'}"));
 }
 

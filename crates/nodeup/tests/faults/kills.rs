@@ -115,7 +115,7 @@ fn a_kill_between_a_write_and_its_restart_loses_no_restart_and_adds_none() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_bad_upgrade_that_a_reboot_cuts_short_goes_back_with_its_source_dead() {
+fn a_bad_upgrade_that_a_reboot_interrupts_is_rolled_back_without_its_source() {
     Machine::joined(|machine| {
         let start = machine.snapshot();
         machine.kill_after_writing("/var/lib/kubelet/config.yaml", BROKEN);

@@ -27,7 +27,7 @@ fn a_hook_that_never_ends_is_stopped_and_a_source_that_hangs_ends_with_the_run()
 /// For the time that it takes, see the benchmark.
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_each_of_many_scripts_runs_once_and_in_order() {
+fn slow_lane_each_of_many_scripts_runs_once_and_in_order() {
     let world = World::joined("");
     let hooks = (0..300).map(|number| format!("- {{name: h{number}, run: echo {number} >>/run/order}}\n"));
     world.change(&format!("hooks:\n{}", String::from_iter(hooks)), &[]);
@@ -37,7 +37,7 @@ fn at_length_each_of_many_scripts_runs_once_and_in_order() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_the_kubelet_waits_for_a_hook_until_the_hooks_own_limit() {
+fn slow_lane_the_kubelet_waits_for_a_hook_until_the_hooks_own_limit() {
     let world = World::joined("");
     let hook = "{name: slow, manifest: \"Type=oneshot\\nExecStart=sleep 35\", timeout: 2m, before: [kubelet.service]}";
     let ran = world.apply(&format!("hooks: [{hook}]\nwait: {{timeout: 30s}}\nkubelet: {{config: {{maxPods: 50}}}}"));

@@ -11,7 +11,7 @@ use crate::world::{CONTAINERD, KUBELET, World, agent_result, layers, minimal, mi
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_debian_11_boots_to_a_pod_takes_a_change_and_rolls_a_bad_one_back() {
+fn slow_lane_debian_11_boots_to_a_pod_takes_a_change_and_rolls_a_bad_one_back() {
     // A debug build needs the glibc of the machine that built it. The slow lane names a released one.
     let agent = option_env!("NODEUP_BINARY").map_or_else(|| build_release().binary, PathBuf::from);
     let cluster = Cluster::start_for_debian_11(ClusterOptions::default()).unwrap();

@@ -8,7 +8,7 @@ use crate::world::cluster;
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_kops_node_rolls_back_after_a_failed_verification_at_a_boot_too_and_protects_its_pods() {
+fn slow_lane_a_kops_node_rolls_back_after_a_failed_verification_at_a_boot_too_and_protects_its_pods() {
     let cluster = cluster();
     let config = node_config(&cluster);
     let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Metal, &config));

@@ -146,7 +146,7 @@ fn a_node_keeps_its_config_and_credentials_whatever_the_controller_says() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
+fn slow_lane_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
     const ECR: &str = "123456789012.dkr.ecr.eu-west-1.amazonaws.com";
     let cluster = cluster();
     let (_mirror, recorded) = recording_mirror(&cluster);
@@ -189,7 +189,7 @@ fn at_length_a_mirror_for_all_registries_is_not_offered_ecrs_login() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_on_openstack_a_node_that_exists_has_to_be_deleted() {
+fn slow_lane_on_openstack_a_node_that_exists_has_to_be_deleted() {
     let cluster = cluster();
     let config = node_config(&cluster);
     let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::OpenStack, &config));
@@ -209,7 +209,7 @@ fn at_length_on_openstack_a_node_that_exists_has_to_be_deleted() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_the_guides_command_takes_over_a_worker_that_is_ready() {
+fn slow_lane_the_guides_command_takes_over_a_worker_that_is_ready() {
     let cluster = cluster();
     let config = node_config(&cluster);
     let (_balancer, pool, node) = worker_with_a_pod(&cluster, &config);
@@ -313,7 +313,7 @@ fn a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_kops_node_outlasts_kills_goes_back_and_is_reset() {
+fn slow_lane_a_kops_node_survives_kills_rolls_back_and_is_reset() {
     let cluster = cluster();
     let config = node_config(&cluster);
     let (_balancer, pool, node) = worker_with_a_pod(&cluster, &config);

@@ -33,7 +33,7 @@ fn layer(world: &World, mut cluster: serde_json::Value, more: &str) -> String {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_kubelet_keeps_the_server_name_that_it_joined_with() {
+fn slow_lane_a_kubelet_keeps_the_server_name_that_it_joined_with() {
     for more in ["{}", "kubelet: {config: {rotateCertificates: false}}"] {
         let world = World::bare();
         // The server's certificate does not have this name.
@@ -51,7 +51,7 @@ fn at_length_a_kubelet_keeps_the_server_name_that_it_joined_with() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_node_joins_through_the_proxy_of_its_kubeconfig() {
+fn slow_lane_a_node_joins_through_the_proxy_of_its_kubeconfig() {
     let world = World::bare();
     let proxy = start_proxy(&world.cluster);
     // Only the proxy knows this name.

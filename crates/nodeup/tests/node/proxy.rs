@@ -25,7 +25,7 @@ pub(crate) fn start_proxy(cluster: &Cluster) -> Node {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_one_change_adds_a_proxy_and_an_image_that_needs_it() {
+fn slow_lane_one_change_adds_a_proxy_and_an_image_that_needs_it() {
     let world = World::with_a_pod();
     let proxy = start_proxy(&world.cluster);
     world.node.sh("sed 's/registry.k8s.io//' /etc/hosts >/run/hosts; cat /run/hosts >/etc/hosts").unwrap();

@@ -36,7 +36,7 @@ pub(crate) fn recording_mirror(cluster: &Cluster) -> (Server, Arc<Mutex<String>>
 /// (<https://github.com/rancher/rke2/issues/5658>).
 #[test]
 #[ignore = "needs root on Linux"]
-fn containerd_pulls_from_registries_that_demand_certificates_logins_and_headers() {
+fn containerd_pulls_from_registries_that_require_certificates_logins_and_headers() {
     let world = World::bare();
     let (node, cluster) = (&world.node, &world.cluster);
     let (_mirror, recorded) = recording_mirror(cluster);

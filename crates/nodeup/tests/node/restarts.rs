@@ -158,7 +158,7 @@ fn a_new_containerd_restarts_only_containerd_and_a_default_never_replaces_it() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_live_node_keeps_its_tag_of_the_sandbox_image_even_with_its_state_lost() {
+fn slow_lane_a_live_node_keeps_its_tag_of_the_sandbox_image_even_with_its_state_lost() {
     let world = World::joined("containerd: {sandboxImage: 'registry.k8s.io/pause:3.10.1', version: 2.1.9}");
     let unstated = "containerd: {sandboxImage: null}";
     assert_eq!(world.apply(unstated).report["result"], "unchanged");
@@ -182,7 +182,7 @@ fn run_with_delayed_renames(world: &World, layer: &str, seen: &str, meanwhile: &
 /// Another program may start a unit while only some of its new files are written.
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_start_by_someone_else_does_not_settle_a_restart() {
+fn a_start_by_someone_else_does_not_clear_a_pending_restart() {
     let world = World::joined(&app(1, 1, 1, 1));
 
     // The unit is started after its environment file is written and before its manifest is

@@ -59,7 +59,7 @@ fn a_kubelet_or_a_runtime_that_does_not_work_is_rolled_back_and_the_pods_live_on
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn an_api_outage_reverts_nothing_and_a_rollback_on_request_outlasts_a_reboot() {
+fn an_api_outage_reverts_nothing_and_a_rollback_on_request_survives_a_reboot() {
     let world = World::joined("");
     let has_change = || world.node.read(CONFIG).unwrap().contains("maxPods: 7");
     let change = "kubelet: {config: {maxPods: 7}}";

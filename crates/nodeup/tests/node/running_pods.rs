@@ -36,7 +36,7 @@ fn wait_for_processes(world: &World, pods: usize) {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn such_a_change_is_refused_under_pods_and_made_on_a_drained_node() {
+fn a_change_that_pods_cannot_survive_is_refused_until_the_node_is_drained() {
     let world = World::with_a_pod();
     world.node.sh(MOUNT).unwrap();
     create(&world.cluster, DAEMON_SET);
@@ -88,7 +88,7 @@ fn such_a_change_is_refused_under_pods_and_made_on_a_drained_node() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_pool_that_drains_makes_a_change_that_pods_cannot_survive_and_rolls_a_bad_one_back() {
+fn slow_lane_a_pool_that_drains_makes_a_change_that_pods_cannot_survive_and_rolls_a_bad_one_back() {
     let world = World::in_pool("drain: {}");
     world.apply("");
     world.node.sh(MOUNT).unwrap();
@@ -113,7 +113,7 @@ fn at_length_a_pool_that_drains_makes_a_change_that_pods_cannot_survive_and_roll
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_runtimes_program_is_not_removed_under_pods() {
+fn slow_lane_a_runtimes_program_is_not_removed_under_pods() {
     let world = World::joined(
         "containerd: {runtimes: {wrapped: {binary: /opt/wrapper, default: true}}}\n\
          files: [{path: /opt/wrapper, mode: '0755', content: \"#!/bin/sh\\nexec /usr/local/sbin/runc \\\"$@\\\"\"}]",

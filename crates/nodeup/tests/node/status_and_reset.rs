@@ -63,7 +63,7 @@ fn the_status_tells_a_slow_run_from_a_failed_one_and_a_killed_one() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_reset_stops_the_pods_spares_what_is_mounted_and_holds_until_someone_applies() {
+fn a_reset_stops_the_pods_keeps_what_is_mounted_and_holds_until_someone_applies() {
     let world = World::bare();
     let node = &world.node;
     world.configure("");

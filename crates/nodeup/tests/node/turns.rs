@@ -108,7 +108,7 @@ fn a_turn_that_is_killed_anywhere_keeps_its_slot_and_is_finished_by_the_next_run
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_bad_turn_that_is_killed_anywhere_frees_its_slot_only_once_the_config_is_marked() {
+fn slow_lane_a_bad_turn_that_is_killed_anywhere_frees_its_slot_only_once_the_config_is_marked() {
     let world = World::draining();
     let containerd = || world.invocations(&[CONTAINERD]);
     // Each attempt waits for a crash loop, and one request is several writes.
@@ -253,7 +253,7 @@ fn only_a_fault_of_the_config_marks_it_and_no_failed_turn_keeps_anything() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_the_mark_of_a_bad_secret_holds_back_that_secret_alone() {
+fn slow_lane_the_mark_of_a_bad_secret_holds_back_that_secret_alone() {
     let world = World::in_pool("");
     let config = |inline: &str| {
         format!(

@@ -14,7 +14,7 @@ fn without_fallback(endpoint: &str) -> String {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_change_after_which_no_pod_could_start_is_taken_back() {
+fn a_change_after_which_no_pod_could_start_is_rolled_back() {
     let world = World::with_a_pod();
     let (processes, registry) = (world.pod_processes(), world.cluster.registry_url());
     let (url, hash) = (world.cluster.publish("runc", "no program"), sha256("no program"));
@@ -71,7 +71,7 @@ fn a_first_run_names_the_program_that_is_missing_until_it_is_there() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_new_node_does_not_keep_a_sandbox_image_that_failed() {
+fn slow_lane_a_new_node_does_not_keep_a_sandbox_image_that_failed() {
     let mut world = World::bare();
     world.base = world.base.replace("  sandboxImage: images.test/pause:1\n", "");
     world.run("containerd: {sandboxImage: 'registry.k8s.io/pause:l'}", &[]).assert_fails(1, &["pause:l"]);
@@ -81,7 +81,7 @@ fn at_length_a_new_node_does_not_keep_a_sandbox_image_that_failed() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_registry_is_asked_with_its_new_trust_and_one_that_was_down_reverts_nothing() {
+fn slow_lane_a_registry_is_asked_with_its_new_trust_and_one_that_was_down_reverts_nothing() {
     let world = World::with_a_pod();
     let authority = Authority::new("registries", &rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
     let options = RegistryOptions { authority: Some(&authority), ..RegistryOptions::default() };
@@ -106,7 +106,7 @@ fn at_length_a_registry_is_asked_with_its_new_trust_and_one_that_was_down_revert
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_a_change_that_cuts_the_node_off_is_rolled_back_and_blamed_only_if_that_helps() {
+fn slow_lane_a_change_that_cuts_the_node_off_is_rolled_back_and_blamed_only_if_that_helps() {
     let world = World::with_a_pod();
     let rule = |verb| format!("iptables {verb} OUTPUT -p tcp -m multiport --dports 443,6443 -j REJECT");
     let hook = |stop: &str| {
@@ -125,7 +125,7 @@ fn at_length_a_change_that_cuts_the_node_off_is_rolled_back_and_blamed_only_if_t
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_what_only_a_pods_network_or_its_containers_need_is_verified_too() {
+fn slow_lane_what_only_a_pods_network_or_its_containers_need_is_verified_too() {
     let world = World::with_a_pod();
     let runtime = "plugins.'io.containerd.cri.v1.runtime'";
     let network = r#"{"cniVersion": "1.0.0", "name": "mine", "plugins": [{"type": "ptp", "ipam": {"type": "host-local", "subnet": "10.9.0.0/33"}}]}"#;

@@ -80,6 +80,6 @@ fn the_kubelet_agrees() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_the_kubelet_agrees_until_all_its_parts_run() {
+fn slow_lane_the_kubelet_agrees_until_all_its_parts_run() {
     compare_cases(&Kubelet::boot(), case::KUBELET_START, Stage::Running);
 }

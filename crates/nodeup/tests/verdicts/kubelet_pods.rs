@@ -11,7 +11,7 @@ use crate::kubelet_process::CONFIG;
 use crate::{attempt, boot, text_of};
 
 const IMAGE: &str = "registry.k8s.io/busybox:1";
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIME_LIMIT: Duration = Duration::from_secs(120);
 
 fn join(cluster: &Cluster, node: &Node) {
     let config = json!({
@@ -61,12 +61,12 @@ fn shows_its_symptom(cluster: &Cluster, node: &Node, pod: &str, case: &Case) {
         ensure!(signs.iter().any(|text| text.contains(&case.symptom)), "{}\n{}", signs[0], signs[1]);
         Ok(())
     };
-    wait_for(&format!("the symptom of {case:?}"), PATIENCE, look).unwrap();
+    wait_for(&format!("the symptom of {case:?}"), TIME_LIMIT, look).unwrap();
 }
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_no_pod_runs_with_what_is_refused_for_the_pods_sake() {
+fn slow_lane_no_pod_runs_with_what_is_refused_for_the_pods_sake() {
     let (cluster, node) = boot();
     join(&cluster, &node);
     for (index, case) in case::read(case::KUBELET_PODS).iter().enumerate() {

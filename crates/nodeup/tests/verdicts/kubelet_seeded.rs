@@ -179,7 +179,7 @@ impl Setting {
 /// `NODEUP_SEED` chooses other configs.
 #[test]
 #[ignore = "needs root on Linux"]
-fn at_length_the_kubelet_agrees_on_generated_configs() {
+fn slow_lane_the_kubelet_agrees_on_generated_configs() {
     let seed = std::env::var("NODEUP_SEED").map_or(1, |seed| seed.parse().unwrap());
     let (mut random, mut trial) = (Random(seed), Trial { kubelet: Kubelet::boot(), tally: Tally::default() });
     let (mut config, mut unseen) = (Vec::<Setting>::new(), Vec::<Setting>::new());

@@ -27,7 +27,7 @@ impl Setting {
 }
 
 /// Whether a fragment has a registry's login, which makes it and the whole file a secret.
-pub fn holds_login(fragment: &str) -> bool {
+pub fn has_registry_login(fragment: &str) -> bool {
     let fragment = Located { value: fragment.to_owned(), origin: Origin::default() };
     parse(&fragment, &mut Problems::default()).iter().any(Setting::is_login)
 }

@@ -23,7 +23,7 @@ use nodeup_types::{Mode, NodePath, Origin, UnitName, Version};
 
 pub use config::sandbox_image_in;
 pub use format::ConfigFormat;
-pub use fragment::{dotted, holds_login, merge_toml, set, without_login};
+pub use fragment::{dotted, has_registry_login, merge_toml, set, without_login};
 pub use hosts::add_mirrors;
 pub use image::full_image_name;
 pub use imports::check_containerd_import;

@@ -18,8 +18,6 @@ mod words;
 pub use commands::find_password_arguments;
 pub use formats::{holds_credential, holds_private_key, is_secret_argument, is_secret_variable};
 pub use names::{ends_like_a_secret, names_a_secret};
-pub use patterns::{
-    find_credentials, find_possible_credentials, is_secret_after, mask_credentials, mask_named_credentials,
-};
+pub use patterns::{find_credentials, find_possible_credentials, is_secret_after, mask_credentials};
 pub use redactor::{MASK, Redactor};
 pub use url::redact_url;

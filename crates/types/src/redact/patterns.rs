@@ -23,11 +23,6 @@ pub fn mask_credentials(text: &str) -> Option<String> {
     replace(text, &find_credentials(text), PLACEHOLDER)
 }
 
-/// Like [`mask_credentials`], but only with the patterns that never change. This is for digests that nodes store.
-pub fn mask_named_credentials(text: &str) -> Option<String> {
-    replace(text, &find_named(text), PLACEHOLDER)
-}
-
 /// Whether the second of two arguments looks like a credential, as in `--token VALUE`.
 pub fn is_secret_after(flag: &str, word: &str) -> bool {
     let is_flag = flag.starts_with("--") && !flag.contains(is_separator);

@@ -48,7 +48,7 @@ fn channels(builder: &mut Builder<'_>) {
 fn register(builder: &mut Builder<'_>, url: &str) {
     let (name, client) = (builder.node_name(), "discovery-service-client");
     builder.certificate(client, Request::client(&name).with_names([name.clone()]).signed_by("discovery-ca"));
-    let keypairs = builder.supplies.keysets.get(SERVICE_ACCOUNTS).into_iter().flatten();
+    let keypairs = builder.store_objects.keysets.get(SERVICE_ACCOUNTS).into_iter().flatten();
     let keys = keypairs.filter_map(|(id, keypair)| Some((id.clone(), keypair.certificate.clone()?))).collect();
     let namespace = builder.boot.cluster_name().replace('.', "-");
     builder.issuance().registration =

@@ -5,12 +5,11 @@ use std::io::{self, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
+use nodeup_agent::Failure;
+use nodeup_agent::config::{Location, Place};
 use nodeup_config::Input;
 use nodeup_types::Invalid;
 use tempfile::NamedTempFile;
-
-use crate::failure::Failure;
-use crate::load::{Location, Place};
 
 /// Each input is named by its path.
 pub(super) fn read(locations: &[String]) -> Result<Vec<Input>, Failure> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use futures_util::future::try_join_all;
+use nodeup_agent::Failure;
 use nodeup_config::{Pin, Pinned};
 use nodeup_engine::Report;
 use nodeup_fetch::{Fetcher, Options};
@@ -11,7 +12,6 @@ use nodeup_types::{Invalid, Sha256Digest, redact_url};
 use url::{Host, Url};
 
 use crate::cli;
-use crate::failure::Failure;
 
 enum Source {
     /// The publisher's checksum file.

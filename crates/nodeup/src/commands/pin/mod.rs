@@ -3,6 +3,7 @@
 mod files;
 mod hashes;
 
+use nodeup_agent::{Failure, Status};
 use nodeup_config::{Config, Input, Pin, Pinned};
 use nodeup_engine::Report;
 use serde_json::{Value, json};
@@ -10,7 +11,6 @@ use similar::TextDiff;
 use time::OffsetDateTime;
 
 use crate::cli::{self, Output};
-use crate::failure::{Failure, Status};
 use crate::show::{self, Paint};
 
 #[derive(Default)]
@@ -37,7 +37,7 @@ pub(super) async fn run(arguments: &cli::Pin, output: Output, is_dry_run: bool) 
 async fn pin(arguments: &cli::Pin, is_dry_run: bool, report: &Report) -> Result<Outcome, Failure> {
     let inputs = files::read(&arguments.locations)?;
     let config = Config::read(&inputs);
-    let facts = arguments.machine.offline()?;
+    let facts = nodeup_agent::config::facts::offline(arguments.machine.facts())?;
     let pins = config.pins(&facts, &arguments.architectures);
     let pins = pins.map_err(|diagnostics| Failure::Config { diagnostics, is_retryable: false })?;
     warn_of_ended_support(&pins, report);

@@ -1,0 +1,71 @@
+//! Where a command's config is, and how far the command may go to get it.
+
+use std::time::Duration;
+
+use nodeup_config::Diagnostics;
+use nodeup_engine::{Engine, Report};
+use nodeup_fetch::{Fetcher, Options};
+use nodeup_host::Root;
+use nodeup_types::redact_url;
+
+use crate::Console;
+
+/// A person or a CI job is waiting.
+const OFFLINE_TIME_LIMIT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Debug, Default)]
+pub struct Source {
+    /// One for each `--conf`.
+    pub locations: Vec<String>,
+    /// How long to keep trying a URL.
+    pub timeout: Option<Duration>,
+    pub kops: KopsPlaces,
+}
+
+/// These stand in for what a kOps node's user data points to.
+#[derive(Clone, Debug, Default)]
+pub struct KopsPlaces {
+    pub node_config: Option<String>,
+    pub store: Option<String>,
+}
+
+impl Source {
+    /// The locations as a plan keeps them, and as they are shown.
+    pub fn origin(&self) -> Vec<String> {
+        self.locations.iter().map(|location| redact_url(location)).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    /// The machine, or the tree, that the config is for. None for an offline command.
+    pub engine: Option<&'a Engine>,
+    pub applies: bool,
+    pub time_limit: Duration,
+    pub report: &'a Report,
+    pub console: &'a dyn Console,
+}
+
+impl<'a> Access<'a> {
+    pub fn offline(source: &Source, report: &'a Report, console: &'a dyn Console) -> Self {
+        Self { engine: None, applies: false, time_limit: source.timeout.unwrap_or(OFFLINE_TIME_LIMIT), report, console }
+    }
+
+    /// Only then is there a metadata service to ask.
+    pub(crate) fn is_on_node(&self) -> bool {
+        self.engine.is_some_and(|engine| engine.root().is_machine() && (self.applies || Engine::manages(engine.root())))
+    }
+
+    /// A metadata service is asked for a login only on a node: one that is about to be applied to, or that has been.
+    pub(crate) fn fetcher(&self) -> Fetcher {
+        let may_ask_metadata = self.is_on_node() || Engine::manages(&Root::machine());
+        Fetcher::new(Options { may_ask_metadata, ..Options::new(self.time_limit) })
+    }
+
+    /// Shows those that are new, since a config is rendered again once the cluster's settings are known.
+    pub(crate) fn warn(&self, diagnostics: &Diagnostics) {
+        let mut new = diagnostics.clone();
+        new.shown.retain(|warning| self.report.note_warning(warning.to_string()));
+        self.console.warnings(&new);
+    }
+}

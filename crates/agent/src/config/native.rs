@@ -1,0 +1,111 @@
+//! What is particular to a native config: its facts are the machine's once it has its name, and its cloud's.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use nodeup_cloud::Provider;
+use nodeup_config::{Config, Diagnostics};
+use nodeup_fetch::{Retryable, retry};
+use nodeup_host::{Root, facts};
+use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds};
+use nodeup_render::settings::Settings;
+use nodeup_types::NodePath;
+
+use super::{Access, Location, Place};
+use crate::{Failure, Memory};
+
+pub(crate) async fn measure(
+    settings: &Settings,
+    root: &Root,
+    memory: &Memory,
+    access: Access<'_>,
+) -> Result<Facts, Failure> {
+    let instance = match settings.node.cloud {
+        Some(cloud) if access.is_on_node() => {
+            access.report.step("ask the cloud", ask_cloud(cloud, access.time_limit)).await?
+        }
+        Some(cloud) if root.is_machine() => {
+            access.report.warn(format!(
+                "{cloud} is asked only on a node that nodeup manages, so its facts are made up; \
+                 give --facts a file from `nodeup facts --cloud {cloud}`"
+            ));
+            Instance::default()
+        }
+        _ => Instance::default(),
+    };
+    let mut facts = super::facts::measure(root, memory, Some(settings))?;
+    facts.instance = instance;
+    // A drop-in of nodeup's own is either in the config or about to be removed.
+    let list_foreign =
+        |directory: &NodePath| root.list(directory).into_iter().filter(|path| !memory.owns(path)).collect();
+    facts.looked_up = nodeup_render::look_up(settings, &|path| root.exists(path), &list_foreign);
+    if access.applies && root.is_machine() {
+        wait_for_identity(settings, root, &mut facts).await;
+    }
+    Ok(facts)
+}
+
+pub async fn ask_cloud(cloud: Cloud, time_limit: Duration) -> Result<Instance, Failure> {
+    let instance = Provider::new(cloud, time_limit).instance(InstanceNeeds::default()).await;
+    instance.map_err(|error| Failure::Failed(error.to_string()))
+}
+
+/// Errors that an ordinary machine would not have are this one's, and may pass.
+pub(crate) fn refusal(config: &Config, facts: &Facts, diagnostics: Diagnostics) -> Failure {
+    let ordinary = Facts { architecture: facts.architecture, ..Facts::default() };
+    Failure::Config { diagnostics, is_retryable: facts.measured && config.render(&ordinary).0.is_some() }
+}
+
+/// Checks a config of which only the local layers have been read. With a URL among them, they need not be complete.
+pub fn check_local_layers(
+    config: &Config,
+    locations: &[Location],
+    facts: &Facts,
+    access: Access<'_>,
+) -> Result<(), Failure> {
+    let remote = locations.iter().filter(|location| matches!(location.place, Place::Url(_))).count();
+    match config.check_partial() {
+        _ if remote == 0 => match config.render(facts) {
+            (Some(_), warnings) => {
+                access.warn(&warnings);
+                Ok(())
+            }
+            (None, diagnostics) => Err(refusal(config, facts, diagnostics)),
+        },
+        diagnostics if remote < locations.len() && diagnostics.errors > 0 => {
+            Err(Failure::Config { diagnostics, is_retryable: false })
+        }
+        _ => Ok(()),
+    }
+}
+
+/// When the time is up, rendering says what is missing and which key wants it.
+async fn wait_for_identity(settings: &Settings, root: &Root, facts: &mut Facts) {
+    let deadline = Instant::now() + settings.timeout().0;
+    // Each thing is waited for by itself, so that each is logged at once.
+    while let Some(awaited) = nodeup_render::awaited(settings, facts) {
+        let look = async || {
+            if let Ok(Facts { hostname, interfaces, .. }) = facts::gather(root, &|_| false) {
+                (facts.hostname, facts.interfaces) = (hostname, interfaces);
+            }
+            nodeup_render::awaited(settings, facts).filter(|still| *still == awaited).map(Awaited).map_or(Ok(()), Err)
+        };
+        if retry(deadline.saturating_duration_since(Instant::now()), look).await.is_err() {
+            return;
+        }
+    }
+}
+
+struct Awaited(String);
+
+impl Retryable for Awaited {
+    fn is_retryable(&self) -> bool {
+        true
+    }
+}
+
+impl fmt::Display for Awaited {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "waiting for {}", self.0)
+    }
+}

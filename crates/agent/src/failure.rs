@@ -1,0 +1,92 @@
+//! How a command ends.
+
+use nodeup_config::Diagnostics;
+use nodeup_types::{Invalid, Severity};
+
+/// The exit status.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    Done = 0,
+    Failed = 1,
+    /// Bad usage or a bad config, which is never retried.
+    Refused = 2,
+    Differs = 3,
+}
+
+#[derive(Debug)]
+pub enum Failure {
+    Failed(String),
+    Refused(String),
+    /// kops-controller serves nothing to a node that is Ready.
+    AlreadyRegistered(String),
+    /// A hook has asked for a reboot, after which the work goes on.
+    Rebooting(String),
+    /// For a slot of its pool. The run goes on with the config read anew.
+    Waiting,
+    /// By a signal.
+    Stopped,
+    /// The config has errors. They may pass if they are due to the machine, such as its host name.
+    Config {
+        diagnostics: Diagnostics,
+        is_retryable: bool,
+    },
+}
+
+impl Failure {
+    pub fn status(&self) -> Status {
+        match self {
+            Self::Failed(_)
+            | Self::Rebooting(_)
+            | Self::Stopped
+            | Self::Waiting
+            | Self::AlreadyRegistered(_)
+            | Self::Config { is_retryable: true, .. } => Status::Failed,
+            Self::Refused(_) | Self::Config { .. } => Status::Refused,
+        }
+    }
+
+    /// For the `error` of a JSON report.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Failed(message)
+            | Self::Refused(message)
+            | Self::Rebooting(message)
+            | Self::AlreadyRegistered(message) => message.clone(),
+            Self::Waiting => "the change waits for a slot".into(),
+            Self::Stopped => "the run was told to stop; the next one takes it up".into(),
+            Self::Config { diagnostics, .. } => {
+                let errors = diagnostics.shown.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
+                errors.map(ToString::to_string).collect::<Vec<_>>().join("\n")
+            }
+        }
+    }
+}
+
+impl From<nodeup_engine::Error> for Failure {
+    fn from(error: nodeup_engine::Error) -> Self {
+        match error {
+            nodeup_engine::Error::Rebooting(_) => Self::Rebooting(error.to_string()),
+            nodeup_engine::Error::NeedsSlot(_) => Self::Waiting,
+            nodeup_engine::Error::Refused(cause) => Self::Refused(cause),
+            _ => Self::Failed(error.to_string()),
+        }
+    }
+}
+
+impl From<nodeup_host::Error> for Failure {
+    fn from(error: nodeup_host::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<Invalid> for Failure {
+    fn from(invalid: Invalid) -> Self {
+        Self::Refused(invalid.to_string())
+    }
+}
+
+impl From<Diagnostics> for Failure {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::Config { diagnostics, is_retryable: false }
+    }
+}

@@ -1,0 +1,135 @@
+//! `nodeup install`.
+
+use std::path::Path;
+
+use nodeup_config::Config;
+use nodeup_engine::Outcome;
+use nodeup_host::{Root, facts};
+use nodeup_plan::{AGENT_ENVIRONMENT, Facts, Source};
+use nodeup_render::AGENT_UNIT;
+use nodeup_render::quote::environment_line;
+use nodeup_types::{Mode, NodePath, UnitName, redact_url};
+
+use super::place::{Item, own_binary, place, unit};
+use crate::Failure;
+use crate::config::{Access, Location, Place, check_local_layers};
+
+const UNIT: &str = include_str!("../../../../systemd/nodeup.service");
+/// A binary beneath these stays where it is. Anywhere else it may be gone by the next boot.
+const LASTING: [&str; 3] = ["/usr", "/opt", "/var/usrlocal"];
+
+/// What it did, or would do, is in `done` even if it fails. `directory` is what `--root` names.
+pub async fn install(
+    locations: &[String],
+    directory: Option<&Path>,
+    is_dry_run: bool,
+    access: Access<'_>,
+    done: &mut Outcome,
+) -> Result<(), Failure> {
+    let root = crate::root(directory);
+    let facts = facts::gather(&root, &|_| false)?;
+    let locations = Location::parse_all(locations)?;
+    let mut items = Vec::new();
+    let mut command = vec![agent(&root, &facts, &mut items)?.to_string(), "apply".into()];
+    let mut inputs = Vec::new();
+    for (index, location) in locations.iter().enumerate() {
+        let (remembered, layers) = remember(location, index, directory, &mut items)?;
+        command.extend(["--conf".into(), remembered]);
+        inputs.extend(layers);
+    }
+    let config = Config::read(&inputs);
+    check(&config, &locations, facts, access)?;
+    items.extend(environment(&root, &config)?);
+    let name = UnitName::fixed(AGENT_UNIT);
+    items.extend(unit(name.path(), UNIT, &command));
+
+    place(&root, &items, name, is_dry_run, done).await
+}
+
+/// Where the unit will find this binary.
+fn agent(root: &Root, facts: &Facts, items: &mut Vec<(NodePath, Item)>) -> Result<NodePath, Failure> {
+    let lost = |error: std::io::Error| Failure::Failed(format!("cannot read nodeup's own binary: {error}"));
+    let current = own_binary()?;
+    let lasting = current.to_str().and_then(|path| path.parse::<NodePath>().ok());
+    if let Some(path) =
+        lasting.filter(|path| root.is_machine() && LASTING.iter().any(|top| path.beneath(top).is_some()))
+    {
+        return Ok(path);
+    }
+    let path = nodeup_render::bin_directory(facts).join("nodeup");
+    items.push((path.clone(), Item::File { bytes: std::fs::read(current).map_err(lost)?, mode: Mode::EXECUTABLE }));
+    Ok(path)
+}
+
+/// What the unit passes to `--conf`, and the layers that can be checked now.
+fn remember(
+    location: &Location,
+    index: usize,
+    root: Option<&Path>,
+    items: &mut Vec<(NodePath, Item)>,
+) -> Result<(String, Vec<nodeup_config::Input>), Failure> {
+    let mut keep = |suffix: &str, bytes: Vec<u8>| {
+        let path = NodePath::fixed("/etc/nodeup").join(format!("installed-{}.{suffix}", index + 1));
+        items.push((path.clone(), Item::File { bytes, mode: Mode::PRIVATE }));
+        path
+    };
+    match &location.place {
+        Place::Url(url) if redact_url(url) == *url => Ok((location.spelled_at(url), Vec::new())),
+        Place::Url(url) => Ok((format!("@{}", keep("url", location.spelled_at(url).into_bytes())), Vec::new())),
+        Place::Stdin => {
+            let inputs = location.read_local()?;
+            Ok((keep("yaml", inputs.iter().flat_map(|input| input.bytes.clone()).collect()).to_string(), inputs))
+        }
+        Place::Path(path) => {
+            let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.to_owned());
+            let (here, root) = (absolute(path), root.map(absolute));
+            // Beneath `--root`, a path may be given as this machine sees it or as the node will.
+            let on_node = root
+                .as_ref()
+                .and_then(|root| here.strip_prefix(root).ok())
+                .map_or(here.clone(), |inside| Path::new("/").join(inside));
+            let beneath = root.as_ref().map(|root| root.join(on_node.strip_prefix("/").unwrap_or(&on_node)));
+            if beneath.as_ref().is_some_and(|beneath| !beneath.exists()) {
+                tracing::warn!(
+                    "the unit reads {} at each boot, which is not beneath --root; `--conf -` copies it",
+                    on_node.display()
+                );
+            }
+            let readable = Location {
+                place: Place::Path(beneath.filter(|beneath| beneath.exists()).unwrap_or(here)),
+                ..location.clone()
+            };
+            let text = on_node
+                .to_str()
+                .ok_or_else(|| Failure::Refused(format!("{} is not UTF-8; rename it", on_node.display())))?;
+            Ok((location.spelled_at(text), readable.read_local()?))
+        }
+    }
+}
+
+/// A bad config is refused now, while someone may be watching. What depends on the boot is left to the unit.
+fn check(config: &Config, locations: &[Location], facts: Facts, access: Access<'_>) -> Result<(), Failure> {
+    let Facts { hostname, interfaces, .. } = Facts::default();
+    let facts = Facts { measured: false, hostname, interfaces, containerd_version: None, ..facts };
+    check_local_layers(config, locations, &facts, access)
+}
+
+/// The unit has an environment of its own, so the variables that the config names are added to its file.
+fn environment(root: &Root, config: &Config) -> Result<Option<(NodePath, Item)>, Failure> {
+    let path = NodePath::fixed(AGENT_ENVIRONMENT);
+    let mut text = String::from_utf8_lossy(&root.read(&path)?.unwrap_or_default()).into_owned();
+    let mut has_any = false;
+
+    for source in config.settings().sources() {
+        let Source::Env(name) = source else { continue };
+        let Ok(value) = std::env::var(name) else { continue };
+        let line = environment_line(name, &value)?;
+        // The last assignment wins.
+        let last = format!("\n{text}").rfind(&format!("\n{name}="));
+        if last.is_none_or(|start| !text[start..].starts_with(&line)) {
+            text.extend([if text.is_empty() || text.ends_with('\n') { "" } else { "\n" }, &line]);
+        }
+        has_any = true;
+    }
+    Ok(has_any.then(|| (path, Item::File { bytes: text.into_bytes(), mode: Mode::PRIVATE })))
+}

@@ -1,0 +1,208 @@
+//! `nodeup apply`: finds the config, applies its plan, and keeps the node up where there is no config to be had.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+use nodeup_engine::resolve::check_cluster_settings;
+use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, State};
+use nodeup_fleet::{Activity, Member};
+use nodeup_host::Root;
+use nodeup_host::systemd::Systemd;
+use nodeup_plan::{Facts, Plan};
+use nodeup_types::{GoDuration, NodePath};
+
+use super::attempt::{Attempt, unless_stopped};
+use super::usage::check_usage;
+use super::{generation, turn};
+use crate::config::{self, Access, Config, Document, Source};
+use crate::{Console, Failure, Memory, Status, units};
+
+/// At a first boot the network, or the config's server, may be a while coming.
+pub(super) const TIME_LIMIT: Duration = Duration::from_secs(300);
+/// After a reboot the node is already running its stored generation.
+const TIME_LIMIT_AFTER_REBOOT: Duration = Duration::from_secs(15);
+/// Between two waits for a slot, so that another command can get the lock.
+const ROOM_FOR_OTHERS: Duration = Duration::from_millis(500);
+
+pub struct Apply<'a> {
+    pub source: Source,
+    /// What `--facts` names.
+    pub facts: Option<&'a str>,
+    pub root: Root,
+    pub cache: &'a NodePath,
+    /// Neither a hold nor the pool keeps the config back.
+    pub is_forced: bool,
+    pub console: &'a dyn Console,
+}
+
+pub struct Retries {
+    /// Negative is for ever. None leaves it to the dialect.
+    pub count: Option<i64>,
+    pub pause: GoDuration,
+}
+
+impl Apply<'_> {
+    /// Gives the last attempt, and whether the config was kOps'.
+    pub async fn run(&self, retries: Retries) -> Result<(Attempt, bool), Failure> {
+        if let Err(failure) = check_usage(&self.source, self.facts, &self.root) {
+            return Ok((Attempt::not_begun(failure), false));
+        }
+        let (is_kops, mut is_first, mut retried) = (Cell::new(false), true, 0);
+        loop {
+            let work = async |report: &Report| self.attempt(&is_kops, report).await;
+            let attempt = Attempt::run_as(&self.root, std::mem::take(&mut is_first), work).await;
+            if matches!(attempt.result, Err(Failure::Waiting)) {
+                unless_stopped(tokio::time::sleep(ROOM_FOR_OTHERS)).await?;
+                continue;
+            }
+            // kOps' unit does not restart, so there the agent itself has to go on.
+            let most = retries.count.unwrap_or(if is_kops.get() && self.root.is_machine() { -1 } else { 0 });
+            let is_retryable = |failure: &Failure| {
+                failure.status() == Status::Failed && !matches!(failure, Failure::Stopped | Failure::Rebooting(_))
+            };
+            if !attempt.result.as_ref().is_err_and(is_retryable) || (0..=retried).contains(&most) {
+                return Ok((attempt, is_kops.get()));
+            }
+            self.console.failed_attempt(&attempt);
+            tracing::warn!("trying again in {}", retries.pause);
+            unless_stopped(tokio::time::sleep(retries.pause.0)).await?;
+            retried += 1;
+        }
+    }
+
+    async fn attempt(&self, is_kops: &Cell<bool>, report: &Report) -> Result<(), Failure> {
+        let engine = &crate::engine(self.root.anew(), self.cache)?.watched_by(self.console.downloads());
+        if Engine::manages(engine.root()) {
+            engine.lock().await?;
+        }
+        let access =
+            Access { engine: Some(engine), applies: true, time_limit: TIME_LIMIT, report, console: self.console };
+        let (plan, result) = match self.load(engine, is_kops, access).await {
+            Ok(Some((config, facts))) => self.apply(engine, &config, facts, access).await,
+            without_config => (None, without_config.map(drop)),
+        };
+        if plan.is_none() {
+            if result.as_ref().is_err_and(|failure| failure.status() == Status::Refused) {
+                generation::finish_boot(engine, report).await;
+            }
+            _ = turn::end_open_turn(engine, report).await.inspect_err(|error| report.warn(error.to_string()));
+        }
+        if let Err(failure) = &result
+            && !matches!(failure, Failure::Waiting | Failure::Rebooting(_))
+            && let Ok(state) = engine.state()
+            && let Some(plan) = plan.as_ref().or(state.target_plan())
+            && let Some(member) = Member::of(engine, plan, &state, report)
+        {
+            member.announce(Activity::Failed(&failure.message())).await;
+        }
+        result
+    }
+
+    /// None if there is no config to apply, and the node has been kept up without one.
+    async fn load(
+        &self,
+        engine: &Engine,
+        is_kops: &Cell<bool>,
+        access: Access<'_>,
+    ) -> Result<Option<(Config, Facts)>, Failure> {
+        let (source, memory, report) = (&self.source, Memory::of(engine)?, access.report);
+        if memory.state.history.phase.is_reset() && units::is_unattended() {
+            report.warn(
+                "this machine was reset, so it stays as it is; run `nodeup` or `nodeup install` yourself to make it a node",
+            );
+            return Ok(None);
+        }
+        if let Some(stored) = memory.plan_to_boot()
+            && let Err(error) = generation::restore_files(engine, stored, report).await
+        {
+            report.warn(format!("the stored generation could not be restored: {error}"));
+        }
+
+        // If someone asks for another config now, the stored generation is no stand-in for it.
+        let stored = memory.plan_to_boot().filter(|stored| stored.origin == source.origin());
+        let keep = async |stored: &Plan, cause: &str| {
+            report.warn(format!("keeping the stored generation: {cause}"));
+            let needs_slot = stored.rollout.is_some() && !engine.state()?.has_slot();
+            let allowed = if needs_slot { Impact::Repair } else { Impact::Disruption };
+            Ok(generation::reconcile(engine, stored, allowed, report).await.map(|()| None)?)
+        };
+        let default_time_limit = if stored.is_some() { TIME_LIMIT_AFTER_REBOOT } else { TIME_LIMIT };
+        let access = Access { time_limit: source.timeout.unwrap_or(default_time_limit), ..access };
+        let loading = async {
+            let document = Document::read(&source.locations, access).await?;
+            if document.is_kops() && !is_kops.replace(true) {
+                self.console.kops_config().map_err(config::Error::Invalid)?;
+            }
+            document.complete(&source.kops, access).await
+        };
+        let config = match (report.step("load config", loading).await, stored) {
+            (Err(config::Error::Unavailable(failure)), Some(stored)) => return keep(stored, &failure.message()).await,
+            (Err(config::Error::Unavailable(Failure::AlreadyRegistered(cause))), None) => {
+                report.warn(format!(
+                    "the node is left as it is: {cause}. To converge it now, give --node-config or --store"
+                ));
+                return Ok(None);
+            }
+            (config, _) => config?,
+        };
+        match (config.facts(self.facts, engine, &memory, access).await, stored) {
+            // A kOps node's stored generation may be that of a warm pool, which it now has to leave.
+            (Err(Failure::Failed(cause)), Some(stored)) if !is_kops.get() => keep(stored, &cause).await,
+            (facts, _) => Ok(Some((config, facts?))),
+        }
+    }
+
+    /// Gives the plan too, unless the config makes none.
+    async fn apply(
+        &self,
+        engine: &Engine,
+        config: &Config,
+        mut facts: Facts,
+        access: Access<'_>,
+    ) -> (Option<Plan>, Result<(), Failure>) {
+        loop {
+            let plan = match self.render(config, &facts, access) {
+                Ok(plan) => plan,
+                Err(failure) => return (None, Err(failure)),
+            };
+            match apply_plan(engine, &plan, self.is_forced, access.report).await {
+                Err(Error::RenderAgain(settings)) => facts.inherited = settings,
+                // kOps' scripts expect success after a 409, and trying again would not end.
+                Err(Error::AlreadyRegistered(cause)) => {
+                    access.report.warn(cause);
+                    return (None, Ok(()));
+                }
+                result => return (Some(plan), result.map_err(Failure::from)),
+            }
+        }
+    }
+
+    fn render(&self, config: &Config, facts: &Facts, access: Access<'_>) -> Result<Plan, Failure> {
+        let plan = config.plan(facts, access)?;
+        if self.root.is_machine() && plan.join.as_ref().is_some_and(|join| join.is_provisional) {
+            return Err(Failure::Refused(
+                "--facts lacks a fact that names this node; leave it out, or give a file from `nodeup facts --cloud`"
+                    .into(),
+            ));
+        }
+        Ok(Plan { origin: self.source.origin(), ..plan })
+    }
+}
+
+/// In its pool's turn, if the node is in a pool.
+pub(super) async fn apply_plan(engine: &Engine, plan: &Plan, is_forced: bool, report: &Report) -> Result<(), Error> {
+    if engine.root().is_machine() {
+        Systemd::require()?;
+    }
+    engine.lock().await?;
+    let mut state = State::load(engine.root(), report)?;
+    if generation::identify_old_hold(&mut state, plan) {
+        state.save(engine.root())?;
+    }
+    let intent = Intent { is_forced, ..Intent::to(Purpose::Apply) };
+    check_cluster_settings(&Context::new(engine, plan, intent, report)).await?;
+    match Member::of(engine, plan, &state, report) {
+        Some(member) => Box::pin(turn::apply(&member, intent)).await,
+        None => Box::pin(generation::apply(engine, plan, intent, report)).await,
+    }
+}

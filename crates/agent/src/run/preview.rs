@@ -1,0 +1,99 @@
+//! `--dry-run`: compares a config with this node, with a tree, with another config, or with an empty machine.
+
+use nodeup_engine::resolve::check_cluster_settings;
+use nodeup_engine::state::Installed;
+use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, Run, State};
+use nodeup_host::Root;
+use nodeup_identity::KubeletIdentity;
+use nodeup_plan::{Difference, Facts, KUBELET_UNIT, Plan, Reach};
+
+use super::{Apply, generation};
+use crate::config::{Access, Config, Document, KopsPlaces, Source, facts};
+use crate::{Failure, Memory};
+
+pub struct Preview {
+    pub plan: Plan,
+    pub difference: Difference,
+    pub against: Against,
+}
+
+/// What a plan was compared with.
+pub enum Against {
+    /// The machine, or the tree beneath `--root`.
+    Node,
+    EmptyMachine,
+    /// A node that has the config at these locations.
+    Config(Vec<String>),
+}
+
+impl Preview {
+    pub(super) fn of_empty_machine(plan: Plan) -> Self {
+        Self { difference: Difference::between(None, &plan), plan, against: Against::EmptyMachine }
+    }
+}
+
+/// containerd alone makes no node: a workstation may run it for Docker.
+pub(super) fn is_node(root: &Root) -> bool {
+    !root.is_machine() || Engine::manages(root) || nodeup_host::facts::is_running(root, KUBELET_UNIT)
+}
+
+impl Apply<'_> {
+    /// `other` is what `--against` names, if it names anything.
+    pub async fn preview(&self, other: Option<Source>, report: &Report) -> Result<Preview, Failure> {
+        let offline = Access::offline(&self.source, report, self.console);
+        let engine = (is_node(&self.root) && other.is_none()).then(|| crate::engine(self.root.clone(), self.cache));
+        let engine = engine.transpose()?;
+        let access = Access { engine: engine.as_ref(), ..offline };
+        let config = Config::load(&self.source, access).await?;
+        if let Config::Native(config) = &config {
+            access.warn(&config.notes());
+        }
+        if let Some(engine) = &engine {
+            let mut facts = config.facts(self.facts, engine, &Memory::of(engine)?, access).await?;
+            loop {
+                let plan = config.plan(&facts, access)?;
+                match preview_plan(engine, &plan, self.is_forced, report).await {
+                    Err(Error::RenderAgain(settings)) => facts.inherited = settings,
+                    difference => return Ok(Preview { plan, difference: difference?, against: Against::Node }),
+                }
+            }
+        }
+        let facts = facts::offline(self.facts)?;
+        let Some(other) = other else { return Ok(Preview::of_empty_machine(config.plan(&facts, access)?)) };
+        let old = Document::read(&other.locations, offline).await?;
+        let store = if old.is_kops() { self.source.kops.store.clone() } else { None };
+        let (old, diagnostics) =
+            old.complete(&KopsPlaces { store, ..other.kops.clone() }, offline).await?.render(&facts);
+        let old = old.ok_or(diagnostics)?;
+        let Installed { versions, sandbox_image } = Installed::by(&old);
+        let plan = config.plan(&Facts { installed_versions: versions, sandbox_image, ..facts }, access)?;
+        Ok(Preview {
+            difference: Difference::between(Some(&old), &plan),
+            plan,
+            against: Against::Config(other.origin()),
+        })
+    }
+}
+
+/// What applying the plan would do. A node that has joined asks its API server what a run would ask it.
+pub(super) async fn preview_plan(
+    engine: &Engine,
+    plan: &Plan,
+    is_forced: bool,
+    report: &Report,
+) -> Result<Difference, Error> {
+    let has_joined = plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(engine.root(), join).is_some());
+    let allowed = if has_joined && !is_forced { Impact::Repair } else { Impact::Disruption };
+    let intent = Intent { purpose: Purpose::Apply, allowed, reach: Reach::Disk, is_forced };
+    check_cluster_settings(&Context::new(engine, plan, intent, report)).await?;
+    let mut state = State::load(engine.root(), report)?;
+    generation::identify_old_hold(&mut state, plan);
+    let (plan, intent) = match generation::hold_against(engine, plan, &state, intent).await.zip(state.target_plan()) {
+        Some((hold, current)) => {
+            generation::report_hold(hold, report)?;
+            (current, Intent::to(state.target_purpose()))
+        }
+        None => (plan, intent),
+    };
+    Ok(Run::new(engine, plan, state.clone(), intent, report).await?.preview().await?.difference())
+}

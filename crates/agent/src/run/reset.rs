@@ -1,0 +1,39 @@
+//! `nodeup reset`: leaves the cluster if asked to, and makes the node a bare machine again.
+
+use nodeup_cluster::Api;
+use nodeup_engine::{Engine, Error, Report, Reset};
+use nodeup_fleet::Leaving;
+use nodeup_plan::{Difference, Effect, Plan};
+
+use super::Attempt;
+use crate::{Failure, status, units};
+
+/// With `drains`, the node is drained first and its Node is deleted: by `operator`, or else by the rollout's credential.
+pub async fn reset(engine: &Engine, drains: bool, operator: Option<Api>) -> Result<Attempt, Failure> {
+    let work = async |report: &Report| {
+        let Some(mut reset) = Reset::new(engine, report).await? else { return Ok(()) };
+        let leaves_marker = units::is_installed(engine.root());
+        let leaving = match drains {
+            true => Some(report.step("drain", Leaving::drain(engine, operator, report)).await?),
+            false => None,
+        };
+        reset.stop().await?;
+        if let Some(leaving) = leaving {
+            leaving.delete_node(report).await?;
+        }
+        Ok::<_, Error>(reset.remove(leaves_marker).await?)
+    };
+    let attempt = Attempt::run(engine.root(), async |report| Ok(work(report).await?)).await;
+    if attempt.result.is_ok() {
+        status::remove(engine.root())?;
+    }
+    Ok(attempt)
+}
+
+pub async fn preview_reset(engine: &Engine, drains: bool, report: &Report) -> Result<(Plan, Difference), Failure> {
+    let (plan, mut difference) = Reset::preview(engine, report).await?;
+    if drains {
+        difference.effects.extend([Effect::Drain, Effect::DeleteNode]);
+    }
+    Ok((plan, difference))
+}

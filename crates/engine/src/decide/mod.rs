@@ -1,0 +1,146 @@
+//! Decides everything that a run will do. Nothing in this folder does any I/O.
+
+mod desired;
+mod effects;
+mod files;
+mod findings;
+mod images;
+mod pods;
+mod prerequisites;
+pub(crate) mod restarts;
+mod shared_files;
+mod spegel;
+
+use nodeup_plan::{Plan, UnitAction};
+use nodeup_types::Invalid;
+
+pub(crate) use self::effects::{commands, scripts_disrupt};
+pub(crate) use self::files::files;
+use self::findings::Findings;
+pub(crate) use self::images::{image_content, image_names, images};
+pub(crate) use self::pods::{Protection, unselected_pod};
+pub(crate) use self::prerequisites::has_prerequisites;
+use crate::changeset::{Changeset, Turn};
+use crate::observed::{Machine, Observed, Pods};
+use crate::state::State;
+use crate::{Impact, Intent, Purpose, Refusal, Resolved};
+
+pub fn decide(
+    plan: &Plan,
+    resolved: &Resolved,
+    observed: &Observed,
+    state: &State,
+    intent: Intent,
+) -> Result<Changeset, Refusal> {
+    let no_pods = Pods::default();
+    let pods = observed.machine.as_ref().map_or(&no_pods, |machine| &machine.pods);
+    let protection = check(plan, pods, state, intent)?;
+
+    let mut findings = Findings::new(observed);
+    let prerequisites = prerequisites::decide(plan, observed, state, &mut findings)?;
+    let files = files(plan, resolved, &observed.disk, state)?;
+    findings.unless_packages_provide(files.unknown_owner.clone())?;
+    findings.unless_scripts_provide(files.check_obstacles(|path| !prerequisites.will_cover(path)))?;
+    findings.warnings.extend(files.warnings.iter().cloned());
+    findings.warnings.extend(effects::ignored_imports(plan, &observed.disk));
+
+    let is_change = state.is_changed_by(plan, resolved);
+    let mut changeset = Changeset {
+        downloads: resolved.missing_downloads.clone(),
+        checkpoints: effects::outdated_checkpoints(plan, &observed.disk),
+        is_change,
+        begins_generation: begins_generation(state, is_change, !files.edits.is_empty()),
+        prerequisites,
+        files,
+        pod_removal: protection.removal,
+        ..Changeset::default()
+    };
+    if let Some(machine) = &observed.machine {
+        changeset = with_running_machine(changeset, plan, machine, state, intent, &mut findings)?;
+        changeset.impact =
+            if protection.needs_drain { Impact::Disruption } else { impact(&changeset, plan, machine, state) };
+    }
+    if let Some(rollout) = &plan.rollout
+        && changeset.impact > intent.allowed
+    {
+        let drains = rollout.drain.is_some() && changeset.impact == Impact::Disruption;
+        changeset.turn = Some(Turn { pool: rollout.pool.clone(), drains });
+    }
+    Ok(Changeset { warnings: findings.warnings, doubts: findings.doubts, ..changeset })
+}
+
+/// The part of [`decide`] that needs no source and no download, so that a run can be refused before it fetches any.
+pub(crate) fn check(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -> Result<Protection, Refusal> {
+    if intent.purpose == Purpose::Apply && !intent.is_forced {
+        check_hashes_follow_versions(plan, state)?;
+    }
+    pods::protect(plan, pods, state, intent)
+}
+
+/// Downloads go by their hash, so a new version with the old hash would leave the old one running.
+fn check_hashes_follow_versions(plan: &Plan, state: &State) -> Result<(), Invalid> {
+    let Some(current) = &state.plan else { return Ok(()) };
+    for (name, download) in &plan.downloads {
+        let old = current.downloads.get(name).filter(|old| old.checksum == download.checksum);
+        if let Some((old, new)) = old.and_then(|old| old.version.as_ref()).zip(download.version.as_ref())
+            && old != new
+        {
+            let cause = format!("{name} goes from {old} to {new} and keeps its sha256, so it would stay at {old}");
+            return Err(Invalid::new(cause, "remove the hash and run `nodeup pin`, or give --force if it is right"));
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn begins_generation(state: &State, is_change: bool, edits_paths: bool) -> bool {
+    state.history.phase.is_rolling_back() || state.plan.is_none() || (is_change && edits_paths)
+}
+
+/// Adds the steps that a tree beneath `--root` does not get.
+fn with_running_machine(
+    changeset: Changeset,
+    plan: &Plan,
+    machine: &Machine,
+    state: &State,
+    intent: Intent,
+    findings: &mut Findings,
+) -> Result<Changeset, Refusal> {
+    let changes = changeset.files.changes();
+    let (first_cloud_steps, last_cloud_steps) = effects::cloud_steps(plan, state);
+    let kernel = effects::kernel(&machine.kernel, findings)?;
+    if intent.purpose != Purpose::Rollback {
+        findings.unless_scripts_provide(images::check_archives(plan, &machine.images, state, &changes))?;
+    }
+
+    let (covered, stops_kubelet) = (&changeset.prerequisites.covered, changeset.pod_removal.is_some());
+    let mut units = restarts::decide(plan, &machine.units, state, &changes, intent.purpose);
+    restarts::add_other_causes(&mut units, covered, stops_kubelet);
+    restarts::check(plan, &units, findings)?;
+    Ok(Changeset {
+        images: images(plan, &machine.images, state, &changes),
+        first_cloud_steps,
+        kernel,
+        hostname: plan.hostname.clone().filter(|name| *name != machine.hostname),
+        disables_swap: plan.disables_swap && machine.has_swap,
+        commands: commands(plan, state, &changes),
+        scripts: effects::scripts(plan, machine, findings),
+        units,
+        static_pods: effects::static_pods(plan, state, &changes),
+        last_cloud_steps,
+        ..changeset
+    })
+}
+
+fn impact(changeset: &Changeset, plan: &Plan, machine: &Machine, state: &State) -> Impact {
+    let disrupts = changeset.units.actions.iter().any(UnitAction::disrupts)
+        || !changeset.static_pods.restarts.is_empty()
+        || changeset.pod_removal.is_some()
+        || scripts_disrupt(plan, &machine.scripts, state);
+    if disrupts {
+        Impact::Disruption
+    } else if changeset.is_change && !changeset.difference().is_empty() {
+        Impact::Change
+    } else {
+        Impact::Repair
+    }
+}

@@ -1,0 +1,85 @@
+//! The machine, or the tree, that one command works on.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use nodeup_fetch::{Cache, Watcher};
+use nodeup_host::systemd::Systemd;
+use nodeup_host::{Lock, Root};
+use nodeup_types::{NodePath, Sha256Digest};
+
+use crate::state::{DIRECTORY, State};
+use crate::{Error, Report};
+
+pub const CACHE_DIRECTORY: &str = "/var/cache/nodeup";
+/// Longer than a run with default deadlines takes to fail.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+
+pub struct Engine {
+    pub(crate) root: Root,
+    pub(crate) cache: Cache,
+    pub(crate) watcher: Option<Watcher>,
+    /// Files that may hold logins which no plan has.
+    pub(crate) login_files: &'static [&'static str],
+    lock: OnceCell<Lock>,
+    // One command may make several runs. These spare the later ones the work.
+    pub(crate) has_read_cluster_settings: Cell<bool>,
+    /// The contents in the cache whose hash has been checked.
+    pub(crate) verified_blobs: RefCell<BTreeSet<Sha256Digest>>,
+    /// What each source's command has printed.
+    pub(crate) outputs: RefCell<BTreeMap<Vec<String>, Vec<u8>>>,
+}
+
+impl Engine {
+    /// Touches nothing. `cache` is beneath the root too.
+    pub fn new(root: Root, cache: &NodePath) -> Result<Self, Error> {
+        Ok(Self {
+            cache: Cache::new(|part| root.locate(&cache.join(part)))?,
+            root,
+            watcher: None,
+            login_files: &[],
+            lock: OnceCell::new(),
+            has_read_cluster_settings: Cell::default(),
+            verified_blobs: RefCell::default(),
+            outputs: RefCell::default(),
+        })
+    }
+
+    /// Has the progress of downloads told to `watcher`.
+    pub fn watched_by(self, watcher: Option<Watcher>) -> Self {
+        Self { watcher, ..self }
+    }
+
+    /// Has the logins in these files masked wherever another program's output is shown.
+    pub fn masking(self, login_files: &'static [&'static str]) -> Self {
+        Self { login_files, ..self }
+    }
+
+    pub fn root(&self) -> &Root {
+        &self.root
+    }
+
+    /// Whether nodeup has ever run here.
+    pub fn manages(root: &Root) -> bool {
+        root.exists(&NodePath::fixed(DIRECTORY))
+    }
+
+    /// Waits for any other command, and keeps others waiting until the engine is dropped.
+    pub async fn lock(&self) -> Result<(), Error> {
+        if self.lock.get().is_none() {
+            _ = self.lock.set(Lock::acquire(&self.root, &NodePath::fixed(DIRECTORY), LOCK_TIMEOUT).await?);
+        }
+        Ok(())
+    }
+
+    /// The state as it is stored now, with no warning if its spare had to be used.
+    pub fn state(&self) -> Result<State, Error> {
+        State::load(&self.root, &Report::quiet())
+    }
+
+    /// None beneath `--root`.
+    pub(crate) async fn systemd(&self) -> Result<Option<Systemd>, Error> {
+        Ok(if self.root.is_machine() { Some(Systemd::connect().await?) } else { None })
+    }
+}

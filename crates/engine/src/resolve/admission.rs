@@ -1,0 +1,109 @@
+//! Refuses a kubelet that could not reach the cluster, or that the cluster cannot take, before anything is written.
+
+use nodeup_cluster::Api;
+use nodeup_fetch::{Retryable, retry};
+use nodeup_host::facts;
+use nodeup_identity::Credentials;
+use nodeup_plan::{Bootstrap, Join};
+use nodeup_types::{Invalid, Version};
+
+use crate::state::State;
+use crate::{Context, Error};
+
+const MOST_MINORS_BEHIND: u64 = 3;
+const OVERRIDE: &str = "`kubelet.allowSkew: true` overrides this";
+
+/// A joined node that keeps its server, its CA and its minor version asks the API server nothing.
+/// Nor does a node whose API server is one of its own pods.
+pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Credentials) -> Result<(), Error> {
+    let Some(join) = context.plan.join.as_ref() else { return Ok(()) };
+    if !context.root.is_machine() || context.plan.runs_api_server() {
+        return Ok(());
+    }
+    let previous = state.plan.as_ref().and_then(|plan| Some(plan.join.as_ref()?.kubelet_version.line()));
+    let is_joined = credentials.kubelet.is_some();
+    let keeps_version = is_joined && (join.allow_skew || previous == Some(join.kubelet_version.line()));
+    if keeps_version && !credentials.is_moving {
+        return Ok(());
+    }
+    let Some(api) = credentials.api(context.plan)? else { return Ok(()) };
+    let time_limit = context.plan.timeout.0;
+    // This also tries the address, the CA and the credential, which the kubelet would only retry in its own log.
+    let server = retry(time_limit, async || api.version().await).await?;
+    if keeps_version {
+        return Ok(());
+    }
+    if !join.allow_skew {
+        check_skew(&join.kubelet_version, &server)?;
+    }
+    if !is_joined && join.bootstrap != Bootstrap::Enrolled {
+        refuse_taken_name(context, &api, &join.node_name).await?;
+    }
+    if is_joined
+        && !context.intent.awaits_drain(context.plan)
+        && let Some(refusal) = retry(time_limit, async || undrained(&api, join).await).await?
+    {
+        return Err(refusal.into());
+    }
+    Ok(())
+}
+
+/// This is not the config's fault: a machine that has just been replaced stays Ready for about a minute.
+async fn refuse_taken_name(context: &Context<'_>, api: &Api, name: &str) -> Result<(), Error> {
+    let node = match retry(context.plan.timeout.0, async || api.node(name).await).await {
+        Err(error) if error.is_retryable() => return Err(error.into()),
+        // Only kubeadm lets a bootstrap token look.
+        node => node.ok(),
+    };
+    if node.is_some_and(|node| node.why_not_ready.is_none() && Some(node.boot_id) != facts::boot_id(context.root)) {
+        return Err(Error::Failed(format!(
+            "another machine is Ready as {name}; give this one another `node.name` or, if that one is gone, \
+             run `kubectl delete node {name}`"
+        )));
+    }
+    Ok(())
+}
+
+pub fn check_skew(kubelet: &Version, server: &Version) -> Result<(), Invalid> {
+    let ((major, minor), ours) = (server.line(), kubelet.line());
+    let oldest = minor.saturating_sub(MOST_MINORS_BEHIND);
+    if ((major, oldest)..=(major, minor)).contains(&ours) {
+        return Ok(());
+    }
+    let relation = if ours > (major, minor) { "newer than" } else { "more than three minor versions behind" };
+    Err(Invalid::new(
+        format!("kubelet {kubelet} is {relation} the API server, which runs {server}"),
+        format!("set `kubelet.version` between {major}.{oldest} and {major}.{minor}; {OVERRIDE}"),
+    ))
+}
+
+async fn undrained(api: &Api, join: &Join) -> Result<Option<Invalid>, nodeup_cluster::Error> {
+    let name = &join.node_name;
+    let node = match api.node(name).await {
+        Err(error) if error.is_not_found() => return Ok(None),
+        node => node?,
+    };
+    let running = node.kubelet_version.filter(|running| running.line() != join.kubelet_version.line());
+    let Some(running) = running.filter(|_| !node.is_cordoned) else { return Ok(None) };
+    let pods = api.evictable_pods(name).await?;
+    Ok(pods.first().map(|pod| {
+        Invalid::new(
+            format!(
+                "going from kubelet {running} to {} may restart containers, and {name} still runs the pod {pod}",
+                join.kubelet_version
+            ),
+            format!("run `kubectl drain {name}` first; {OVERRIDE}"),
+        )
+    }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_kubelet_may_trail_the_server_by_three_minors_and_never_lead_it() {
+        let allowed = |minor| check_skew(&Version::new(1, minor, 9), &Version::new(1, 34, 0)).is_ok();
+        assert_eq!([30, 31, 34, 35].map(allowed), [false, true, true, false]);
+    }
+}

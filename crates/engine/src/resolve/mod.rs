@@ -1,0 +1,90 @@
+//! Gets everything that a plan leaves to the outside: sources, downloads, and what the cluster gives its nodes.
+//! A failure here leaves a live node as it was.
+
+mod admission;
+mod api_proxy;
+mod cluster_settings;
+mod contents;
+mod downloads;
+mod sources;
+mod unpack;
+
+use futures_util::future::try_join;
+use nodeup_identity::Credentials;
+use nodeup_plan::{Lookup, Reach};
+use nodeup_types::Sha256Digest;
+
+pub use self::admission::check_skew;
+pub use self::cluster_settings::check_cluster_settings;
+pub(crate) use self::downloads::{fetch_one, recall as recall_downloads};
+pub use self::sources::{identity_request, read as read_source};
+use crate::state::State;
+use crate::{Context, Error, Purpose};
+
+/// Fills in `context.resolved`. If anything has to be downloaded, `while_downloading` is called as soon as the rest
+/// is known.
+pub(crate) async fn resolve(
+    context: &mut Context<'_>,
+    state: &mut State,
+    while_downloading: impl AsyncFnOnce(&Context<'_>, &mut State) -> Result<(), Error>,
+) -> Result<(), Error> {
+    read_sources(context, state).await?;
+    let missing = downloads::missing(context, state);
+    if context.intent.reach == Reach::Disk {
+        let credentials = Credentials::resolve(&identity_request(context, state)).await?;
+        add_credentials(context, &credentials);
+        context.resolved.missing_downloads = missing;
+        return Ok(());
+    }
+
+    let mut ahead = context.clone();
+    let meanwhile = async {
+        let find_cluster = async {
+            let credentials = Credentials::resolve(&identity_request(context, state)).await?;
+            // A rollback must not depend on the API server.
+            if context.intent.purpose != Purpose::Rollback {
+                admission::check(context, state, &credentials).await?;
+            }
+            Ok::<_, Error>((cluster_settings::of_new_node(context, &credentials).await?, credentials))
+        };
+        let (settings, credentials) = context.report.step("find the cluster", find_cluster).await?;
+        state.remember_cluster(context.plan, &credentials);
+        add_credentials(&mut ahead, &credentials);
+        if !missing.is_empty() {
+            while_downloading(&ahead, state).await?;
+        }
+        Ok(settings)
+    };
+    let (fetched, settings) = try_join(downloads::fetch(context, &missing), meanwhile).await?;
+    *context = ahead;
+    state.add_downloads(fetched);
+    if settings != context.plan.inherited {
+        return state.save(context.root).and(Err(Error::RenderAgain(settings)));
+    }
+    if missing.is_empty() { Ok(()) } else { downloads::recall(context, state) }
+}
+
+/// The first part of that: it reads the sources of the plan's files, and puts its proxy and CAs in force.
+pub async fn read_sources(context: &mut Context<'_>, state: &State) -> Result<(), Error> {
+    downloads::recall(context, state)?;
+    contents::read_all(context, state).await
+}
+
+/// Whether a source that the node's hold suspects now gives something else. One that cannot be read does not.
+pub async fn has_new_content(mut context: Context<'_>, state: &State) -> bool {
+    let mut suspects = state.history.hold.iter().flat_map(|hold| &hold.sourced);
+    read_sources(&mut context, &state.without_suspect_files()).await.is_ok()
+        && suspects.any(|(path, bad)| context.resolved.sourced.get(path).is_some_and(|it| Sha256Digest::of(it) != *bad))
+}
+
+fn add_credentials(context: &mut Context<'_>, credentials: &Credentials) {
+    let resolved = &mut context.resolved;
+    for (path, file) in &context.plan.files {
+        let content: Option<Lookup<Vec<u8>>> = credentials.content(path, &file.content);
+        resolved.contents.extend(content.map(|content| (path.clone(), content)));
+    }
+    resolved.dns = credentials.dns.known().cloned();
+    resolved.kubeconfig.clone_from(&credentials.new_kubeconfig);
+    resolved.is_joined = credentials.kubelet.is_some();
+    api_proxy::complete_environment(context, credentials);
+}

@@ -1,0 +1,23 @@
+//! What nodeup remembers between runs.
+//!
+//! Any module can read a [`State`]'s fields. Only the methods in this folder, its transitions, can change them.
+
+mod bookkeeping;
+mod fields;
+mod files;
+mod generations;
+mod history;
+mod hold;
+mod os_units;
+mod pool;
+mod records;
+mod stored;
+
+pub(crate) use fields::original_path;
+pub use fields::{DIRECTORY, Fields, State};
+pub use history::{Generation, Health, History, Hold, Phase};
+pub use hold::NameMark;
+pub use records::{
+    AbortedTurn, Baseline, Claim, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, Original,
+    PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes,
+};

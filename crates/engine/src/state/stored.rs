@@ -1,0 +1,225 @@
+//! The state on disk. Every release opens what an earlier one saved: a new field needs a default, and any other change
+//! needs a new [`FORMAT`] and a migration.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeup_fetch::Asset;
+use nodeup_host::{KnownHashes, Root};
+use nodeup_plan::Plan;
+use nodeup_types::{Mode, NodePath, Sha256Digest, UnitName};
+use serde::{Deserialize, Serialize};
+
+use super::fields::{Fields, State};
+use super::history::{Generation, Health, History, Hold, Phase};
+use super::records::{
+    Baseline, Boot, Claim, Cluster, Effects, FileRecord, Inputs, Installed, PendingRestart, Restarts, Runtimes,
+};
+use crate::{Error, Report};
+
+const FORMAT: u64 = 1;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Stored {
+    format: u64,
+    generation: Option<Plan>,
+    files: BTreeMap<NodePath, FileRecord>,
+    directories: BTreeSet<NodePath>,
+    downloads: BTreeMap<String, Asset>,
+    sourced: BTreeMap<NodePath, Sha256Digest>,
+    copies: BTreeSet<Sha256Digest>,
+    not_the_kubelets: BTreeSet<NodePath>,
+    owed: BTreeMap<UnitName, PendingRestart>,
+    reload_is_owed: bool,
+    effects: Effects,
+    history: StoredHistory,
+    baseline: Option<Baseline>,
+    runtimes: Runtimes,
+    claim: Option<Claim>,
+    cluster: Cluster,
+    boot: StoredBoot,
+    /// They spare the next run from reading the large programs.
+    hashes: KnownHashes,
+}
+
+/// Format 1 spells a [`Phase`] and a [`Health`] as flags.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct StoredHistory {
+    number: u64,
+    highest: u64,
+    is_verified: bool,
+    is_regained: bool,
+    is_on_trial: bool,
+    was_not_ready: bool,
+    was_broken: bool,
+    earlier: Option<Generation>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    installed_before: Option<Installed>,
+    is_returning: bool,
+    rejected: Option<Hold>,
+    is_reset: bool,
+    to_unmount: Vec<NodePath>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct StoredBoot {
+    inputs: BTreeMap<UnitName, Inputs>,
+    #[serde(flatten)]
+    rest: Boot,
+}
+
+impl State {
+    /// The part of the state that the disk cannot tell again is kept a second time.
+    fn spare_path() -> NodePath {
+        Self::originals().join("state.json")
+    }
+
+    /// Without a state or its spare, the next run takes what is on disk for the first generation.
+    pub fn load(root: &Root, report: &Report) -> Result<Self, Error> {
+        let (path, spare_path) = (Self::path(), Self::spare_path());
+        let saved = root.read(&path)?;
+        if let Some(stored) = saved.as_ref().map(|bytes| Stored::parse(bytes, &path)).transpose()?.flatten() {
+            root.load_hashes(&stored.hashes);
+            return Ok(stored.into());
+        }
+        let spare = root.read(&spare_path)?.map(|bytes| Stored::parse(&bytes, &spare_path)).transpose()?.flatten();
+        match (saved, &spare) {
+            (Some(_), Some(_)) => report.warn(format!("{path} is damaged; going on with its spare")),
+            (None, Some(_)) => report.warn(format!("{path} is gone; going on with its spare")),
+            (Some(_), None) => report.warn(format!("{path} is damaged; starting again from what is on disk")),
+            (None, None) => {}
+        }
+        Ok(spare.unwrap_or_default().into())
+    }
+
+    /// A file whose bytes would stay the same is not written.
+    pub fn save(&self, root: &Root) -> Result<(), Error> {
+        let stored = Stored { hashes: root.known_hashes(), ..self.0.clone().into() };
+        stored.write(root, &Self::path())?;
+        if self.plan.is_none() && self.files.is_empty() {
+            return Ok(root.remove(&Self::spare_path())?);
+        }
+        let (owed, boot, hashes) = Default::default();
+        Stored { owed, boot, hashes, reload_is_owed: false, claim: None, ..stored }.write(root, &Self::spare_path())
+    }
+}
+
+impl Stored {
+    /// None if it is damaged.
+    fn parse(bytes: &[u8], path: &NodePath) -> Result<Option<Self>, Error> {
+        let stored = serde_json::from_slice::<Self>(bytes).ok();
+        let stated = || serde_json::from_slice::<serde_json::Value>(bytes).ok()?["format"].as_u64();
+        match stored.as_ref().map(|stored| stored.format).or_else(stated) {
+            Some(newer) if newer > FORMAT => Err(Error::Failed(format!(
+                "{path} has format {newer}, and this nodeup reads up to {FORMAT}; run the newer nodeup"
+            ))),
+            Some(1..) => Ok(stored),
+            _ => Ok(None),
+        }
+    }
+
+    fn write(&self, root: &Root, path: &NodePath) -> Result<(), Error> {
+        let bytes = serde_json::to_vec_pretty(self)
+            .map_err(|error| Error::Failed(format!("cannot save the state: {error}")))?;
+        Ok(root.write(path, &bytes, Mode::PRIVATE).map(drop)?)
+    }
+}
+
+impl From<Stored> for State {
+    fn from(stored: Stored) -> Self {
+        Self(Fields {
+            plan: stored.generation,
+            downloads: stored.downloads,
+            sourced: stored.sourced,
+            history: stored.history.into(),
+            files: stored.files,
+            directories: stored.directories,
+            copies: stored.copies,
+            foreign_kubelet_data: stored.not_the_kubelets,
+            restarts: Restarts {
+                pending: stored.owed,
+                needs_reload: stored.reload_is_owed,
+                inputs: stored.boot.inputs,
+            },
+            effects: stored.effects,
+            baseline: stored.baseline,
+            runtimes: stored.runtimes,
+            claim: stored.claim,
+            cluster: stored.cluster,
+            boot: stored.boot.rest,
+        })
+    }
+}
+
+impl From<Fields> for Stored {
+    fn from(state: Fields) -> Self {
+        Self {
+            format: FORMAT,
+            generation: state.plan,
+            files: state.files,
+            directories: state.directories,
+            downloads: state.downloads,
+            sourced: state.sourced,
+            copies: state.copies,
+            not_the_kubelets: state.foreign_kubelet_data,
+            owed: state.restarts.pending,
+            reload_is_owed: state.restarts.needs_reload,
+            effects: state.effects,
+            history: state.history.into(),
+            baseline: state.baseline,
+            runtimes: state.runtimes,
+            claim: state.claim,
+            cluster: state.cluster,
+            boot: StoredBoot { inputs: state.restarts.inputs, rest: state.boot },
+            hashes: KnownHashes::new(),
+        }
+    }
+}
+
+impl From<StoredHistory> for History {
+    fn from(stored: StoredHistory) -> Self {
+        let phase = match stored {
+            StoredHistory { is_reset: true, .. } => Phase::Reset { to_unmount: stored.to_unmount },
+            StoredHistory { is_verified: true, .. } => Phase::Good,
+            StoredHistory { is_regained: true, .. } => Phase::Restored,
+            StoredHistory { is_on_trial: true, .. } => Phase::OnTrial,
+            _ => Phase::Unverified,
+        };
+        Self {
+            number: stored.number,
+            highest: stored.highest,
+            phase: if stored.is_returning { Phase::RollingBack { from: Box::new(phase) } } else { phase },
+            health_before: match (stored.was_not_ready, stored.was_broken) {
+                (true, _) => Health::NotReady,
+                (false, true) => Health::Broken,
+                (false, false) => Health::Good,
+            },
+            previous: stored.earlier,
+            installed_before: stored.installed_before,
+            hold: stored.rejected,
+        }
+    }
+}
+
+impl From<History> for StoredHistory {
+    fn from(history: History) -> Self {
+        let phase = history.phase;
+        Self {
+            number: history.number,
+            highest: history.highest,
+            is_verified: phase.is_verified(),
+            is_regained: *phase.before_rollback() == Phase::Restored,
+            is_on_trial: phase.is_on_trial(),
+            was_not_ready: history.health_before == Health::NotReady,
+            was_broken: history.health_before == Health::Broken,
+            earlier: history.previous,
+            installed_before: history.installed_before,
+            is_returning: phase.is_rolling_back(),
+            rejected: history.hold,
+            is_reset: phase.is_reset(),
+            to_unmount: if let Phase::Reset { to_unmount } = phase { to_unmount } else { Vec::new() },
+        }
+    }
+}

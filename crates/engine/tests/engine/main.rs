@@ -1,0 +1,6 @@
+//! The engine's decisions as tables, its state's transitions, and whole runs beneath a directory.
+#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+
+mod beneath_root;
+mod issuance;
+mod tree;

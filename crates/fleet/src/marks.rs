@@ -1,0 +1,43 @@
+//! A change that has failed on one node is marked on the pool's Lease, so that no other node takes it.
+
+use nodeup_cluster::{Pool, RolloutStatus};
+use nodeup_engine::Error;
+use nodeup_fetch::retry;
+use nodeup_types::Sha256Digest;
+
+use crate::member::pool_is_unreachable;
+use crate::{Member, mark_name};
+
+impl Member<'_> {
+    /// The names of the marks that would hold this change back. The first is that of the config itself.
+    pub fn mark_names(&self, new_inputs: &[Sha256Digest]) -> Vec<String> {
+        let of_inputs = (!new_inputs.is_empty()).then(|| mark_name(Some(&self.rollout), new_inputs));
+        [mark_name(Some(&self.rollout), &[]), self.rollout.config.clone()].into_iter().chain(of_inputs).collect()
+    }
+
+    pub async fn mark(&self, name: &str, cause: &str) -> Result<(), Error> {
+        let (pool, why) = (self.pool().await?, RolloutStatus::brief(&format!("{}: {cause}", self.node)));
+        Ok(retry(self.time_limit(), async || pool.mark_failed(name, Some(&why)).await).await?)
+    }
+
+    /// Why the pool holds the change back, if it does.
+    pub async fn why_held(&self, pool: &Pool, names: &[String]) -> Result<Option<String>, Error> {
+        let marks = retry(self.time_limit(), async || pool.marks().await).await.map_err(pool_is_unreachable)?;
+        let paused = marks.is_paused.then(|| format!("the pool {} is paused", self.rollout.pool));
+        Ok(names.iter().find_map(|name| marks.failed.get(name)).map(|why| self.describe_mark(why)).or(paused))
+    }
+
+    pub async fn warn_if_marked(&self) {
+        if let Ok(pool) = self.pool().await
+            && let Ok(marks) = pool.marks().await
+            && !marks.failed.is_empty()
+            && let Some(why) = self.mark_names(&[]).iter().find_map(|name| marks.failed.get(name))
+        {
+            self.report.warn(format!("a new node has no other config to take, but {}", self.describe_mark(why)));
+        }
+    }
+
+    pub fn describe_mark(&self, why: &str) -> String {
+        format!("the config {} is marked as failed for the pool {}, by {why}", self.rollout.config, self.rollout.pool)
+    }
+}

@@ -1,0 +1,142 @@
+//! Takes a slot, drains the node, and releases both. The state notes each before it is asked for, so the run after a
+//! kill knows what to release.
+
+use std::pin::pin;
+use std::time::{Duration, Instant, SystemTime};
+
+use futures_util::FutureExt;
+use futures_util::future::select;
+use nodeup_cluster::{Claimant, Pool, RolloutStatus, Turn};
+use nodeup_engine::state::AbortedTurn;
+use nodeup_engine::{Error, Impact};
+use nodeup_fetch::{Retryable, retry};
+use nodeup_host::{Lock, facts};
+use nodeup_plan::{Effect, KUBELET_UNIT, Rollout};
+use nodeup_types::{GoDuration, NodePath};
+
+use crate::member::pool_is_unreachable;
+use crate::{Activity, Member};
+
+/// A command locks this while it waits for another to end. One that is only waiting for a slot then makes room.
+pub const WAITER_LOCK: &str = "/run/nodeup/anteroom";
+const LOOK_FOR_WAITERS: Duration = Duration::from_secs(3);
+/// A wait for a slot ends now and then, so that a config that has changed again is seen.
+const SHORTEST_WAIT: Duration = Duration::from_secs(30);
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// After an aborted turn, if no timer sets the pace.
+const BACKOFF: Duration = Duration::from_secs(600);
+
+impl Member<'_> {
+    /// `names` are those of the marks that would end the wait.
+    pub async fn wait_for_slot(&self, pool: &Pool, names: &[String]) -> Result<Turn, Error> {
+        if let Some(other) = self.engine.state()?.claim.clone().filter(|claim| claim.rollout.pool != self.rollout.pool)
+        {
+            self.release(&other.rollout).await?;
+        }
+        self.claim(None).await?;
+        self.announce(Activity::Waiting).await;
+        tracing::info!("waiting for a slot of the pool {}", self.rollout.pool);
+        let round = self.rollout.every.unwrap_or(self.plan.timeout).0.clamp(SHORTEST_WAIT, LONGEST_WAIT);
+        let own = self.own_api()?;
+        let ask = async || Ok((own.node(self.node).await?.uid, pool.limit(self.rollout.max_unavailable).await?));
+        let (uid, limit) = retry(self.time_limit(), ask).await.map_err(pool_is_unreachable)?;
+        let (claimant, start) = (Claimant { name: self.node, uid: Some(&uid) }, Instant::now());
+        let take = async || pool.take_slot(&claimant, limit, names, round).await;
+        let make_room = self.until_another_command_waits().map(|()| Ok(Turn::NotYet));
+        match select(pin!(retry(self.time_limit(), take)), pin!(make_room)).await.factor_first().0 {
+            // One failed request late in a wait does not cost the place in the line.
+            Err(error) if error.is_retryable() && start.elapsed() > self.time_limit() * 2 => Ok(Turn::NotYet),
+            turn => turn.map_err(pool_is_unreachable),
+        }
+    }
+
+    async fn until_another_command_waits(&self) {
+        loop {
+            tokio::time::sleep(LOOK_FOR_WAITERS).await;
+            if Lock::is_held(self.engine.root(), &NodePath::fixed(WAITER_LOCK)) {
+                return;
+            }
+        }
+    }
+
+    pub async fn drain(&self, pool: &Pool) -> Result<(), Error> {
+        let (own, Some(drain)) = (self.own_api()?, &self.rollout.drain) else { return Ok(()) };
+        self.announce(Activity::Draining).await;
+        // The taint comes first, since the credential may lack the right to it.
+        if let Some(taint) = &drain.taint {
+            retry(self.time_limit(), async || pool.api().set_taint(self.node, Some(taint)).await).await?;
+        }
+        retry(self.time_limit(), async || own.cordon(self.node).await).await?;
+        // Without a kubelet no pod ever ends, and the change may be what repairs it.
+        if facts::is_running(self.engine.root(), KUBELET_UNIT) {
+            own.evict_pods(self.node, drain).await?;
+        }
+        self.report.did(Effect::Drain);
+        Ok(())
+    }
+
+    /// With no `granted` impact, the node is waiting.
+    pub async fn claim(&self, granted: Option<Impact>) -> Result<(), Error> {
+        let (credential, mut state) = (self.credential(&self.rollout).await?, self.engine.state()?);
+        state.claim_slot(&self.rollout, credential, granted);
+        state.save(self.engine.root())
+    }
+
+    /// Marks a config that the node has rolled back from, and then releases what the node has taken, however its turn
+    /// has ended. In this order, whoever gets the slot has seen the mark.
+    pub async fn end_turn(&self) -> Result<(), Error> {
+        let (root, mut state) = (self.engine.root(), self.engine.state()?);
+        if let Some(name) = state.take_unsent_mark() {
+            let cause = state.history.hold.as_ref().and_then(|hold| hold.cause.as_deref());
+            self.mark(&name, cause.unwrap_or("rolled back by request")).await?;
+        }
+        if let Some(claim) = state.claim.clone() {
+            // The right to disrupt must not outlive the slot, but a full disk must not keep the slot either.
+            state.end_grant();
+            _ = state.save(root);
+            self.release(&claim.rollout).await?;
+            state.release_claim();
+        } else if state.history.phase.is_verified() && !state.boot.has_released_claim {
+            // A state that was lost may have had a claim.
+            match self.release_once(&self.rollout).await {
+                Ok(()) => state.release_claim(),
+                Err(error) => self.report.warn(format!("rollouts will not work: {error}")),
+            }
+        }
+        state.save(root)
+    }
+
+    async fn release(&self, rollout: &Rollout) -> Result<(), Error> {
+        retry(self.time_limit(), async || self.release_once(rollout).await).await
+    }
+
+    async fn release_once(&self, rollout: &Rollout) -> Result<(), Error> {
+        let own = self.own_api()?;
+        own.uncordon(self.node).await?;
+        let pool = self.pool_of(rollout).await?;
+        if own.has_our_taint(self.node).await? {
+            pool.api().set_taint(self.node, None).await?;
+        }
+        Ok(pool.release(self.node).await?)
+    }
+
+    /// Notes that the node was drained, or was being, and has then changed nothing.
+    pub fn abort_turn(&self, error: &Error) {
+        let Ok(mut state) = self.engine.state() else { return };
+        let (config, cause) = (self.rollout.config.clone(), RolloutStatus::brief(&error.to_string()));
+        state.abort_turn(AbortedTurn { config, at: SystemTime::now(), cause });
+        _ = state.save(self.engine.root());
+    }
+
+    /// Fails for a while after that. The unit restarts a failed run within seconds, and each would drain the node.
+    pub fn check_backoff(&self) -> Result<(), Error> {
+        let period = self.rollout.every.map_or(BACKOFF, |every| every.0);
+        match &self.engine.state()?.boot.aborted_turn {
+            Some(turn) if turn.config == self.rollout.config && turn.at.elapsed().is_ok_and(|age| age < period) => {
+                let period = GoDuration(period);
+                Err(Error::Failed(format!("the node rests for {period} after a turn that failed: {}", turn.cause)))
+            }
+            _ => Ok(()),
+        }
+    }
+}

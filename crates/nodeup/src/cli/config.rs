@@ -1,0 +1,56 @@
+//! The flags that say which config, and for which machine.
+
+use clap::{Args, ValueHint};
+use nodeup_agent::config::{KopsPlaces, Source};
+use nodeup_types::GoDuration;
+
+pub(super) const USUAL_CONFIG: &str = "node.yaml";
+
+#[derive(Debug, Args)]
+pub(crate) struct Conf {
+    /// The config: a file, a directory of layers, `-` or a URL, pinned by `#sha256=HASH`. Repeats; later layers win
+    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, default_value = USUAL_CONFIG)]
+    pub(crate) locations: Vec<String>,
+    /// How long to keep trying a config URL [default: 5m to apply, else 10s]
+    #[arg(long = "conf-timeout", value_name = "DURATION")]
+    timeout: Option<GoDuration>,
+    #[command(flatten)]
+    kops: Places,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Machine {
+    /// The machine's facts: a file, or a name from `nodeup facts --list`
+    #[arg(long, value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
+    facts: Option<String>,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "With a kOps config")]
+pub(crate) struct Places {
+    /// The nodeupconfig.yaml, in place of the one that kops-controller or the store has
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    node_config: Option<String>,
+    /// The cluster's folder in the state store, or a copy of it
+    #[arg(long, value_name = "DIR|URL", value_hint = ValueHint::DirPath)]
+    store: Option<String>,
+}
+
+impl Conf {
+    pub(crate) fn source(&self) -> Source {
+        Source { timeout: self.timeout.map(|timeout| timeout.0), ..self.kops.source(&self.locations) }
+    }
+}
+
+impl Places {
+    pub(crate) fn source(&self, locations: &[String]) -> Source {
+        let kops = KopsPlaces { node_config: self.node_config.clone(), store: self.store.clone() };
+        Source { locations: locations.to_vec(), timeout: None, kops }
+    }
+}
+
+impl Machine {
+    pub(crate) fn facts(&self) -> Option<&str> {
+        self.facts.as_deref()
+    }
+}

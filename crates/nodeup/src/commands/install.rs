@@ -1,0 +1,54 @@
+//! `nodeup install`, and kOps' `--install-systemd-unit`.
+
+use nodeup_agent::config::{Access, Source};
+use nodeup_agent::install::{install, install_kops_unit};
+use nodeup_agent::{Failure, Status, root};
+use nodeup_engine::{Outcome, Report};
+use nodeup_plan::Difference;
+use nodeup_render::AGENT_UNIT;
+
+use crate::cli::{Apply, Install, Invocation, Output};
+use crate::show::{self, Terminal};
+
+/// These are about the installation itself, and do not go into the unit.
+const OWN_FLAGS: [&str; 7] = ["install-systemd-unit", "root", "dry-run", "dryrun", "target", "output", "o"];
+
+pub(super) async fn run(invocation: &Invocation, arguments: &Install) -> Result<Status, Failure> {
+    let (report, terminal, mut done) = (Report::default(), Terminal(invocation.output), Outcome::default());
+    let (directory, access) = (arguments.root.as_deref(), Access::offline(&Source::default(), &report, &terminal));
+    let result = install(&arguments.locations, directory, invocation.is_dry_run(), access, &mut done).await;
+    let success = match directory {
+        Some(_) => format!("Installed {AGENT_UNIT}.\n"),
+        None => format!("Installed and queued {AGENT_UNIT}. Follow it with `journalctl -fu nodeup`.\n"),
+    };
+    finish(invocation, Outcome { warnings: report.into_outcome().warnings, ..done }, result, &success)
+}
+
+pub(super) async fn run_for_kops(invocation: &Invocation, arguments: &Apply) -> Result<Status, Failure> {
+    if invocation.output == Output::Text {
+        show::text(show::KOPS_GREETING)?;
+    }
+    let (root, flags, mut done) =
+        (root(arguments.root.as_deref()), invocation.words_without(&OWN_FLAGS), Outcome::default());
+    let (facts, location) = (arguments.machine.facts(), arguments.conf.locations.last());
+    let result = install_kops_unit(root, facts, flags, location, invocation.is_dry_run(), &mut done).await;
+    finish(invocation, done, result, "service installed")
+}
+
+fn finish(
+    invocation: &Invocation,
+    done: Outcome,
+    result: Result<(), Failure>,
+    success: &str,
+) -> Result<Status, Failure> {
+    match (invocation.output, &result) {
+        (Output::Json, _) => show::json(&show::report(&done, result.as_ref().err()))?,
+        (Output::Text, Err(_)) => {}
+        (Output::Text, Ok(())) if invocation.is_dry_run() => {
+            let difference = Difference { changes: done.changes, units: done.units, ..Difference::default() };
+            show::text(&(show::diffs(&difference.changes) + &show::summary_of_plan(&difference)))?;
+        }
+        (Output::Text, Ok(())) => show::text(success)?,
+    }
+    result.map(|()| Status::Done)
+}

@@ -1,0 +1,190 @@
+//! Everything that a node should have.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
+use std::time::Duration;
+
+use nodeup_types::{Access, Account, GoDuration, NodePath, Sha256Digest, UNIT_DIRECTORY, UnitName, Version};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Bootstrap, CloudTask, Content, CredentialProviders, Download, Enrolment, File, Image, Inherited, Issuance, Join,
+    KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit,
+};
+
+/// A node stores its plan, so the serialized form is part of the state's format: a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Plan {
+    pub files: BTreeMap<NodePath, File>,
+    /// Directories that must exist though no file of the plan is in them.
+    pub directories: BTreeSet<NodePath>,
+    pub downloads: BTreeMap<String, Download>,
+    pub units: BTreeMap<UnitName, Unit>,
+    pub modules: Vec<KernelSetting<()>>,
+    pub sysctls: Vec<KernelSetting<String>>,
+    /// The socket on which the container runtime must answer.
+    pub cri_socket: Option<NodePath>,
+    pub join: Option<Join>,
+    /// Hosts and networks that are never reached through a proxy.
+    pub no_proxy: Vec<String>,
+    #[serde(default)]
+    pub proxy: Option<Proxy>,
+    /// Files of the plan whose certificates nodeup trusts from its first request, before they are written.
+    #[serde(default)]
+    pub trusted_cas: Vec<NodePath>,
+    /// The deadline of each thing that a run waits for.
+    pub timeout: GoDuration,
+    /// Where its config came from, less any secret.
+    pub origin: Vec<String>,
+    /// Where the plan's unit files go.
+    #[serde(default = "usual_unit_directory")]
+    pub unit_directory: NodePath,
+    /// Symbolic links, each with its target.
+    #[serde(default)]
+    pub links: BTreeMap<NodePath, NodePath>,
+    /// The names in the block of `/etc/hosts` that kOps' markers enclose.
+    #[serde(default)]
+    pub hosts: BTreeMap<String, Vec<IpAddr>>,
+    /// The name to give the machine.
+    #[serde(default)]
+    pub hostname: Option<String>,
+    /// Swap is turned off, now and in `/etc/fstab`.
+    #[serde(default)]
+    pub disables_swap: bool,
+    #[serde(default)]
+    pub packages: Option<Packages>,
+    /// In the order to mount them.
+    #[serde(default)]
+    pub mounts: Vec<Mount>,
+    /// By reference if it is pulled, and otherwise by the name of its archive.
+    #[serde(default)]
+    pub images: BTreeMap<String, Image>,
+    /// What garbage collection must spare: keys of `images`, and names of images that are pinned if they are there.
+    #[serde(default)]
+    pub pinned_images: BTreeSet<String>,
+    #[serde(default)]
+    pub enrolment: Option<Enrolment>,
+    #[serde(default)]
+    pub issuance: Option<Issuance>,
+    /// In the order in which they run.
+    #[serde(default)]
+    pub scripts: Vec<Script>,
+    /// It makes a machine ready to become a node, and no node.
+    #[serde(default)]
+    pub is_preparation: bool,
+    #[serde(default)]
+    pub accounts: BTreeMap<String, Account>,
+    /// For those of `directories` that are not root's, with mode 0755.
+    #[serde(default)]
+    pub directory_access: BTreeMap<NodePath, Access>,
+    #[serde(default)]
+    pub cloud_tasks: Vec<CloudTask>,
+    /// Where the kubelet keeps its data, if not in the usual place.
+    #[serde(default)]
+    pub kubelet_directory: Option<NodePath>,
+    #[serde(default)]
+    pub credential_providers: Option<CredentialProviders>,
+    #[serde(default)]
+    pub rollout: Option<Rollout>,
+    /// The name of a node whose kubelet runs and registers no Node, so that there is no `join`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unregistered_name: Option<String>,
+    /// A hash of what its config says, which no release of nodeup changes. It covers secrets, so it is never shown.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub config_digest: Option<Sha256Digest>,
+    /// The cluster's settings that it was rendered with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Inherited>,
+    /// The kubelet's checkpoints, each with the policy that it has to be of.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub checkpoints: BTreeMap<NodePath, String>,
+}
+
+fn usual_unit_directory() -> NodePath {
+    NodePath::fixed(UNIT_DIRECTORY)
+}
+
+impl Plan {
+    pub fn new(timeout: GoDuration) -> Self {
+        Self {
+            files: BTreeMap::new(),
+            directories: BTreeSet::new(),
+            downloads: BTreeMap::new(),
+            units: BTreeMap::new(),
+            modules: Vec::new(),
+            sysctls: Vec::new(),
+            cri_socket: None,
+            join: None,
+            no_proxy: Vec::new(),
+            proxy: None,
+            trusted_cas: Vec::new(),
+            timeout,
+            origin: Vec::new(),
+            unit_directory: usual_unit_directory(),
+            links: BTreeMap::new(),
+            hosts: BTreeMap::new(),
+            hostname: None,
+            disables_swap: false,
+            packages: None,
+            mounts: Vec::new(),
+            images: BTreeMap::new(),
+            pinned_images: BTreeSet::new(),
+            enrolment: None,
+            issuance: None,
+            scripts: Vec::new(),
+            is_preparation: false,
+            accounts: BTreeMap::new(),
+            directory_access: BTreeMap::new(),
+            cloud_tasks: Vec::new(),
+            kubelet_directory: None,
+            credential_providers: None,
+            rollout: None,
+            unregistered_name: None,
+            config_digest: None,
+            inherited: None,
+            checkpoints: BTreeMap::new(),
+        }
+    }
+
+    /// None if no kubelet is to run.
+    pub fn node_name(&self) -> Option<&str> {
+        self.join.as_ref().map(|join| &join.node_name).or(self.unregistered_name.as_ref()).map(String::as_str)
+    }
+
+    /// The file at a path, or else the archive that is unpacked above it.
+    pub fn file_or_tree_at(&self, path: &NodePath) -> Option<&File> {
+        let above = path.ancestors().filter_map(|directory| self.files.get(&directory.join("*")));
+        self.files.get(path).or_else(|| above.into_iter().find(|file| matches!(file.content, Content::Tree { .. })))
+    }
+
+    /// Equal for two plans that make the same node.
+    pub fn fingerprint(&self) -> Sha256Digest {
+        Sha256Digest::of(serde_json::to_vec(&self.normalized()).unwrap_or_default())
+    }
+
+    /// The plan without the fields that make no difference to the node.
+    pub fn normalized(&self) -> Self {
+        let mut plan =
+            Self { origin: Vec::new(), timeout: GoDuration(Duration::ZERO), config_digest: None, ..self.clone() };
+        if let Some(Bootstrap::Token { token, .. }) = plan.join.as_mut().map(|join| &mut join.bootstrap) {
+            *token = Source::Exec(Vec::new());
+        }
+        for file in plan.files.values_mut() {
+            file.follows_source = false;
+            file.shows_whole = false;
+        }
+        plan.rollout.iter_mut().for_each(|rollout| rollout.secrets = None);
+        plan
+    }
+
+    /// The hash of the cluster's settings in this plan, unless `earlier` was rendered with the same.
+    pub fn inherited_since(&self, earlier: &Self) -> Option<Sha256Digest> {
+        if self.inherited == earlier.inherited { None } else { self.inherited.as_ref().map(Inherited::digest) }
+    }
+
+    /// The version of each download that has one.
+    pub fn versions(&self) -> BTreeMap<String, Version> {
+        self.downloads.iter().filter_map(|(name, download)| Some((name.clone(), download.version.clone()?))).collect()
+    }
+}
