@@ -31,6 +31,8 @@ pub struct Edit {
     pub is_managed: bool,
     pub found: Option<Found>,
     pub change: Change,
+    /// What is there is removed ahead of the writes: for good, or to make way for a directory.
+    pub unlinks: bool,
     /// The plan's `DIRECTORY/*` that the path is a member of.
     pub archive: Option<NodePath>,
     /// What would make its rename fail.
@@ -91,8 +93,7 @@ impl FileChanges {
     }
 
     pub(crate) fn removals(&self) -> BTreeSet<&NodePath> {
-        let removals = self.edits.iter().filter(|edit| matches!(edit.desired, Desired::Absent));
-        removals.map(|edit| &edit.change.path).collect()
+        self.edits.iter().filter(|edit| edit.unlinks).map(|edit| &edit.change.path).collect()
     }
 
     /// Refuses the first of the `checked` paths whose rename would fail, before any other is made.

@@ -36,8 +36,14 @@ pub struct Batch {
 impl Root {
     /// Prepares a write. The temporary file goes in the nearest existing ancestor, so staging creates no directory.
     pub fn stage(&self, path: &NodePath) -> Result<Staged, Error> {
-        let target = self.locate_entry(path)?;
-        let directory = target.ancestors().skip(1).find(|directory| directory.is_dir()).unwrap_or(Path::new("."));
+        self.stage_beneath(path, path)
+    }
+
+    /// The same for a path beneath a file or link that is `leaving` before the commit, and so is not followed.
+    pub fn stage_beneath(&self, leaving: &NodePath, path: &NodePath) -> Result<Staged, Error> {
+        let place = self.locate_entry(leaving)?;
+        let target = path.beneath(leaving.as_str()).map_or(place.clone(), |rest| place.join(rest));
+        let directory = place.ancestors().skip(1).find(|directory| directory.is_dir()).unwrap_or(Path::new("."));
         let temporary = directory.join(format!("{PREFIX}{}{SUFFIX}", Sha256Digest::of(path.as_str())));
         if_present(fs::remove_file(&temporary)).map_err(cannot("write", path))?;
         Ok(Staged { path: path.clone(), temporary, target })

@@ -55,20 +55,23 @@ pub(crate) fn record_intent(context: &Context<'_>, state: &mut State, files: &Fi
 }
 
 fn record_edits(context: &Context<'_>, state: &mut State, files: &FileChanges) -> Result<(), Error> {
-    let root = context.root;
+    let (root, removals) = (context.root, files.removals());
+    let is_being_replaced =
+        |path: &NodePath| removals.contains(path) || path.ancestors().any(|it| removals.contains(&it));
     selinux::require_labels(context, state, files.edits.iter().map(|edit| &edit.change.path));
     for edit in files.edits.iter().filter(|edit| edit.is_managed) {
         let (path, is_directory) = (&edit.change.path, matches!(edit.desired, Desired::Directory(_)));
         let directories = path.ancestors().chain(is_directory.then(|| path.clone()));
-        state.take_directories(directories.filter(|directory| !root.is_directory(directory)));
+        state.take_directories(directories.filter(|it| !root.is_directory(it) || is_being_replaced(it)));
         if is_directory {
             continue;
         }
         if !state.files.contains_key(path) {
+            let parent = path.parent().filter(|parent| !is_being_replaced(parent));
             let record = FileRecord {
                 original: keep_original(context, edit)?,
                 is_secret: matches!(edit.change.before, Some(View::File { body: Body::Secret, .. })),
-                directory: path.parent().and_then(|parent| root.follow(&parent).filter(|real| *real != parent)),
+                directory: parent.and_then(|parent| root.follow(&parent).filter(|real| *real != parent)),
                 ..FileRecord::default()
             };
             state.take_path(path, record);
@@ -137,7 +140,10 @@ fn rename(context: &Context<'_>, state: &mut State, files: &FileChanges, staging
             context.report.changed(change);
         }
     };
-    for edit in files.edits.iter().filter(|edit| matches!(edit.desired, Desired::Absent)) {
+    // A path may lead through a link that goes too.
+    let (links, others): (Vec<_>, Vec<_>) =
+        files.edits.iter().filter(|edit| edit.unlinks).partition(|edit| matches!(edit.found, Some(Found::Link(_))));
+    for edit in others.into_iter().chain(links.into_iter().rev()) {
         root.remove(&edit.change.path)?;
         done(edit);
     }
@@ -163,7 +169,8 @@ fn rename(context: &Context<'_>, state: &mut State, files: &FileChanges, staging
 }
 
 fn remove_empty_directories(context: &Context<'_>, state: &mut State, files: &FileChanges) {
-    let gone = files.removals();
+    let absent = files.edits.iter().filter(|edit| matches!(edit.desired, Desired::Absent));
+    let gone: BTreeSet<&NodePath> = absent.map(|edit| &edit.change.path).collect();
     let staying = files.managed.iter().filter(|path| !gone.contains(path));
     let mut in_use: BTreeSet<NodePath> = staying.flat_map(NodePath::ancestors).collect();
     in_use.extend(files.managed.iter().filter(|path| context.root.is_directory(path)).cloned());

@@ -29,9 +29,11 @@ struct Origin {
 pub(crate) fn stage(context: &Context<'_>, files: &FileChanges) -> Result<Staging, Error> {
     files.check_obstacles(|_| true)?;
     remove_leftovers(context.root, files)?;
-    let mut work = Vec::new();
+    let (removals, mut work) = (files.removals(), Vec::new());
     for edit in &files.edits {
-        let staged = context.root.stage(&edit.change.path)?;
+        let path = &edit.change.path;
+        let leaving = path.ancestors().find(|above| removals.contains(above));
+        let staged = context.root.stage_beneath(leaving.as_ref().unwrap_or(path), path)?;
         let origin = origin(context, edit, &staged);
         work.push((edit, staged, origin));
     }

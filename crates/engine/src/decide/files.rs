@@ -78,7 +78,13 @@ impl Comparison<'_> {
         }
         if repair.is_some() && !is_taken_over {
             let before = found.map(|found| self.view(&path, found, &target.desired));
-            files.edits.push(edit(path, target, found.cloned(), before, repair == Some(Repair::Content)));
+            let unlinks = match target.desired {
+                Desired::Absent => true,
+                Desired::Directory(_) => found.is_some() && self.state.may_delete(&path, info.digest),
+                _ => false,
+            };
+            let edit = edit(path, target, found.cloned(), before, repair == Some(Repair::Content));
+            files.edits.push(Edit { unlinks, ..edit });
         }
         Ok(())
     }
@@ -138,7 +144,9 @@ impl Comparison<'_> {
         Some(match (&edit.desired, &edit.found) {
             (_, Some(Found::Directory)) if !is_emptied() => "it is a directory".into(),
             (_, Some(Found::Special)) => "it is a device, a socket or a pipe".into(),
-            (Desired::Directory(_), Some(Found::File { .. })) => "it is a file, and has to be a directory".into(),
+            (Desired::Directory(_), Some(Found::File { .. })) if !edit.unlinks => {
+                "it is a file, and has to be a directory".into()
+            }
             // A file that is mounted over, as in a container, cannot be replaced by a rename.
             (_, Some(_)) if disk.mount_points.contains(path) => "something is mounted on it".into(),
             _ => format!("{} is not a directory", path.ancestors().find(is_in_the_way)?),
@@ -152,6 +160,7 @@ fn edit(path: NodePath, target: Target, found: Option<Found>, before: Option<Vie
         is_managed: target.is_managed,
         found,
         change: Change { path, before, after: target.view, rewrites },
+        unlinks: false,
         archive: target.archive.map(|(archive, _)| archive),
         obstacle: None,
     }

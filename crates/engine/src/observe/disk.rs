@@ -35,6 +35,7 @@ pub(crate) fn disk(context: &Context<'_>, state: &State) -> Result<Disk, Error> 
     }
     let ancestors: BTreeSet<NodePath> = reader.disk.paths.keys().flat_map(NodePath::ancestors).collect();
     ancestors.iter().for_each(|path| reader.add(path, false));
+    reader.forget_what_leaving_links_lead_to(&layout);
     for path in context.plan.checkpoints.keys() {
         let saved = root.text(path).and_then(|text| serde_json::from_str::<Value>(&text).ok()).unwrap_or_default();
         reader.disk.checkpoints.extend(saved["policyName"].as_str().map(|policy| (path.clone(), policy.to_owned())));
@@ -142,6 +143,34 @@ impl Reader<'_> {
             }
         }
         Ok(())
+    }
+
+    /// An archive's next version may have a directory where this one has a link. What the link leads to is not in that.
+    fn forget_what_leaving_links_lead_to(&mut self, layout: &Layout) {
+        let (plan, resolved, state) = (self.context.plan, &self.context.resolved, self.state);
+        let archives = || resolved.unpacked.values();
+        let links: BTreeSet<&NodePath> = archives().flat_map(|it| &it.links).map(|(path, _)| path).collect();
+        let files: BTreeSet<&NodePath> = archives().flat_map(|it| &it.files).map(|(path, ..)| path).collect();
+        let is_leaving = |path: &NodePath| {
+            let download = plan.file_or_tree_at(path).and_then(|file| file.content.download());
+            let is_unknown = download.is_some_and(|name| resolved.missing_downloads.contains(name));
+            !is_unknown && !links.contains(path) && !matches!(layout.get(path), Some(Entry::Link(_)))
+        };
+        let is_dropped = |path: &NodePath| {
+            state.files.contains_key(path)
+                && !layout.contains_key(path)
+                && !files.contains(path)
+                && !links.contains(path)
+        };
+        let mut leaving = BTreeSet::new();
+        for (path, info) in &mut self.disk.paths {
+            if !leaving.is_empty() && !is_dropped(path) && path.ancestors().any(|above| leaving.contains(&above)) {
+                *info = PathInfo::default();
+            } else if matches!(info.found, Some(Found::Link(_))) && state.may_delete(path, None) && is_leaving(path) {
+                info.is_directory = false;
+                leaving.insert(path);
+            }
+        }
     }
 
     /// The links that enable the OS's units: those that the plan runs, and those that it turns off.

@@ -99,6 +99,12 @@ impl State {
         record.seeded.is_none_or(|seeded| seeded == *digest)
     }
 
+    /// Whether nodeup has made what is at a path, and no one has edited it. `digest` is that of the file there now.
+    pub(crate) fn may_delete(&self, path: &NodePath, digest: Option<Sha256Digest>) -> bool {
+        let record = self.files.get(path).filter(|record| record.original.is_none());
+        record.is_some_and(|record| record.written.is_none_or(|written| Some(written) == digest))
+    }
+
     /// Whether a new generation that failed could be rolled back.
     pub(crate) fn could_roll_back(&self) -> bool {
         let is_good = self.history.phase.has_been_good() && self.plan.as_ref().is_some_and(|it| !it.is_preparation);
