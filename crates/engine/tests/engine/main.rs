@@ -2,5 +2,14 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 mod beneath_root;
+mod files;
 mod issuance;
+mod plans;
+mod pods;
+mod prerequisites;
+mod properties;
+mod restarts;
+mod simulation;
+mod stored;
+mod transitions;
 mod tree;
