@@ -20,6 +20,8 @@ fn actions(changeset: &Changeset) -> String {
 fn a_changed_config_restarts_only_the_units_that_read_it() {
     let with_file = |rest: &str| format!("{AGENT}files: [{{path: /etc/agent.conf, {rest}}}]");
     let read = with_file("content: a, restarts: [agent.service]");
+    let with_variables = |content| with_file(content).replace("Type=simple", "EnvironmentFile=/etc/agent.conf");
+    let with_program = |content| with_file(content).replace("/etc/agent.conf", "/opt/agent, mode: '0755'");
     let cases: &[(&str, &str, &str, Impact)] = &[
         ("", "", "", Impact::Repair),
         ("", "wait: {timeout: 90s}", "", Impact::Repair),
@@ -46,6 +48,8 @@ fn a_changed_config_restarts_only_the_units_that_read_it() {
         (&read, &with_file("content: b, restarts: [agent.service]"), "restart agent", Impact::Disruption),
         (&read, &with_file("content: a, mode: '0600', restarts: [agent.service]"), "", Impact::Change),
         (&read, AGENT, "restart agent", Impact::Disruption),
+        (&with_variables("content: A=1"), &with_variables("content: A=2"), "restart agent", Impact::Disruption),
+        (&with_program("content: a"), &with_program("content: b"), "restart agent", Impact::Disruption),
     ];
     for (old, new, expected, impact) in cases {
         let changeset = Node::with(&plan(old)).decide(&plan(new));

@@ -37,7 +37,7 @@ fn assert_app_runs(world: &World, expected: &str) {
 /// A running unit that is only told to start keeps its old settings, so every kind of input must restart it.
 #[test]
 #[ignore = "needs root on Linux"]
-fn each_input_of_a_hook_restarts_only_that_hook() {
+fn slow_lane_each_input_of_a_hook_restarts_only_that_hook() {
     let world = World::joined(&app(1, 1, 1, 1));
     world.assert_idempotent(&app(1, 1, 1, 1), &WATCHED);
     for (layer, cause, running) in [
@@ -182,7 +182,7 @@ fn run_with_delayed_renames(world: &World, layer: &str, seen: &str, meanwhile: &
 /// Another program may start a unit while only some of its new files are written.
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_start_by_someone_else_does_not_clear_a_pending_restart() {
+fn slow_lane_a_start_by_someone_else_does_not_clear_a_pending_restart() {
     let world = World::joined(&app(1, 1, 1, 1));
 
     // The unit is started after its environment file is written and before its manifest is

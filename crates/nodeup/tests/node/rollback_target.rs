@@ -31,7 +31,7 @@ fn a_bad_config_that_arrives_at_a_boot_is_rolled_back_and_held() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_rollback_skips_a_generation_that_was_never_verified() {
+fn slow_lane_a_rollback_skips_a_generation_that_was_never_verified() {
     let world = World::joined("kubelet: {config: {maxPods: 61}}");
     world.cluster.stop_api_server();
     world.run("kubelet: {config: {maxPods: 62}}\nwait: {timeout: 3s}", &[]).assert_fails(1, &["API server"]);

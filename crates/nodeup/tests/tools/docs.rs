@@ -43,15 +43,10 @@ fn named_tests(page: &Page) -> BTreeSet<String> {
     page.prose().into_iter().flat_map(|line| line.split('`')).filter(is_name).map(str::to_owned).collect()
 }
 
-/// `docs/development.md` is being folded into `ARCHITECTURE.md` and `CONTRIBUTING.md`.
-fn current_pages() -> impl Iterator<Item = Page> {
-    Page::all().into_iter().filter(|page| page.name() != "docs/development.md")
-}
-
 #[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let mut broken = Vec::new();
-    for page in current_pages() {
+    for page in Page::all() {
         let dead = links(&page).into_iter().filter(|link| follow(&page, link).is_none());
         broken.extend(dead.map(|link| format!("{}: {link}", page.name())));
     }
@@ -62,7 +57,7 @@ fn every_link_leads_to_a_file_and_a_heading() {
 fn the_index_lists_every_page() {
     let index = Page::read(&workspace().join("docs/README.md"));
     let listed = BTreeSet::from_iter(links(&index).iter().filter_map(|link| follow(&index, link)));
-    let pages = current_pages().filter(|page| page.name().starts_with("docs/") && page.path != index.path);
+    let pages = Page::all().into_iter().filter(|page| page.name().starts_with("docs/") && page.path != index.path);
     let missing = Vec::from_iter(pages.filter(|page| !listed.contains(&page.path)).map(|page| page.name()));
     assert!(missing.is_empty(), "docs/README.md does not list {missing:?}");
 }
