@@ -72,6 +72,35 @@ fn links_and_directories_are_installed_as_they_were_packed_and_go_with_their_arc
 }
 
 #[test]
+fn the_next_version_may_have_a_directory_in_place_of_a_link_or_a_file() {
+    let (releases, workspace) = set_up();
+    let old = pack(&[
+        (b"lib64/a", EntryType::Regular, 0o644, "same"),
+        (b"lib64/b", EntryType::Regular, 0o644, "64"),
+        (b"lib", EntryType::Symlink, 0o777, "lib64"),
+        (b"doc", EntryType::Regular, 0o644, "doc"),
+    ]);
+    let new = pack(&[
+        (b"lib64/a", EntryType::Regular, 0o644, "same"),
+        (b"lib64/b", EntryType::Regular, 0o644, "64"),
+        (b"lib/", EntryType::Directory, 0o755, ""),
+        (b"lib/a", EntryType::Regular, 0o644, "same"),
+        (b"lib/b", EntryType::Regular, 0o644, "32"),
+        (b"doc/", EntryType::Directory, 0o755, ""),
+        (b"doc/index", EntryType::Regular, 0o644, "index"),
+    ]);
+    let read = |name: &str| workspace.read(&format!("node/opt/tree/{name}"));
+    install(&workspace, &unpacking(&releases, old));
+    install(&workspace, &unpacking(&releases, new));
+    assert_eq!(["lib/a", "lib/b", "lib64/b", "doc/index"].map(read), ["same", "32", "64", "index"]);
+
+    workspace.run("rollback --root node").exits(0);
+    assert_eq!(["lib/a", "lib/b", "lib64/b", "doc"].map(read), ["same", "64", "64", "doc"]);
+    apply(&workspace, "");
+    assert!(!workspace.has("node/opt/tree"));
+}
+
+#[test]
 fn a_member_that_cannot_be_installed_as_it_is_refuses_the_archive() {
     let (releases, workspace) = set_up();
     for (member, words) in [

@@ -1,7 +1,7 @@
 //! A change that running pods cannot survive waits for a drain.
 
 use anyhow::ensure;
-use nodeup_testbed::wait_for;
+use nodeup_testbed::{sha256, wait_for};
 
 use crate::pool::create;
 use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World, disk, layers};
@@ -53,7 +53,11 @@ fn a_change_that_pods_cannot_survive_is_refused_until_the_node_is_drained() {
     wait_for_processes(&world, 3);
     let before = (before.0, world.pod_processes());
     let unit = "/etc/systemd/system/containerd.service.d/a.conf";
+    let memory: u64 = world.get("node/node1", "{.status.capacity.memory}").trim_end_matches("Ki").parse().unwrap();
+    // The default eviction threshold takes 100Mi.
+    let nearly_all = format!("kubelet: {{config: {{kubeReserved: {{memory: {}Ki}}}}}}", memory - 101 * 1024);
     for (layer, words) in [
+        (nearly_all.as_str(), "leave pods 1Mi"),
         ("files: [{path: /etc/containerd/conf.d/a.toml, content: \"root = '/var/lib/elsewhere'\"}]", "root changes"),
         (&format!("files: [{{path: {unit}, content: \"[Service]\\nKillMode=mixed\"}}]"), "would kill every pod"),
         ("kubelet: {config: {maxPods: 2}}", "runs 3 pods, and would have room for 2"),
@@ -113,17 +117,54 @@ fn slow_lane_a_pool_that_drains_makes_a_change_that_pods_cannot_survive_and_roll
 
 #[test]
 #[ignore = "needs root on Linux"]
+fn slow_lane_a_label_is_not_changed_under_a_pod_when_the_api_server_comes_back_during_the_run() {
+    let world = World::joined("");
+    create(&world.cluster, POD_WITH_REQUESTS);
+    wait_for_processes(&world, 1);
+    world.cluster.stop_api_server();
+    let spot = "node: {labels: {spot: 'true'}}";
+    world.configure(spot);
+    world.node.sh("systemd-run --unit=change --remain-after-exit nodeup --conf /run/node.yaml").unwrap();
+    let has_decided = || world.node.sh("grep -q spot /etc/kubernetes/kubelet-registration.env");
+    wait_for("the run's writes", TIMEOUT, has_decided).unwrap();
+    world.cluster.start_api_server().unwrap();
+    wait_for("the run's end", TIMEOUT, || world.node.sh("systemctl is-failed change")).unwrap();
+    world.node.sh("journalctl --sync; journalctl -u change | grep 'default/greedy selects its node by'").unwrap();
+    world.run(spot, &[]).assert_fails(2, &["default/greedy selects its node by"]);
+
+    // A kubelet that starts admits its pods again.
+    world.node.sh("systemctl restart kubelet").unwrap();
+    world.starts_a_pod("after");
+    assert_eq!(world.get("node/node1", "{.metadata.labels.spot}"), "");
+    assert_eq!(world.get("pod/greedy", "{.status.phase}"), "Running");
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
 fn slow_lane_a_runtimes_program_is_not_removed_under_pods() {
-    let world = World::joined(
-        "containerd: {runtimes: {wrapped: {binary: /opt/wrapper, default: true}}}\n\
-         files: [{path: /opt/wrapper, mode: '0755', content: \"#!/bin/sh\\nexec /usr/local/sbin/runc \\\"$@\\\"\"}]",
-    );
-    world.starts_a_pod("app");
-    for flags in [&["--dry-run"][..], &[]] {
-        world.run("", flags).assert_fails(2, &["/opt/wrapper is removed", "default/app"]);
+    const WRAPPER: &str = "#!/bin/sh\nexec /usr/local/sbin/runc \"$@\"\n";
+    let world = World::bare();
+    let (mut archive, mut header) = (tar::Builder::new(Vec::new()), tar::Header::new_gnu());
+    header.set_size(WRAPPER.len() as u64);
+    header.set_mode(0o755);
+    archive.append_data(&mut header, "wrapper", WRAPPER.as_bytes()).unwrap();
+    let archive = archive.into_inner().unwrap();
+    let (hash, url) = (sha256(&archive), world.cluster.publish("runtime.tar", archive));
+
+    let runtime = "containerd: {runtimes: {wrapped: {binary: /opt/runtime/wrapper, default: true}}}";
+    let entries = [
+        format!("{{path: /opt/runtime/wrapper, mode: '0755', content: {WRAPPER:?}}}"),
+        format!("{{path: /opt/runtime, unpack: true, content: {{urls: ['{url}'], sha256: '{hash}'}}}}"),
+    ];
+    for (index, entry) in entries.iter().enumerate() {
+        world.apply(&format!("{runtime}\nfiles: [{entry}]"));
+        world.starts_a_pod(&format!("app-{index}"));
+        for flags in [&["--dry-run"][..], &[]] {
+            world.run("", flags).assert_fails(2, &["/opt/runtime/wrapper is removed", "default/app"]);
+        }
+        world.cluster.kubectl(&["drain", "node1", "--force"]).unwrap();
+        world.apply("");
+        world.cluster.kubectl(&["uncordon", "node1"]).unwrap();
     }
-    world.cluster.kubectl(&["drain", "node1", "--force"]).unwrap();
-    world.apply("");
-    world.cluster.kubectl(&["uncordon", "node1"]).unwrap();
     world.starts_a_pod("after");
 }
