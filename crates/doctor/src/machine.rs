@@ -4,7 +4,7 @@ use nodeup_engine::limits::Limits;
 use nodeup_engine::{CACHE_DIRECTORY, PlannedDisk, PlannedFiles};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Found, Root, cri};
-use nodeup_plan::{CONTAINERD_UNIT, KUBELET_DIRECTORY, KUBELET_UNIT, KubeletConfig, Plan, Wanted};
+use nodeup_plan::{CONTAINERD_UNIT, KUBELET_UNIT, KubeletConfig, Plan, PodSettings, Wanted};
 use nodeup_types::{NodePath, UnitName};
 
 use crate::Check;
@@ -21,7 +21,7 @@ pub(super) async fn check(files: PlannedFiles<'_>) -> Vec<Check> {
     let planned = PlannedDisk::new(root, plan, files.state);
     let kubelet = KubeletConfig::of_service(&planned, &plan.unit_directory).unwrap_or_default();
     let mut checks = vec![swap(root, plan, &kubelet), cgroups(root, plan, &kubelet)];
-    checks.extend(disks(root, &kubelet, files.state.plan.is_some()));
+    checks.extend(disks(root, &kubelet, &plan.pod_settings_in(&planned), files.state.plan.is_some()));
     checks.extend(ports(root, &kubelet));
     if let Some(generation) = &files.state.plan {
         checks.extend(units(generation).await);
@@ -73,16 +73,14 @@ fn cgroups(root: &Root, plan: &Plan, kubelet: &KubeletConfig) -> Check {
     }
 }
 
-fn disks(root: &Root, kubelet: &KubeletConfig, is_installed: bool) -> Vec<Check> {
-    let pods = kubelet.setting("root-dir", "").and_then(|path| path.parse().ok());
+fn disks(root: &Root, kubelet: &KubeletConfig, settings: &PodSettings, is_installed: bool) -> Vec<Check> {
+    let [pods, images] = settings.data_directories();
     // The share of a disk below which pods are evicted. It is zero for a threshold in bytes, and for none.
     let thresholds = Limits::of(kubelet, 1).thresholds;
     let eviction = |signal| thresholds.get(signal).and_then(|threshold| threshold.percent()).unwrap_or_default();
     let inodes = eviction("nodefs.inodesFree");
-    let mut places = vec![
-        (pods.unwrap_or(NodePath::fixed(KUBELET_DIRECTORY)), eviction("nodefs.available"), inodes, 0),
-        (NodePath::fixed("/var/lib/containerd"), eviction("imagefs.available"), inodes, 0),
-    ];
+    let mut places =
+        vec![(pods, eviction("nodefs.available"), inodes, 0), (images, eviction("imagefs.available"), inodes, 0)];
     places.extend((!is_installed).then(|| (NodePath::fixed(CACHE_DIRECTORY), 0.0, 0.0, ROOM_TO_INSTALL)));
     let remedy = "free some, enlarge the disk, or mount a volume there";
     let check = |(path, least_share, least_inodes, least_bytes): (NodePath, f64, f64, u64)| {

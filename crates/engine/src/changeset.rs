@@ -42,7 +42,7 @@ pub struct Changeset {
     pub impact: Impact,
     pub warnings: Vec<String>,
     /// What would refuse the run if no script or package were still to come that may put it right.
-    pub doubts: Vec<String>,
+    pub deferred_refusals: Vec<String>,
 }
 
 pub struct Turn {
@@ -76,7 +76,7 @@ pub struct ImageChanges {
     /// The names that are pinned once that is done.
     pub pinned: BTreeSet<String>,
     /// containerd would get the images now from where it will after the change.
-    pub has_same_route: bool,
+    pub keeps_pull_settings: bool,
     /// They can be fetched before any write, so that a failure leaves a live node untouched.
     pub can_go_first: bool,
     /// As they are reported.
@@ -150,7 +150,7 @@ impl Changeset {
             begins_generation: _,
             impact: _,
             warnings: _,
-            doubts: _,
+            deferred_refusals: _,
         } = self;
         let ask_cloud = |step: &CloudStep| Effect::AskCloud { task: step.task.clone() };
         let mut effects = prerequisites.effects();

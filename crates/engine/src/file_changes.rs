@@ -12,7 +12,7 @@ use crate::Refusal;
 pub struct FileChanges {
     /// In the order in which they are made.
     pub edits: Vec<Edit>,
-    /// Every path that nodeup answers for after the run, changed or not.
+    /// Every path that nodeup manages after the run, changed or not.
     pub managed: BTreeSet<NodePath>,
     /// Those that need no change, each with what is there and whether that is a secret.
     pub unchanged: Vec<(NodePath, Found, bool)>,

@@ -122,11 +122,15 @@ impl Report {
         tracing::debug!("{name} took {seconds}s");
         self.outcome.borrow_mut().steps.push(Step { name: name.to_owned(), start, seconds });
         if result.is_err() {
-            self.outcome.borrow_mut().failed_step.get_or_insert_with(|| name.to_owned());
+            self.fail_step(name);
         }
         self.open_steps.borrow_mut().retain(|open| open != name);
         self.tell_listener();
         result
+    }
+
+    pub(crate) fn fail_step(&self, name: &str) {
+        self.outcome.borrow_mut().failed_step.get_or_insert_with(|| name.to_owned());
     }
 
     /// If the listener is paused, says until when.

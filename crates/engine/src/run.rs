@@ -14,6 +14,8 @@ use crate::state::{CloudStep, Health, State};
 use crate::verify::{self, Before};
 use crate::{Context, Engine, Error, Impact, Intent, Report, SlotRequest, decide, observe, resolve};
 
+const STAGING: &str = "stage files";
+
 pub struct Run<'a> {
     context: Context<'a>,
     /// None beneath `--root`, where nothing runs.
@@ -50,8 +52,8 @@ impl<'a> Run<'a> {
         resolve::resolve(&mut self.context, &mut self.state, async |_, _| Ok(())).await?;
         let changeset = self.decide().await?;
         self.warn(&changeset);
-        for doubt in &changeset.doubts {
-            self.context.report.warn(format!("unless a before-install hook puts it right, the run fails: {doubt}"));
+        for refusal in &changeset.deferred_refusals {
+            self.context.report.warn(format!("unless a before-install hook puts it right, the run fails: {refusal}"));
         }
         Ok(changeset)
     }
@@ -114,7 +116,9 @@ impl<'a> Run<'a> {
         let (context, state) = (&self.context, &self.state);
         let observed =
             Box::pin(observe::observe(context, self.systemd.as_ref(), state, &self.pods, self.progress)).await?;
-        Ok(decide::decide(context.plan, &context.resolved, &observed, state, context.intent)?)
+        let decided = decide::decide(context.plan, &context.resolved, &observed, state, context.intent);
+        // A refusal says what could not be staged, and the status reports it under that step.
+        Ok(decided.inspect_err(|_| context.report.fail_step(STAGING))?)
     }
 
     async fn apply(&mut self, changeset: Changeset, before: &Before) -> Result<(), Error> {
@@ -140,7 +144,7 @@ impl<'a> Run<'a> {
             is_change: _,
             impact: _,
             warnings: _,
-            doubts: _,
+            deferred_refusals: _,
             // A script's markers are read again at its stage, since systemd may have run it by then.
             scripts: _,
         } = changeset;
@@ -148,7 +152,7 @@ impl<'a> Run<'a> {
         self.last_cloud_steps = last_cloud_steps;
 
         // Stage: whatever can fail without having touched a live node comes first.
-        let staged = report.step("stage files", async { apply::stage(context, &files) }).await?;
+        let staged = report.step(STAGING, async { apply::stage(context, &files) }).await?;
         if images.can_go_first && !images.effects.is_empty() {
             apply::place_images(context, state, Error::Failed).await?;
         }
@@ -169,7 +173,7 @@ impl<'a> Run<'a> {
             state.record_stale_static_pods(static_pods.stale);
             state.record_commands(commands);
         }
-        apply::record_intent(context, state, &files)?;
+        apply::record_pending_writes(context, state, &files)?;
 
         // Commit. A unit that is to go is stopped first, while systemd still has its file.
         let mut observed_units = units.observed;

@@ -8,6 +8,8 @@ use toml_edit::Item;
 use crate::{ContainerdConfig, KUBELET_DIRECTORY, KubeletConfig, Plan, Tree};
 
 const ROOT_DIR: &str = "the kubelet's rootDir";
+const CONTAINERD_ROOT: &str = "containerd's root";
+const CONTAINERD_DIRECTORY: &str = "/var/lib/containerd";
 
 /// Each by its name in a message. One that is not known is absent.
 #[derive(Debug, Default)]
@@ -21,7 +23,7 @@ impl Plan {
     /// In a tree that has this plan's files, and perhaps others.
     pub fn pod_settings_in(&self, tree: &dyn Tree) -> PodSettings {
         let mut settings = PodSettings::read(tree, &self.unit_directory);
-        if self.cri_socket.is_some() && !settings.0.contains_key("containerd's root") {
+        if self.cri_socket.is_some() && !settings.0.contains_key(CONTAINERD_ROOT) {
             settings.add_containerd(&ContainerdConfig::read(tree, Vec::new()));
         }
         settings
@@ -49,8 +51,14 @@ impl PodSettings {
         self.0.get(ROOT_DIR)?.parse().ok()
     }
 
+    /// Where the kubelet and containerd keep their data.
+    pub fn data_directories(&self) -> [NodePath; 2] {
+        [(ROOT_DIR, KUBELET_DIRECTORY), (CONTAINERD_ROOT, CONTAINERD_DIRECTORY)]
+            .map(|(name, usual)| self.0.get(name).and_then(|path| path.parse().ok()).unwrap_or(NodePath::fixed(usual)))
+    }
+
     fn add_containerd(&mut self, config: &ContainerdConfig) {
-        self.set("containerd's root", config.top("root"), "/var/lib/containerd");
+        self.set(CONTAINERD_ROOT, config.top("root"), CONTAINERD_DIRECTORY);
         self.set("containerd's state", config.top("state"), "/run/containerd");
         let runtime = config.plugin(&["containerd", "default_runtime_name"]).and_then(Item::as_str).unwrap_or("runc");
         let option = ["containerd", "runtimes", runtime, "options", "SystemdCgroup"];

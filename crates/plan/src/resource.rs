@@ -19,7 +19,7 @@ pub struct File {
     pub on_change: Vec<Command>,
     /// The agent that set a node up wrote the same thing in other words, so a take-over sets nothing off.
     #[serde(default, rename = "isInherited", skip_serializing_if = "std::ops::Not::not")]
-    pub is_inherited: bool,
+    pub is_reworded: bool,
     /// The config leaves its mode open, so it is private if what it copies is.
     #[serde(default, rename = "followsSource", skip_serializing_if = "std::ops::Not::not")]
     pub follows_source: bool,
@@ -40,7 +40,7 @@ impl File {
             restarts: Vec::new(),
             upkeep: Upkeep::Enforce,
             on_change: Vec::new(),
-            is_inherited: false,
+            is_reworded: false,
             follows_source: false,
             shows_whole: false,
         }
@@ -68,8 +68,8 @@ impl File {
         self
     }
 
-    pub fn inherited(self) -> Self {
-        Self { is_inherited: true, ..self }
+    pub fn reworded(self) -> Self {
+        Self { is_reworded: true, ..self }
     }
 
     pub fn on_change(mut self, command: Command) -> Self {

@@ -25,7 +25,8 @@ impl Attempt {
         Self::run_as(root, true, work).await
     }
 
-    /// Only a command's first attempt asks a waiting run for room, or two that both wait would take turns at it.
+    /// Only a command's first attempt asks a run that waits for a slot to release the lock. Otherwise two waiting
+    /// runs would pass it back and forth.
     pub(super) async fn run_as(
         root: &Root,
         is_first: bool,

@@ -21,7 +21,7 @@ pub async fn reset(engine: &Engine, drains: bool, operator: Option<Api>) -> Resu
         if let Some(leaving) = leaving {
             leaving.delete_node(report).await?;
         }
-        Ok::<_, Error>(reset.remove(leaves_marker).await?)
+        reset.remove(leaves_marker).await
     };
     let attempt = Attempt::run(engine.root(), async |report| Ok(work(report).await?)).await;
     if attempt.result.is_ok() {

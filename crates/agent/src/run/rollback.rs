@@ -6,7 +6,7 @@ use nodeup_engine::state::{Generation, Health};
 use nodeup_engine::{Engine, Error, Intent, Report, Run, State};
 use nodeup_fleet::{Activity, Member, mark_name};
 use nodeup_host::Root;
-use nodeup_plan::{CONTAINERD_UNIT, Difference, KUBELET_DIRECTORY, KUBELET_UNIT, Plan, Unit, UnitSource, Wanted};
+use nodeup_plan::{CONTAINERD_UNIT, Difference, KUBELET_UNIT, Plan, Unit, UnitSource, Wanted};
 use nodeup_types::{Invalid, NodePath};
 
 use super::Attempt;
@@ -14,7 +14,7 @@ use crate::Failure;
 
 /// With less than this free, anything may fail.
 const LEAST_SPACE: u64 = 32 << 20;
-const IN_USE: [&str; 5] = ["/etc", "/run", "/var/lib/containerd", KUBELET_DIRECTORY, "/var/lib/nodeup"];
+const IN_USE: [&str; 3] = ["/etc", "/run", "/var/lib/nodeup"];
 
 /// `nodeup rollback`. The config that the node leaves is not applied again until it changes.
 pub async fn roll_back(engine: &Engine) -> Attempt {
@@ -72,7 +72,8 @@ pub(super) async fn roll_back_if_needed(
         // What looks like a fault may be an upgrade that only goes forward.
         return Err(Error::Unhealthy(format!("{cause}\n`nodeup rollback` goes back to the generation before")));
     }
-    let (was_broken, is_full) = (state.history.health_before == Health::Broken, is_short_of_space(root));
+    let was_broken = state.history.health_before == Health::Broken;
+    let is_full = is_short_of_space(root, state.history.previous.as_ref().map(|previous| &previous.plan));
     let summary = cause.to_string().lines().next().unwrap_or_default().to_owned();
     let Generation { number, plan, .. } = begin(engine, &mut state, Some(summary.clone()), report)?;
     state.save(root)?;
@@ -122,8 +123,10 @@ async fn apply(engine: &Engine, plan: &Plan, state: State, report: &Report) -> R
     Box::pin(Run::new(engine, plan, state, intent, report).await?.complete()).await
 }
 
-pub(super) fn is_short_of_space(root: &Root) -> bool {
-    let mut spaces = IN_USE.iter().filter_map(|path| root.space(&NodePath::fixed(path)));
+/// `good` is the plan from before the change. A full disk that only the change makes use of is the config's fault.
+pub(super) fn is_short_of_space(root: &Root, good: Option<&Plan>) -> bool {
+    let data = good.map(Plan::pod_settings).unwrap_or_default().data_directories();
+    let mut spaces = IN_USE.map(NodePath::fixed).into_iter().chain(data).filter_map(|path| root.space(&path));
     spaces.any(|space| (space.bytes < LEAST_SPACE && space.percent < 5.0) || space.percent_of_inodes < 0.1)
 }
 

@@ -107,15 +107,15 @@ async fn apply_up_to(member: &Member<'_>, allowed: Impact) -> Result<(), Error> 
 
 /// For a turn that has failed before its first write. One that has rolled back has its mark in the state.
 async fn after_failure(member: &Member<'_>, error: &Error, mark: &str, is_drained: bool) {
-    let is_unchanged = member.engine.state().is_ok_and(|it| !it.has(member.plan) && !it.is_held_against(member.plan));
-    if !is_unchanged || matches!(error, Error::Rebooting(_)) {
+    let Ok(state) = member.engine.state() else { return };
+    if state.has(member.plan) || state.is_held_against(member.plan) || matches!(error, Error::Rebooting(_)) {
         return;
     }
     if is_drained {
         member.abort_turn(error);
     }
     // Each other node would be drained for nothing too.
-    if matches!(error, Error::Rejected(_)) && !is_short_of_space(member.engine.root()) {
+    if matches!(error, Error::Rejected(_)) && !is_short_of_space(member.engine.root(), state.plan.as_ref()) {
         _ = member.mark(mark, &error.to_string()).await.inspect_err(|error| member.report.warn(error.to_string()));
     }
 }

@@ -43,7 +43,11 @@ pub(crate) fn begin_generation(context: &Context<'_>, state: &mut State, files: 
 }
 
 /// Saves the state as it must be before the first rename: what is replaced, what is made, and what is pending.
-pub(crate) fn record_intent(context: &Context<'_>, state: &mut State, files: &FileChanges) -> Result<(), Error> {
+pub(crate) fn record_pending_writes(
+    context: &Context<'_>,
+    state: &mut State,
+    files: &FileChanges,
+) -> Result<(), Error> {
     if take_over::is_under_way(context, state) {
         take_over::record(context, state, files)?;
     }

@@ -59,9 +59,9 @@ pub(crate) async fn place_images_in_new_runtime(
     }
 }
 
-/// Gets the images that are missing ahead of a turn, if the change leaves their route as it is. No pin changes.
+/// Gets the images that are missing ahead of a turn, if the change does not affect pulls. No pin changes.
 pub(super) async fn prefetch(context: &Context<'_>, state: &mut State, planned: &ImageChanges) -> Result<(), Error> {
-    if !planned.has_same_route {
+    if !planned.keeps_pull_settings {
         return Ok(());
     }
     let placer = Placer { context, socket: context.runtime_socket(), blame: Error::Failed };

@@ -1,4 +1,4 @@
-//! Which of the files that a node already has, just as the plan wants them, nodeup answers for from then on.
+//! Which of the files that a node already has, just as the plan wants them, nodeup manages from then on.
 
 use std::collections::BTreeSet;
 

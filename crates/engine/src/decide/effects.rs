@@ -43,9 +43,7 @@ pub(crate) fn commands(plan: &Plan, state: &State, changes: &[Change]) -> Vec<Co
 /// Leaves out the changes of a take-over that only reword what another agent wrote.
 fn real_changes(plan: &Plan, state: &State, changes: &[Change]) -> Vec<Change> {
     let is_reworded = |change: &Change| {
-        state.plan.is_none()
-            && change.before.is_some()
-            && plan.files.get(&change.path).is_some_and(|it| it.is_inherited)
+        state.plan.is_none() && change.before.is_some() && plan.files.get(&change.path).is_some_and(|it| it.is_reworded)
     };
     changes.iter().filter(|change| !is_reworded(change)).cloned().collect()
 }

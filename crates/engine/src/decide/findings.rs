@@ -7,7 +7,7 @@ use crate::observed::{Observed, Progress};
 
 pub(super) struct Findings {
     pub(super) warnings: Vec<String>,
-    pub(super) doubts: Vec<String>,
+    pub(super) deferred_refusals: Vec<String>,
     awaits_scripts: bool,
     awaits_packages: bool,
 }
@@ -22,7 +22,7 @@ impl Findings {
             .is_some_and(|machine| !machine.missing_packages.is_empty() || !machine.missing_module_packages.is_empty());
         Self {
             warnings: Vec::new(),
-            doubts: Vec::new(),
+            deferred_refusals: Vec::new(),
             awaits_scripts: has_first_scripts && observed.progress < Progress::FirstScriptsRun,
             awaits_packages: has_packages && observed.progress < Progress::PrerequisitesInstalled,
         }
@@ -31,7 +31,7 @@ impl Findings {
     /// A script of the first stage may make a device or a file, or move something out of the way.
     pub(super) fn unless_scripts_provide(&mut self, outcome: Result<(), Refusal>) -> Result<(), Refusal> {
         match outcome {
-            Err(Refusal::Machine(cause)) if self.awaits_scripts => self.doubts.push(cause),
+            Err(Refusal::Machine(cause)) if self.awaits_scripts => self.deferred_refusals.push(cause),
             outcome => outcome?,
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::observed::Images;
 use crate::state::State;
 
 /// A path that contains one of these may bear on a pull or an import.
-const ON_THE_ROUTE: [&str; 9] = [
+const AFFECTS_PULLS: [&str; 9] = [
     "containerd",
     "/ctr",
     "/etc/environment",
@@ -64,8 +64,9 @@ pub(crate) fn images(plan: &Plan, observed: &Images, state: &State, changes: &[C
         }
     }
 
-    decided.has_same_route = observed.is_serving && !changes.iter().any(|change| is_on_route(plan, &change.path));
-    decided.can_go_first = decided.has_same_route && !changes_a_hook(plan, changes);
+    decided.keeps_pull_settings =
+        observed.is_serving && !changes.iter().any(|change| affects_pulls(plan, &change.path));
+    decided.can_go_first = decided.keeps_pull_settings && !changes_a_hook(plan, changes);
     decided
 }
 
@@ -110,8 +111,8 @@ fn rewrites_archive(image: &Image, changes: &[Change]) -> bool {
     changes.iter().any(|change| change.rewrites && is_archive(image, &change.path))
 }
 
-fn is_on_route(plan: &Plan, path: &NodePath) -> bool {
-    ON_THE_ROUTE.iter().any(|part| path.as_str().contains(part))
+fn affects_pulls(plan: &Plan, path: &NodePath) -> bool {
+    AFFECTS_PULLS.iter().any(|part| path.as_str().contains(part))
         || plan.trusted_cas.contains(path)
         || path.parent().as_ref() == plan.credential_providers.as_ref().map(|providers| &providers.directory)
         || plan.images.values().any(|image| is_archive(image, path))

@@ -66,7 +66,7 @@ pub fn decide(
         let drains = rollout.drain.is_some() && changeset.impact == Impact::Disruption;
         changeset.turn = Some(Turn { pool: rollout.pool.clone(), drains });
     }
-    Ok(Changeset { warnings: findings.warnings, doubts: findings.doubts, ..changeset })
+    Ok(Changeset { warnings: findings.warnings, deferred_refusals: findings.deferred_refusals, ..changeset })
 }
 
 /// The part of [`decide`] that needs no source and no download, so that a run can be refused before it fetches any.

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use nodeup_cluster::Api;
 use nodeup_host::{Root, containers, facts};
 use nodeup_identity::{KubeletIdentity, kubelet_api};
-use nodeup_plan::{ContainerdConfig, Join, KUBELET_DIRECTORY, KUBELET_UNIT, KubeletConfig, PodSettings, Reach, Tree};
+use nodeup_plan::{ContainerdConfig, Join, KUBELET_UNIT, KubeletConfig, PodSettings, Reach, Tree};
 use nodeup_render::parts::quantity;
 use nodeup_types::NodePath;
 
@@ -31,7 +31,8 @@ pub(crate) async fn pods(context: &Context<'_>, state: &State) -> Pods {
     }
 
     let has_failed = state.history.hold.as_ref().is_some_and(|hold| hold.cause.is_some());
-    if !has_plan && !(context.intent.purpose == Purpose::Rollback && has_failed) {
+    let undoes_a_failure = context.intent.purpose == Purpose::Rollback && has_failed;
+    if !has_plan && !undoes_a_failure {
         add_limits(context, state, &mut pods);
     }
     if !awaits_drain && let Err(error) = add_demands(context, &mut pods).await {
@@ -93,23 +94,24 @@ async fn evictable(context: &Context<'_>, state: &State) -> Option<Vec<String>> 
 
 fn add_limits(context: &Context<'_>, state: &State, pods: &mut Pods) {
     let (root, plan) = (context.root, context.plan);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let read = |tree: PlannedDisk<'_>| KubeletConfig::of_service(&tree, &plan.unit_directory);
-    let Some(new) = read(PlannedDisk::new(root, plan, state)) else { return };
+    // The kubelet counts the machine's processors, whatever this process may use of them.
+    let processors = root.text(&NodePath::fixed("/proc/cpuinfo")).unwrap_or_default();
+    let cores = processors.lines().filter(|line| line.starts_with("processor")).count().max(1);
+    let planned = PlannedDisk::new(root, plan, state);
+    let read = |tree: &PlannedDisk<'_>| KubeletConfig::of_service(tree, &plan.unit_directory);
+    let Some(new) = read(&planned) else { return };
     pods.new_limits = Some(Limits::of(&new, cores));
     if facts::is_running(root, KUBELET_UNIT) {
-        pods.old_limits = read(PlannedDisk::unchanged(root)).map(|old| Limits::of(&old, cores));
+        pods.old_limits = read(&PlannedDisk::unchanged(root)).map(|old| Limits::of(&old, cores));
     }
     let memory = memory(root);
     pods.total_memory = memory.map(|(_, total)| total);
-    let disk = |path: &str| {
-        let space = root.space(&path.parse().ok()?)?;
-        Some(Free { bytes: space.bytes as f64, percent: space.percent })
-    };
+    let free = |path| root.space(&path).map(|space| Free { bytes: space.bytes as f64, percent: space.percent });
+    let [for_pods, for_images] = plan.pod_settings_in(&planned).data_directories().map(free);
     let signals = [
         ("memory.available", memory.map(|(bytes, total)| Free { bytes, percent: 100.0 * bytes / total })),
-        ("nodefs.available", disk(&new.setting("root-dir", "").unwrap_or(KUBELET_DIRECTORY.into()))),
-        ("imagefs.available", disk("/var/lib/containerd")),
+        ("nodefs.available", for_pods),
+        ("imagefs.available", for_images),
     ];
     pods.free = signals.into_iter().filter_map(|(signal, free)| Some((signal, free?))).collect();
 }

@@ -1,11 +1,11 @@
 //! Gets everything that a plan leaves to the outside: sources, downloads, and what the cluster gives its nodes.
 //! A failure here leaves a live node as it was.
 
-mod admission;
 mod api_proxy;
 mod cluster_settings;
 mod contents;
 mod downloads;
+mod preflight;
 mod sources;
 mod unpack;
 
@@ -14,9 +14,9 @@ use nodeup_identity::Credentials;
 use nodeup_plan::{Lookup, Reach};
 use nodeup_types::Sha256Digest;
 
-pub use self::admission::check_skew;
 pub use self::cluster_settings::check_cluster_settings;
 pub(crate) use self::downloads::{fetch_one, recall as recall_downloads};
+pub use self::preflight::check_skew;
 pub use self::sources::{identity_request, read as read_source};
 use crate::state::State;
 use crate::{Context, Error, Purpose};
@@ -32,6 +32,9 @@ pub(crate) async fn resolve(
     let missing = downloads::missing(context, state);
     if context.intent.reach == Reach::Disk {
         let credentials = Credentials::resolve(&identity_request(context, state)).await?;
+        if context.intent.purpose == Purpose::Apply && credentials.kubelet.is_some() {
+            preflight::preview(context, state, &credentials).await?;
+        }
         add_credentials(context, &credentials);
         context.resolved.missing_downloads = missing;
         return Ok(());
@@ -43,7 +46,7 @@ pub(crate) async fn resolve(
             let credentials = Credentials::resolve(&identity_request(context, state)).await?;
             // A rollback must not depend on the API server.
             if context.intent.purpose != Purpose::Rollback {
-                admission::check(context, state, &credentials).await?;
+                preflight::check(context, state, &credentials).await?;
             }
             Ok::<_, Error>((cluster_settings::of_new_node(context, &credentials).await?, credentials))
         };

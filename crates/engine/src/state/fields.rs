@@ -9,7 +9,7 @@ use nodeup_plan::Plan;
 use nodeup_types::{NodePath, Sha256Digest};
 
 use super::history::History;
-use super::records::{Baseline, Boot, Claim, Cluster, Effects, FileRecord, Original, Restarts, Runtimes};
+use super::records::{Baseline, Boot, Cluster, Effects, FileRecord, Original, Restarts, Runtimes, SlotClaim};
 use crate::{Purpose, Resolved};
 
 /// It holds the config's secrets, so only root can read it.
@@ -49,7 +49,7 @@ pub struct Fields {
     pub baseline: Option<Baseline>,
     /// containerd's runtimes as they were when that probe last passed.
     pub runtimes: Runtimes,
-    pub claim: Option<Claim>,
+    pub claim: Option<SlotClaim>,
     pub cluster: Cluster,
     pub boot: Boot,
 }

@@ -10,7 +10,7 @@ use super::fields::State;
 use super::records::FileRecord;
 
 impl State {
-    /// nodeup answers for this path from here on, unless it already does.
+    /// nodeup manages this path from here on, unless it already does.
     pub fn take_path(&mut self, path: &NodePath, record: FileRecord) {
         self.0.files.entry(path.clone()).or_insert(record);
     }
@@ -31,7 +31,7 @@ impl State {
         }
     }
 
-    /// Every file of the plan is in place. `managed` are the paths that nodeup goes on answering for, and `written`
+    /// Every file of the plan is in place. `managed` are the paths that nodeup goes on managing, and `written`
     /// gives the hash of a file that others may take over by editing it.
     pub fn finish_files(
         &mut self,

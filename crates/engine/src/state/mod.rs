@@ -18,6 +18,6 @@ pub use fields::{DIRECTORY, Fields, State};
 pub use history::{Generation, Health, History, Hold, Phase};
 pub use hold::NameMark;
 pub use records::{
-    AbortedTurn, Baseline, Claim, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, Original,
-    PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes,
+    AbortedTurn, Baseline, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, Original, PendingRestart,
+    Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim,
 };

@@ -5,7 +5,7 @@ use nodeup_plan::Rollout;
 use nodeup_types::Secret;
 
 use super::fields::State;
-use super::records::{AbortedTurn, Claim};
+use super::records::{AbortedTurn, SlotClaim};
 use crate::Impact;
 
 impl State {
@@ -17,15 +17,15 @@ impl State {
     pub fn granted_impact(&self) -> Impact {
         let is_unfinished = !self.history.phase.is_verified() || !self.restarts.pending.is_empty();
         match &self.claim {
-            Some(Claim { is_granted: true, keeps_pods: true, .. }) if is_unfinished => Impact::Change,
-            Some(Claim { is_granted: true, .. }) if is_unfinished => Impact::Disruption,
+            Some(SlotClaim { is_granted: true, keeps_pods: true, .. }) if is_unfinished => Impact::Change,
+            Some(SlotClaim { is_granted: true, .. }) if is_unfinished => Impact::Disruption,
             _ => Impact::Repair,
         }
     }
 
     /// The node joins its pool's queue or, with a `granted` impact, has got its slot.
     pub fn claim_slot(&mut self, rollout: &Rollout, credential: Secret, granted: Option<Impact>) {
-        self.0.claim = Some(Claim {
+        self.0.claim = Some(SlotClaim {
             rollout: rollout.clone(),
             is_granted: granted.is_some(),
             keeps_pods: granted == Some(Impact::Change),

@@ -176,7 +176,7 @@ pub struct Boot {
 /// The node may have a slot, a cordon or a taint to release.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Claim {
+pub struct SlotClaim {
     pub rollout: Rollout,
     /// It has its slot, and is drained if its change needs that.
     pub is_granted: bool,

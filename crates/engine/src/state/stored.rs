@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::fields::{Fields, State};
 use super::history::{Generation, Health, History, Hold, Phase};
 use super::records::{
-    Baseline, Boot, Claim, Cluster, Effects, FileRecord, Inputs, Installed, PendingRestart, Restarts, Runtimes,
+    Baseline, Boot, Cluster, Effects, FileRecord, Inputs, Installed, PendingRestart, Restarts, Runtimes, SlotClaim,
 };
 use crate::{Error, Report};
 
@@ -35,7 +35,7 @@ struct Stored {
     history: StoredHistory,
     baseline: Option<Baseline>,
     runtimes: Runtimes,
-    claim: Option<Claim>,
+    claim: Option<SlotClaim>,
     cluster: Cluster,
     boot: StoredBoot,
     /// They spare the next run from reading the large programs.

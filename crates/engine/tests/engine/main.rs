@@ -1,5 +1,5 @@
 //! The engine's decisions as tables, its state's transitions, and whole runs beneath a directory.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
+#![cfg(test)]
 
 mod beneath_root;
 mod files;

@@ -66,7 +66,8 @@ fn a_missing_module_is_refused_only_once_nothing_is_left_that_could_bring_it() {
             machine.scripts.extend(has_script.then(|| script.clone()));
             machine.missing_packages.extend(has_package.then(|| "ipvs-dkms".into()));
         });
-        decided.map_or("refused", |changeset| if changeset.doubts.is_empty() { "allowed" } else { "doubted" })
+        decided
+            .map_or("refused", |changeset| if changeset.deferred_refusals.is_empty() { "allowed" } else { "doubted" })
     };
     assert_eq!(outcome(false, false, false, Progress::Start), "allowed");
     assert_eq!(outcome(true, false, false, Progress::Start), "refused");

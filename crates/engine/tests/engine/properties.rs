@@ -48,7 +48,7 @@ enum Event {
 
 fn event() -> impl Strategy<Value = Event> {
     let kill = || {
-        let points = vec![Kill::BeforeWrites, Kill::BeforeRestarts, Kill::BeforeVerification];
+        let points = vec![Kill::Recorded, Kill::Written, Kill::Restarted];
         prop::option::weighted(0.4, prop::sample::select(points))
     };
     let apply = |(config, kill, kill_of_rollback)| Event::Apply { config, kill, kill_of_rollback };

@@ -120,11 +120,7 @@ fn a_unit_of_the_os_restarts_only_if_it_runs() {
 #[test]
 fn a_kill_loses_no_restart_even_if_someone_else_starts_the_unit_meanwhile() {
     let (old, new) = (plan(""), plan(MAX_PODS));
-    let cases = [
-        (Kill::BeforeWrites, "restart kubelet"),
-        (Kill::BeforeRestarts, "restart kubelet"),
-        (Kill::BeforeVerification, ""),
-    ];
+    let cases = [(Kill::Recorded, "restart kubelet"), (Kill::Written, "restart kubelet"), (Kill::Restarted, "")];
     for (kill, expected) in cases {
         let mut node = Node::with(&old);
         node.converge(&new, Purpose::Apply, Some(kill));

@@ -12,12 +12,12 @@ use nodeup_host::{Found, Owner};
 use nodeup_plan::{Action, Content, Definitions, Entry, File, KUBELET_UNIT, Layout, Plan};
 use nodeup_types::{Mode, NodePath, Sha256Digest, UnitName};
 
-/// The points at which a run may be killed.
+/// How far a run has come when it is killed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kill {
-    BeforeWrites,
-    BeforeRestarts,
-    BeforeVerification,
+    Recorded,
+    Written,
+    Restarted,
 }
 
 #[derive(Clone, Default)]
@@ -78,7 +78,7 @@ impl Node {
             self.state.take_path(&edit.change.path, FileRecord { original, ..FileRecord::default() });
         }
         self.state.record_plan(plan, &resolve(plan), purpose);
-        if kill == Some(Kill::BeforeWrites) {
+        if kill == Some(Kill::Recorded) {
             return;
         }
 
@@ -86,7 +86,7 @@ impl Node {
         stops.iter().for_each(|action| self.stop(action.name.as_str()));
         files.edits.iter().for_each(|edit| self.put(&edit.change.path, &edit.desired));
         self.state.finish_files(plan, &files.managed, &files.seeded, |_| None);
-        if kill == Some(Kill::BeforeRestarts) {
+        if kill == Some(Kill::Written) {
             return;
         }
 

@@ -55,7 +55,7 @@ pub(super) fn networkd_takes_new_interfaces(os: Distribution) -> bool {
 }
 
 fn for_networkd(file: File) -> File {
-    file.inherited().on_change(Command::words("systemctl try-restart systemd-networkd.service"))
+    file.reworded().on_change(Command::words("systemctl try-restart systemd-networkd.service"))
 }
 
 /// An empty file hides the image's udev rule, and the commands undo what that rule has already started.
@@ -69,7 +69,7 @@ fn without_policy_routes() -> File {
 /// Masks nm-cloud-setup. Its routing rules stay until each connection is brought up again.
 fn without_cloud_setup() -> File {
     file_with_banner("# nm-cloud-setup is masked, since its routing rules divert the traffic of pods.\n")
-        .inherited()
+        .reworded()
         .on_change(Command::words("systemctl mask --now nm-cloud-setup.service nm-cloud-setup.timer"))
         .on_change(Command::shell(
             r#"for id in $(nmcli -g UUID connection show --active); do nmcli connection up "$id"; done"#,

@@ -6,13 +6,18 @@ use clap::ValueEnum;
 use nodeup_render::quote::shell_word;
 use serde_json::{Value, json};
 
-use super::{DIRECTORY, File};
-
+pub(super) const DIRECTORY: &str = "/etc/nodeup";
 const SCRIPT: &str = "/etc/nodeup/bootstrap.sh";
 const SCRIPT_HEAD: &str = "#!/bin/sh\nset -eu\n\n";
 const BOOTSTRAP_UNIT: &str = include_str!("../../../../systemd/nodeup-bootstrap.service");
 /// The newest that Ignition 2.14 reads. Later releases read it too.
 const IGNITION_SPEC: &str = "3.3.0";
+
+/// A file that only root may read.
+pub(super) struct File {
+    pub(super) path: String,
+    pub(super) bytes: Vec<u8>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Format {

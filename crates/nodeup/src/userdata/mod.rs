@@ -13,9 +13,8 @@ use nodeup_types::{Invalid, redact_url};
 
 pub(crate) use agent::{Agent, AgentHash};
 pub(crate) use formats::Format;
+use formats::{DIRECTORY, File};
 pub(crate) use route::Route;
-
-const DIRECTORY: &str = "/etc/nodeup";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Cloud {
@@ -48,12 +47,6 @@ impl Cloud {
 pub(crate) enum Layer {
     Embedded(Vec<u8>),
     Url(String),
-}
-
-/// A file that only root may read.
-struct File {
-    path: String,
-    bytes: Vec<u8>,
 }
 
 /// Layers are embedded as they were written, unless they have to be compressed to fit.

@@ -41,7 +41,10 @@ fn a_new_minor_version_needs_a_drained_node() {
     let url = world.cluster.publish("kubelet", kubelet.path.clone());
     let older = format!("kubelet: {{version: 1.33.0, download: {{urls: ['{url}'], sha256: '{}'}}}}", kubelet.sha256);
 
-    world.run(&older, &[]).assert_fails(2, &["still runs the pod default/probe", "kubectl drain node1"]);
+    for flags in [&["--dry-run"][..], &[]] {
+        world.run(&older, flags).assert_fails(2, &["still runs the pod default/probe", "kubectl drain node1"]);
+        world.run(&older.replace("1.33.0", "1.30.0"), flags).assert_fails(2, &["more than three minor versions"]);
+    }
     world.cluster.kubectl(&["cordon", "node1"]).unwrap();
     world.apply(&older);
 }

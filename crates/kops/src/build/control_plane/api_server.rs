@@ -150,7 +150,7 @@ fn secrets(builder: &mut Builder<'_>, settings: &mut Settings, directory: &NodeP
     let path = directory.join("known_tokens.csv");
     builder.secret_file(&path, "of each static token", builder.reads_secrets().then(|| Secret::new(tokens)));
     // kOps writes these lines in a random order, so a file that it left behind differs from ours.
-    builder.plan.files.entry(path).and_modify(|file| file.is_inherited = true);
+    builder.plan.files.entry(path).and_modify(|file| file.is_reworded = true);
 }
 
 #[cfg(test)]

@@ -24,7 +24,7 @@ pub(super) fn build(builder: &mut Builder<'_>, settings: &mut Settings) {
     }
     if authentication.kopeio.is_some() {
         let config = builder.yaml(&webhook(json!({"server": "http://127.0.0.1:9001/hooks/authn"})));
-        builder.file(WEBHOOK_CONFIG, config.inherited());
+        builder.file(WEBHOOK_CONFIG, config.reworded());
     } else if authentication.aws.is_some() {
         use_aws(builder);
         settings.set("authenticationTokenWebhookConfigFile", WEBHOOK_CONFIG);
@@ -52,7 +52,7 @@ fn use_aws(builder: &mut Builder<'_>) {
     let ca = STANDARD.encode(builder.bundle(CLUSTER_CA));
     let config = webhook(json!({"server": "https://127.0.0.1:21362/authenticate", "certificate-authority-data": ca}));
     let config = builder.yaml(&config);
-    builder.file(WEBHOOK_CONFIG, config.mode(Mode::PRIVATE).inherited());
+    builder.file(WEBHOOK_CONFIG, config.mode(Mode::PRIVATE).reworded());
 
     builder.account(AWS, AWS_UID, Some(AWS_HOME));
     let pair = builder.certificate(AWS, Request::server(AWS, ["localhost", "127.0.0.1"].map(String::from)));

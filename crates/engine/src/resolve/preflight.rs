@@ -1,5 +1,7 @@
 //! Refuses a kubelet that could not reach the cluster, or that the cluster cannot take, before anything is written.
 
+use std::time::Duration;
+
 use nodeup_cluster::Api;
 use nodeup_fetch::{Retryable, retry};
 use nodeup_host::facts;
@@ -11,6 +13,7 @@ use crate::state::State;
 use crate::{Context, Error};
 
 const MOST_MINORS_BEHIND: u64 = 3;
+const PREVIEW_TIMEOUT: Duration = Duration::from_secs(5);
 const OVERRIDE: &str = "`kubelet.allowSkew: true` overrides this";
 
 /// A joined node that keeps its server, its CA and its minor version asks the API server nothing.
@@ -45,6 +48,17 @@ pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Cr
     {
         return Err(refusal.into());
     }
+    Ok(())
+}
+
+/// The dry run of a joined node reports the same refusals, but does not wait for an API server that is away.
+pub(super) async fn preview(context: &Context<'_>, state: &State, credentials: &Credentials) -> Result<(), Error> {
+    let cause = match tokio::time::timeout(PREVIEW_TIMEOUT, check(context, state, credentials)).await {
+        Ok(outcome @ (Ok(()) | Err(Error::Refused(_)))) => return outcome,
+        Ok(Err(error)) => error.to_string(),
+        Err(_) => "it does not answer".into(),
+    };
+    context.report.warn(format!("a run needs the API server for this change: {cause}"));
     Ok(())
 }
 
