@@ -1,7 +1,7 @@
 //! `nodeup reset`: leaves the cluster if asked to, and makes the node a bare machine again.
 
 use nodeup_cluster::Api;
-use nodeup_engine::{Engine, Error, Report, Reset};
+use nodeup_engine::{Engine, Report, Reset};
 use nodeup_fleet::Leaving;
 use nodeup_plan::{Difference, Effect, Plan};
 
