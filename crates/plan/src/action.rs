@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use derive_more::Display;
 use nodeup_types::{NodePath, UnitName};
 use serde::Serialize;
 
@@ -21,22 +22,13 @@ pub enum UnitState {
     Finished,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum Action {
     Start,
     Restart,
     Stop,
-}
-
-impl std::fmt::Display for Action {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(match self {
-            Self::Start => "start",
-            Self::Restart => "restart",
-            Self::Stop => "stop",
-        })
-    }
 }
 
 /// How an action comes about.

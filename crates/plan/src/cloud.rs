@@ -1,12 +1,13 @@
 //! The clouds, what they say of a machine, and what a node asks of them.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use nodeup_types::Invalid;
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display("{}", self.name())]
 pub enum Cloud {
     Aws,
     Azure,
@@ -59,12 +60,6 @@ impl FromStr for Cloud {
     }
 }
 
-impl fmt::Display for Cloud {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(self.name())
-    }
-}
-
 nodeup_types::serde_as_text!(Cloud);
 
 /// The facts that come from the cloud. Empty text or a zero means that there is none, or that nothing needed it.
@@ -103,22 +98,13 @@ pub struct InstanceNeeds {
     pub warming: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "camelCase")]
 pub enum CloudTask {
     /// Before the kubelet starts: have EC2 give the primary interface an IPv6 prefix, unless it has one.
+    #[display("get an IPv6 prefix for the primary interface")]
     Ipv6Prefix,
     /// After a run has succeeded: tell an Auto Scaling group that waits at this hook to go on.
+    #[display("complete the lifecycle hook {hook} of {group}")]
     CompleteLifecycleAction { group: String, hook: String },
-}
-
-impl fmt::Display for CloudTask {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Ipv6Prefix => formatter.write_str("get an IPv6 prefix for the primary interface"),
-            Self::CompleteLifecycleAction { group, hook } => {
-                write!(formatter, "complete the lifecycle hook {hook} of {group}")
-            }
-        }
-    }
 }

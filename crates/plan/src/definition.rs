@@ -1,8 +1,9 @@
 //! The units that a plan concerns, as systemd will see them, and the files that each one reads.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::{Bound, Deref};
+use std::ops::Bound;
 
+use derive_more::Deref;
 use nodeup_types::{NodePath, UnitName};
 
 use crate::{
@@ -64,17 +65,18 @@ impl Tree for Layout {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Default)]
 pub enum Goal {
     Run,
     Stop,
     /// Its file is about to be deleted.
     Remove,
     /// The plan neither starts nor stops it, but it reads a file of the plan. It restarts if it runs or has failed.
+    #[default]
     Follow,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Definition {
     pub goal: Goal,
     pub required: bool,
@@ -86,8 +88,9 @@ pub struct Definition {
     pub overridden_by: Option<NodePath>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deref)]
 pub struct Definitions {
+    #[deref]
     units: BTreeMap<UnitName, Definition>,
     /// Paths that are no input, but whose change by this run must reach a unit, as a removed input's must.
     other_readers: Vec<(NodePath, UnitName)>,
@@ -158,14 +161,7 @@ impl Definitions {
 
     /// The unit's definition; one that the plan does not run or stop is added as [`Goal::Follow`].
     pub fn follow(&mut self, name: UnitName) -> &mut Definition {
-        let (file, inputs) = (UnitFile::default(), BTreeSet::new());
-        self.units.entry(name).or_insert(Definition {
-            goal: Goal::Follow,
-            required: false,
-            file,
-            inputs,
-            overridden_by: None,
-        })
+        self.units.entry(name).or_default()
     }
 
     /// Notes each rewritten path against the units that read it.
@@ -177,14 +173,6 @@ impl Definitions {
                 causes.entry(name.clone()).or_default().insert(path.clone());
             }
         }
-    }
-}
-
-impl Deref for Definitions {
-    type Target = BTreeMap<UnitName, Definition>;
-
-    fn deref(&self) -> &Self::Target {
-        &self.units
     }
 }
 

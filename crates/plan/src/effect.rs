@@ -1,113 +1,66 @@
 //! What a run does besides writing files, setting the kernel and starting units.
 
-use std::fmt;
-
+use derive_more::Display;
 use nodeup_types::{NodePath, UnitName};
 use serde::Serialize;
 
 use crate::{Change, CloudTask, Command, Image, Mount, MountSource, Plan};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Display)]
 #[serde(tag = "action", rename_all = "kebab-case")]
 pub enum Effect {
     /// Only if the device is blank.
-    Format {
-        device: NodePath,
-        filesystem: String,
-    },
-    Mount {
-        path: NodePath,
-        source: NodePath,
-    },
+    #[display("format {device} as {filesystem}, as long as it is blank")]
+    Format { device: NodePath, filesystem: String },
+    #[display("mount {source} at {path}")]
+    Mount { path: NodePath, source: NodePath },
     /// Lifts a restriction that a bind mount has inherited from its source.
-    Remount {
-        path: NodePath,
-        options: Vec<String>,
-    },
-    Unmount {
-        path: NodePath,
-    },
+    #[display("remount {path} with {}", options.join(","))]
+    Remount { path: NodePath, options: Vec<String> },
+    #[display("unmount {path}")]
+    Unmount { path: NodePath },
+    #[display("stop and remove every pod")]
     StopPods,
     /// Of a node that is drained, those that a drain leaves.
-    RemovePods {
-        because: Vec<String>,
-    },
+    #[display("remove the pods that a drain has left, since {}", because.join(" and "))]
+    RemovePods { because: Vec<String> },
     /// The kubelet would exit on it, since it is of another policy.
-    RemoveCheckpoint {
-        path: NodePath,
-    },
-    Reboot {
-        hook: UnitName,
-    },
-    TakeSlot {
-        pool: String,
-    },
+    #[display("remove {path}, which is of another policy")]
+    RemoveCheckpoint { path: NodePath },
+    #[display("reboot after the hook {hook}")]
+    Reboot { hook: UnitName },
+    #[display("take a slot of the pool {pool}")]
+    TakeSlot { pool: String },
+    #[display("cordon the node, and evict its pods")]
     Drain,
+    #[display("delete the Node")]
     DeleteNode,
-    AddUser {
-        name: String,
-        uid: u32,
-    },
+    #[display("add the user {name} ({uid})")]
+    AddUser { name: String, uid: u32 },
+    #[display("finish an interrupted package install")]
     RepairPackages,
-    Install {
-        package: String,
-    },
-    SetHostname {
-        name: String,
-    },
+    #[display("install the package {package}")]
+    Install { package: String },
+    #[display("set the host name to {name}")]
+    SetHostname { name: String },
+    #[display("turn swap off")]
     DisableSwap,
-    Run {
-        command: Command,
-    },
-    Pull {
-        image: String,
-        pinned: bool,
-    },
-    Import {
-        archive: String,
-        pinned: bool,
-    },
-    Pin {
-        image: String,
-    },
-    Unpin {
-        image: String,
-    },
-    AskCloud {
-        task: CloudTask,
-    },
+    #[display("run {command}")]
+    Run { command: Command },
+    #[display("pull the image {image}{}", pin_note(pinned))]
+    Pull { image: String, pinned: bool },
+    #[display("import the images in {archive}{}", pin_note(pinned))]
+    Import { archive: String, pinned: bool },
+    #[display("pin the image {image}")]
+    Pin { image: String },
+    #[display("unpin the image {image}")]
+    Unpin { image: String },
+    #[display("{task}")]
+    AskCloud { task: CloudTask },
 }
 
-impl fmt::Display for Effect {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let pin = |pinned: &bool| if *pinned { ", pinned" } else { "" };
-        formatter.write_str(&match self {
-            Self::Format { device, filesystem } => format!("format {device} as {filesystem}, as long as it is blank"),
-            Self::Mount { path, source } => format!("mount {source} at {path}"),
-            Self::Remount { path, options } => format!("remount {path} with {}", options.join(",")),
-            Self::AddUser { name, uid } => format!("add the user {name} ({uid})"),
-            Self::Unmount { path } => format!("unmount {path}"),
-            Self::RemoveCheckpoint { path } => format!("remove {path}, which is of another policy"),
-            Self::StopPods => "stop and remove every pod".into(),
-            Self::RemovePods { because } => {
-                format!("remove the pods that a drain has left, since {}", because.join(" and "))
-            }
-            Self::Reboot { hook } => format!("reboot after the hook {hook}"),
-            Self::TakeSlot { pool } => format!("take a slot of the pool {pool}"),
-            Self::Drain => "cordon the node, and evict its pods".into(),
-            Self::DeleteNode => "delete the Node".into(),
-            Self::RepairPackages => "finish an interrupted package install".into(),
-            Self::Install { package } => format!("install the package {package}"),
-            Self::SetHostname { name } => format!("set the host name to {name}"),
-            Self::DisableSwap => "turn swap off".into(),
-            Self::Run { command } => format!("run {command}"),
-            Self::Pull { image, pinned } => format!("pull the image {image}{}", pin(pinned)),
-            Self::Import { archive, pinned } => format!("import the images in {archive}{}", pin(pinned)),
-            Self::Pin { image } => format!("pin the image {image}"),
-            Self::Unpin { image } => format!("unpin the image {image}"),
-            Self::AskCloud { task } => task.to_string(),
-        })
-    }
+fn pin_note(pinned: &bool) -> &'static str {
+    if *pinned { ", pinned" } else { "" }
 }
 
 impl Mount {

@@ -1,16 +1,18 @@
 //! What rendering needs to know of the machine.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use derive_more::Display;
 use nodeup_types::{Invalid, NodePath, Version};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::{Inherited, Instance};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
+#[display(rename_all = "lowercase")]
 pub enum Architecture {
     Amd64,
     Arm64,
@@ -37,37 +39,36 @@ impl FromStr for Architecture {
     }
 }
 
-impl fmt::Display for Architecture {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Amd64 => "amd64",
-            Self::Arm64 => "arm64",
-        })
-    }
-}
-
 nodeup_types::serde_as_text!(Architecture);
 
 /// The default is the ordinary machine that offline commands assume.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, SmartDefault)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Facts {
+    #[default("ubuntu")]
     pub os_id: String,
+    #[default("24.04")]
     pub os_version_id: String,
     /// The words of `ID_LIKE`, the closest relative first.
     pub os_id_like: Vec<String>,
+    #[default(Architecture::Amd64)]
     pub architecture: Architecture,
     /// Empty if it is not known yet, as for an image.
+    #[default("node")]
     pub hostname: String,
     /// `/etc/resolv.conf` may then name a stub that pods cannot reach.
+    #[default(true)]
     pub systemd_resolved: bool,
     /// systemd-networkd runs, or is enabled.
+    #[default(true)]
     pub systemd_networkd: bool,
     pub read_only_usr: bool,
     /// False in some containers, where root lacks `CAP_SYS_RESOURCE`.
+    #[default(true)]
     pub can_lower_oom_score: bool,
     pub swap_on: bool,
     /// 1 for a machine with cgroup v1, alone or beside v2.
+    #[default(2)]
     pub cgroup_version: u8,
     /// firewalld is enabled.
     pub firewalld: bool,
@@ -92,6 +93,7 @@ pub struct Facts {
     pub login_group: String,
     pub login_home: String,
     /// The OS mounts `/sys/fs/bpf`, or `/run/cilium/cgroupv2`, with no unit of nodeup's.
+    #[default(true)]
     pub bpf_mounted: bool,
     pub cilium_cgroup_mounted: bool,
     /// The OS has udev rules of its own for Azure's disks.
@@ -109,43 +111,4 @@ pub struct Facts {
     /// What its cluster gives its nodes, once a run on the node has asked.
     #[serde(skip)]
     pub inherited: Option<Inherited>,
-}
-
-impl Default for Facts {
-    fn default() -> Self {
-        Self {
-            os_id: "ubuntu".into(),
-            os_version_id: "24.04".into(),
-            os_id_like: Vec::new(),
-            architecture: Architecture::Amd64,
-            hostname: "node".into(),
-            systemd_resolved: true,
-            systemd_networkd: true,
-            read_only_usr: false,
-            can_lower_oom_score: true,
-            swap_on: false,
-            cgroup_version: 2,
-            firewalld: false,
-            interfaces: BTreeMap::new(),
-            first_ipv6_address: None,
-            containerd_path: None,
-            containerd_version: None,
-            containerd_unit: None,
-            kubelet_path: None,
-            installed_versions: BTreeMap::new(),
-            sandbox_image: None,
-            host_addresses: Vec::new(),
-            login_user: String::new(),
-            login_group: String::new(),
-            login_home: String::new(),
-            bpf_mounted: true,
-            cilium_cgroup_mounted: false,
-            azure_disk_rules: false,
-            secrets: Vec::new(),
-            instance: Instance::default(),
-            measured: false,
-            looked_up: BTreeMap::new(),
-            inherited: None,
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use derive_more::Display;
 use nodeup_types::NodePath;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +62,8 @@ impl Image {
 
 /// A program to run once a file has changed: after the packages are installed, and before any unit starts.
 /// It is pending until it has succeeded, and a failure is a warning.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
+#[display("{}", _0.join(" "))]
 pub struct Command(pub Vec<String>);
 
 impl Command {
@@ -72,11 +74,5 @@ impl Command {
 
     pub fn shell(script: &str) -> Self {
         Self(["sh", "-c", script].map(str::to_owned).into())
-    }
-}
-
-impl std::fmt::Display for Command {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(&self.0.join(" "))
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use nodeup_types::{Access, Account, GoDuration, NodePath, Sha256Digest, UNIT_DIRECTORY, UnitName, Version};
 use serde::{Deserialize, Serialize};
+use smart_default::SmartDefault;
 
 use crate::{
     Bootstrap, CloudTask, Content, CredentialProviders, Download, Enrolment, File, Image, Inherited, Issuance, Join,
@@ -13,7 +14,7 @@ use crate::{
 };
 
 /// A node stores its plan, so the serialized form is part of the state's format: a new field needs a default.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, SmartDefault)]
 #[serde(rename_all = "camelCase")]
 pub struct Plan {
     pub files: BTreeMap<NodePath, File>,
@@ -34,11 +35,13 @@ pub struct Plan {
     #[serde(default)]
     pub trusted_cas: Vec<NodePath>,
     /// The deadline of each thing that a run waits for.
+    #[default(GoDuration(Duration::ZERO))]
     pub timeout: GoDuration,
     /// Where its config came from, less any secret.
     pub origin: Vec<String>,
     /// Where the plan's unit files go.
     #[serde(default = "usual_unit_directory")]
+    #[default(usual_unit_directory())]
     pub unit_directory: NodePath,
     /// Symbolic links, each with its target.
     #[serde(default)]
@@ -107,44 +110,7 @@ fn usual_unit_directory() -> NodePath {
 
 impl Plan {
     pub fn new(timeout: GoDuration) -> Self {
-        Self {
-            files: BTreeMap::new(),
-            directories: BTreeSet::new(),
-            downloads: BTreeMap::new(),
-            units: BTreeMap::new(),
-            modules: Vec::new(),
-            sysctls: Vec::new(),
-            cri_socket: None,
-            join: None,
-            no_proxy: Vec::new(),
-            proxy: None,
-            trusted_cas: Vec::new(),
-            timeout,
-            origin: Vec::new(),
-            unit_directory: usual_unit_directory(),
-            links: BTreeMap::new(),
-            hosts: BTreeMap::new(),
-            hostname: None,
-            disables_swap: false,
-            packages: None,
-            mounts: Vec::new(),
-            images: BTreeMap::new(),
-            pinned_images: BTreeSet::new(),
-            enrolment: None,
-            issuance: None,
-            scripts: Vec::new(),
-            is_preparation: false,
-            accounts: BTreeMap::new(),
-            directory_access: BTreeMap::new(),
-            cloud_tasks: Vec::new(),
-            kubelet_directory: None,
-            credential_providers: None,
-            rollout: None,
-            unregistered_name: None,
-            config_digest: None,
-            inherited: None,
-            checkpoints: BTreeMap::new(),
-        }
+        Self { timeout, ..Self::default() }
     }
 
     /// None if no kubelet is to run.

@@ -217,7 +217,7 @@ impl Unit {
     /// The units that these keys of its `[Unit]` section name, if the plan has its text.
     pub fn named(&self, keys: &[&str]) -> Vec<UnitName> {
         match &self.source {
-            UnitSource::Text(text) => crate::UnitFile::parse(text).units("Unit", keys).into_iter().collect(),
+            UnitSource::Text(text) => crate::UnitFile::parse(text).units("Unit", keys),
             UnitSource::Os(_) => Vec::new(),
         }
     }

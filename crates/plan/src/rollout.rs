@@ -1,8 +1,8 @@
 //! How a running fleet takes a changed config.
 
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use nodeup_types::{GoDuration, Invalid, Sha256Digest};
 use serde::{Deserialize, Serialize};
 
@@ -36,9 +36,10 @@ pub struct Drain {
     pub taint: Option<Taint>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 pub enum Limit {
     Count(usize),
+    #[display("{_0}%")]
     Percent(usize),
 }
 
@@ -63,15 +64,6 @@ impl FromStr for Limit {
                 format!("`{text}` is not a number of nodes"),
                 "write a count from 1, or from 1% to 100%; `nodeup fleet pause` stops a rollout",
             )),
-        }
-    }
-}
-
-impl fmt::Display for Limit {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Count(count) => write!(formatter, "{count}"),
-            Self::Percent(percent) => write!(formatter, "{percent}%"),
         }
     }
 }

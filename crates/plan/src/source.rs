@@ -1,33 +1,29 @@
 //! Where content or a secret comes from, and what a run knows of it.
 
-use std::fmt;
-
+use derive_more::Display;
 use nodeup_types::{NodePath, Secret, Sha256Digest, redact_url};
 use serde::{Deserialize, Serialize};
 
-/// All but `Inline` are read on the node.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// All but `Inline` are read on the node. A source prints as a reference, with neither its content nor a hash of it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "camelCase")]
 pub enum Source {
+    #[display("the config")]
     Inline(Secret),
+    #[display("the file {_0}")]
     File(NodePath),
+    #[display("the variable {_0}")]
     Env(String),
+    #[display("the output of {}", _0.first().map_or("", String::as_str))]
     Exec(Vec<String>),
+    #[display("{}", urls.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(" or "))]
     Urls { urls: Vec<String>, sha256: Sha256Digest },
 }
 
-/// A reference to the source that gives away neither its content nor a hash of it.
-impl fmt::Display for Source {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Inline(_) => formatter.write_str("the config"),
-            Self::File(path) => write!(formatter, "the file {path}"),
-            Self::Env(name) => write!(formatter, "the variable {name}"),
-            Self::Exec(command) => write!(formatter, "the output of {}", command.first().map_or("", String::as_str)),
-            Self::Urls { urls, .. } => {
-                formatter.write_str(&urls.iter().map(|url| redact_url(url)).collect::<Vec<_>>().join(" or "))
-            }
-        }
+/// Empty content.
+impl Default for Source {
+    fn default() -> Self {
+        Self::Inline(Secret::new(""))
     }
 }
 

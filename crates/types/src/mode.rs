@@ -1,10 +1,12 @@
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use crate::Invalid;
 
 /// Permission bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display("{_0:04o}")]
 pub struct Mode(u32);
 
 impl Mode {
@@ -41,12 +43,6 @@ impl FromStr for Mode {
             Ok(bits) if bits <= 0o7777 && digits.len() >= 3 && !digits.starts_with('+') => Ok(Self(bits)),
             _ => Err(Invalid::new(format!("`{text}` is not a file mode"), "write octal digits, such as \"0644\"")),
         }
-    }
-}
-
-impl fmt::Display for Mode {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "{:04o}", self.0)
     }
 }
 

@@ -1,6 +1,7 @@
 use std::borrow::Borrow;
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use crate::Invalid;
 
@@ -8,7 +9,7 @@ const NAME_MAX: usize = 255;
 const PATH_MAX: usize = 4095;
 
 /// An absolute path on the node, without `.`, `..`, doubled slashes or control characters.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub struct NodePath(String);
 
 impl NodePath {
@@ -79,12 +80,6 @@ impl FromStr for NodePath {
             return Err(Invalid::new(format!("the path `{text}` holds `..`"), "write the path that it leads to"));
         }
         Ok(Self("/".to_owned()).join(text))
-    }
-}
-
-impl fmt::Display for NodePath {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&self.0)
     }
 }
 

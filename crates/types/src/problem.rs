@@ -1,8 +1,8 @@
 //! What is wrong with a config, and where.
 
 use std::collections::HashSet;
-use std::ops::Deref;
 
+use derive_more::Deref;
 use serde::Serialize;
 
 /// Why a piece of text is not a value of some type.
@@ -61,8 +61,9 @@ impl Origin {
 }
 
 /// A setting that remembers its origin, so that a later check can point at it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deref)]
 pub struct Located<T> {
+    #[deref]
     pub value: T,
     pub origin: Origin,
 }
@@ -70,14 +71,6 @@ pub struct Located<T> {
 impl<T> Located<T> {
     pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Located<U> {
         Located { value: convert(self.value), origin: self.origin }
-    }
-}
-
-impl<T> Deref for Located<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
     }
 }
 
@@ -97,8 +90,9 @@ pub struct Problem {
 }
 
 /// Collects problems, so that a user sees all of them at once.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deref)]
 pub struct Problems {
+    #[deref(forward)]
     in_order: Vec<Problem>,
     seen: HashSet<Problem>,
 }
@@ -130,13 +124,5 @@ impl Problems {
 
     pub fn has_errors(&self) -> bool {
         self.in_order.iter().any(|problem| problem.severity == Severity::Error)
-    }
-}
-
-impl Deref for Problems {
-    type Target = [Problem];
-
-    fn deref(&self) -> &[Problem] {
-        &self.in_order
     }
 }

@@ -1,5 +1,6 @@
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use crate::{Invalid, NodePath};
 
@@ -10,7 +11,7 @@ const KINDS: [&str; 11] =
 const LONGEST: usize = 255;
 
 /// The name of a systemd unit, with its suffix.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
 pub struct UnitName(String);
 
 impl UnitName {
@@ -78,12 +79,6 @@ impl FromStr for UnitName {
             return Ok(name);
         };
         Err(Invalid::new(cause, remedy))
-    }
-}
-
-impl fmt::Display for UnitName {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(&self.0)
     }
 }
 

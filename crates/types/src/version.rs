@@ -1,10 +1,11 @@
-use std::fmt;
 use std::str::FromStr;
+
+use derive_more::Display;
 
 use crate::Invalid;
 
 /// A release, such as 1.34.3 or 2.2.0-rc.1.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub struct Version(semver::Version);
 
 impl Version {
@@ -39,12 +40,6 @@ impl FromStr for Version {
                 Invalid::new(format!("`{text}` is not a version"), "write three numbers, such as 1.34.3")
             }
         })
-    }
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(formatter)
     }
 }
 

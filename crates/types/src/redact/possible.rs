@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::names::ends_like_a_secret;
 use super::url::redact_url;
-use super::words::{Word, up_to, words};
+use super::words::{Word, pieces, up_to, words};
 use crate::BootstrapToken;
 
 /// Without `Authorization` before it, a shorter word after `Basic` or `Bearer` is taken for prose.
@@ -28,8 +28,7 @@ pub(super) fn find_possible(text: &str) -> Vec<Range<usize>> {
             covered = start + value.len();
             found.push(start..covered);
         }
-        let is_part = |letter: char| letter.is_ascii_alphanumeric() || letter == '.';
-        for (at, part) in pieces(word, |letter| !is_part(letter)) {
+        for (at, part) in pieces(word, |letter| !letter.is_ascii_alphanumeric() && letter != '.') {
             if part.starts_with("eyJ") && word[at..].contains('.') {
                 // A JSON web token.
                 found.push(start + at..start + word.len());
@@ -93,12 +92,4 @@ fn in_urls(text: &str) -> Vec<Range<usize>> {
         }
     }
     found
-}
-
-/// The parts between separators, each with its offset.
-fn pieces(text: &str, is_separator: impl Fn(char) -> bool + Copy) -> impl Iterator<Item = (usize, &str)> {
-    text.split_inclusive(is_separator).scan(0, move |end, piece| {
-        *end += piece.len();
-        Some((*end - piece.len(), piece.trim_end_matches(is_separator)))
-    })
 }

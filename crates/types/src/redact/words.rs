@@ -9,10 +9,8 @@ pub(super) struct Word<'a> {
 }
 
 pub(super) fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
-    let (mut next, mut last_end) = (0, 0);
-    text.split_inclusive(is_separator).filter_map(move |piece| {
-        let (start, word) = (next, piece.trim_end_matches(is_separator));
-        next += piece.len();
+    let mut last_end = 0;
+    pieces(text, is_separator).filter_map(move |(start, word)| {
         // The dash of a list's item belongs to the gap.
         if word.is_empty() || word == "-" {
             return None;
@@ -20,6 +18,14 @@ pub(super) fn words(text: &str) -> impl Iterator<Item = Word<'_>> {
         let gap = &text[last_end..start];
         last_end = start + word.len();
         Some(Word { text: word, start, gap })
+    })
+}
+
+/// The parts between separators, each with its offset.
+pub(super) fn pieces(text: &str, is_separator: fn(char) -> bool) -> impl Iterator<Item = (usize, &str)> {
+    text.split_inclusive(is_separator).scan(0, move |end, piece| {
+        *end += piece.len();
+        Some((*end - piece.len(), piece.trim_end_matches(is_separator)))
     })
 }
 
