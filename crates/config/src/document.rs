@@ -6,13 +6,12 @@ use std::sync::LazyLock;
 
 use nodeup_plan::{Limit, Source, Stage, Taint, When};
 use nodeup_render::Os;
-use nodeup_render::settings::ProxyUser;
+use nodeup_render::settings::{Fields, Mirror, ProxyUser};
 use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 use crate::download::Download;
-use crate::field::{Field, KeyValue, read_at, section};
+use crate::field::{Field, read_at, section};
 use crate::findings::Findings;
-use crate::foreign::Foreign;
 use crate::registries::{CredentialProvider, Registry};
 use crate::shape::Shape;
 use crate::source::Content;
@@ -139,7 +138,7 @@ section! {
         /// The kubelet's `--root-dir`. Default: `/var/lib/kubelet`.
         "rootDir" root_dir: NodePath,
         /// Any field of `KubeletConfiguration`, merged over the defaults and the cluster's. `null` removes one.
-        "config" config: Foreign,
+        "config" config: Fields,
         /// More flags, without their dashes.
         "flags" flags: Named<String>,
         /// Environment variables.
@@ -209,21 +208,14 @@ section! {
 }
 
 /// An endpoint alone, or with its options.
-pub(crate) struct Mirror(pub(crate) nodeup_render::settings::Mirror);
-
 impl Field for Mirror {
     fn read(node: &YamlNode, origin: &Origin, problems: &mut Findings) -> Option<Self> {
-        let keys = match node.text() {
-            Some(_) => MirrorKeys {
-                endpoint: KeyValue::Given(read_at(node, origin.key.clone(), problems)?),
-                ..Default::default()
-            },
-            None if node.is_absent() => MirrorKeys {
-                endpoint: KeyValue::Given(Located { value: String::new(), origin: origin.clone() }),
-                ..Default::default()
-            },
-            None => MirrorKeys::read(node, origin, problems)?,
-        };
+        if node.is_absent() {
+            return Some(Self::at(Located { value: String::new(), origin: origin.clone() }));
+        } else if node.text().is_some() {
+            return read_at(node, origin.key.clone(), problems).map(Self::at);
+        }
+        let keys = MirrorKeys::read(node, origin, problems)?;
         let endpoint = keys.endpoint.required("endpoint", origin, "add the mirror's URL", problems)?;
         let capabilities = keys.capabilities.located();
         let has = |name: &str| capabilities.as_ref().is_none_or(|list| list.iter().any(|it| it.value == name));
@@ -233,12 +225,7 @@ impl Field for Mirror {
             problems.error(&list.origin, "a mirror pulls, and may resolve", "write [pull] or [pull, resolve]");
         }
         let (override_path, dial_timeout) = (keys.override_path.value(), keys.dial_timeout.value());
-        Some(Self(nodeup_render::settings::Mirror {
-            endpoint,
-            override_path,
-            only_pulls: !has("resolve"),
-            dial_timeout,
-        }))
+        Some(Self { endpoint, override_path, only_pulls: !has("resolve"), dial_timeout })
     }
 
     fn shape() -> Shape {

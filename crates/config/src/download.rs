@@ -11,7 +11,7 @@ use crate::shape::{Key, Shape};
 use crate::yaml::{Node, Value};
 
 section! {
-    DownloadKeys {
+    Download as "download" {
         /// Tried in order. `%v` is the version, `%p` the architecture and `%%` a percent sign.
         /// Default: the publisher's.
         "urls" urls: Vec<Located<Url>>,
@@ -19,18 +19,6 @@ section! {
         "sha256" sha256: Hashes,
         /// The version that the hashes are for. Any other `version` is then an error.
         "pinnedFor" pinned_for: Version,
-    }
-}
-
-pub(crate) struct Download(pub(crate) DownloadKeys);
-
-impl Field for Download {
-    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
-        DownloadKeys::read(node, origin, problems).map(Self)
-    }
-
-    fn shape() -> Shape {
-        Shape::Named("download", Box::new(DownloadKeys::shape()))
     }
 }
 
@@ -57,13 +45,13 @@ impl Field for Url {
 }
 
 /// One hash for every architecture, or one for each.
-pub(crate) struct Hashes(pub(crate) BTreeMap<Architecture, Sha256Digest>);
+pub(crate) type Hashes = BTreeMap<Architecture, Sha256Digest>;
 
 impl Field for Hashes {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let Value::Map(pairs) = &node.value else {
             let digest = Sha256Digest::read(node, origin, problems)?;
-            return Some(Self(Architecture::ALL.map(|architecture| (architecture, digest)).into()));
+            return Some(Architecture::ALL.map(|architecture| (architecture, digest)).into());
         };
         let (mut hashes, before) = (BTreeMap::new(), problems.len());
         for pair in pairs.iter() {
@@ -77,7 +65,7 @@ impl Field for Hashes {
                 problems.error(&origin, format!("{architecture} has two hashes"), "keep one");
             }
         }
-        (problems.len() == before).then_some(Self(hashes))
+        (problems.len() == before).then_some(hashes)
     }
 
     fn shape() -> Shape {

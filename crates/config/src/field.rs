@@ -1,7 +1,7 @@
 //! Reads typed values from the tree. An error is recorded and reading goes on, so that all errors are found at once.
 
 use nodeup_render::nearest;
-use nodeup_types::{Located, Origin};
+use nodeup_types::{Invalid, Located, Origin};
 
 use crate::findings::{Findings, Kind};
 use crate::shape::Shape;
@@ -38,21 +38,14 @@ impl Pair {
     }
 }
 
-pub(crate) fn expected<T>(
-    what: &str,
-    remedy: &str,
-    node: &Node,
-    origin: &Origin,
-    problems: &mut Findings,
-) -> Option<T> {
-    problems.error(origin, format!("expected {what}, but this is {}", node.kind()), remedy);
-    None
+pub(crate) fn expected(what: &str, node: &Node, remedy: &str) -> Invalid {
+    Invalid::new(format!("expected {what}, but this is {}", node.kind()), remedy)
 }
 
 pub(crate) fn pairs<'a>(node: &'a Node, origin: &Origin, problems: &mut Findings) -> Option<&'a [Pair]> {
     match &node.value {
         Value::Map(pairs) => Some(pairs),
-        _ => expected("a map", "write `key: value` lines, indented beneath it", node, origin, problems),
+        _ => problems.refuse(origin, expected("a map", node, "write `key: value` lines, indented beneath it")),
     }
 }
 
@@ -136,17 +129,8 @@ pub(crate) fn unknown_key(
     pair: &Pair,
     parent: &Origin,
     known: &[&'static str],
-    reserved: &[&'static str],
     problems: &mut Findings,
 ) -> Option<&'static str> {
-    let origin = pair.origin(parent);
-    if reserved.contains(&&*pair.key) {
-        if pair.node.is_absent() {
-            return None;
-        }
-        problems.error(&origin, format!("`{}` is not supported yet", pair.key), "remove it");
-        return None;
-    }
     // Beside a key of a similar name, the exact name of another section's key is more likely misplaced than misspelt.
     let elsewhere = problems.document.path_of(&pair.key);
     let meant = nearest(&pair.key, known.iter().copied())
@@ -156,19 +140,14 @@ pub(crate) fn unknown_key(
         (None, Some(elsewhere)) => format!("did you mean `{elsewhere}`? Check the indentation"),
         (None, None) => format!("the keys here are {}", known.join(", ")),
     };
-    problems.error_of_kind(Kind::UnknownKey(elsewhere), &origin, &remedy);
+    problems.error_of_kind(Kind::UnknownKey(elsewhere), &pair.origin(parent), &remedy);
     meant
 }
 
 /// Declares a map with fixed keys: its struct, its reader, and its shape with the doc comments as descriptions.
-/// The keys after `reserved` belong to the dialect but do not work yet, and are refused as such.
+/// A map that several keys share has `as` and the name under which it is described once.
 macro_rules! section {
-    (
-        $(#[$meta:meta])*
-        $name:ident { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty,)* }
-        $(reserved $reserved:expr)?
-    ) => {
-        $(#[$meta])*
+    ($name:ident $(as $shared:literal)? { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty,)* }) => {
         #[derive(Default)]
         pub(crate) struct $name {
             $($(#[doc = $doc])+ pub(crate) $field: $crate::field::KeyValue<$type>,)*
@@ -181,11 +160,10 @@ macro_rules! section {
                 problems: &mut $crate::findings::Findings,
             ) -> Option<Self> {
                 let mut section = Self::default();
-                let reserved: &[&[&str]] = &[$(&$reserved)?];
                 for pair in $crate::field::pairs(node, origin, problems)? {
                     match &*pair.key {
                         $($key => section.$field = $crate::field::KeyValue::read(pair, origin, problems),)*
-                        _ => match $crate::field::unknown_key(pair, origin, &[$($key),*], &reserved.concat(), problems) {
+                        _ => match $crate::field::unknown_key(pair, origin, &[$($key),*], problems) {
                             $(Some($key) if section.$field.is_absent() => {
                                 section.$field = $crate::field::KeyValue::Invalid;
                             })*
@@ -197,12 +175,13 @@ macro_rules! section {
             }
 
             fn shape() -> $crate::shape::Shape {
-                let reserved: &[&[&str]] = &[$(&$reserved)?];
-                $crate::shape::Shape::Section([$($crate::shape::Key {
+                let shape = $crate::shape::Shape::Section(vec![$($crate::shape::Key {
                     name: $key,
                     description: concat!($($doc),+).trim(),
                     shape: <$type as $crate::field::Field>::shape(),
-                }),*].into_iter().chain(reserved.concat().into_iter().map($crate::shape::Key::reserved)).collect())
+                }),*]);
+                $(let shape = $crate::shape::Shape::Named($shared, Box::new(shape));)?
+                shape
             }
         }
     };

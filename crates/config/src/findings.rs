@@ -1,9 +1,9 @@
 //! The problems that reading a config finds, with what later steps need to know about each.
 
 use std::collections::HashMap;
-use std::ops::{Deref, DerefMut};
 
-use nodeup_types::{Origin, Problem, Problems};
+use derive_more::{Deref, DerefMut};
+use nodeup_types::{Invalid, Origin, Problem, Problems, Severity};
 
 use crate::shape::Shape;
 
@@ -16,10 +16,13 @@ pub(crate) enum Kind {
     UnknownKey(Option<String>),
 }
 
+#[derive(Deref, DerefMut)]
 pub(crate) struct Findings {
+    #[deref]
+    #[deref_mut]
     problems: Problems,
-    /// By the index of the problem. Most problems have none.
-    kinds: HashMap<usize, Kind>,
+    /// Most problems have none.
+    kinds: HashMap<Problem, Kind>,
     /// The shape of a whole config, which tells where a misplaced key belongs.
     pub(crate) document: &'static Shape,
 }
@@ -35,11 +38,14 @@ impl Findings {
             Kind::MissingHash => "`sha256` is missing".into(),
             Kind::UnknownKey(_) => "unknown key".into(),
         };
-        let index = self.problems.len();
-        self.problems.error(origin, cause, remedy);
-        if self.problems.len() > index {
-            self.kinds.insert(index, kind);
-        }
+        let problem = Problem { severity: Severity::Error, origin: origin.clone(), cause, remedy: remedy.into() };
+        self.problems.push(problem.clone());
+        self.kinds.insert(problem, kind);
+    }
+
+    /// Records why a value cannot be read, and returns None in its place.
+    pub(crate) fn refuse<T>(&mut self, origin: &Origin, invalid: Invalid) -> Option<T> {
+        self.check(origin, Err(invalid))
     }
 
     pub(crate) fn missing(&mut self, key: &'static str, section: &Origin, remedy: &str) {
@@ -47,36 +53,18 @@ impl Findings {
     }
 
     pub(crate) fn kinds(&self) -> impl Iterator<Item = &Kind> {
-        self.kinds.values()
+        self.with_kinds().filter_map(|(_, kind)| kind)
     }
 
     /// Each problem with its kind, in the order in which they were found.
     pub(crate) fn with_kinds(&self) -> impl Iterator<Item = (&Problem, Option<&Kind>)> {
-        self.problems.iter().enumerate().map(|(index, problem)| (problem, self.kinds.get(&index)))
+        self.problems.iter().map(|problem| (problem, self.kinds.get(problem)))
     }
 
     pub(crate) fn retain(&mut self, keep: impl Fn(&Problem, Option<&Kind>) -> bool) {
-        let (all, mut kinds) = (std::mem::take(&mut self.problems), std::mem::take(&mut self.kinds));
-        for (index, problem) in all.iter().enumerate() {
-            let kind = kinds.remove(&index);
-            if keep(problem, kind.as_ref()) {
-                self.kinds.extend(kind.map(|kind| (self.problems.len(), kind)));
-                self.problems.push(problem.clone());
-            }
+        let all = std::mem::take(&mut self.problems);
+        for problem in all.iter().filter(|problem| keep(problem, self.kinds.get(*problem))) {
+            self.problems.push(problem.clone());
         }
-    }
-}
-
-impl Deref for Findings {
-    type Target = Problems;
-
-    fn deref(&self) -> &Problems {
-        &self.problems
-    }
-}
-
-impl DerefMut for Findings {
-    fn deref_mut(&mut self) -> &mut Problems {
-        &mut self.problems
     }
 }

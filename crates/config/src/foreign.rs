@@ -9,12 +9,9 @@ use crate::shape::Shape;
 use crate::yaml::{Node, Value};
 
 /// A document of another program's, typed as Kubernetes' YAML reader would type it.
-#[derive(Default)]
-pub(crate) struct Foreign(pub(crate) Fields);
-
-impl Field for Foreign {
+impl Field for Fields {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
-        pairs(node, origin, problems).map(|_| Self(fields(node, origin)))
+        pairs(node, origin, problems).map(|_| fields(node, origin))
     }
 
     fn shape() -> Shape {

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use std::mem::discriminant;
 use std::rc::Rc;
 
-use nodeup_types::{NodePath, Origin, Problems, UnitName, redact_url};
+use nodeup_types::{Located, NodePath, Origin, Problems, UnitName, redact_url};
 
 use crate::field::origin_of;
 use crate::yaml::{Node, Pair, Style, Value};
@@ -34,7 +34,7 @@ pub(crate) fn merge<'a>(
 ) -> Option<Node> {
     let mut merger = Merger { problems, notes };
     let layers: Vec<&Node> = layers.filter(|layer| !layer.is_absent()).collect();
-    let refused = layers.iter().filter(|layer| merger.admit(layer).is_none()).count();
+    let refused = layers.iter().filter(|layer| !merger.admit(layer)).count();
     if refused == 0 { merger.merge(&layers, &[]) } else { None }
 }
 
@@ -42,49 +42,39 @@ pub(crate) fn merge<'a>(
 pub(crate) fn flatten(node: &Node) -> Node {
     match &node.value {
         Value::Fragments(fragments) => {
-            let text = |fragment: &Node| fragment.text().unwrap_or_default().to_owned();
-            let fragments = fragments
-                .iter()
-                .map(|fragment| nodeup_types::Located { value: text(fragment), origin: Origin::default() });
-            node.with(Value::Scalar(nodeup_render::merge_toml(&fragments.collect::<Vec<_>>()).into(), Style::Literal))
+            let texts = fragments.iter().map(|fragment| fragment.text().unwrap_or_default().to_owned());
+            let texts: Vec<_> = texts.map(|value| Located { value, origin: Origin::default() }).collect();
+            node.with(Value::Scalar(nodeup_render::merge_toml(&texts).into(), Style::Literal))
         }
-        Value::Map(pairs) => {
-            let flat = pairs.iter().map(|pair| Pair { node: flatten(&pair.node), ..pair.clone() });
-            node.with(Value::Map(Rc::new(flat.collect())))
-        }
+        Value::Map(_) => node.map_values(|pair| flatten(&pair.node)),
         _ => node.clone(),
     }
 }
 
 impl Merger<'_> {
     /// A file of another kind would otherwise draw an error for each of its keys.
-    fn admit(&mut self, layer: &Node) -> Option<()> {
+    fn admit(&mut self, layer: &Node) -> bool {
         let differs = |key: &str, expected: &str| {
             layer.get(key).filter(|node| !node.is_absent() && node.text() != Some(expected))
         };
-        let (node, key, cause, remedy) = if !matches!(layer.value, Value::Map(_)) {
-            (
-                layer,
-                "",
-                format!("a config is a map, but this is {}", layer.kind()),
-                "start it with `apiVersion: nodeup/v1`",
-            )
-        } else if KOPS_KEYS.iter().any(|key| layer.get(key).is_some()) {
-            (
-                layer,
-                "",
-                "this is a kOps config, which is no layer, and which this command does not take".into(),
-                "give kube_env.yaml alone to `nodeup --conf`, and nodeupconfig.yaml to --node-config",
-            )
-        } else if let Some(node) = differs("apiVersion", "nodeup/v1") {
-            (node, "apiVersion", "this nodeup reads only nodeup/v1".into(), "write `apiVersion: nodeup/v1`")
-        } else if let Some(node) = differs("kind", "NodeConfig") {
-            (node, "kind", "the only kind is NodeConfig".into(), "write `kind: NodeConfig`")
-        } else {
-            return Some(());
+        let mut refuse = |node: &Node, key: &str, cause: &str, remedy: &str| {
+            self.problems.error(&origin_of(node, key.into()), cause, remedy);
+            false
         };
-        self.problems.error(&origin_of(node, key.into()), cause, remedy);
-        None
+        if !matches!(layer.value, Value::Map(_)) {
+            let cause = format!("a config is a map, but this is {}", layer.kind());
+            refuse(layer, "", &cause, "start it with `apiVersion: nodeup/v1`")
+        } else if KOPS_KEYS.iter().any(|key| layer.get(key).is_some()) {
+            let cause = "this is a kOps config, which is no layer, and which this command does not take";
+            let remedy = "give kube_env.yaml alone to `nodeup --conf`, and nodeupconfig.yaml to --node-config";
+            refuse(layer, "", cause, remedy)
+        } else if let Some(node) = differs("apiVersion", "nodeup/v1") {
+            refuse(node, "apiVersion", "this nodeup reads only nodeup/v1", "write `apiVersion: nodeup/v1`")
+        } else if let Some(node) = differs("kind", "NodeConfig") {
+            refuse(node, "kind", "the only kind is NodeConfig", "write `kind: NodeConfig`")
+        } else {
+            true
+        }
     }
 
     /// Takes what every layer says of one key at once, so that many layers cost no more than their size.

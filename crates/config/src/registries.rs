@@ -1,14 +1,11 @@
 //! The keys for reaching registries: `containerd.registries` and `kubelet.credentialProviders`.
 
 use nodeup_plan::Source;
-use nodeup_types::{GoDuration, Located, Origin, Secret};
+use nodeup_types::{GoDuration, Located};
 
 use crate::download::{Hashes, Url};
-use crate::field::{Field, section};
-use crate::findings::Findings;
-use crate::shape::Shape;
+use crate::field::section;
 use crate::values::Named;
-use crate::yaml::Node;
 
 section! {
     Registry {
@@ -19,7 +16,7 @@ section! {
         /// The login for this host, basic or for its token service. A change restarts containerd.
         "auth" auth: Auth,
         /// Sent with each request to this host. Values are sources.
-        "headers" headers: Named<Header>,
+        "headers" headers: Named<Source>,
         /// `true` checks no certificate and, for a registry, also tries plain http.
         "insecure" insecure: bool,
         /// `false`: only its mirrors are asked, and never the registry itself. Default: that of `"*"`, or `true`.
@@ -42,25 +39,6 @@ section! {
         "username" username: Source,
         /// A password or an access token. Required.
         "password" password: Source,
-    }
-}
-
-/// A source that may be left empty, so that this gets its own error.
-pub(crate) struct Header(pub(crate) Source);
-
-impl Default for Header {
-    fn default() -> Self {
-        Self(Source::Inline(Secret::new("")))
-    }
-}
-
-impl Field for Header {
-    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
-        Source::read(node, origin, problems).map(Self)
-    }
-
-    fn shape() -> Shape {
-        Source::shape()
     }
 }
 

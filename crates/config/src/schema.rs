@@ -25,7 +25,6 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
         Shape::Choice(words) => json!({"enum": words}),
         Shape::Boolean => json!({"type": ["boolean", "string"], "pattern": BOOLEAN_WORDS}),
         Shape::Any => json!({}),
-        Shape::Reserved => json!({"type": [], "doNotSuggest": true}),
         Shape::List(item) => json!({"type": ["array"], "items": describe(item, definitions)}),
         Shape::Map(value) => json!({"type": ["object"], "additionalProperties": or_null(describe(value, definitions))}),
         Shape::Section(keys) => {

@@ -38,24 +38,19 @@ fn hidden(node: &Node) -> Node {
 
 fn hide_hashes_and_arguments(node: &Node, is_secret: bool) -> Node {
     let is_secret = is_secret || node.get("secret").and_then(Node::boolean) == Some(true);
-    let pair = |pair: &Pair| {
-        let node = match (&*pair.key, pair.node.items()) {
-            ("sha256", _) if is_secret => hidden(&pair.node),
-            ("exec", [program, _, ..]) => pair.node.with(Value::List(Rc::new(vec![program.clone(), hidden(program)]))),
-            (key, _) => hide_hashes_and_arguments(
-                &pair.node,
-                is_secret || matches!(key, "bootstrapToken" | "kubeconfig" | "password" | "key"),
-            ),
-        };
-        Pair { node, ..pair.clone() }
-    };
-    node.with(match &node.value {
+    match &node.value {
         Value::List(items) => {
-            Value::List(Rc::new(items.iter().map(|item| hide_hashes_and_arguments(item, is_secret)).collect()))
+            let items = items.iter().map(|item| hide_hashes_and_arguments(item, is_secret));
+            node.with(Value::List(Rc::new(items.collect())))
         }
-        Value::Map(pairs) => Value::Map(Rc::new(pairs.iter().map(pair).collect())),
-        _ => return node.clone(),
-    })
+        Value::Map(_) => node.map_values(|Pair { key, node, .. }| match (&**key, node.items()) {
+            ("sha256", _) if is_secret => hidden(node),
+            ("exec", [program, _, ..]) => node.with(Value::List(Rc::new(vec![program.clone(), hidden(program)]))),
+            ("bootstrapToken" | "kubeconfig" | "password" | "key", _) => hide_hashes_and_arguments(node, true),
+            _ => hide_hashes_and_arguments(node, is_secret),
+        }),
+        _ => node.clone(),
+    }
 }
 
 /// The `content` keys of the files that are no secret.
@@ -83,11 +78,11 @@ fn is_secret_file(file: &Node) -> bool {
 
 /// `path` has the keys alone; `key` also has the indexes of lists.
 fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<String>) -> Node {
-    let value = match &node.value {
+    match &node.value {
         Value::Scalar(text, _) => {
             let Some(shown) = replacement(text, path, is_marked) else { return node.clone() };
             keys.push(key.strip_suffix(".base64").unwrap_or(key).to_owned());
-            Value::Scalar(shown.into(), Style::Quoted)
+            node.with(Value::Scalar(shown.into(), Style::Quoted))
         }
         Value::List(items) => {
             let words: Vec<&str> = items.iter().map(|item| item.text().unwrap_or_default()).collect();
@@ -101,63 +96,57 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<S
                 }
                 walk(item, path, &key, is_marked, keys)
             };
-            Value::List(Rc::new(items.iter().enumerate().map(item).collect()))
+            node.with(Value::List(Rc::new(items.iter().enumerate().map(item).collect())))
         }
-        Value::Map(pairs) => {
+        Value::Map(_) => {
             let is_marked = is_marked || (path == ["files"] && is_secret_file(node));
             let has_secret_name = || node.get("name").and_then(Node::text).is_some_and(names_a_secret);
             let is_marked = is_marked || (path.ends_with(&["env"]) && has_secret_name());
             let dot = if key.is_empty() { "" } else { "." };
             let shows_whole = path == ["files"] && node.get("secret").and_then(Node::boolean) == Some(false);
-            let pair = |pair: &Pair| {
+            node.map_values(|pair| {
                 let is_inline = pair.node.text().is_some() || pair.node.get("base64").is_some();
                 if shows_whole && &*pair.key == "content" && is_inline {
-                    return pair.clone();
+                    return pair.node.clone();
                 }
                 // No secret lies deeper, and a config of long keys must not cost their square.
                 let key = if path.len() < 6 { format!("{key}{dot}{}", pair.key) } else { key.to_owned() };
-                let path = [path, &[&pair.key]].concat();
-                Pair { node: walk(&pair.node, &path, &key, is_marked, keys), ..pair.clone() }
-            };
-            Value::Map(Rc::new(pairs.iter().map(pair).collect()))
+                walk(&pair.node, &[path, &[&pair.key]].concat(), &key, is_marked, keys)
+            })
         }
-        _ => return node.clone(),
-    };
-    node.with(value)
+        _ => node.clone(),
+    }
 }
 
 fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
+    let is_encoded = path.ends_with(&["base64"]);
     match path.strip_suffix(&["base64"]).unwrap_or(path) {
-        ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => Some(PLACEHOLDER.into()),
-        ["files", "content"] if is_marked => Some(PLACEHOLDER.into()),
+        path if is_wholly_secret(text, path, is_marked) => Some(PLACEHOLDER.into()),
         ["files", "content"] => match decode_base64(text) {
-            Ok(bytes) if path.ends_with(&["base64"]) => {
-                mask_credentials(&String::from_utf8_lossy(&bytes)).map(|_| PLACEHOLDER.into())
-            }
+            Ok(bytes) if is_encoded => mask_credentials(&String::from_utf8_lossy(&bytes)).map(|_| PLACEHOLDER.into()),
             _ => mask_credentials(text),
         },
-        ["kubelet" | "hooks", "environment", name] | ["hooks", "execContainer", "environment", name]
-            if is_secret_variable(name, text) =>
-        {
-            Some(PLACEHOLDER.into())
-        }
-        ["kubelet", "credentialProviders", "env", "value"] if is_marked => Some(PLACEHOLDER.into()),
-        ["kubelet", "credentialProviders", "args"] if is_secret_argument(text) => Some(PLACEHOLDER.into()),
-        ["hooks", "manifest"] if text.lines().any(nodeup_render::sets_a_secret) => Some(PLACEHOLDER.into()),
-        ["containerd", "registries", _, "auth", "password"] | ["containerd", "registries", _, "client", "key"] => {
-            Some(PLACEHOLDER.into())
-        }
-        ["containerd", "registries", _, "headers", name] | ["kubelet", "config", "staticPodURLHeader", name]
-            if names_a_secret(name) =>
-        {
-            Some(PLACEHOLDER.into())
-        }
-        ["containerd", "config"] if nodeup_render::has_registry_login(text) => Some(PLACEHOLDER.into()),
-        ["proxy", "url"] if path.ends_with(&["base64"]) => Some(PLACEHOLDER.into()),
+        ["proxy", "url"] if is_encoded => Some(PLACEHOLDER.into()),
         [.., "urls"] | ["proxy", "url"] | ["containerd", "registryMirrors", ..] => {
             Some(redact_url(text)).filter(|shown| shown != text)
         }
         _ if holds_credential(text.as_bytes()) => Some(PLACEHOLDER.into()),
         _ => mask_credentials(text),
+    }
+}
+
+fn is_wholly_secret(text: &str, path: &[&str], is_marked: bool) -> bool {
+    match path {
+        ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => true,
+        ["containerd", "registries", _, "auth", "password"] | ["containerd", "registries", _, "client", "key"] => true,
+        ["files", "content"] | ["kubelet", "credentialProviders", "env", "value"] => is_marked,
+        ["kubelet" | "hooks", "environment", name] => is_secret_variable(name, text),
+        ["hooks", "execContainer", "environment", name] => is_secret_variable(name, text),
+        ["kubelet", "credentialProviders", "args"] => is_secret_argument(text),
+        ["hooks", "manifest"] => text.lines().any(nodeup_render::sets_a_secret),
+        ["containerd", "registries", _, "headers", name] => names_a_secret(name),
+        ["kubelet", "config", "staticPodURLHeader", name] => names_a_secret(name),
+        ["containerd", "config"] => nodeup_render::has_registry_login(text),
+        _ => false,
     }
 }

@@ -8,8 +8,6 @@ pub enum Shape {
     Boolean,
     /// Anything: it belongs to another program.
     Any,
-    /// Nothing: the key belongs to the dialect, but does not work yet.
-    Reserved,
     List(Box<Shape>),
     /// Any keys, each with a value of this shape.
     Map(Box<Shape>),
@@ -31,7 +29,7 @@ impl Shape {
     /// The full path of the first key of this name, in this section or in those beneath it.
     pub(crate) fn path_of(&self, name: &str) -> Option<String> {
         let Self::Section(keys) = self else { return None };
-        let here = keys.iter().find(|key| key.name == name && key.is_supported()).map(|key| key.name.to_owned());
+        let here = keys.iter().find(|key| key.name == name).map(|key| key.name.to_owned());
         here.or_else(|| keys.iter().find_map(|key| Some(format!("{}.{}", key.name, key.shape.path_of(name)?))))
     }
 
@@ -44,15 +42,5 @@ impl Shape {
             }
             _ => Vec::new(),
         }
-    }
-}
-
-impl Key {
-    pub(crate) fn reserved(name: &'static str) -> Self {
-        Self { name, description: "Not supported yet.", shape: Shape::Reserved }
-    }
-
-    pub fn is_supported(&self) -> bool {
-        !matches!(self.shape, Shape::Reserved)
     }
 }

@@ -12,6 +12,7 @@ use crate::download::{Hashes, Url};
 use crate::field::{Field, KeyValue, expected, section};
 use crate::findings::Findings;
 use crate::shape::Shape;
+use crate::values::non_empty;
 use crate::yaml::{Node, Value};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PAD_INDIFFERENT);
@@ -75,13 +76,8 @@ impl Field for Content {
             Value::Scalar(text, _) => return Some(Self::Local(Source::Inline(Secret::new(text.as_bytes())))),
             Value::Map(_) => {}
             _ => {
-                return expected(
-                    "text or a map",
-                    "give the content itself, or write {file: PATH}",
-                    node,
-                    origin,
-                    problems,
-                );
+                let remedy = "give the content itself, or write {file: PATH}";
+                return problems.refuse(origin, expected("text or a map", node, remedy));
             }
         }
         let before = problems.len();
@@ -109,7 +105,7 @@ impl Field for Content {
             }
             (.., KeyValue::Given(command), _) => (command.origin, non_empty(command.value).map(Source::Exec)),
             (.., KeyValue::Given(Located { value: urls, origin: at })) => {
-                let sha256 = sha256.required("sha256", origin, "add the hash of the content", problems)?.value.0;
+                let sha256 = sha256.required("sha256", origin, "add the hash of the content", problems)?.value;
                 if sha256.is_empty() {
                     problems.missing("sha256", origin, "add the hash of the content");
                 }
@@ -130,8 +126,4 @@ impl Field for Content {
 pub(crate) fn decode_base64(text: &str) -> Result<Vec<u8>, Invalid> {
     let compact: String = text.split_whitespace().collect();
     BASE64.decode(compact).map_err(|_| Invalid::new("this is not base64", "encode it again with `base64`"))
-}
-
-fn non_empty<T>(values: Vec<T>) -> Result<Vec<T>, Invalid> {
-    if values.is_empty() { Err(Invalid::new("the list is empty", "add a value")) } else { Ok(values) }
 }

@@ -7,8 +7,16 @@ use std::rc::Rc;
 use nodeup_types::{Origin, Position, Problems, Severity};
 
 use crate::excerpt::MaskedText;
+use crate::text;
 use crate::yaml::{self, Budget, Node, Repeats};
-use crate::{Input, text};
+
+/// A file of a config, before it is read.
+#[derive(Clone)]
+pub struct Input {
+    /// The name that errors give for it.
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
 
 pub(crate) struct SourceFile {
     pub(crate) name: String,

@@ -15,18 +15,13 @@ use crate::yaml::{Node, Value};
 /// A scalar as it was written, so `1.10` and `no` stay what they look like.
 impl Field for String {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
+        let remedy = "write one value, in quotes if it holds `: ` or starts with a bracket";
         match node.text() {
             Some(text) if text.contains('\0') => {
-                problems.check(origin, Err(Invalid::new("text cannot hold a NUL", "remove it")))
+                problems.refuse(origin, Invalid::new("text cannot hold a NUL", "remove it"))
             }
             Some(text) => Some(text.to_owned()),
-            None => expected(
-                "text",
-                "write one value, in quotes if it holds `: ` or starts with a bracket",
-                node,
-                origin,
-                problems,
-            ),
+            None => problems.refuse(origin, expected("text", node, remedy)),
         }
     }
 
@@ -37,7 +32,7 @@ impl Field for String {
 
 impl Field for bool {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
-        node.boolean().or_else(|| expected("true or false", "write `true` or `false`", node, origin, problems))
+        node.boolean().or_else(|| problems.refuse(origin, expected("true or false", node, "write `true` or `false`")))
     }
 
     fn shape() -> Shape {
@@ -191,7 +186,8 @@ impl<T: Field> Field for Located<T> {
 impl<T: Field> Field for Vec<T> {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         let Value::List(items) = &node.value else {
-            return expected("a list", "put it in [brackets], or start each entry with `- `", node, origin, problems);
+            let remedy = "put it in [brackets], or start each entry with `- `";
+            return problems.refuse(origin, expected("a list", node, remedy));
         };
         let read = |(index, item)| read_at(item, format!("{}[{index}]", origin.key), problems).map(|item| item.value);
         let values: Vec<T> = items.iter().enumerate().filter_map(read).collect();
@@ -203,16 +199,19 @@ impl<T: Field> Field for Vec<T> {
     }
 }
 
-#[derive(Default)]
+pub(crate) fn non_empty<T>(values: Vec<T>) -> Result<Vec<T>, Invalid> {
+    if values.is_empty() { Err(Invalid::new("the list is empty", "add a value")) } else { Ok(values) }
+}
+
 pub(crate) struct OneOrMore<T>(pub(crate) Vec<T>);
 
 impl<T: Field> Field for OneOrMore<T> {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
         match &node.value {
-            Value::List(items) if items.is_empty() => {
-                problems.check(origin, Err(Invalid::new("the list is empty", "add a value")))
+            Value::List(_) => {
+                let values = Vec::read(node, origin, problems)?;
+                problems.check(origin, non_empty(values)).map(Self)
             }
-            Value::List(_) => Vec::read(node, origin, problems).map(Self),
             _ => T::read(node, origin, problems).map(|value| Self(vec![value])),
         }
     }
@@ -223,13 +222,8 @@ impl<T: Field> Field for OneOrMore<T> {
 }
 
 /// A map whose keys are the user's own, in the order written.
+#[derive(Default)]
 pub(crate) struct Named<T>(pub(crate) Vec<(Located<String>, T)>);
-
-impl<T> Default for Named<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
 
 impl<T: Field + Default> Field for Named<T> {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
@@ -268,7 +262,8 @@ impl Field for Toml {
             Value::Fragments(fragments) => fragments.as_slice(),
             Value::Scalar(..) => std::slice::from_ref(node),
             _ => {
-                return expected("TOML", "write `config: |`, and the TOML indented beneath it", node, origin, problems);
+                let remedy = "write `config: |`, and the TOML indented beneath it";
+                return problems.refuse(origin, expected("TOML", node, remedy));
             }
         };
         Some(Self(fragments.iter().filter_map(|fragment| read_at(fragment, origin.key.clone(), problems)).collect()))

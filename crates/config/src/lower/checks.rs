@@ -4,14 +4,15 @@ use nodeup_plan::Source;
 use nodeup_types::{GoDuration, Invalid, Located, Problems};
 
 /// Content that is in the config is checked now. Any other source is checked when the node reads it.
-pub(super) fn check_inline(
-    source: &Located<Source>,
+pub(super) fn checked(
+    source: Located<Source>,
     check: impl Fn(&[u8]) -> Result<(), Invalid>,
     problems: &mut Problems,
-) {
+) -> Source {
     if let Source::Inline(content) = &source.value {
         problems.check(&source.origin, check(content.expose()));
     }
+    source.value
 }
 
 pub(super) fn nonzero_timeout(timeout: Located<GoDuration>, problems: &mut Problems) -> GoDuration {

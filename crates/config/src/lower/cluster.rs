@@ -5,7 +5,7 @@ use nodeup_render::settings;
 use nodeup_types::{BootstrapToken, Invalid, Located, Origin, redact_url};
 use serde_json::Value;
 
-use super::checks::check_inline;
+use super::checks::checked;
 use crate::document::Cluster;
 use crate::findings::Findings;
 
@@ -20,8 +20,7 @@ pub(super) fn lower(
         cluster.ca_hash.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
         cluster.ca.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
         cluster.bootstrap_token.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
-        let kubeconfig = cluster.kubeconfig.located().inspect(|it| check_inline(it, check_kubeconfig, problems));
-        kubeconfig.map(|kubeconfig| Bootstrap::Kubeconfig(kubeconfig.value))
+        cluster.kubeconfig.located().map(|it| Bootstrap::Kubeconfig(checked(it, check_kubeconfig, problems)))
     };
     settings::Cluster {
         bootstrap,
@@ -42,12 +41,11 @@ fn by_token(cluster: &mut Cluster, origin: &Origin, problems: &mut Findings) -> 
         let remedy = format!("{from_kubeadm}; or give the CA itself as `ca`");
         take(&mut cluster.ca_hash).required("caHash", origin, &remedy, problems).map(|pins| Trust::Pins(pins.value.0))
     } else {
-        let ca = take(&mut cluster.ca).located().inspect(|ca| check_inline(ca, check_pem, problems));
-        ca.map(|ca| Trust::Bundle(ca.value))
+        take(&mut cluster.ca).located().map(|ca| Trust::Bundle(checked(ca, check_pem, problems)))
     };
     let token = take(&mut cluster.bootstrap_token).required("bootstrapToken", origin, from_kubeadm, problems);
-    let token = token.inspect(|token| check_inline(token, |text| BootstrapToken::parse(text).map(drop), problems));
-    Some(Bootstrap::Token { server: server?, trust: trust?, token: token?.value })
+    let token = token.map(|token| checked(token, |text| BootstrapToken::parse(text).map(drop), problems));
+    Some(Bootstrap::Token { server: server?, trust: trust?, token: token? })
 }
 
 fn check_pem(pem: &[u8]) -> Result<(), Invalid> {

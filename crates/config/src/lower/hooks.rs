@@ -25,20 +25,14 @@ pub(super) fn lower(
         return None;
     }
     // If one of these is invalid, any further error about the hook would be a guess.
-    if hook.masked.is_invalid()
-        || hook.enabled.is_invalid()
-        || hook.use_raw_manifest.is_invalid()
-        || hook.roles.is_invalid()
-    {
+    let Hook { masked, enabled, use_raw_manifest, roles, .. } = &hook;
+    if masked.is_invalid() || enabled.is_invalid() || use_raw_manifest.is_invalid() || roles.is_invalid() {
         return None;
     }
     let raw = take(&mut hook.use_raw_manifest).located().filter(|raw| raw.value);
     let (is_masked, is_enabled) = (take(&mut hook.masked).or_default(), take(&mut hook.enabled).value() != Some(false));
-    if !is_masked
-        && is_enabled
-        && hook.run.is_absent()
-        && !(hook.manifest.is_absent() && hook.exec_container.is_absent())
-    {
+    let is_unit = hook.run.is_absent() && !(hook.manifest.is_absent() && hook.exec_container.is_absent());
+    if is_unit && is_enabled && !is_masked {
         refuse_keys_of_scripts(&hook, problems);
     }
     let timeout = take(&mut hook.timeout).located();

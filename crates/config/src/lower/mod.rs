@@ -12,7 +12,7 @@ mod rollout;
 use std::net::IpAddr;
 
 use nodeup_render::settings::{self, NodeAddress, PinnedDownload, RegistryMirrors, Settings};
-use nodeup_types::{Located, Origin};
+use nodeup_types::Located;
 
 use crate::document::{Containerd, Document, Kubelet, Node, Program};
 use crate::download::Download;
@@ -99,7 +99,7 @@ fn kubelet(Located { value: kubelet, origin }: Located<Kubelet>, problems: &mut 
         program: program(Program { version, download, install }, problems),
         allow_skew: kubelet.allow_skew.or_default(),
         root_dir: kubelet.root_dir.value(),
-        config: kubelet.config.or_default().0,
+        config: kubelet.config.or_default(),
         flags: kubelet.flags.or_default().into_pairs(),
         environment: kubelet.environment.or_default().into_pairs(),
         credential_providers: providers.filter_map(|provider| registries::provider(provider, problems)).collect(),
@@ -108,10 +108,7 @@ fn kubelet(Located { value: kubelet, origin }: Located<Kubelet>, problems: &mut 
 
 fn containerd(containerd: Containerd, problems: &mut Findings) -> settings::Containerd {
     let Containerd { version, download, install, .. } = containerd;
-    let mirrors = containerd.registry_mirrors.or_default().0.into_iter().map(|(registry, mirrors)| RegistryMirrors {
-        registry,
-        mirrors: mirrors.into_iter().map(|mirror| mirror.0).collect(),
-    });
+    let mirrors = containerd.registry_mirrors.or_default().0.into_iter();
     let mut hosts = containerd.registries.or_default().0;
     hosts.sort_by(|(left, _), (right, _)| left.value.cmp(&right.value));
     let runtimes = containerd.runtimes.or_default().0.into_iter().map(|(name, keys)| settings::ContainerRuntime {
@@ -126,29 +123,23 @@ fn containerd(containerd: Containerd, problems: &mut Findings) -> settings::Cont
         program: program(Program { version, download, install }, problems),
         sandbox_image: containerd.sandbox_image.located(),
         config: containerd.config.or_default().0,
-        mirrors: mirrors.collect(),
+        mirrors: mirrors.map(|(registry, mirrors)| RegistryMirrors { registry, mirrors }).collect(),
         registries: hosts.into_iter().map(|(host, keys)| registries::registry(host, keys, problems)).collect(),
         index: Default::default(),
     }
 }
 
 fn program(program: Program, problems: &mut Findings) -> settings::Program {
-    let download = program.download.located().map(|Located { value, origin }| {
-        let value = download(value, &origin, problems);
-        Located { value, origin }
-    });
+    let download = program.download.located().map(|keys| download(keys, problems));
     settings::Program { version: program.version.located(), download, install: program.install.located() }
 }
 
-fn download(Download(download): Download, origin: &Origin, problems: &mut Findings) -> PinnedDownload {
-    let is_invalid = download.sha256.is_invalid();
-    let sha256 = download.sha256.value().map(|hashes| hashes.0).unwrap_or_default();
+fn download(Located { value: keys, origin }: Located<Download>, problems: &mut Findings) -> Located<PinnedDownload> {
+    let is_invalid = keys.sha256.is_invalid();
+    let sha256 = keys.sha256.or_default();
     if sha256.is_empty() && !is_invalid {
-        problems.error_of_kind(Kind::MissingHash, origin, "add the file's hash, or let `nodeup pin` add it");
+        problems.error_of_kind(Kind::MissingHash, &origin, "add the file's hash, or let `nodeup pin` add it");
     }
-    PinnedDownload {
-        urls: download.urls.or_default().into_iter().map(|url| url.map(|url| url.0)).collect(),
-        sha256,
-        pinned_for: download.pinned_for.located(),
-    }
+    let urls = keys.urls.or_default().into_iter().map(|url| url.map(|url| url.0)).collect();
+    Located { value: PinnedDownload { urls, sha256, pinned_for: keys.pinned_for.located() }, origin }
 }

@@ -4,7 +4,7 @@ use nodeup_plan::{ProxyUrl, Source, check_trusted_ca};
 use nodeup_render::settings::{self, ProxyUser};
 use nodeup_types::Located;
 
-use super::checks::check_inline;
+use super::checks::checked;
 use crate::document::{Proxy, Trust};
 use crate::findings::Findings;
 
@@ -29,7 +29,5 @@ pub(super) fn proxy(
 }
 
 pub(super) fn trusted_cas(trust: Trust, problems: &mut Findings) -> Vec<Source> {
-    let cas = trust.ca.or_default();
-    cas.iter().for_each(|ca| check_inline(ca, check_trusted_ca, problems));
-    cas.into_iter().map(|ca| ca.value).collect()
+    trust.ca.or_default().into_iter().map(|ca| checked(ca, check_trusted_ca, problems)).collect()
 }

@@ -9,7 +9,7 @@ use nodeup_render::settings::{self, Login, PinnedDownload};
 use nodeup_types::{GoDuration, Invalid, Located, Origin, redact_url};
 use serde_json::{Value, json};
 
-use super::checks::check_inline;
+use super::checks::checked;
 use crate::field::KeyValue;
 use crate::findings::Findings;
 use crate::registries::{Auth, Client, CredentialProvider, ProviderDownload, Registry, TokenAttributes, Variable};
@@ -31,14 +31,14 @@ pub(super) fn registry(host: Located<String>, registry: Registry, problems: &mut
         } else if name.eq_ignore_ascii_case("authorization") && login.is_some() {
             problems.error(&name.origin, "`auth` sets this header too", "keep one of the two");
         }
-        check_line(&value.0, &name.origin, problems);
+        check_line(value, &name.origin, problems);
     }
     settings::Registry {
         host,
         ca: registry.ca.located().map(|ca| checked(ca, check_trusted_ca, problems)),
         client: registry.client.located().and_then(|section| client(section, problems)),
         login,
-        headers: headers.into_iter().map(|(name, value)| (name, value.0)).collect(),
+        headers,
         is_insecure: registry.insecure.or_default(),
         fallback: registry.fallback.located(),
     }
@@ -63,11 +63,6 @@ fn login(Located { value: auth, origin }: Located<Auth>, problems: &mut Findings
     let username = line(auth.username, "username", &origin, problems);
     let password = line(auth.password, "password", &origin, problems);
     Some(Located { value: Login { username: username?, password: password? }, origin })
-}
-
-fn checked(source: Located<Source>, check: impl Fn(&[u8]) -> Result<(), Invalid>, problems: &mut Findings) -> Source {
-    check_inline(&source, check, problems);
-    source.value
 }
 
 fn line(source: KeyValue<Source>, key: &'static str, section: &Origin, problems: &mut Findings) -> Option<Source> {
@@ -160,7 +155,7 @@ fn variable(entry: Located<Variable>, problems: &mut Findings) -> Option<(Locate
 fn download(Located { value, origin }: Located<ProviderDownload>, problems: &mut Findings) -> Located<PinnedDownload> {
     let is_invalid = value.urls.is_invalid() || value.sha256.is_invalid();
     let urls: Vec<_> = value.urls.or_default().into_iter().map(|url| url.map(|url| url.0)).collect();
-    let sha256 = value.sha256.value().map(|hashes| hashes.0).unwrap_or_default();
+    let sha256 = value.sha256.or_default();
     for (key, is_empty) in [("urls", urls.is_empty()), ("sha256", sha256.is_empty())] {
         if is_empty && !is_invalid {
             problems.missing(key, &origin, "give the program's address and its hash");

@@ -2,18 +2,17 @@
 
 mod write;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use nodeup_plan::{Architecture, Facts};
 use nodeup_render::settings::{Program, Settings};
 use nodeup_render::{Component, expand_url};
-use nodeup_types::{Invalid, Located, Sha256Digest, Version};
+use nodeup_types::{Invalid, Located, Version};
 
+use crate::download::Hashes;
 use crate::findings::Kind;
 use crate::yaml::Node;
 use crate::{Config, Diagnostics};
-
-type Hashes = BTreeMap<Architecture, Sha256Digest>;
 
 /// A program that nodeup installs, and how far the config pins it.
 #[derive(Clone, Debug)]

@@ -61,6 +61,12 @@ impl Node {
         Self { value, start: self.start, end: self.end }
     }
 
+    /// This map with another value for each key.
+    pub(crate) fn map_values(&self, mut value: impl FnMut(&Pair) -> Self) -> Self {
+        let pairs = self.pairs().iter().map(|pair| Pair { node: value(pair), ..pair.clone() });
+        self.with(Value::Map(Rc::new(pairs.collect())))
+    }
+
     pub(crate) fn text(&self) -> Option<&str> {
         match &self.value {
             Value::Scalar(text, _) => Some(text),

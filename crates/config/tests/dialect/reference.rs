@@ -45,7 +45,6 @@ impl<'a> Tables<'a> {
             Shape::Choice(words) => words.iter().map(|word| format!("`{word}`")).collect::<Vec<_>>().join(", "),
             Shape::Boolean => "boolean".into(),
             Shape::Any => "anything".into(),
-            Shape::Reserved => "nothing".into(),
             Shape::List(item) => format!("list of {}", self.type_of(item, &format!("{path}[]"))),
             Shape::Map(value) => format!("map to {}", self.type_of(value, path)),
             Shape::Either(forms) => forms.iter().map(|form| self.type_of(form, path)).collect::<Vec<_>>().join(" or "),
@@ -65,14 +64,9 @@ impl<'a> Tables<'a> {
     /// A table, and then those of the sections in it.
     fn table(&mut self, path: &str, keys: &'a [Key]) -> String {
         let mut text = String::from("\n| Key | Type | Meaning |\n| --- | --- | --- |\n");
-        let (supported, reserved): (Vec<_>, Vec<_>) = keys.iter().partition(|key| key.is_supported());
-        for key in supported {
+        for key in keys {
             let kind = self.type_of(&key.shape, format!("{path}.{}", key.name).trim_start_matches('.'));
             text += &format!("| `{}` | {kind} | {} |\n", key.name, key.description);
-        }
-        if !reserved.is_empty() {
-            let names: Vec<String> = reserved.iter().map(|key| format!("`{}`", key.name)).collect();
-            text += &format!("\nNot supported yet, and refused: {}.\n", names.join(", "));
         }
         for (inner, keys) in std::mem::take(&mut self.sections) {
             let level = if path.is_empty() { "##" } else { "###" };
