@@ -3,16 +3,23 @@
 use nodeup_plan::Instance;
 use nodeup_types::Sha256Digest;
 
-use crate::metadata::{LINK_LOCAL, Metadata};
-use crate::{Context, Error, TokenForm};
+use crate::metadata::Metadata;
+use crate::{Context, Error};
 
 /// This API version has every field that is read here, and is available in every region.
 const VERSION: &str = "api-version=2021-02-01";
 /// kops-controller compares the nonce with this many digits of the body's hash.
 const NONCE_LENGTH: usize = 32;
 
+/// The release of kops-controller that a token is for. No config says which one runs, and on Azure their tokens differ.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TokenForm {
+    Current,
+    Kops136,
+}
+
 fn metadata(context: &Context) -> Result<Metadata<'_>, Error> {
-    Ok(Metadata::new(context, LINK_LOCAL)?.with_header("metadata", "true"))
+    Ok(Metadata::new(context)?.with_header("metadata", "true"))
 }
 
 pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {

@@ -2,11 +2,11 @@
 
 use nodeup_plan::Instance;
 
-use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::metadata::Metadata;
 use crate::{Context, Error};
 
 pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
-    let droplet = Metadata::new(context, LINK_LOCAL)?.json("/metadata/v1.json").await?;
+    let droplet = Metadata::new(context)?.json("/metadata/v1.json").await?;
     Ok(Instance {
         cloud_hostname: droplet.text("/hostname"),
         instance_id: droplet.word("/droplet_id")?,
@@ -19,5 +19,5 @@ pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
 }
 
 pub(crate) async fn token(context: &Context) -> Result<String, Error> {
-    Ok(format!("x-digitalocean-droplet-id {}", Metadata::new(context, LINK_LOCAL)?.word("/metadata/v1/id").await?))
+    Ok(format!("x-digitalocean-droplet-id {}", Metadata::new(context)?.word("/metadata/v1/id").await?))
 }

@@ -2,13 +2,13 @@
 
 use nodeup_plan::Instance;
 
-use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::metadata::Metadata;
 use crate::{Context, Error};
 
 const ID: &str = "/hetzner/v1/metadata/instance-id";
 
 pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
-    let metadata = Metadata::new(context, LINK_LOCAL)?;
+    let metadata = Metadata::new(context)?;
     let instance_id = metadata.word(ID).await?;
     let yaml = |text: &str| serde_saphyr::from_str(text).ok();
     let (cloud_hostname, region, zone, public_ipv4, private_networks, public_network) = tokio::try_join!(
@@ -33,5 +33,5 @@ pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
 }
 
 pub(crate) async fn token(context: &Context) -> Result<String, Error> {
-    Ok(format!("x-hetzner-id {}", Metadata::new(context, LINK_LOCAL)?.word(ID).await?))
+    Ok(format!("x-hetzner-id {}", Metadata::new(context)?.word(ID).await?))
 }

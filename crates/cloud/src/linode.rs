@@ -2,11 +2,11 @@
 
 use nodeup_plan::Instance;
 
-use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::metadata::Metadata;
 use crate::{Context, Error};
 
 async fn metadata(context: &Context) -> Result<Metadata<'_>, Error> {
-    let metadata = Metadata::new(context, LINK_LOCAL)?;
+    let metadata = Metadata::new(context)?;
     let metadata = metadata.with_session("/v1/token", "metadata-token-expiry-seconds", "metadata-token").await?;
     Ok(metadata.with_header("accept", "application/json"))
 }

@@ -12,8 +12,6 @@ use crate::answer::Answer;
 use crate::document::{self, Document, is_word};
 use crate::{Context, Error};
 
-pub(crate) const LINK_LOCAL: &str = "http://169.254.169.254";
-
 pub(crate) struct Metadata<'a> {
     cloud: Cloud,
     client: &'a reqwest::Client,
@@ -23,10 +21,8 @@ pub(crate) struct Metadata<'a> {
 }
 
 impl<'a> Metadata<'a> {
-    /// Returns a client for the service at `default_endpoint`, unless `NODEUP_METADATA_URL` names another address.
-    pub(crate) fn new(context: &'a Context, default_endpoint: &str) -> Result<Self, Error> {
-        let endpoint = context.environment.endpoint("NODEUP_METADATA_URL", "http");
-        Self::at(context, endpoint.as_deref().unwrap_or(default_endpoint))
+    pub(crate) fn new(context: &'a Context) -> Result<Self, Error> {
+        Self::at(context, &context.environment.metadata_url(None))
     }
 
     pub(crate) fn at(context: &'a Context, endpoint: &str) -> Result<Self, Error> {

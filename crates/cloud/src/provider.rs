@@ -46,11 +46,6 @@ impl Provider {
         .await
     }
 
-    /// Returns the value of the `Authorization` header for a request to kops-controller with this body.
-    pub async fn token(&self, body: &[u8]) -> Result<String, Error> {
-        self.token_as(TokenForm::Current, body).await
-    }
-
     /// The forms to try in turn while kops-controller answers 403.
     pub fn token_forms(&self) -> &'static [TokenForm] {
         match self.context.cloud {
@@ -59,7 +54,8 @@ impl Provider {
         }
     }
 
-    pub async fn token_as(&self, form: TokenForm, body: &[u8]) -> Result<String, Error> {
+    /// Returns the value of the `Authorization` header for a request to kops-controller with this body.
+    pub async fn token(&self, form: TokenForm, body: &[u8]) -> Result<String, Error> {
         let context = &self.context;
         retry(self.time_limit, || async move {
             match context.cloud {

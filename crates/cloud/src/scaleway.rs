@@ -7,14 +7,15 @@ use crate::metadata::Metadata;
 use crate::{Context, Error};
 
 const ENDPOINTS: [&str; 2] = ["http://169.254.42.42", "http://[fd00:42::42]"];
+const SERVER: &str = "/conf?format=json";
 
 /// An instance with no IPv4 address reaches only the second endpoint.
 async fn server(context: &Context) -> Result<Document, Error> {
-    let [ipv4, ipv6] = ENDPOINTS.map(|endpoint| Metadata::new(context, endpoint));
-    match ipv4?.json("/conf?format=json").await {
-        Err(error) if context.environment.get("NODEUP_METADATA_URL").is_none() => {
-            ipv6?.json("/conf?format=json").await.or(Err(error))
-        }
+    if context.environment.get("NODEUP_METADATA_URL").is_some() {
+        return Metadata::new(context)?.json(SERVER).await;
+    }
+    match Metadata::at(context, ENDPOINTS[0])?.json(SERVER).await {
+        Err(error) => Metadata::at(context, ENDPOINTS[1])?.json(SERVER).await.or(Err(error)),
         outcome => outcome,
     }
 }

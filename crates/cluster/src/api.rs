@@ -81,6 +81,7 @@ impl Api {
         credential: Credential,
     ) -> Result<Self, Error> {
         let client = builder.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).build();
+        let unusable = |error| Error::Malformed(format!("cannot set up TLS for the API server: {}", describe(error)));
         Ok(Self { client: client.map_err(unusable)?, server: endpoint.server.clone(), base, credential, purpose: None })
     }
 
@@ -104,16 +105,8 @@ impl Api {
         let attempt = async || self.send(self.client.get(&url).header(ACCEPT, accept), path).await;
         match attempt().await {
             // Until it has read its tokens and roles, a server that is starting refuses everyone.
-            Err(
-                refusal @ (Error::Unauthorized { .. }
-                | Error::StaleToken { .. }
-                | Error::Status { status: StatusCode::FORBIDDEN, .. }),
-            ) => {
-                if self.is_starting().await {
-                    Err(Error::Starting(Box::new(refusal)))
-                } else {
-                    attempt().await
-                }
+            Err(refusal @ (Error::Unauthorized { .. } | Error::Status { status: StatusCode::FORBIDDEN, .. })) => {
+                if self.is_starting().await { Err(Error::Starting(Box::new(refusal))) } else { attempt().await }
             }
             outcome => outcome,
         }
@@ -130,11 +123,6 @@ impl Api {
         self.send(request.header(CONTENT_TYPE, "application/merge-patch+json").body(patch.to_string()), path).await
     }
 
-    /// Lists objects with only their metadata.
-    pub(crate) async fn get_metadata<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
-        self.get_as("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1", path).await
-    }
-
     pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<(), Error> {
         self.send::<IgnoredAny>(self.client.post(format!("{}{path}", self.base)).json(object), path).await.map(drop)
     }
@@ -148,10 +136,8 @@ impl Api {
         let url = format!("{}{path}&watch=1&timeoutSeconds={}", self.base, duration.as_secs() + 1);
         let response = self.dispatch(self.client.get(url).timeout(duration + REQUEST_TIMEOUT)).await?;
         if !response.status().is_success() {
-            return self
-                .read::<IgnoredAny>(response, path)
-                .await
-                .and(Err(Error::Malformed(format!("{path} cannot be watched"))));
+            self.read::<IgnoredAny>(response, path).await?;
+            return Err(Error::Malformed(format!("{path} cannot be watched")));
         }
         Ok(Watch { response, unread: Vec::new() })
     }
@@ -171,28 +157,28 @@ impl Api {
         let status = response.status();
         let body = read_body(response, client::MAX_RESPONSE_SIZE).await.map_err(|error| self.unreachable(error))?;
         let body = body.ok_or_else(|| Error::Malformed(format!("the answer for {path} is too large")))?;
-        match (status, &self.credential) {
-            (status, _) if status.is_success() => serde_json::from_slice(&body).map_err(|error| {
+        if status.is_success() {
+            return serde_json::from_slice(&body).map_err(|error| {
                 Error::Malformed(format!("the answer for {path} is not what an API server sends: {error}"))
-            }),
-            (StatusCode::UNAUTHORIZED, Credential::Token(_)) if self.purpose.is_some() => {
-                Err(Error::StaleToken { server: self.server.clone(), purpose: self.purpose.unwrap_or_default() })
+            });
+        }
+        let credential = match (status, &self.credential, self.purpose) {
+            (StatusCode::UNAUTHORIZED, Credential::Token(_), Some(purpose)) => {
+                &format!("the token for {purpose}; check that it is this cluster's, and has not expired")
             }
-            (StatusCode::UNAUTHORIZED, Credential::Token(_)) => Err(self.unauthorized(
-                "the bootstrap token, which has expired or is not this cluster's; make one with `kubeadm token create`",
-            )),
-            (StatusCode::UNAUTHORIZED, Credential::Certificate(_)) => Err(self
-                .unauthorized("the client certificate; check the clock, and that this is the cluster that issued it")),
-            (status, _) => {
+            (StatusCode::UNAUTHORIZED, Credential::Token(_), None) => {
+                "the bootstrap token, which has expired or is not this cluster's; make one with `kubeadm token create`"
+            }
+            (StatusCode::UNAUTHORIZED, Credential::Certificate(_), _) => {
+                "the client certificate; check the clock, and that this is the cluster that issued it"
+            }
+            _ => {
                 let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
                 let message = answer["message"].as_str().map(|text| format!(" ({text})")).unwrap_or_default();
-                Err(Error::Status { path: path.to_owned(), status, message })
+                return Err(Error::Status { path: path.to_owned(), status, message });
             }
-        }
-    }
-
-    fn unauthorized(&self, credential: &'static str) -> Error {
-        Error::Unauthorized { server: self.server.clone(), credential }
+        };
+        Err(Error::Unauthorized { server: self.server.clone(), credential: credential.into() })
     }
 
     fn unreachable(&self, error: reqwest::Error) -> Error {
@@ -203,8 +189,4 @@ impl Api {
             RequestError::ProxyLogin(cause) | RequestError::Unreachable(cause) => Error::Unreachable { server, cause },
         }
     }
-}
-
-fn unusable(error: reqwest::Error) -> Error {
-    Error::Malformed(format!("cannot set up TLS for the API server: {}", describe(error)))
 }

@@ -32,7 +32,7 @@ async fn published_ca(api: &Api) -> Result<CaBundle, Error> {
             Kubeconfig::parse(config_map_entry(api, CLUSTER_INFO, "kubeconfig").await?.as_bytes(), "cluster-info")?;
         CaBundle::parse(&kubeconfig.ca(&|_| None).unwrap_or_default(), "cluster-info")
     };
-    read.await.map_err(|error| error.while_reading(Error::NoCa))
+    read.await.map_err(|error| error.while_reading("the cluster's CA", "give it as `cluster.ca`"))
 }
 
 impl Api {
@@ -68,7 +68,8 @@ impl Api {
             }
             Ok(ClusterDns { addresses, domain: config["clusterDomain"].as_str().unwrap_or_default().to_owned() })
         };
-        read.await.map_err(|error| error.while_reading(Error::NoDns))
+        let what = "the cluster's DNS address from kubeadm's ConfigMap";
+        read.await.map_err(|error| error.while_reading(what, "set `cluster.dns`"))
     }
 }
 

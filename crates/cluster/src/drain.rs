@@ -98,10 +98,8 @@ impl Api {
                 "metadata": {"name": pod.name, "namespace": pod.namespace},
                 "deleteOptions": {"gracePeriodSeconds": drain.grace_period.map(|period| period.0.as_secs())},
             });
-            match self
-                .create(&format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name), &eviction)
-                .await
-            {
+            let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);
+            match self.create(&path, &eviction).await {
                 Err(error) if error.has_status(StatusCode::TOO_MANY_REQUESTS) => {
                     obstacle = Some(format!("a disruption budget keeps the pod {pod}"))
                 }

@@ -12,7 +12,7 @@ pub enum Error {
     #[error("cannot trust the API server {server}: {cause}; check the CA, and that its certificate has this name")]
     Untrusted { server: String, cause: String },
     #[error("the API server {server} refuses {credential}")]
-    Unauthorized { server: String, credential: &'static str },
+    Unauthorized { server: String, credential: String },
     #[error("the API server is not ready, and {0}")]
     Starting(Box<Error>),
     #[error("the API server answered {status} for {path}{message}")]
@@ -22,10 +22,8 @@ pub enum Error {
          check that this is the right cluster, and copy the hash from `kubeadm token create --print-join-command`"
     )]
     WrongCa { found: String, pins: String },
-    #[error("cannot read the cluster's CA: {0}; give it as `cluster.ca`")]
-    NoCa(Box<Error>),
-    #[error("cannot read the cluster's DNS address from kubeadm's ConfigMap: {0}; set `cluster.dns`")]
-    NoDns(Box<Error>),
+    #[error("cannot read {what}: {cause}; {remedy}")]
+    Unread { what: &'static str, cause: String, remedy: &'static str },
     #[error(transparent)]
     Controller(Box<ControllerError>),
     #[error("cannot listen on port {port} for kops-controller's callback: {cause}; see what else uses that port")]
@@ -38,10 +36,6 @@ pub enum Error {
         "the node is not drained after {timeout}: {obstacle}; make room for its pods, or raise `rollout.drain.timeout`"
     )]
     NotDrained { timeout: nodeup_types::GoDuration, obstacle: String },
-    #[error(
-        "the API server {server} refuses the token for {purpose}; check that it is this cluster's, and has not expired"
-    )]
-    StaleToken { server: String, purpose: &'static str },
     #[error("{0}")]
     Malformed(String),
 }
@@ -61,9 +55,11 @@ impl Error {
     }
 
     /// Wraps the error to say what was being read, unless the server could not be asked at all or a retry can help.
-    pub(crate) fn while_reading(self, what: fn(Box<Self>) -> Self) -> Self {
+    pub(crate) fn while_reading(self, what: &'static str, remedy: &'static str) -> Self {
         match self {
-            Self::Status { .. } | Self::Malformed(_) if !self.is_retryable() => what(Box::new(self)),
+            Self::Status { .. } | Self::Malformed(_) if !self.is_retryable() => {
+                Self::Unread { what, cause: self.to_string(), remedy }
+            }
             _ => self,
         }
     }

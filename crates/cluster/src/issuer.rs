@@ -66,17 +66,17 @@ impl Issuer {
     /// Whether this CA signed the certificate, and its PEM has the chain that `leaf` asks for.
     pub fn has_issued(&self, keypair: &Keypair, leaf: &Leaf) -> bool {
         let chain: Vec<_> = certificate::certificates(keypair.certificate_pem()).map(|block| block.contents).collect();
-        let is_signer = parse_x509_certificate(self.own.der()).is_ok_and(|(_, ca)| keypair.is_signed_by(&ca));
+        let is_signer = parse_x509_certificate(&self.own.der).is_ok_and(|(_, ca)| keypair.is_signed_by(&ca));
         is_signer && chain.iter().skip(1).map(Vec::as_slice).eq(self.chain(leaf))
     }
 
     fn chain(&self, leaf: &Leaf) -> Option<&[u8]> {
-        leaf.has_chain.then(|| self.own.der())
+        leaf.has_chain.then_some(&self.own.der)
     }
 
     fn sign(&self, leaf: &Leaf, key: &PrivateKey, lifetime: Duration) -> Option<Vec<u8>> {
-        let (_, ca) = parse_x509_certificate(self.own.der()).ok()?;
-        let signer = self.own.key.signing_key()?.choose_scheme(&ALGORITHMS.map(|(scheme, _)| scheme))?;
+        let (_, ca) = parse_x509_certificate(&self.own.der).ok()?;
+        let signer = self.own.key.signing_key.choose_scheme(&ALGORITHMS.map(|(scheme, _)| scheme))?;
         let (scheme, identifier) = ALGORITHMS.into_iter().find(|(scheme, _)| *scheme == signer.scheme())?;
         let algorithm = sequence(|fields| {
             write_oid(fields.next(), identifier);
@@ -99,7 +99,7 @@ impl Issuer {
                 write_time(validity.next(), now + lifetime);
             });
             fields.next().write_sequence(|subject| write_subject(subject, leaf));
-            fields.next().write_der(key.public_der());
+            fields.next().write_der(&key.public_der);
             fields.next().write_tagged(Tag::context(3), |list| {
                 list.write_sequence(|list| write_extensions(list, leaf, &ca));
             });

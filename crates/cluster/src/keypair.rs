@@ -20,13 +20,14 @@ use crate::{CaBundle, Error};
 pub struct PrivateKey {
     pem: Secret,
     /// Its SubjectPublicKeyInfo, in DER.
-    public: Vec<u8>,
+    pub(crate) public_der: Vec<u8>,
+    pub(crate) signing_key: Arc<dyn SigningKey>,
 }
 
 /// Two keys are equal if their public keys are, however they are encoded.
 impl PartialEq for PrivateKey {
     fn eq(&self, other: &Self) -> bool {
-        self.public == other.public
+        self.public_der == other.public_der
     }
 }
 
@@ -41,31 +42,21 @@ impl PrivateKey {
     /// Reads a key in PKCS#1, which kOps writes, or in PKCS#8 or SEC1.
     pub fn parse(pem: impl Into<Vec<u8>>) -> Option<Self> {
         let pem = Secret::new(pem);
-        Some(Self { public: signing_key(&pem)?.public_key()?.to_vec(), pem })
+        let signing_key = any_supported_type(&PrivateKeyDer::from_pem_slice(pem.expose()).ok()?).ok()?;
+        let public_der = signing_key.public_key()?.to_vec();
+        Some(Self { pem, public_der, signing_key })
     }
 
     pub fn pem(&self) -> &[u8] {
         self.pem.expose()
     }
-
-    pub(crate) fn public_der(&self) -> &[u8] {
-        &self.public
-    }
-
-    pub(crate) fn signing_key(&self) -> Option<Arc<dyn SigningKey>> {
-        signing_key(&self.pem)
-    }
-}
-
-fn signing_key(pem: &Secret) -> Option<Arc<dyn SigningKey>> {
-    any_supported_type(&PrivateKeyDer::from_pem_slice(pem.expose()).ok()?).ok()
 }
 
 /// A certificate and the key that it is for.
 #[derive(Clone, Debug)]
 pub struct Keypair {
     pem: Vec<u8>,
-    der: Vec<u8>,
+    pub(crate) der: Vec<u8>,
     pub key: PrivateKey,
     pub common_name: String,
     pub expiry: SystemTime,
@@ -75,27 +66,14 @@ impl Keypair {
     /// Returns None unless `pem` starts with a certificate for this key.
     pub fn new(pem: &[u8], key: PrivateKey) -> Option<Self> {
         let der = certificate::certificates(pem).next()?.contents;
-        let (_, parsed) = parse_x509_certificate(&der).ok().filter(|(_, it)| it.public_key().raw == key.public)?;
+        let (_, parsed) = parse_x509_certificate(&der).ok().filter(|(_, it)| it.public_key().raw == key.public_der)?;
         let expiry = parsed.validity().not_after.to_datetime().into();
-        Some(Self {
-            pem: pem.to_vec(),
-            common_name: certificate::common_name(&der).unwrap_or_default(),
-            der,
-            key,
-            expiry,
-        })
+        let common_name = certificate::common_name(&der).unwrap_or_default();
+        Some(Self { pem: pem.to_vec(), der, key, common_name, expiry })
     }
 
     pub fn certificate_pem(&self) -> &[u8] {
         &self.pem
-    }
-
-    pub(crate) fn der(&self) -> &[u8] {
-        &self.der
-    }
-
-    pub(crate) fn certificate_and_key_pem(&self) -> Secret {
-        Secret::new([&self.pem, self.key.pem()].join(&b'\n'))
     }
 
     /// Says how the certificate differs from `leaf`, such as "other names", or returns None if it matches.

@@ -181,17 +181,12 @@ fn text(cluster: &Value, name: &str, user: &Value) -> String {
 /// The entry of a list with this name or, if no name is given, its only entry.
 fn entry(document: &Value, list: &str, field: &str, name: &Value) -> Option<Value> {
     let entries = document[list].as_array()?;
-    let found = match name.as_str() {
-        None | Some("") => {
-            if let [only] = &entries[..] {
-                Some(only)
-            } else {
-                None
-            }
-        }
-        Some(name) => entries.iter().find(|entry| entry["name"] == name),
+    let found = match (name.as_str(), &entries[..]) {
+        (None | Some(""), [only]) => only,
+        (None | Some(""), _) => return None,
+        (Some(name), _) => entries.iter().find(|entry| entry["name"] == name)?,
     };
-    Some(found?[field].clone()).filter(Value::is_object)
+    Some(found[field].clone()).filter(Value::is_object)
 }
 
 /// An empty string counts as unset.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use nodeup_fetch::Tls;
 use serde_json::{Value, json};
 
+use crate::json::items;
 use crate::kubeconfig::{document, resolve_paths};
 use crate::{Api, CaBundle, Credential, Error, Hosts, Kubeconfig, client};
 
@@ -18,9 +19,7 @@ impl Kubeconfig {
                 current = document["current-context"].clone();
             }
             for (list, key) in lists.iter_mut().zip(["clusters", "contexts", "users"]) {
-                list.extend(
-                    document[key].as_array().into_iter().flatten().map(|entry| resolve_paths(entry.clone(), path)),
-                );
+                list.extend(items(&document[key]).map(|entry| resolve_paths(entry.clone(), path)));
             }
         }
         let [clusters, contexts, users] = lists;

@@ -28,10 +28,9 @@ pub async fn register(registration: &Registration, client: &Keypair) -> Result<(
     });
     let failure = |cause: String, is_retryable| Error::Unregistered { url: redact_url(url), cause, is_retryable };
     // It is outside the cluster, so the OS's roots and proxy apply.
-    let builder = client::builder().https_only(true);
-    let builder = Tls { trusts_os: true, identity: Some(client.certificate_and_key_pem().expose()), ..Tls::default() }
-        .apply(builder);
-    let builder = builder.map_err(|error| failure(error.to_string(), false))?;
+    let identity = [client.certificate_pem(), client.key.pem()].join(&b'\n');
+    let tls = Tls { trusts_os: true, identity: Some(&identity), ..Tls::default() };
+    let builder = tls.apply(client::builder().https_only(true)).map_err(|error| failure(error.to_string(), false))?;
     let send = async {
         let request = builder.timeout(REQUEST_TIMEOUT).build()?.patch(format!(
             "{}/apis/{GROUP_VERSION}/namespaces/{namespace}/discoveryendpoints/{name}?fieldManager=nodeup-register",

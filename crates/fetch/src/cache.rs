@@ -21,11 +21,12 @@ use nodeup_plan::{Checksum, Download, Packing};
 use nodeup_types::Sha256Digest;
 use tempfile::NamedTempFile;
 
-use crate::destination::Fetched;
-use crate::unpacked::Unpacked;
+use crate::asset::Unpacked;
 use crate::{Asset, Fault};
 
 const FORMAT: &str = "v1";
+/// The most that one download may write to the disk, before and after unpacking.
+const MAX_DOWNLOAD_SIZE: u64 = 16 << 30;
 
 #[derive(Clone, Debug)]
 pub struct Cache {
@@ -113,8 +114,14 @@ impl Cache {
     }
 
     /// Moves the files of a verified transfer into the cache.
-    pub(crate) fn store(&self, download: &Download, fetched: Fetched<Unpacked>) -> io::Result<Asset> {
-        let Fetched { sha256, output: Unpacked { files, members, modes, links, directories }, spool } = fetched;
+    pub(crate) fn store(
+        &self,
+        download: &Download,
+        sha256: Sha256Digest,
+        unpacked: Unpacked,
+        spool: Option<PathBuf>,
+    ) -> io::Result<Asset> {
+        let Unpacked { files, members, modes, links, directories } = unpacked;
         let (asset, key) = (Asset { sha256, members, modes, links, directories }, key(&download.identity()));
         make_directory(&self.blobs)?;
         // A blob takes the mode of its program, whose own directory may be private.
@@ -160,6 +167,10 @@ fn delete(directory: &Path, is_unwanted: impl Fn(&str) -> bool) {
             _ = fs::remove_file(path);
         }
     }
+}
+
+pub(crate) fn check_size(size: u64) -> Result<(), Fault> {
+    if size > MAX_DOWNLOAD_SIZE { Err(Fault::TooLarge("16 GiB unpacked".into())) } else { Ok(()) }
 }
 
 pub(crate) fn make_directory(path: &Path) -> io::Result<()> {

@@ -1,11 +1,11 @@
 //! The variables that logins, endpoints and proxies are read from.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::path::PathBuf;
 
 use tokio::process::Command;
 
+/// It has no `Debug`, because its values may be secrets.
 #[derive(Clone, Default)]
 pub struct Environment(BTreeMap<String, String>);
 
@@ -30,6 +30,12 @@ impl Environment {
     pub fn endpoint(&self, name: &str, scheme: &str) -> Option<String> {
         let url = self.get(name)?.trim_end_matches('/');
         Some(if url.contains("://") { url.into() } else { format!("{scheme}://{url}") })
+    }
+
+    /// Returns the URL of a metadata service. The cloud's own `variable` comes before `NODEUP_METADATA_URL`.
+    pub fn metadata_url(&self, variable: Option<&str>) -> String {
+        let url = variable.into_iter().chain(["NODEUP_METADATA_URL"]).find_map(|name| self.endpoint(name, "http"));
+        url.unwrap_or_else(|| "http://169.254.169.254".into())
     }
 
     /// The variables whose names start with `prefix`, by the rest of their names.
@@ -57,11 +63,5 @@ impl Environment {
 impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Environment {
     fn from_iter<I: IntoIterator<Item = (N, V)>>(variables: I) -> Self {
         Self(variables.into_iter().map(|(name, value)| (name.into(), value.into())).collect())
-    }
-}
-
-impl fmt::Debug for Environment {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_set().entries(self.0.keys()).finish()
     }
 }

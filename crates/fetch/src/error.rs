@@ -7,7 +7,7 @@ use nodeup_plan::LegacyAlgorithm;
 use nodeup_types::{Sha256Digest, redact_url};
 use reqwest::StatusCode;
 
-use crate::{LoginFault, RequestError, Retryable};
+use crate::{CloudError, RequestError, Retryable};
 
 const NO_BUCKET: [&str; 2] = ["NoSuchBucket", "ContainerNotFound"];
 
@@ -19,7 +19,7 @@ pub enum Fault {
     #[error("{0}")]
     Unusable(String),
     #[error(transparent)]
-    Login(#[from] LoginFault),
+    Login(#[from] CloudError),
     /// `code` is an object store's error code, such as `NoSuchKey`.
     #[error("the server answered {status}{}", explain(*status, code.as_deref()))]
     Status { status: StatusCode, code: Option<String>, retry_after: Option<Duration> },

@@ -1,24 +1,35 @@
 //! The entry point: fetches documents into memory, and downloads into the cache.
 
 use std::collections::BTreeMap;
+use std::io::Read;
 use std::sync::Arc;
 
-use nodeup_plan::{Checksum, Download};
+use nodeup_plan::{Checksum, Download, Packing};
 use nodeup_types::Sha256Digest;
+use reqwest::StatusCode;
 use tokio::sync::Mutex;
 
-use crate::destination::{Discard, InMemory};
+use crate::asset::Unpacked;
+use crate::http::Conditions;
 use crate::source::Opener;
-use crate::transfer::{Job, Verification};
-use crate::unpack::InCache;
-use crate::{Asset, Cache, Error, Fault, LoginFault, Options, Route, aws, checksums, retry};
+use crate::transfer::{Fetched, Job, Verification};
+use crate::unpack::untar;
+use crate::{Asset, Cache, CloudError, Error, Fault, Options, Route, aws, checksums, retry};
 
 const MAX_CHECKSUM_FILE_SIZE: usize = 1 << 20;
+
+/// One version of a document.
+#[derive(Clone, Debug)]
+pub struct CachedDocument {
+    pub bytes: Vec<u8>,
+    /// Its ETag.
+    pub tag: Option<String>,
+}
 
 /// Fetches documents and downloads. Its clones share their connections and logins.
 #[derive(Clone)]
 pub struct Fetcher {
-    pub(crate) opener: Opener,
+    opener: Arc<Opener>,
     /// A lock for each download's identity, because two transfers of one download would write the same files.
     download_locks: Arc<Mutex<BTreeMap<String, Arc<Mutex<()>>>>>,
 }
@@ -32,40 +43,65 @@ impl Fetcher {
     pub fn with_options(&self, change: impl FnOnce(&mut Options)) -> Self {
         let mut options = self.opener.client.options.clone();
         change(&mut options);
-        let opener = Opener { headers: self.opener.headers.clone(), ..Opener::new(options) };
-        Self { opener, download_locks: self.download_locks.clone() }
-    }
-
-    /// Returns a fetcher that also sends this header to http and https URLs, but not to a host that they redirect to.
-    pub fn with_header(&self, name: &str, value: &str) -> Self {
-        let mut fetcher = self.clone();
-        fetcher.opener.headers.push((name.into(), value.into()));
-        fetcher
-    }
-
-    pub fn with_bearer_token(&self, token: &str) -> Self {
-        self.with_header("authorization", &format!("Bearer {token}"))
+        Self { opener: Opener::new(options), download_locks: self.download_locks.clone() }
     }
 
     /// Returns the HTTP client, for requests other than downloads.
-    pub fn client(&self, route: Route) -> Result<&reqwest::Client, LoginFault> {
+    pub fn client(&self, route: Route) -> Result<&reqwest::Client, CloudError> {
         self.opener.client.for_route(route)
     }
 
     /// Returns AWS credentials. They are cached, and renewed before they expire.
-    pub async fn aws_credentials(&self) -> Result<aws::Credentials, LoginFault> {
-        let Opener { client, stores, .. } = &self.opener;
+    pub async fn aws_credentials(&self) -> Result<aws::Credentials, CloudError> {
+        let Opener { client, stores } = &*self.opener;
         retry(client.options.time_limit, || stores.aws.get(aws::find(client))).await
     }
 
     /// Reads a file of at most `limit` bytes into memory, from the first of `urls` that has it.
     pub async fn document(&self, urls: &[String], pin: Option<Sha256Digest>, limit: usize) -> Result<Vec<u8>, Error> {
-        let job = Job {
-            opener: &self.opener,
-            verification: pin.map_or(Verification::Nothing, Verification::Sha256),
-            spools: None,
+        let consume = Arc::new(move |bytes: &mut dyn Read| {
+            let mut content = Vec::new();
+            bytes.take(limit as u64 + 1).read_to_end(&mut content).map_err(Fault::File)?;
+            if content.len() > limit { Err(too_large(limit)) } else { Ok(content) }
+        });
+        let verification = pin.map_or(Verification::Nothing, Verification::Sha256);
+        let job = Job { opener: &self.opener, verification, spools: None, keeps_spool: false, consume };
+        Ok(job.fetch(urls).await?.output)
+    }
+
+    /// Fetches a document that is polled, or returns `known` if its ETag still matches. Without a `pin`, the server has
+    /// to use TLS or be on this machine.
+    pub async fn latest(
+        &self,
+        url: &str,
+        pin: Option<Sha256Digest>,
+        limit: usize,
+        known: Option<CachedDocument>,
+    ) -> Result<CachedDocument, Error> {
+        let known = known.filter(|known| pin.is_none_or(|pin| pin == Sha256Digest::of(&known.bytes)));
+        let conditions = Conditions { offset: 0, if_none_match: known.as_ref().and_then(|known| known.tag.as_deref()) };
+        let fetch = async || {
+            let (mut source, mut bytes) = (self.opener.open(url, conditions).await?, Vec::new());
+            if pin.is_none() && !source.is_authenticated {
+                let cause = "its store's endpoint is plain http; use https, or add #sha256=HASH";
+                return Err(Fault::Unusable(cause.into()));
+            }
+            while let Some(chunk) = source.chunk().await? {
+                bytes.extend(chunk);
+                if bytes.len() > limit {
+                    return Err(too_large(limit));
+                }
+            }
+            match (pin, Sha256Digest::of(&bytes)) {
+                (Some(expected), actual) if expected != actual => Err(Fault::Mismatch { expected, actual }),
+                _ => Ok(CachedDocument { bytes, tag: source.tag }),
+            }
         };
-        Ok(job.fetch(urls, || InMemory { limit }).await?.output)
+        let attempt = async || match (fetch().await, &known) {
+            (Err(Fault::Status { status: StatusCode::NOT_MODIFIED, .. }), Some(known)) => Ok(known.clone()),
+            (outcome, _) => outcome.map_err(|fault| Error::one(url, fault)),
+        };
+        retry(self.opener.client.options.time_limit, attempt).await
     }
 
     /// Returns the SHA-256 that a download must have. This may fetch its publisher's checksum file.
@@ -107,16 +143,29 @@ impl Fetcher {
         if let Ok(Some(asset)) = tokio::task::spawn_blocking(move || reader.verified(sha256?, packing)).await {
             return Ok(asset);
         }
-        let job = Job { opener: &self.opener, verification, spools: Some(cache.spools(download)) };
-        let fetched = job.fetch(&download.urls, || InCache { cache: cache.clone(), packing }).await?;
-        cache.store(download, fetched).map_err(|cause| Error::one(first_url(download), cache.fault(cause)))
+        let (spools, scratch) = (Some(cache.spools(download)), cache.clone());
+        let consume = Arc::new(move |bytes: &mut dyn Read| match packing {
+            // The transfer's spool is the file.
+            Packing::Plain => Ok(Unpacked::default()),
+            Packing::Tar => untar(&scratch, bytes),
+        });
+        let job = Job { opener: &self.opener, verification, spools, keeps_spool: packing == Packing::Plain, consume };
+        let Fetched { sha256, output, spool } = job.fetch(&download.urls).await?;
+        cache
+            .store(download, sha256, output, spool)
+            .map_err(|cause| Error::one(first_url(download), cache.fault(cause)))
     }
 
     /// Returns the SHA-256 of what the first working URL serves, so that it can be pinned.
     pub async fn measure(&self, urls: &[String]) -> Result<Sha256Digest, Error> {
-        let job = Job { opener: &self.opener, verification: Verification::Nothing, spools: None };
-        Ok(job.fetch(urls, || Discard).await?.sha256)
+        let (verification, consume) = (Verification::Nothing, Arc::new(|_: &mut dyn Read| Ok(())));
+        let job = Job { opener: &self.opener, verification, spools: None, keeps_spool: false, consume };
+        Ok(job.fetch(urls).await?.sha256)
     }
+}
+
+fn too_large(limit: usize) -> Fault {
+    Fault::TooLarge(format!("{} MiB", limit >> 20))
 }
 
 pub(crate) fn first_url(download: &Download) -> &str {

@@ -10,7 +10,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc2822;
 
 use crate::encoding::xml_element;
-use crate::{Fault, LoginFault, NoProxy, Options, Proxies, Tls, TlsError, describe};
+use crate::{CloudError, Fault, NoProxy, Options, Proxies, Tls, TlsError, describe};
 
 const MAX_REDIRECTS: usize = 10;
 const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,7 +29,7 @@ pub enum Route {
 pub(crate) struct Client {
     pub(crate) options: Options,
     /// Each is built on first use, because loading the OS's CAs takes longer than a whole run that changes nothing.
-    by_route: [OnceLock<Result<reqwest::Client, LoginFault>>; 2],
+    by_route: [OnceLock<Result<reqwest::Client, CloudError>>; 2],
 }
 
 impl Client {
@@ -37,7 +37,7 @@ impl Client {
         Self { options, by_route: Default::default() }
     }
 
-    pub(crate) fn for_route(&self, route: Route) -> Result<&reqwest::Client, LoginFault> {
+    pub(crate) fn for_route(&self, route: Route) -> Result<&reqwest::Client, CloudError> {
         let build = || match route {
             Route::Ordinary => self.with_roots(&[], true),
             Route::Metadata => {
@@ -49,15 +49,15 @@ impl Client {
     }
 
     /// Builds an ordinary client that also trusts the CAs in `pem` or, unless it `verifies`, checks no certificate.
-    pub(crate) fn with_roots(&self, pem: &[u8], verifies: bool) -> Result<reqwest::Client, LoginFault> {
+    pub(crate) fn with_roots(&self, pem: &[u8], verifies: bool) -> Result<reqwest::Client, CloudError> {
         // This is checked before the lists are joined, or the valid certificates of the first would hide a bad second.
         if !pem.is_empty() && !String::from_utf8_lossy(pem).contains("-----BEGIN CERTIFICATE-----") {
-            return Err(LoginFault::permanent(TlsError::Roots.to_string()));
+            return Err(CloudError::permanent(TlsError::Roots.to_string()));
         }
         let roots = [&self.options.extra_roots, pem].join(&b'\n');
         let tls = Tls { roots: roots.trim_ascii(), trusts_os: true, skips_verify: !verifies, ..Tls::default() };
         let builder = self.proxies()?.into_iter().fold(self.builder(), reqwest::ClientBuilder::proxy);
-        tls.apply(builder).map_err(|error| LoginFault::permanent(error.to_string()))?.build().map_err(no_client)
+        tls.apply(builder).map_err(|error| CloudError::permanent(error.to_string()))?.build().map_err(no_client)
     }
 
     fn builder(&self) -> reqwest::ClientBuilder {
@@ -70,7 +70,7 @@ impl Client {
             .no_proxy()
     }
 
-    fn proxies(&self) -> Result<Vec<Proxy>, LoginFault> {
+    fn proxies(&self) -> Result<Vec<Proxy>, CloudError> {
         let variable =
             |name: &str| self.options.environment.first(&[&name.to_ascii_uppercase(), name]).map(str::to_owned);
         let mut direct = Vec::from(nodeup_plan::Proxy::NEVER_FOR.map(str::to_owned));
@@ -79,35 +79,41 @@ impl Client {
         let Proxies { http, https } = self.options.proxies.clone().unwrap_or_else(of_environment);
         let proxy = |(scheme, address)| {
             let proxy = NoProxy::parse(&direct.join(",")).proxy(scheme, address);
-            proxy.ok_or_else(|| LoginFault::permanent("the proxy's address is not a URL; write http://HOST:PORT"))
+            proxy.ok_or_else(|| CloudError::permanent("the proxy's address is not a URL; write http://HOST:PORT"))
         };
         [Some("https").zip(https), Some("http").zip(http)].into_iter().flatten().map(proxy).collect()
     }
 }
 
-fn no_client(error: reqwest::Error) -> LoginFault {
-    LoginFault::permanent(format!("no HTTP client: {}", describe(error)))
+fn no_client(error: reqwest::Error) -> CloudError {
+    CloudError::permanent(format!("no HTTP client: {}", describe(error)))
 }
 
-/// A request for the bytes from `offset` on.
-pub(crate) struct Get<'a> {
-    pub(crate) client: &'a reqwest::Client,
-    pub(crate) url: Url,
-    /// Like a login in the URL, these go only to the URL's own scheme, host and port.
-    pub(crate) headers: Vec<(String, String)>,
+/// Which of a file's bytes are asked for.
+#[derive(Clone, Copy)]
+pub(crate) struct Conditions<'a> {
+    /// The first byte.
     pub(crate) offset: u64,
     /// If the file still has this ETag, the server answers 304.
     pub(crate) if_none_match: Option<&'a str>,
 }
 
+pub(crate) struct Get<'a> {
+    client: &'a reqwest::Client,
+    pub(crate) url: Url,
+    /// Like a login in the URL, these go only to the URL's own scheme, host and port.
+    pub(crate) headers: Vec<(String, String)>,
+    conditions: Conditions<'a>,
+}
+
 impl<'a> Get<'a> {
-    pub(crate) fn new(client: &'a reqwest::Client, url: &str, offset: u64) -> Result<Self, Fault> {
+    pub(crate) fn new(client: &'a reqwest::Client, url: &str, conditions: Conditions<'a>) -> Result<Self, Fault> {
         let url = Url::parse(url).map_err(|error| Fault::Unusable(format!("its address is not a URL: {error}")))?;
-        Ok(Self { client, url, headers: Vec::new(), offset, if_none_match: None })
+        Ok(Self { client, url, headers: Vec::new(), conditions })
     }
 
-    pub(crate) fn header(mut self, name: &str, value: Option<impl Into<String>>) -> Self {
-        self.headers.extend(value.map(|value| (name.into(), value.into())));
+    pub(crate) fn header(mut self, name: &str, value: impl Into<String>) -> Self {
+        self.headers.push((name.into(), value.into()));
         self
     }
 
@@ -124,10 +130,10 @@ impl<'a> Get<'a> {
         if is_same_origin {
             request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         }
-        if self.offset > 0 {
-            request = request.header(RANGE, format!("bytes={}-", self.offset));
+        if self.conditions.offset > 0 {
+            request = request.header(RANGE, format!("bytes={}-", self.conditions.offset));
         }
-        if let Some(tag) = self.if_none_match {
+        if let Some(tag) = self.conditions.if_none_match {
             request = request.header(IF_NONE_MATCH, tag);
         }
         Ok(request.send().await?)

@@ -4,17 +4,17 @@ use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::path::Path;
 
-use crate::LoginFault;
+use crate::CloudError;
 
 pub(crate) type Section = BTreeMap<String, String>;
 
 /// A file that does not exist has no sections.
-pub(crate) fn read(path: Option<&Path>) -> Result<BTreeMap<String, Section>, LoginFault> {
+pub(crate) fn read(path: Option<&Path>) -> Result<BTreeMap<String, Section>, CloudError> {
     let Some(path) = path else { return Ok(BTreeMap::new()) };
     match std::fs::read_to_string(path) {
         Ok(text) => Ok(parse(&text)),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(BTreeMap::new()),
-        Err(cause) => Err(LoginFault::permanent(format!("cannot read {}: {cause}", path.display()))),
+        Err(cause) => Err(CloudError::permanent(format!("cannot read {}: {cause}", path.display()))),
     }
 }
 

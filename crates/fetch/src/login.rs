@@ -11,7 +11,7 @@ use time::format_description::well_known::Rfc3339;
 use tokio::process::Command;
 use tokio::sync::Mutex;
 
-use crate::{Fault, LoginFault, Retryable, read_body};
+use crate::{CloudError, Fault, Retryable, read_body};
 
 const RENEWAL_MARGIN: Duration = Duration::from_secs(300);
 /// The assumed lifetime of a token whose issuer states none.
@@ -27,7 +27,7 @@ pub(crate) struct LoginCache<T>(Mutex<Option<Attempt<T>>>);
 
 struct Attempt<T> {
     ended: Instant,
-    outcome: Result<Expiring<T>, LoginFault>,
+    outcome: Result<Expiring<T>, CloudError>,
 }
 
 impl<T> Default for LoginCache<T> {
@@ -39,8 +39,8 @@ impl<T> Default for LoginCache<T> {
 impl<T: Clone> LoginCache<T> {
     pub(crate) async fn get(
         &self,
-        log_in: impl Future<Output = Result<Expiring<T>, LoginFault>>,
-    ) -> Result<T, LoginFault> {
+        log_in: impl Future<Output = Result<Expiring<T>, CloudError>>,
+    ) -> Result<T, CloudError> {
         let asked = Instant::now();
         let mut last = self.0.lock().await;
         // Callers that waited for an attempt share its outcome, so an unresponsive service costs only one timeout.
@@ -79,7 +79,7 @@ pub(crate) struct TokenService<'a> {
 }
 
 impl TokenService<'_> {
-    pub(crate) async fn send(self, request: RequestBuilder) -> Result<Response, LoginFault> {
+    pub(crate) async fn send(self, request: RequestBuilder) -> Result<Response, CloudError> {
         let response = request.send().await.map_err(|error| self.unreachable(error))?;
         let status = response.status();
         if status.is_success() {
@@ -90,21 +90,21 @@ impl TokenService<'_> {
         let is_code = |code: &&str| code.len() < 40 && code.chars().all(|c| c.is_ascii_lowercase() || c == '_');
         let code = answer["error"].as_str().filter(is_code).map(|code| format!(" ({code})")).unwrap_or_default();
         let is_retryable = status.is_retryable() || self.also_retries.contains(&status.as_u16());
-        Err(LoginFault::new(format!("{} answered {status}{code}", self.name), is_retryable))
+        Err(CloudError::new(format!("{} answered {status}{code}", self.name), is_retryable))
     }
 
-    pub(crate) async fn text(self, response: Response) -> Result<String, LoginFault> {
+    pub(crate) async fn text(self, response: Response) -> Result<String, CloudError> {
         let body = read_body(response, MAX_RESPONSE_SIZE).await.map_err(|error| self.unreachable(error))?;
-        let body = body.ok_or_else(|| LoginFault::permanent(format!("{} answered with over 8 MiB", self.name)))?;
+        let body = body.ok_or_else(|| CloudError::permanent(format!("{} answered with over 8 MiB", self.name)))?;
         Ok(String::from_utf8_lossy(&body).trim().into())
     }
 
-    pub(crate) async fn json<T: DeserializeOwned>(self, response: Response) -> Result<T, LoginFault> {
+    pub(crate) async fn json<T: DeserializeOwned>(self, response: Response) -> Result<T, CloudError> {
         parse(self.name, &self.text(response).await?)
     }
 
     /// Sends an OAuth request, and returns the bearer token in the response.
-    pub(crate) async fn token(self, request: RequestBuilder) -> Result<Expiring<String>, LoginFault> {
+    pub(crate) async fn token(self, request: RequestBuilder) -> Result<Expiring<String>, CloudError> {
         let answer: serde_json::Value = self.json(self.send(request).await?).await?;
         let token = answer["access_token"].as_str().ok_or_else(|| invalid_login(self.name))?;
         // Azure's metadata service writes the number as text.
@@ -112,31 +112,31 @@ impl TokenService<'_> {
         Ok((token.into(), Some(seconds.map_or(DEFAULT_LIFETIME, Duration::from_secs))))
     }
 
-    fn unreachable(self, error: reqwest::Error) -> LoginFault {
+    fn unreachable(self, error: reqwest::Error) -> CloudError {
         match Fault::from(error) {
-            Fault::Network(cause) => LoginFault::transient(format!("{} cannot be reached: {cause}", self.name)),
-            fault => LoginFault::permanent(format!("{} cannot be asked: {fault}", self.name)),
+            Fault::Network(cause) => CloudError::transient(format!("{} cannot be reached: {cause}", self.name)),
+            fault => CloudError::permanent(format!("{} cannot be asked: {fault}", self.name)),
         }
     }
 }
 
 /// Parses a login. serde's message is dropped, because it quotes values.
-pub(crate) fn parse<T: DeserializeOwned>(source: &str, json: &str) -> Result<T, LoginFault> {
+pub(crate) fn parse<T: DeserializeOwned>(source: &str, json: &str) -> Result<T, CloudError> {
     serde_json::from_str(json).map_err(|_| invalid_login(source))
 }
 
-pub(crate) fn invalid_login(source: &str) -> LoginFault {
-    LoginFault::permanent(format!("{source} gave something that is no login"))
+pub(crate) fn invalid_login(source: &str) -> CloudError {
+    CloudError::permanent(format!("{source} gave something that is no login"))
 }
 
 /// Reads a file that holds a token or a key.
-pub(crate) fn read(path: impl AsRef<Path>) -> Result<String, LoginFault> {
+pub(crate) fn read(path: impl AsRef<Path>) -> Result<String, CloudError> {
     let text = std::fs::read_to_string(&path).map(|text| text.trim().into());
-    text.map_err(|cause| LoginFault::permanent(format!("cannot read {}: {cause}", path.as_ref().display())))
+    text.map_err(|cause| CloudError::permanent(format!("cannot read {}: {cause}", path.as_ref().display())))
 }
 
 /// Runs a cloud's CLI, and returns what it prints.
-pub(crate) async fn output_of(command: &mut Command) -> Result<String, LoginFault> {
+pub(crate) async fn output_of(command: &mut Command) -> Result<String, CloudError> {
     let program = command.as_std().get_program().to_string_lossy().into_owned();
     let running = command.stdin(Stdio::null()).kill_on_drop(true).output();
     let cause = match tokio::time::timeout(PROGRAM_TIMEOUT, running).await {
@@ -152,5 +152,5 @@ pub(crate) async fn output_of(command: &mut Command) -> Result<String, LoginFaul
         Ok(Err(cause)) => format!("cannot be run: {cause}"),
         Err(_) => format!("did not end in {}s", PROGRAM_TIMEOUT.as_secs()),
     };
-    Err(LoginFault::permanent(format!("`{program}` {cause}")))
+    Err(CloudError::permanent(format!("`{program}` {cause}")))
 }

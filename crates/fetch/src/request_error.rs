@@ -9,17 +9,14 @@ use crate::Retryable;
 
 /// Why an HTTP request got no response. Each variant holds the text of [`describe`].
 #[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum RequestError {
     /// The request could not be built.
-    #[error("{0}")]
     Invalid(String),
     /// The server's certificate was rejected. One that is not valid yet does not count: the clock may still be set.
-    #[error("{0}")]
     Untrusted(String),
     /// The proxy answered 407.
-    #[error("{0}")]
     ProxyLogin(String),
-    #[error("{0}")]
     Unreachable(String),
 }
 

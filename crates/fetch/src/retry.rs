@@ -60,21 +60,18 @@ impl Backoff {
         pauses.next().unwrap_or(MAX_PAUSE)
     }
 
-    /// Waits before the next attempt, and logs the error now and then. Returns false when it is time to give up.
-    pub(crate) async fn pause(&mut self, error: &str, at_least: Option<Duration>) -> bool {
-        self.pause_after(error, at_least, false).await
-    }
-
-    async fn pause_after(&mut self, error: &str, at_least: Option<Duration>, is_costly: bool) -> bool {
+    /// Waits before the next attempt, and logs the message now and then. Returns false when it is time to give up.
+    pub(crate) async fn pause(&mut self, message: &str, error: &impl Retryable) -> bool {
+        let at_least = error.retry_after();
         let left = self.time_limit.saturating_sub(self.since.elapsed());
         if left.is_zero() || at_least.is_some_and(|asked| asked > left) {
             return false;
         }
         if self.logged.is_none_or(|at| at.elapsed() >= LOG_EVERY) {
-            tracing::info!("{error} (trying for {}s more)", left.as_secs_f64().ceil());
+            tracing::info!("{message} (trying for {}s more)", left.as_secs_f64().ceil());
             self.logged = Some(Instant::now());
         }
-        let pause = self.next_pause(is_costly).max(at_least.unwrap_or_default());
+        let pause = self.next_pause(error.is_costly()).max(at_least.unwrap_or_default());
         tokio::time::sleep(pause.min(left)).await;
         true
     }
@@ -87,9 +84,7 @@ pub async fn retry<T, E: Retryable + Display>(
     let mut backoff = Backoff::new(time_limit);
     loop {
         match attempt().await {
-            Err(error)
-                if error.is_retryable()
-                    && backoff.pause_after(&error.to_string(), error.retry_after(), error.is_costly()).await => {}
+            Err(error) if error.is_retryable() && backoff.pause(&error.to_string(), &error).await => {}
             outcome => return outcome,
         }
     }

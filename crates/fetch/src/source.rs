@@ -11,19 +11,16 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_RANGE, ETAG};
 use reqwest::{Response, StatusCode};
 
-use crate::http::{self, Client, Get, Route, header};
+use crate::http::{self, Client, Conditions, Get, Route, header};
 use crate::stores::Stores;
 use crate::{Fault, Options};
 
 const FILE_CHUNK: u64 = 256 << 10;
 
 /// The connections and logins with which locations are opened.
-#[derive(Clone)]
 pub(crate) struct Opener {
-    pub(crate) client: Arc<Client>,
-    pub(crate) stores: Arc<Stores>,
-    /// These are sent to http and https URLs, but not to object stores.
-    pub(crate) headers: Vec<(String, String)>,
+    pub(crate) client: Client,
+    pub(crate) stores: Stores,
 }
 
 /// An open file or HTTP response.
@@ -46,23 +43,24 @@ enum Body {
 }
 
 impl Opener {
-    pub(crate) fn new(options: Options) -> Self {
-        Self { client: Arc::new(Client::new(options)), stores: Arc::default(), headers: Vec::new() }
+    pub(crate) fn new(options: Options) -> Arc<Self> {
+        Arc::new(Self { client: Client::new(options), stores: Stores::default() })
     }
 
-    /// Opens a location at `offset`. If the file still has the ETag `if_none_match`, this fails with the status 304.
-    pub(crate) async fn open(&self, location: &str, offset: u64, if_none_match: Option<&str>) -> Result<Source, Fault> {
+    /// If the file still has the ETag in `conditions`, this fails with the status 304.
+    pub(crate) async fn open(&self, location: &str, conditions: Conditions<'_>) -> Result<Source, Fault> {
         let response = match Scheme::of_file(location)? {
             Scheme::File => return Source::of_file(location).map_err(Fault::File),
             Scheme::Http | Scheme::Https => {
-                let get = Get::new(self.client.for_route(Route::Ordinary)?, location, offset)?;
-                Get { headers: self.headers.clone(), if_none_match, ..get }.send().await?
+                Get::new(self.client.for_route(Route::Ordinary)?, location, conditions)?.send().await?
             }
-            store => self.stores.get(&self.client, store, location, offset, if_none_match).await?,
+            store => self.stores.get(&self.client, store, location, conditions).await?,
         };
         let start = match response.status() {
             StatusCode::OK => Some(0),
-            StatusCode::PARTIAL_CONTENT => range(&response).map(|(start, _)| start).filter(|&start| start <= offset),
+            StatusCode::PARTIAL_CONTENT => {
+                range(&response).map(|(start, _)| start).filter(|&start| start <= conditions.offset)
+            }
             _ => return Err(http::status_fault(response).await),
         };
         let start = start.ok_or_else(|| Fault::Unusable("the server sent a part that was not asked for".into()))?;

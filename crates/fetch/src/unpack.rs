@@ -2,14 +2,13 @@
 
 use std::io::{self, BufReader, Read, Write};
 
-use nodeup_plan::Packing;
 use nodeup_types::{Mode, Sha256Digest};
 use tar::EntryType;
 
+use crate::asset::{Member, Unpacked};
+use crate::cache::check_size;
 use crate::compression::decompress;
-use crate::destination::{Destination, MAX_DOWNLOAD_SIZE, too_large};
 use crate::flusher::Flusher;
-use crate::unpacked::{Member, Unpacked};
 use crate::{Cache, Fault};
 
 const MAX_MEMBERS: usize = 100_000;
@@ -19,82 +18,57 @@ const MAX_HEADER_SIZE: u64 = 1 << 20;
 const MAX_LINK_LENGTH: usize = 4095;
 const BUFFER: usize = 128 << 10;
 
-pub(crate) struct InCache {
-    pub(crate) cache: Cache,
-    pub(crate) packing: Packing,
-}
-
-impl Destination for InCache {
-    type Output = Unpacked;
-
-    fn keeps_spool(&self) -> bool {
-        self.packing == Packing::Plain
-    }
-
-    fn consume(self, bytes: &mut dyn Read) -> Result<Unpacked, Fault> {
-        let bytes = BufReader::with_capacity(BUFFER, bytes);
-        match self.packing {
-            // The transfer's spool is the file.
-            Packing::Plain => Ok(Unpacked::default()),
-            Packing::Tar => self.untar(decompress(bytes).map_err(bad_archive)?),
+pub(crate) fn untar(cache: &Cache, bytes: &mut dyn Read) -> Result<Unpacked, Fault> {
+    let bytes = decompress(BufReader::with_capacity(BUFFER, bytes)).map_err(bad_archive)?;
+    let allowance = std::cell::Cell::new(MAX_HEADER_SIZE);
+    let mut archive = tar::Archive::new(LimitedReader { inner: bytes, allowance: &allowance });
+    let (mut unpacked, mut flusher) = (Unpacked::default(), Flusher::default());
+    let mut total: u64 = 0;
+    for (count, entry) in archive.entries().map_err(bad_archive)?.enumerate() {
+        let mut entry = entry.map_err(bad_archive)?;
+        total = total.saturating_add(entry.size());
+        if count == MAX_MEMBERS {
+            return Err(Fault::TooLarge("100,000 members".into()));
         }
-    }
-}
-
-impl InCache {
-    fn untar(&self, bytes: impl Read) -> Result<Unpacked, Fault> {
-        let allowance = std::cell::Cell::new(MAX_HEADER_SIZE);
-        let mut archive = tar::Archive::new(LimitedReader { inner: bytes, allowance: &allowance });
-        let (mut unpacked, mut flusher) = (Unpacked::default(), Flusher::default());
-        let mut total: u64 = 0;
-        for (count, entry) in archive.entries().map_err(bad_archive)?.enumerate() {
-            let mut entry = entry.map_err(bad_archive)?;
-            total = total.saturating_add(entry.size());
-            if count == MAX_MEMBERS {
-                return Err(Fault::TooLarge("100,000 members".into()));
-            } else if total > MAX_DOWNLOAD_SIZE {
-                return Err(too_large());
-            }
-            allowance.set(entry.size() + MAX_HEADER_SIZE);
-            let name = member_name(&entry.path_bytes())?;
-            let refuse = |what: &str| Err(Fault::Archive(format!("its member {name} is {what}")));
-            let (kind, mode) = (entry.header().entry_type(), entry.header().mode().ok().map(Mode::from_bits));
-            let is_global = kind == EntryType::XGlobalHeader;
-            let extensions = if is_global { None } else { entry.pax_extensions().map_err(bad_archive)? };
-            if extensions.into_iter().flatten().flatten().any(|it| it.key_bytes().starts_with(b"GNU.sparse.")) {
-                return refuse("sparse in the pax format; pack it without --sparse, or with --format=gnu");
-            }
-            let target = entry.link_name_bytes().unwrap_or_default().into_owned();
-            let member = match kind {
-                // Old archives mark a directory only by a trailing slash.
-                _ if kind.is_dir() || (kind.is_file() && entry.path_bytes().ends_with(b"/")) => Member::Directory,
-                EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
-                    let mut file =
-                        ScratchWriter { file: self.cache.scratch_file()?, flusher: &mut flusher, failed: false };
-                    let digest = Sha256Digest::of_copy(&mut entry, &mut file);
-                    let digest = digest
-                        .map_err(|cause| if file.failed { self.cache.fault(cause) } else { bad_archive(cause) })?;
-                    if file.file.as_file().metadata().is_ok_and(|written| written.len() < entry.size()) {
-                        return Err(Fault::Archive(format!("it ends in the middle of {name}")));
-                    }
-                    unpacked.files.push((digest, file.file.into_temp_path()));
-                    allowance.set(MAX_HEADER_SIZE);
-                    Member::File(digest)
+        check_size(total)?;
+        allowance.set(entry.size() + MAX_HEADER_SIZE);
+        let name = member_name(&entry.path_bytes())?;
+        let refuse = |what: &str| Err(Fault::Archive(format!("its member {name} is {what}")));
+        let (kind, mode) = (entry.header().entry_type(), entry.header().mode().ok().map(Mode::from_bits));
+        let is_global = kind == EntryType::XGlobalHeader;
+        let extensions = if is_global { None } else { entry.pax_extensions().map_err(bad_archive)? };
+        if extensions.into_iter().flatten().flatten().any(|it| it.key_bytes().starts_with(b"GNU.sparse.")) {
+            return refuse("sparse in the pax format; pack it without --sparse, or with --format=gnu");
+        }
+        let target = entry.link_name_bytes().unwrap_or_default().into_owned();
+        let member = match kind {
+            // Old archives mark a directory only by a trailing slash.
+            _ if kind.is_dir() || (kind.is_file() && entry.path_bytes().ends_with(b"/")) => Member::Directory,
+            EntryType::Regular | EntryType::Continuous | EntryType::GNUSparse => {
+                let mut file = ScratchWriter { file: cache.scratch_file()?, flusher: &mut flusher, failed: false };
+                let digest = Sha256Digest::of_copy(&mut entry, &mut file);
+                let digest =
+                    digest.map_err(|cause| if file.failed { cache.fault(cause) } else { bad_archive(cause) })?;
+                if file.file.as_file().metadata().is_ok_and(|written| written.len() < entry.size()) {
+                    return Err(Fault::Archive(format!("it ends in the middle of {name}")));
                 }
-                EntryType::Link => match unpacked.member(&member_name(&target)?) {
-                    Some(member) => member,
-                    None => return refuse("a hard link to no earlier file"),
-                },
-                EntryType::Symlink if target.len() > MAX_LINK_LENGTH => return refuse("a link that is too long"),
-                EntryType::Symlink => Member::Link(text(&target)?.to_owned()),
-                // A comment, or the name of the volume.
-                _ if is_global || kind.as_byte() == b'V' => continue,
-                _ => return refuse("a device or a pipe, and no file; pack it again without that"),
-            };
-            unpacked.add(name, member, mode);
-        }
-        flusher.finish().map(|()| unpacked).map_err(|cause| self.cache.fault(cause))
+                unpacked.files.push((digest, file.file.into_temp_path()));
+                allowance.set(MAX_HEADER_SIZE);
+                Member::File(digest)
+            }
+            EntryType::Link => match unpacked.member(&member_name(&target)?) {
+                Some(member) => member,
+                None => return refuse("a hard link to no earlier file"),
+            },
+            EntryType::Symlink if target.len() > MAX_LINK_LENGTH => return refuse("a link that is too long"),
+            EntryType::Symlink => Member::Link(text(&target)?.to_owned()),
+            // A comment, or the name of the volume.
+            _ if is_global || kind.as_byte() == b'V' => continue,
+            _ => return refuse("a device or a pipe, and no file; pack it again without that"),
+        };
+        unpacked.add(name, member, mode);
     }
+    flusher.finish().map(|()| unpacked).map_err(|cause| cache.fault(cause))
 }
 
 fn text(name: &[u8]) -> Result<&str, Fault> {

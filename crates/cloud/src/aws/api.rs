@@ -9,7 +9,6 @@ use reqwest::Url;
 
 use crate::answer::Answer;
 use crate::document::is_word;
-use crate::error::Kind;
 use crate::{Context, Error};
 
 #[derive(Clone, Copy)]
@@ -70,6 +69,9 @@ impl Api<'_> {
         let request = self.context.fetcher.client(Route::Ordinary)?.post(url).body(body);
         let request = headers.into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let answer = Answer::fetch(request, &asked, "check the route, proxy or VPC endpoint that leads there").await?;
+        if has_no_lifecycle_action(&answer.text) {
+            return Ok(answer.text);
+        }
         if !answer.status.is_success() {
             return Err(api_error(&answer, &asked, &permission));
         }
@@ -97,11 +99,12 @@ fn api_error(answer: &Answer, asked: &str, permission: &str) -> Error {
         _ => (String::new(), answer.status.is_retryable()),
     };
     let got = code.map_or_else(|| answer.status.to_string(), str::to_owned);
-    let error =
-        Error::new(format!("asked {asked}, and got {got}{detail}"), is_retryable).with_retry_after(answer.retry_after);
-    // Auto Scaling has no error code for this case, so only its message tells.
-    if code == Some("ValidationError") && message.contains("No active Lifecycle Action") {
-        return error.with_kind(Kind::NoLifecycleAction);
-    }
-    error
+    Error::new(format!("asked {asked}, and got {got}{detail}"), is_retryable).with_retry_after(answer.retry_after)
+}
+
+/// Whether Auto Scaling answers that the instance is not waiting at the hook, as after a reboot. That is no failure.
+/// It has no error code for this case, so only its message tells.
+pub(super) fn has_no_lifecycle_action(answer: &str) -> bool {
+    xml_element(answer, "Code") == Some("ValidationError")
+        && xml_element(answer, "Message").is_some_and(|message| message.contains("No active Lifecycle Action"))
 }

@@ -3,9 +3,8 @@
 use nodeup_fetch::aws::xml_element;
 use nodeup_plan::CloudTask;
 
-use super::api::{AUTO_SCALING, Api, EC2};
+use super::api::{AUTO_SCALING, Api, EC2, has_no_lifecycle_action};
 use super::imds;
-use crate::error::Kind;
 use crate::metadata::Metadata;
 use crate::{Context, Error};
 
@@ -38,10 +37,8 @@ async fn complete(metadata: &Metadata<'_>, api: Api<'_>, group: &str, hook: &str
     }
     let id = metadata.word("/latest/meta-data/instance-id").await?;
     let parameters = [group, ("LifecycleHookName", hook), ("InstanceId", &id), ("LifecycleActionResult", "CONTINUE")];
-    match api.call(AUTO_SCALING, "CompleteLifecycleAction", &parameters).await {
-        Ok(_) => tracing::info!("completed the lifecycle hook {hook}"),
-        Err(error) if error.kind == Kind::NoLifecycleAction => {}
-        Err(error) => return Err(error),
+    if !has_no_lifecycle_action(&api.call(AUTO_SCALING, "CompleteLifecycleAction", &parameters).await?) {
+        tracing::info!("completed the lifecycle hook {hook}");
     }
     Ok(())
 }

@@ -4,7 +4,7 @@ mod tpm;
 
 use nodeup_plan::Instance;
 
-use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::metadata::Metadata;
 use crate::{Context, Error, envelope};
 
 const PROJECT: &str = "/computeMetadata/v1/project/project-id";
@@ -12,11 +12,8 @@ const NAME: &str = "/computeMetadata/v1/instance/name";
 const ZONE: &str = "/computeMetadata/v1/instance/zone";
 
 fn metadata(context: &Context) -> Result<Metadata<'_>, Error> {
-    let metadata = match context.environment.endpoint("GCE_METADATA_HOST", "http") {
-        Some(endpoint) => Metadata::at(context, &endpoint),
-        None => Metadata::new(context, LINK_LOCAL),
-    };
-    Ok(metadata?.with_header("metadata-flavor", "Google"))
+    let endpoint = context.environment.metadata_url(Some("GCE_METADATA_HOST"));
+    Ok(Metadata::at(context, &endpoint)?.with_header("metadata-flavor", "Google"))
 }
 
 /// Reads a name such as `projects/1/zones/us-east1-b`, and returns its last part.

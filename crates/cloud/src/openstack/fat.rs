@@ -1,6 +1,8 @@
 //! Finds a file in FAT16, which is what Nova's `vfat` drives of 64 MiB are.
 
-use super::drive::{Drive, MAX_SIZE, number};
+use std::fs::File;
+
+use super::drive::{MAX_SIZE, number, read};
 
 const ENTRY: usize = 32;
 const DELETED: u8 = 0xe5;
@@ -8,19 +10,19 @@ const PART_OF_LONG_NAME: u8 = 0x0f;
 const DIRECTORY: u8 = 0x10;
 const DATA_CLUSTERS: std::ops::Range<u64> = 2..0xfff0;
 
-pub(super) fn file(drive: &Drive, path: &str) -> Option<Vec<u8>> {
-    let boot = drive.read(0, 512).filter(|boot| boot[54..].starts_with(b"FAT16"))?;
+pub(super) fn file(drive: &File, path: &str) -> Option<Vec<u8>> {
+    let boot = read(drive, 0, 512).filter(|boot| boot[54..].starts_with(b"FAT16"))?;
     let sector = number(&boot, 11, 2)?;
     let cluster_size = Some(sector * number(&boot, 13, 1)?).filter(|size| *size >= 512)?;
     let (table_start, table_size) = (sector * number(&boot, 14, 2)?, sector * number(&boot, 22, 2)?);
     let (root_start, root_size) = (table_start + table_size * number(&boot, 16, 1)?, number(&boot, 17, 2)? * 32);
-    let table = drive.read(table_start, table_size)?;
+    let table = read(drive, table_start, table_size)?;
 
     let content = |entry: &[u8; ENTRY]| {
         let (mut bytes, mut cluster) = (Vec::new(), number(entry, 26, 2)?);
         // The limit also ends a chain that loops.
         while DATA_CLUSTERS.contains(&cluster) && (bytes.len() as u64) < MAX_SIZE {
-            bytes.extend(drive.read(root_start + root_size + (cluster - 2) * cluster_size, cluster_size)?);
+            bytes.extend(read(drive, root_start + root_size + (cluster - 2) * cluster_size, cluster_size)?);
             cluster = number(&table, cluster as usize * 2, 2)?;
         }
         if entry[11] & DIRECTORY == 0 {
@@ -28,7 +30,7 @@ pub(super) fn file(drive: &Drive, path: &str) -> Option<Vec<u8>> {
         }
         Some(bytes)
     };
-    let root = drive.read(root_start, root_size)?;
+    let root = read(drive, root_start, root_size)?;
     path.split('/').skip(1).try_fold(root, |directory, name| content(find(&directory, name)?))
 }
 

@@ -1,20 +1,22 @@
 //! Finds a file in ISO 9660, by the Joliet names that every config drive has.
 
-use super::drive::{Drive, number};
+use std::fs::File;
+
+use super::drive::{number, read};
 
 const SECTOR: u64 = 2048;
 const DESCRIPTORS: std::ops::Range<u64> = 16..32;
 const JOLIET: &[u8] = b"\x02CD001";
 const ROOT_RECORD: usize = 156;
 
-pub(super) fn file(drive: &Drive, path: &str) -> Option<Vec<u8>> {
-    let mut descriptors = DESCRIPTORS.map_while(|sector| drive.read(sector * SECTOR, SECTOR));
+pub(super) fn file(drive: &File, path: &str) -> Option<Vec<u8>> {
+    let mut descriptors = DESCRIPTORS.map_while(|sector| read(drive, sector * SECTOR, SECTOR));
     let root = content(drive, descriptors.find(|descriptor| descriptor.starts_with(JOLIET))?.get(ROOT_RECORD..)?)?;
     path.split('/').skip(1).try_fold(root, |directory, name| content(drive, find(&directory, name)?))
 }
 
-fn content(drive: &Drive, record: &[u8]) -> Option<Vec<u8>> {
-    drive.read(number(record, 2, 4)? * SECTOR, number(record, 10, 4)?)
+fn content(drive: &File, record: &[u8]) -> Option<Vec<u8>> {
+    read(drive, number(record, 2, 4)? * SECTOR, number(record, 10, 4)?)
 }
 
 fn find<'a>(directory: &'a [u8], name: &str) -> Option<&'a [u8]> {

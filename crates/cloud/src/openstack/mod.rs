@@ -4,13 +4,13 @@ mod drive;
 mod fat;
 mod iso;
 
+use std::fs::File;
 use std::io::ErrorKind;
 
 use nodeup_plan::Instance;
 
-use self::drive::Drive;
 use crate::document::Document;
-use crate::metadata::{LINK_LOCAL, Metadata};
+use crate::metadata::Metadata;
 use crate::{Context, Error};
 
 /// Some tools write a FAT label in capitals.
@@ -22,7 +22,7 @@ pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
     if let Some(instance) = from_drive(context) {
         return Ok(instance);
     }
-    let metadata = Metadata::new(context, LINK_LOCAL)?;
+    let metadata = Metadata::new(context)?;
     let server = metadata.json(SERVER).await?;
     // Only the EC2-compatible keys have the first three, and a cloud may turn those keys off.
     let (instance_type, private_ipv4, public_ipv4, network) = tokio::try_join!(
@@ -37,7 +37,7 @@ pub(crate) async fn instance(context: &Context) -> Result<Instance, Error> {
 pub(crate) async fn token(context: &Context) -> Result<String, Error> {
     let id = match from_drive(context) {
         Some(instance) => instance.instance_id,
-        None => Metadata::new(context, LINK_LOCAL)?.json(SERVER).await?.word("/uuid")?,
+        None => Metadata::new(context)?.json(SERVER).await?.word("/uuid")?,
     };
     Ok(format!("x-openstack-id {id}"))
 }
@@ -55,7 +55,7 @@ fn instance_from(server: &Document, network: &Document) -> Result<Instance, Erro
 fn from_drive(context: &Context) -> Option<Instance> {
     let paths = context.environment.get("NODEUP_CONFIG_DRIVE").map_or(DRIVES.to_vec(), |path| vec![path]);
     paths.into_iter().find_map(|path| {
-        let outcome = match Drive::open(path) {
+        let outcome = match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return None,
             Err(error) => Err(error.to_string()),
             Ok(drive) => read(&drive).ok_or_else(|| format!("it is not ISO 9660 or FAT16 with a usable {SERVER}")),
@@ -64,7 +64,7 @@ fn from_drive(context: &Context) -> Option<Instance> {
     })
 }
 
-fn read(drive: &Drive) -> Option<Instance> {
+fn read(drive: &File) -> Option<Instance> {
     let document = |path: &str| {
         let bytes = iso::file(drive, path).or_else(|| fat::file(drive, path))?;
         Some(Document::new(serde_json::from_slice(&bytes).ok()?, path.into()))

@@ -1,7 +1,7 @@
 use nodeup_plan::{Cloud, CloudTask, InstanceNeeds};
 use nodeup_testbed::clouds::Fault;
 
-use crate::{BODY, World, assert_permanent};
+use crate::{World, assert_permanent};
 
 const EVERYTHING: InstanceNeeds = InstanceNeeds { capacity: true, primary_interface: true, warming: true };
 
@@ -58,7 +58,7 @@ async fn a_refusal_names_its_remedy_and_no_secret() {
     assert!(error.contains("SignatureDoesNotMatch") && !error.contains("secret"), "{error}");
 
     world.set("AWS_EC2_METADATA_DISABLED", "true");
-    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "unset AWS_EC2_METADATA_DISABLED");
+    assert_permanent(&world.token().await.unwrap_err(), "unset AWS_EC2_METADATA_DISABLED");
 }
 
 #[tokio::test]

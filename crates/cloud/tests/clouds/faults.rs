@@ -1,9 +1,10 @@
 use std::time::Duration;
 
+use nodeup_fetch::Retryable;
 use nodeup_plan::{Cloud, InstanceNeeds};
 use nodeup_testbed::clouds::Fault;
 
-use crate::{BODY, World, assert_permanent};
+use crate::{World, assert_permanent};
 
 /// A metadata service may answer 404 in a machine's first seconds
 /// (<https://github.com/awslabs/amazon-eks-ami/pull/1970>).
@@ -54,7 +55,7 @@ async fn a_refusal_or_another_server_fails_at_once() {
     for (fault, words) in [(Fault::Status(403), "403 Forbidden"), (Fault::Garbage, "something else")] {
         for world in World::with_metadata() {
             world.mock.inject("", fault, usize::MAX);
-            for error in [world.instance().await.unwrap_err(), world.provider().token(BODY).await.unwrap_err()] {
+            for error in [world.instance().await.unwrap_err(), world.token().await.unwrap_err()] {
                 assert_permanent(&error, words);
                 assert_permanent(&error, &format!("check that this machine runs on {}", world.cloud));
             }
@@ -83,7 +84,7 @@ async fn metadata_never_goes_through_a_proxy() {
         }
         world.set("HTTP_PROXY", &proxy.variable("NODEUP_METADATA_URL"));
         world.instance().await.unwrap();
-        world.provider().token(BODY).await.unwrap();
+        world.token().await.unwrap();
         assert!(proxy.mock.requests("").is_empty(), "{}", world.cloud);
         if world.cloud == Cloud::Aws {
             let needs = InstanceNeeds { capacity: true, ..InstanceNeeds::default() };

@@ -10,8 +10,8 @@ mod tokens;
 
 use std::time::Duration;
 
-use nodeup_cloud::{Error, Provider};
-use nodeup_fetch::Options;
+use nodeup_cloud::{Error, Provider, TokenForm};
+use nodeup_fetch::{Options, Retryable};
 use nodeup_plan::{Cloud, Instance, InstanceNeeds};
 use nodeup_testbed::clouds::MockCloud;
 
@@ -56,9 +56,13 @@ impl World {
         self.provider().instance(InstanceNeeds::default()).await
     }
 
+    async fn token(&self) -> Result<String, Error> {
+        self.provider().token(TokenForm::Current, BODY).await
+    }
+
     /// The name that kops-controller gives the node for a new token.
     async fn verified_name(&self) -> String {
-        self.mock.verify(&self.provider().token(BODY).await.unwrap(), BODY).unwrap().node_name
+        self.mock.verify(&self.token().await.unwrap(), BODY).unwrap().node_name
     }
 }
 

@@ -1,6 +1,7 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 
+use nodeup_cloud::TokenForm;
 use nodeup_plan::Cloud;
 use nodeup_testbed::clouds::DriveFormat;
 
@@ -34,7 +35,7 @@ async fn a_damaged_drive_falls_back_to_the_metadata_service() {
         for (index, piece) in pieces {
             for damage in [0, 2, 0xff] {
                 drive.write_all_at(&[damage; 32], index as u64 * 32).unwrap();
-                let token = provider.token(b"").await.unwrap();
+                let token = provider.token(TokenForm::Current, b"").await.unwrap();
                 assert_eq!(token, format!("x-openstack-id {expected}"), "{format:?} with {damage} in piece {index}");
             }
             drive.write_all_at(piece, index as u64 * 32).unwrap();

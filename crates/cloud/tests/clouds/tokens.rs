@@ -24,7 +24,7 @@ async fn each_token_passes_its_verifier() {
 #[tokio::test]
 async fn a_signed_token_is_good_for_one_body_and_one_machine() {
     for world in [Cloud::Aws, Cloud::Azure, Cloud::Gce, Cloud::Metal].map(World::new) {
-        let token = world.provider().token(BODY).await.unwrap();
+        let token = world.token().await.unwrap();
         assert!(world.mock.verify(&token, b"{}").unwrap_err().to_string().contains("another body"));
         let other = World::new(world.cloud);
         other.verified_name().await;
@@ -42,7 +42,7 @@ async fn each_release_on_azure_takes_one_of_the_forms() {
         world.mock.change(|machine| machine.azure_verifier = verifier);
         assert!(provider.token_forms().contains(&accepted));
         for &form in provider.token_forms() {
-            let token = provider.token_as(form, BODY).await.unwrap();
+            let token = provider.token(form, BODY).await.unwrap();
             assert_eq!(world.mock.verify(&token, BODY).is_ok(), form == accepted, "{form:?} for {verifier:?}");
         }
     }
@@ -63,15 +63,15 @@ async fn the_tpm_is_left_with_no_key_loaded() {
 async fn a_tpm_that_cannot_sign_is_explained() {
     let mut world = World::new(Cloud::Gce);
     world.mock.inject("tpm/169", Fault::Status(0x18b), 1);
-    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "refused NV_ReadPublic with the code 0x18b");
+    assert_permanent(&world.token().await.unwrap_err(), "refused NV_ReadPublic with the code 0x18b");
     for command in ["tpm/169", "tpm/14e", "tpm/131", "tpm/17d", "tpm/15d"] {
         world.mock.inject(command, Fault::Garbage, 1);
-        assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "malformed answer");
+        assert_permanent(&world.token().await.unwrap_err(), "malformed answer");
     }
     world.mock.inject("tpm/14e", Fault::HangUp, 1);
     assert_eq!(world.verified_name().await, "worker-1");
     world.set("NODEUP_TPM", &(world.variable("NODEUP_MACHINE_KEY") + ".absent"));
-    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "Shielded VM");
+    assert_permanent(&world.token().await.unwrap_err(), "Shielded VM");
 }
 
 #[tokio::test]
@@ -85,7 +85,7 @@ async fn metal_reads_a_key_as_openssl_writes_it() {
     };
     let public = openssl(&["ec", "-pubout", "-in", &path]);
     std::fs::write(&path, openssl(&["ecparam", "-name", "prime256v1"]) + &openssl(&["ec", "-in", &path])).unwrap();
-    let token = world.provider().token(BODY).await.unwrap();
+    let token = world.token().await.unwrap();
     world.mock.verify(&token, BODY).unwrap();
     let decoded = |text: &str| serde_json::from_slice::<Value>(&BASE64_STANDARD.decode(text).unwrap()).unwrap();
     let claims = decoded(decoded(token.strip_prefix("x-pki-tpm ").unwrap())["data"].as_str().unwrap());
@@ -93,8 +93,8 @@ async fn metal_reads_a_key_as_openssl_writes_it() {
 
     for unusable in [openssl(&["genpkey", "-algorithm", "ed25519"]), public, String::new()] {
         std::fs::write(&path, unusable).unwrap();
-        assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "holds no ECDSA P-256 private key");
+        assert_permanent(&world.token().await.unwrap_err(), "holds no ECDSA P-256 private key");
     }
     std::fs::remove_file(&path).unwrap();
-    assert_permanent(&world.provider().token(BODY).await.unwrap_err(), "kops toolbox enroll");
+    assert_permanent(&world.token().await.unwrap_err(), "kops toolbox enroll");
 }

@@ -1,19 +1,18 @@
 //! The errors of a request to kops-controller, each with its remedy.
 
-use std::fmt;
-
-use nodeup_fetch::Retryable;
+use nodeup_fetch::{RequestError, Retryable};
 use nodeup_plan::Cloud;
 use reqwest::StatusCode;
 
 const MAX_REASON_LENGTH: usize = 300;
 
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("kops-controller at {server} {fault}{others}")]
 pub struct ControllerError {
     pub(super) server: String,
     pub(super) fault: Fault,
-    /// The errors of the other servers that were tried.
-    pub(super) others: Vec<ControllerError>,
+    /// A line for each of the other servers that were tried.
+    pub(super) others: String,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -86,6 +85,16 @@ impl Fault {
     }
 }
 
+impl From<reqwest::Error> for Fault {
+    fn from(error: reqwest::Error) -> Self {
+        match error.into() {
+            RequestError::Invalid(cause) => Self::Unusable(cause),
+            RequestError::Untrusted(cause) => Self::Untrusted(cause),
+            RequestError::ProxyLogin(cause) | RequestError::Unreachable(cause) => Self::Unreachable(cause),
+        }
+    }
+}
+
 fn quoted(reason: &str) -> String {
     if reason.is_empty() { String::new() } else { format!(" ({reason})") }
 }
@@ -100,7 +109,7 @@ impl ControllerError {
         failures.sort_by_key(|error| matches!(error.fault, Fault::NotPublished(_) | Fault::Unreachable(_)));
         let mut failures = failures.into_iter();
         let first = failures.next()?;
-        Some(Self { others: failures.collect(), ..first })
+        Some(Self { others: failures.map(|other| format!("\n  {other}")).collect(), ..first })
     }
 }
 
@@ -129,12 +138,3 @@ impl Retryable for ControllerError {
         }
     }
 }
-
-impl fmt::Display for ControllerError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "kops-controller at {} {}", self.server, self.fault)?;
-        self.others.iter().try_for_each(|other| write!(formatter, "\n  {other}"))
-    }
-}
-
-impl std::error::Error for ControllerError {}

@@ -4,7 +4,6 @@ mod challenge;
 mod error;
 mod grpc;
 mod route;
-mod settings;
 
 use std::collections::BTreeMap;
 use std::net::{Ipv6Addr, SocketAddr};
@@ -23,8 +22,8 @@ use serde_json::{Value, json};
 use self::challenge::Listener;
 pub use self::error::ControllerError;
 use self::error::Fault;
+pub use self::route::ControllerSettings;
 use self::route::Route;
-pub use self::settings::ControllerSettings;
 use crate::{CaBundle, Error, Keypair, PrivateKey, certificate};
 
 const API_VERSION: &str = "bootstrap.kops.k8s.io/v1alpha1";
@@ -84,10 +83,8 @@ impl<'a> Controller<'a> {
         wanted: &BTreeMap<&str, (PrivateKey, &Signer)>,
     ) -> Result<BTreeMap<String, Keypair>, Error> {
         // The controller insists on this label, though what it reads is a SubjectPublicKeyInfo.
-        let keys: BTreeMap<_, _> = wanted
-            .iter()
-            .map(|(name, (key, _))| (name, certificate::pem("RSA PUBLIC KEY", key.public_der())))
-            .collect();
+        let keys: BTreeMap<_, _> =
+            wanted.iter().map(|(name, (key, _))| (name, certificate::pem("RSA PUBLIC KEY", &key.public_der))).collect();
         let ids: BTreeMap<_, _> = wanted.values().map(|(_, signer)| (&signer.name, &signer.keypair_id)).collect();
         let reply = self.call(&json!({"certs": keys, "keypairIDs": ids, "includeNodeConfig": false})).await?;
         let pair = |name: &str, key: &PrivateKey| {
@@ -105,7 +102,7 @@ impl<'a> Controller<'a> {
         };
         let retry_route = async |(route, position): (&Route, u32)| {
             tokio::time::sleep(STAGGER * position).await;
-            let named = |fault| ControllerError { server: route.to_string(), fault, others: Vec::new() };
+            let named = |fault| ControllerError { server: route.to_string(), fault, others: String::new() };
             retry(self.time_limit, async || self.attempt(route, request, listener.as_ref()).await.map_err(named)).await
         };
         let mut racing: FuturesUnordered<_> = self.routes.iter().zip(0..).map(retry_route).collect();
@@ -125,7 +122,7 @@ impl<'a> Controller<'a> {
 
     /// A refused token is tried again in the forms that other releases of the controller take.
     async fn attempt(&self, route: &Route, request: &Value, listener: Option<&Listener>) -> Result<Reply, Fault> {
-        let destination = route.resolve(&self.ca).await?;
+        let client = route.client(&self.ca).await?;
         let send = async |form: TokenForm| {
             // The challenge is new each time, since the controller's callback uses it up.
             let challenge = listener.map(Listener::challenge).transpose()?;
@@ -135,8 +132,8 @@ impl<'a> Controller<'a> {
                 fields.extend(challenge.as_ref().map(|challenge| ("challenge".into(), challenge.request())));
             }
             let body = request.to_string();
-            let token = self.provider.token_as(form, body.as_bytes()).await.map_err(Fault::Token)?;
-            destination.post(&token, body).await
+            let token = self.provider.token(form, body.as_bytes()).await.map_err(Fault::Token)?;
+            route.post(&client, &token, body).await
         };
         for form in self.provider.token_forms() {
             match send(*form).await? {

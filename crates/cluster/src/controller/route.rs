@@ -1,18 +1,17 @@
-//! One address of kops-controller: resolving it, and sending one request to it.
+//! The addresses of kops-controller: resolving one, and sending one request to it.
 
 use std::cell::Cell;
 use std::fmt;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
-use nodeup_fetch::{RequestError, Tls, describe, read_body};
+use nodeup_fetch::{Tls, describe, read_body};
 use nodeup_types::redact_url;
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE};
 use reqwest::{Client, StatusCode, Url};
 
 use super::error::Fault;
-use super::settings::ControllerSettings;
-use crate::{CaBundle, Error, client};
+use crate::{CaBundle, Error, Hosts, client};
 
 /// What kOps puts in DNS until the control plane is up.
 const PLACEHOLDERS: [IpAddr; 2] =
@@ -23,6 +22,21 @@ const MIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// On bare metal it also builds the whole cluster's model again for each request.
 const MAX_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// Where kops-controller is, and how it is verified.
+#[derive(Clone, Debug)]
+pub struct ControllerSettings {
+    pub cluster_name: String,
+    /// Base URLs, any of which will do.
+    pub servers: Vec<String>,
+    /// The name in the servers' certificate, if that is not the host of each URL.
+    pub tls_server_name: Option<String>,
+    /// The PEM bundle of the cluster's CA. Nothing else is trusted.
+    pub ca: String,
+    pub hosts: Hosts,
+    /// How long one call keeps trying.
+    pub time_limit: Duration,
+}
+
 pub(super) struct Route {
     host: String,
     port: u16,
@@ -32,11 +46,6 @@ pub(super) struct Route {
     url: Url,
     timeout: Duration,
     attempts: Cell<usize>,
-}
-
-pub(super) struct Destination {
-    client: Client,
-    url: Url,
 }
 
 impl Route {
@@ -67,7 +76,8 @@ impl Route {
         Ok(routes)
     }
 
-    pub(super) async fn resolve(&self, ca: &CaBundle) -> Result<Destination, Fault> {
+    /// Resolves the host anew, and returns a client that connects to its addresses.
+    pub(super) async fn client(&self, ca: &CaBundle) -> Result<Client, Fault> {
         let mut addresses: Vec<SocketAddr> = match self.address {
             Some(address) => vec![(address, self.port).into()],
             None => {
@@ -84,7 +94,18 @@ impl Route {
         let builder = builder.map_err(|error| Fault::Unusable(error.to_string()))?;
         let builder = builder.resolve_to_addrs(self.url.host_str().unwrap_or_default(), &addresses);
         let client = builder.connect_timeout(CONNECT_TIMEOUT).timeout(self.timeout).build();
-        Ok(Destination { client: client.map_err(|error| Fault::Unusable(describe(error)))?, url: self.url.clone() })
+        client.map_err(|error| Fault::Unusable(describe(error)))
+    }
+
+    pub(super) async fn post(
+        &self,
+        client: &Client,
+        token: &str,
+        body: String,
+    ) -> Result<(StatusCode, Vec<u8>), Fault> {
+        let request = client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        let response = request.header(AUTHORIZATION, token).body(body).send().await?;
+        Ok((response.status(), read_body(response, client::MAX_RESPONSE_SIZE).await?.ok_or(Fault::BadResponse)?))
     }
 }
 
@@ -95,22 +116,5 @@ impl fmt::Display for Route {
             Some(address) if !self.host.contains(&address) => write!(formatter, " ({address})"),
             _ => Ok(()),
         }
-    }
-}
-
-impl Destination {
-    pub(super) async fn post(&self, token: &str, body: String) -> Result<(StatusCode, Vec<u8>), Fault> {
-        let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        let response = request.header(AUTHORIZATION, token).body(body).send().await.map_err(fault)?;
-        let status = response.status();
-        Ok((status, read_body(response, client::MAX_RESPONSE_SIZE).await.map_err(fault)?.ok_or(Fault::BadResponse)?))
-    }
-}
-
-fn fault(error: reqwest::Error) -> Fault {
-    match error.into() {
-        RequestError::Invalid(cause) => Fault::Unusable(cause),
-        RequestError::Untrusted(cause) => Fault::Untrusted(cause),
-        RequestError::ProxyLogin(cause) | RequestError::Unreachable(cause) => Fault::Unreachable(cause),
     }
 }

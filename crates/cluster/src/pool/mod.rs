@@ -21,6 +21,7 @@ use crate::api::Watch;
 use crate::{Api, Error};
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/nodeup-system/leases";
+const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 /// A node that does not take its turn within this time is taken to be gone.
 const GRACE: Duration = Duration::from_secs(30);
 
@@ -101,7 +102,7 @@ impl Pool {
             return Ok(count);
         }
         let path = format!("/api/v1/nodes?labelSelector={POOL_LABEL}%3D{}&resourceVersion=0", self.name);
-        Ok(limit.of(self.api.get_metadata::<List<IgnoredAny>>(&path).await?.items.len()))
+        Ok(limit.of(self.api.get_as::<List<IgnoredAny>>(ONLY_METADATA, &path).await?.items.len()))
     }
 
     /// Joins the queue, unless the node is in it, and waits. However long the queue is, that takes one watch, and one

@@ -7,13 +7,13 @@ use super::settings::{self, profile};
 use crate::encoding::{form, xml_element};
 use crate::http::{Client, Route};
 use crate::login::{self, Expiring, TokenService};
-use crate::{Environment, LoginFault, Options};
+use crate::{CloudError, Environment, Options};
 
 const HOW_TO_LOG_IN: &str = "set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
 /// If a profile has one of these settings, only the AWS CLI can resolve its keys.
 const NEEDS_CLI: [&str; 4] = ["role_arn", "sso_session", "sso_start_url", "login_session"];
 
-pub(crate) async fn find(client: &Client) -> Result<Expiring<Credentials>, LoginFault> {
+pub(crate) async fn find(client: &Client) -> Result<Expiring<Credentials>, CloudError> {
     let credentials = if let Some(credentials) = from_variables(&client.options.environment)? {
         credentials
     } else if let Some(credentials) = from_web_identity(client).await? {
@@ -26,21 +26,21 @@ pub(crate) async fn find(client: &Client) -> Result<Expiring<Credentials>, Login
         let remedy = format!("give the instance an IAM role, or {HOW_TO_LOG_IN}");
         metadata.credentials().await.map_err(|fault| fault.mark_absent().with_remedy(&remedy))?
     } else {
-        return Err(LoginFault::permanent("there is no AWS login").mark_absent().with_remedy(HOW_TO_LOG_IN));
+        return Err(CloudError::permanent("there is no AWS login").mark_absent().with_remedy(HOW_TO_LOG_IN));
     };
     let lifetime = credentials.expiration.as_deref().map(login::time_until);
     Ok((credentials, lifetime))
 }
 
-fn from_variables(environment: &Environment) -> Result<Option<Credentials>, LoginFault> {
+fn from_variables(environment: &Environment) -> Result<Option<Credentials>, CloudError> {
     match (environment.get("AWS_ACCESS_KEY_ID"), environment.get("AWS_SECRET_ACCESS_KEY")) {
         (Some(id), Some(secret)) => Ok(Some(Credentials::new(id, secret, environment.get("AWS_SESSION_TOKEN")))),
         (None, None) => Ok(None),
-        _ => Err(LoginFault::permanent("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both")),
+        _ => Err(CloudError::permanent("only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set; set both")),
     }
 }
 
-async fn from_profile(options: &Options) -> Result<Option<Credentials>, LoginFault> {
+async fn from_profile(options: &Options) -> Result<Option<Credentials>, CloudError> {
     let (name, settings) = profile(&options.environment)?;
     let setting = |key: &str| settings.get(key).map(String::as_str);
     if !NEEDS_CLI.iter().any(|key| settings.contains_key(*key)) {
@@ -62,7 +62,7 @@ async fn from_profile(options: &Options) -> Result<Option<Credentials>, LoginFau
     login::parse("`aws`", &login::output_of(&mut aws).await.map_err(|fault| fault.with_remedy(&remedy))?).map(Some)
 }
 
-async fn from_web_identity(client: &Client) -> Result<Option<Credentials>, LoginFault> {
+async fn from_web_identity(client: &Client) -> Result<Option<Credentials>, CloudError> {
     let environment = &client.options.environment;
     let Some((file, role)) = environment.get("AWS_WEB_IDENTITY_TOKEN_FILE").zip(environment.get("AWS_ROLE_ARN")) else {
         return Ok(None);
@@ -83,13 +83,13 @@ async fn from_web_identity(client: &Client) -> Result<Option<Credentials>, Login
     let answer = sts.text(answer).await?;
     let field = |name| xml_element(&answer, name);
     let (id, secret) = (field("AccessKeyId").zip(field("SecretAccessKey")))
-        .ok_or_else(|| LoginFault::permanent("AWS STS gave something that is no login"))?;
+        .ok_or_else(|| CloudError::permanent("AWS STS gave something that is no login"))?;
     let expiration = field("Expiration").map(str::to_owned);
     Ok(Some(Credentials { expiration, ..Credentials::new(id, secret, field("SessionToken")) }))
 }
 
 /// These variables are set only where the service exists, so it may be asked even on a workstation.
-async fn from_container(client: &Client) -> Result<Option<Credentials>, LoginFault> {
+async fn from_container(client: &Client) -> Result<Option<Credentials>, CloudError> {
     let environment = &client.options.environment;
     let relative = environment.get("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI");
     let relative = relative.map(|path| format!("http://169.254.170.2{path}"));

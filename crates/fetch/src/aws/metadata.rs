@@ -5,7 +5,7 @@ use nodeup_types::redact_url;
 use super::{Credentials, settings};
 use crate::http::{Client, Route};
 use crate::login::TokenService;
-use crate::{Environment, LoginFault};
+use crate::{CloudError, Environment};
 
 /// Returns the address of the instance metadata service without a trailing slash, or None if it is turned off.
 pub fn metadata_endpoint(environment: &Environment) -> Option<&str> {
@@ -16,11 +16,11 @@ pub fn metadata_endpoint(environment: &Environment) -> Option<&str> {
     (!environment.is_on("AWS_EC2_METADATA_DISABLED")).then(|| endpoint.trim_end_matches('/'))
 }
 
-pub(crate) async fn find_region(client: &Client) -> Result<String, LoginFault> {
+pub(crate) async fn find_region(client: &Client) -> Result<String, CloudError> {
     match (settings::region(&client.options.environment), Metadata::of(client)) {
         (Some(region), _) => Ok(region),
         (None, Some(metadata)) => metadata.get(&metadata.session().await?, "placement/region").await,
-        (None, None) => Err(LoginFault::permanent("there is no AWS region; set AWS_REGION")),
+        (None, None) => Err(CloudError::permanent("there is no AWS region; set AWS_REGION")),
     }
 }
 
@@ -38,23 +38,23 @@ impl<'a> Metadata<'a> {
         client.options.may_ask_metadata.then_some(Self { client, endpoint, name })
     }
 
-    pub(super) async fn credentials(&self) -> Result<Credentials, LoginFault> {
+    pub(super) async fn credentials(&self) -> Result<Credentials, CloudError> {
         let (name, session) = (&self.name, self.session().await?);
         let roles = self.get(&session, "iam/security-credentials/").await?;
-        let role = roles.lines().next().ok_or_else(|| LoginFault::transient(format!("{name} lists no role")))?;
+        let role = roles.lines().next().ok_or_else(|| CloudError::transient(format!("{name} lists no role")))?;
         // While the role cannot be assumed yet, the answer is a 200 that holds only a code.
         let answer = self.get(&session, &format!("iam/security-credentials/{role}")).await?;
-        serde_json::from_str(&answer).map_err(|_| LoginFault::transient(format!("{name} has no keys for {role:?}")))
+        serde_json::from_str(&answer).map_err(|_| CloudError::transient(format!("{name} has no keys for {role:?}")))
     }
 
-    async fn session(&self) -> Result<String, LoginFault> {
+    async fn session(&self) -> Result<String, CloudError> {
         let service = TokenService { name: &self.name, also_retries: &[] };
         let request = self.client.for_route(Route::Metadata)?.put(format!("{}/latest/api/token", self.endpoint));
         let request = request.header("content-length", 0).header("x-aws-ec2-metadata-token-ttl-seconds", 60);
         service.text(service.send(request).await?).await
     }
 
-    async fn get(&self, session: &str, path: &str) -> Result<String, LoginFault> {
+    async fn get(&self, session: &str, path: &str) -> Result<String, CloudError> {
         // A role shows up some seconds after the instance does, and a session can be lost to a restart of the service.
         let service = TokenService { name: &self.name, also_retries: &[401, 404] };
         let request = self.client.for_route(Route::Metadata)?.get(format!("{}/latest/meta-data/{path}", self.endpoint));

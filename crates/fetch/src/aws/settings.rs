@@ -1,7 +1,7 @@
 //! The profile, the region and the endpoints, from AWS's own variables and files.
 
 use crate::ini::{self, Section};
-use crate::{Environment, LoginFault};
+use crate::{CloudError, Environment};
 
 /// The region that AWS's tools use when none is configured.
 pub(crate) const DEFAULT_REGION: &str = "us-east-1";
@@ -17,7 +17,7 @@ const PARTITIONS: [(&str, &str); 6] = [
 ];
 
 /// Returns the name of the selected profile, and its settings from the config file and the credentials file.
-pub(super) fn profile(environment: &Environment) -> Result<(&str, Section), LoginFault> {
+pub(super) fn profile(environment: &Environment) -> Result<(&str, Section), CloudError> {
     let name = environment.first(&["AWS_PROFILE", "AWS_DEFAULT_PROFILE"]).unwrap_or("default");
     let mut config = ini::read(environment.path("AWS_CONFIG_FILE", ".aws/config").as_deref())?;
     let mut keys = ini::read(environment.path("AWS_SHARED_CREDENTIALS_FILE", ".aws/credentials").as_deref())?;
@@ -26,7 +26,7 @@ pub(super) fn profile(environment: &Environment) -> Result<(&str, Section), Logi
     let sections = [configured, keys.remove(name)];
     if name != "default" && sections.iter().all(Option::is_none) {
         let cause = format!("there is no AWS profile {name:?}; choose one that `aws configure list-profiles` prints");
-        return Err(LoginFault::permanent(cause));
+        return Err(CloudError::permanent(cause));
     }
     Ok((name, sections.into_iter().flatten().flatten().collect()))
 }

@@ -1,4 +1,4 @@
-//! Signs requests with AWS Signature Version 4.
+//! AWS access keys, which sign requests with Signature Version 4.
 
 use std::collections::BTreeMap;
 use std::time::SystemTime;
@@ -7,9 +7,9 @@ use aws_lc_rs::hmac;
 use nodeup_types::Sha256Digest;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
+use serde::Deserialize;
 use time::OffsetDateTime;
 
-use super::Credentials;
 use crate::encoding::{escape, escape_path};
 
 pub struct Request<'a> {
@@ -22,7 +22,23 @@ pub struct Request<'a> {
     pub body: &'a [u8],
 }
 
+/// It has no `Debug`, so that the keys cannot reach a log.
+#[derive(Clone, Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Credentials {
+    pub(super) access_key_id: String,
+    pub(super) secret_access_key: String,
+    #[serde(alias = "Token")]
+    pub(super) session_token: Option<String>,
+    pub(super) expiration: Option<String>,
+}
+
 impl Credentials {
+    pub fn new(id: &str, secret: &str, session_token: Option<&str>) -> Self {
+        let session_token = session_token.map(str::to_owned);
+        Self { access_key_id: id.into(), secret_access_key: secret.into(), session_token, expiration: None }
+    }
+
     /// Returns every header to send except `Host`: the request's own with their case kept, then `X-Amz-Date`,
     /// `X-Amz-Security-Token` for a session, `X-Amz-Content-Sha256` for S3, and `Authorization`.
     pub fn sign(&self, request: &Request<'_>, now: SystemTime) -> Vec<(String, String)> {

@@ -7,21 +7,19 @@ use super::request::ObjectRequest;
 use crate::encoding::{escape, form};
 use crate::http::{Client, Route};
 use crate::login::{self, DEFAULT_LIFETIME, Expiring, TokenService};
-use crate::{Fault, LoginFault};
+use crate::{CloudError, Fault};
 
 const RESOURCE: &str = "https://storage.azure.com";
 const API_VERSION: &str = "2021-08-06";
 
-pub(super) async fn get(object: &ObjectRequest<'_>, token: Result<String, LoginFault>) -> Result<Response, Fault> {
+pub(super) async fn get(object: &ObjectRequest<'_>, token: Result<String, CloudError>) -> Result<Response, Fault> {
     let endpoint = object.client.options.environment.endpoint("AZURE_STORAGE_SERVICE_ENDPOINT", "https");
     let endpoint = endpoint.unwrap_or_else(|| format!("https://{}.blob.core.windows.net", object.bucket));
-    let get = object.http_get(object.client.for_route(Route::Ordinary)?, &format!("{endpoint}/{}", object.key))?;
-    let get = get.header("x-ms-version", Some(API_VERSION));
-    get.header("authorization", token.ok().map(|token| format!("Bearer {token}"))).send().await
+    object.with_token(&format!("{endpoint}/{}", object.key), token)?.header("x-ms-version", API_VERSION).send().await
 }
 
 /// Tries the sources in the order of Azure's own libraries: a service principal, a managed identity, and the CLI.
-pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, LoginFault> {
+pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, CloudError> {
     if let Some(token) = from_service_principal(client).await? {
         return Ok(token);
     }
@@ -38,7 +36,7 @@ pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, LoginFau
         .map_err(|fault| missing_login.unwrap_or_else(|| fault.with_remedy(remedy)).mark_absent())
 }
 
-async fn from_service_principal(client: &Client) -> Result<Option<Expiring<String>>, LoginFault> {
+async fn from_service_principal(client: &Client) -> Result<Option<Expiring<String>>, CloudError> {
     let environment = &client.options.environment;
     let assertion;
     let mut fields = match (environment.get("AZURE_CLIENT_SECRET"), environment.get("AZURE_FEDERATED_TOKEN_FILE")) {
@@ -52,7 +50,7 @@ async fn from_service_principal(client: &Client) -> Result<Option<Expiring<Strin
     };
     let (tenant, id) =
         (environment.get("AZURE_TENANT_ID").zip(environment.get("AZURE_CLIENT_ID"))).ok_or_else(|| {
-            LoginFault::permanent("a service principal needs AZURE_TENANT_ID and AZURE_CLIENT_ID; set both")
+            CloudError::permanent("a service principal needs AZURE_TENANT_ID and AZURE_CLIENT_ID; set both")
         })?;
     let scope = format!("{RESOURCE}/.default");
     fields.extend([("grant_type", "client_credentials"), ("client_id", id), ("scope", &scope)]);
@@ -63,10 +61,9 @@ async fn from_service_principal(client: &Client) -> Result<Option<Expiring<Strin
     token.map(Some).map_err(|fault| fault.with_remedy("check the service principal in the AZURE_* variables"))
 }
 
-async fn from_metadata(client: &Client) -> Result<Expiring<String>, LoginFault> {
+async fn from_metadata(client: &Client) -> Result<Expiring<String>, CloudError> {
     let environment = &client.options.environment;
-    let endpoint = environment.endpoint("NODEUP_METADATA_URL", "http");
-    let endpoint = endpoint.as_deref().unwrap_or("http://169.254.169.254");
+    let endpoint = environment.metadata_url(None);
     let identity = environment.get("AZURE_CLIENT_ID").map(|id| format!("&client_id={}", escape(id)));
     let query = format!("api-version=2018-02-01&resource={}{}", escape(RESOURCE), identity.unwrap_or_default());
     let request = client.for_route(Route::Metadata)?.get(format!("{endpoint}/metadata/identity/oauth2/token?{query}"));
@@ -76,7 +73,7 @@ async fn from_metadata(client: &Client) -> Result<Expiring<String>, LoginFault> 
         .await
 }
 
-async fn from_command_line(client: &Client) -> Result<Expiring<String>, LoginFault> {
+async fn from_command_line(client: &Client) -> Result<Expiring<String>, CloudError> {
     let mut az = client.options.environment.command("az");
     az.args(["account", "get-access-token", "--resource", RESOURCE, "--output", "json"]);
     let answer: Value = login::parse("`az`", &login::output_of(&mut az).await?)?;

@@ -14,26 +14,24 @@ use super::request::ObjectRequest;
 use crate::encoding::form;
 use crate::http::{Client, Route};
 use crate::login::{self, DEFAULT_LIFETIME, Expiring, TokenService};
-use crate::{Environment, Fault, LoginFault};
+use crate::{CloudError, Environment, Fault};
 
 const HOW_TO_LOG_IN: &str = "run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS";
 const TOKEN_ENDPOINT: &str = "https://oauth2.googleapis.com/token";
 const SCOPE: &str = "https://www.googleapis.com/auth/devstorage.read_only";
 
-pub(super) async fn get(object: &ObjectRequest<'_>, token: Result<String, LoginFault>) -> Result<Response, Fault> {
+pub(super) async fn get(object: &ObjectRequest<'_>, token: Result<String, CloudError>) -> Result<Response, Fault> {
     let environment = &object.client.options.environment;
     let endpoint = environment.endpoint("STORAGE_EMULATOR_HOST", "http");
     let endpoint = endpoint.or_else(|| environment.endpoint("NODEUP_GCS_ENDPOINT", "https"));
-    let url =
-        format!("{}/{}/{}", endpoint.as_deref().unwrap_or("https://storage.googleapis.com"), object.bucket, object.key);
-    let get = object.http_get(object.client.for_route(Route::Ordinary)?, &url)?;
-    get.header("authorization", token.ok().map(|token| format!("Bearer {token}"))).send().await
+    let endpoint = endpoint.as_deref().unwrap_or("https://storage.googleapis.com");
+    object.with_token(&format!("{endpoint}/{}/{}", object.bucket, object.key), token)?.send().await
 }
 
-pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, LoginFault> {
+pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, CloudError> {
     let environment = &client.options.environment;
     if environment.get("STORAGE_EMULATOR_HOST").is_some() {
-        Err(LoginFault::permanent("no login is sent to STORAGE_EMULATOR_HOST; unset it").mark_absent())
+        Err(CloudError::permanent("no login is sent to STORAGE_EMULATOR_HOST; unset it").mark_absent())
     } else if let Some(token) = environment.get("GOOGLE_OAUTH_ACCESS_TOKEN") {
         Ok((token.into(), None))
     } else if let Some(path) = credentials_file(environment) {
@@ -42,7 +40,7 @@ pub(super) async fn log_in(client: &Client) -> Result<Expiring<String>, LoginFau
         let remedy = "give the instance a service account, or set GOOGLE_APPLICATION_CREDENTIALS";
         from_metadata(client).await.map_err(|fault| fault.mark_absent().with_remedy(remedy))
     } else {
-        Err(LoginFault::permanent("there is no Google login").mark_absent().with_remedy(HOW_TO_LOG_IN))
+        Err(CloudError::permanent("there is no Google login").mark_absent().with_remedy(HOW_TO_LOG_IN))
     }
 }
 
@@ -53,10 +51,10 @@ fn credentials_file(environment: &Environment) -> Option<PathBuf> {
     })
 }
 
-async fn from_file(client: &Client, path: &Path) -> Result<Expiring<String>, LoginFault> {
+async fn from_file(client: &Client, path: &Path) -> Result<Expiring<String>, CloudError> {
     let (environment, name) = (&client.options.environment, path.display().to_string());
     let file: Value = login::parse(&name, &login::read(path)?)?;
-    let field = |key: &str| file[key].as_str().ok_or_else(|| LoginFault::permanent(format!("{name} has no `{key}`")));
+    let field = |key: &str| file[key].as_str().ok_or_else(|| CloudError::permanent(format!("{name} has no `{key}`")));
     let endpoint =
         environment.get("NODEUP_GOOGLE_TOKEN_ENDPOINT").or(field("token_uri").ok()).unwrap_or(TOKEN_ENDPOINT);
     let request = client.for_route(Route::Ordinary)?.post(endpoint);
@@ -67,7 +65,7 @@ async fn from_file(client: &Client, path: &Path) -> Result<Expiring<String>, Log
         }
         "service_account" => {
             let assertion = assertion(field("client_email")?, field("private_key")?, endpoint)
-                .ok_or_else(|| LoginFault::permanent(format!("the `private_key` in {name} is no RSA key")))?;
+                .ok_or_else(|| CloudError::permanent(format!("the `private_key` in {name} is no RSA key")))?;
             form(request, &[("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer"), ("assertion", &assertion)])
         }
         // The other types, such as federation and impersonation, are left to gcloud, which reads the same file.
@@ -94,11 +92,8 @@ fn assertion(account: &str, pem: &str, audience: &str) -> Option<String> {
     Some(format!("{signed}.{}", URL_SAFE_NO_PAD.encode(signature)))
 }
 
-async fn from_metadata(client: &Client) -> Result<Expiring<String>, LoginFault> {
-    let endpoint = ["GCE_METADATA_HOST", "NODEUP_METADATA_URL"]
-        .iter()
-        .find_map(|name| client.options.environment.endpoint(name, "http"));
-    let endpoint = endpoint.as_deref().unwrap_or("http://169.254.169.254");
+async fn from_metadata(client: &Client) -> Result<Expiring<String>, CloudError> {
+    let endpoint = client.options.environment.metadata_url(Some("GCE_METADATA_HOST"));
     let url = format!("{endpoint}/computeMetadata/v1/instance/service-accounts/default/token");
     let request = client.for_route(Route::Metadata)?.get(url).header("metadata-flavor", "Google");
     TokenService { name: "Google's metadata service", also_retries: &[] }.token(request).await

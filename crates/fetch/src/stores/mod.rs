@@ -16,9 +16,9 @@ use tokio::sync::Mutex;
 
 use self::request::ObjectRequest;
 use crate::encoding::escape_path;
-use crate::http::{Client, status_fault};
+use crate::http::{Client, Conditions, status_fault};
 use crate::login::{Expiring, LoginCache};
-use crate::{Fault, LoginFault, Retryable, aws};
+use crate::{CloudError, Fault, Retryable, aws};
 
 /// The logins and bucket regions that all the transfers of a run share.
 #[derive(Default)]
@@ -36,12 +36,11 @@ impl Stores {
         client: &Client,
         scheme: Scheme,
         location: &str,
-        offset: u64,
-        if_none_match: Option<&str>,
+        conditions: Conditions<'_>,
     ) -> Result<Response, Fault> {
         let normalize = |name| escape_path(percent_decode_str(name).collect::<Vec<u8>>());
         let (bucket, key) = scheme.bucket_and_key(location)?;
-        let object = &ObjectRequest { client, bucket: normalize(bucket), key: normalize(key), offset, if_none_match };
+        let object = &ObjectRequest { client, bucket: normalize(bucket), key: normalize(key), conditions };
         match scheme {
             Scheme::Gcs => with_login(&self.google, || gcs::log_in(client), |token| gcs::get(object, token)).await,
             Scheme::AzureBlob => {
@@ -63,10 +62,10 @@ impl Stores {
 async fn with_login<T: Clone, L, G>(
     cache: &LoginCache<T>,
     log_in: impl Fn() -> L,
-    get: impl Fn(Result<T, LoginFault>) -> G,
+    get: impl Fn(Result<T, CloudError>) -> G,
 ) -> Result<Response, Fault>
 where
-    L: Future<Output = Result<Expiring<T>, LoginFault>>,
+    L: Future<Output = Result<Expiring<T>, CloudError>>,
     G: Future<Output = Result<Response, Fault>>,
 {
     let mut is_renewed = false;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use crate::{Environment, LoginFault, ini, login};
+use crate::{CloudError, Environment, ini, login};
 
 pub(super) struct Settings {
     /// The settings, by the names that they have in `clouds.yaml`.
@@ -32,7 +32,7 @@ struct Cloud {
 }
 
 impl Settings {
-    pub(super) fn find(environment: &Environment) -> Result<Self, LoginFault> {
+    pub(super) fn find(environment: &Environment) -> Result<Self, CloudError> {
         let values = environment.with_prefix("OS_").map(|(name, value)| (name.to_ascii_lowercase(), value.into()));
         let mut settings = Self { values: values.collect(), verifies: true, origin: "the OS_* variables".into() };
         if let Some(name) = environment.get("OS_CLOUD") {
@@ -52,12 +52,12 @@ impl Settings {
         keys.iter().find_map(|key| self.values.get(*key).map(String::as_str))
     }
 
-    pub(super) fn require(&self, keys: &[&str]) -> Result<&str, LoginFault> {
+    pub(super) fn require(&self, keys: &[&str]) -> Result<&str, CloudError> {
         let key = keys.first().unwrap_or(&"");
-        self.get(keys).ok_or_else(|| LoginFault::permanent(format!("there is no {key} in {}; add it", self.origin)))
+        self.get(keys).ok_or_else(|| CloudError::permanent(format!("there is no {key} in {}; add it", self.origin)))
     }
 
-    fn add_cloud(&mut self, environment: &Environment, name: &str) -> Result<(), LoginFault> {
+    fn add_cloud(&mut self, environment: &Environment, name: &str) -> Result<(), CloudError> {
         let home = environment.path("XDG_CONFIG_HOME", ".config").map(|directory| directory.join("openstack"));
         let directories = [Some(PathBuf::from(".")), home, Some("/etc/openstack".into())];
         let locate = |variable: &str, file: &str| {
@@ -65,10 +65,10 @@ impl Settings {
             environment.get(variable).map(PathBuf::from).or_else(|| usual.find(|path| path.exists()))
         };
         let path = locate("OS_CLIENT_CONFIG_FILE", "clouds.yaml").ok_or_else(|| {
-            LoginFault::permanent("OS_CLOUD is set, but there is no clouds.yaml; unset it, or add one")
+            CloudError::permanent("OS_CLOUD is set, but there is no clouds.yaml; unset it, or add one")
         })?;
         let cloud = read_cloud(&path, name)?.ok_or_else(|| {
-            LoginFault::permanent(format!("{} has no cloud {name:?}; check OS_CLOUD", path.display()))
+            CloudError::permanent(format!("{} has no cloud {name:?}; check OS_CLOUD", path.display()))
         })?;
         let secrets = locate("OS_CLIENT_SECURE_FILE", "secure.yaml").map(|path| read_cloud(&path, name));
         let region = self.values.remove_entry("region_name");
@@ -85,11 +85,11 @@ impl Settings {
         Ok(())
     }
 
-    fn add_kops_file(&mut self, environment: &Environment) -> Result<(), LoginFault> {
+    fn add_kops_file(&mut self, environment: &Environment) -> Result<(), CloudError> {
         let path = environment.path("OPENSTACK_CREDENTIAL_FILE", ".openstack/config");
         let mut sections = ini::read(path.as_deref())?;
         let Some((path, mut login)) = path.zip(sections.remove("Default")) else {
-            return Err(LoginFault::permanent("there is no OpenStack login; set OS_CLOUD, or the OS_* variables"));
+            return Err(CloudError::permanent("there is no OpenStack login; set OS_CLOUD, or the OS_* variables"));
         };
         self.values.extend(login.remove("identity").map(|url| ("auth_url".into(), url)));
         self.values.extend(login);
@@ -100,10 +100,10 @@ impl Settings {
 }
 
 /// The parser's own message is dropped, since it quotes the file.
-fn read_cloud(path: &Path, name: &str) -> Result<Option<Cloud>, LoginFault> {
+fn read_cloud(path: &Path, name: &str) -> Result<Option<Cloud>, CloudError> {
     let file = serde_saphyr::from_str::<CloudsFile>(&login::read(path)?).map_err(|error| {
         let line = error.location().map(|location| format!(":{}", location.line())).unwrap_or_default();
-        LoginFault::permanent(format!("{}{line} is not what a clouds.yaml holds; mend it", path.display()))
+        CloudError::permanent(format!("{}{line} is not what a clouds.yaml holds; mend it", path.display()))
     });
     Ok(file?.clouds.remove(name))
 }

@@ -1,17 +1,19 @@
-use crate::Fault;
-use crate::http::{Client, Get};
+use crate::http::{Client, Conditions, Get, Route};
+use crate::{CloudError, Fault};
 
-/// A request for an object's bytes from `offset` on. The bucket and the key are escaped for a URL's path.
+/// A request for an object. The bucket and the key are escaped for a URL's path.
 pub(super) struct ObjectRequest<'a> {
     pub(super) client: &'a Client,
     pub(super) bucket: String,
     pub(super) key: String,
-    pub(super) offset: u64,
-    pub(super) if_none_match: Option<&'a str>,
+    pub(super) conditions: Conditions<'a>,
 }
 
 impl<'a> ObjectRequest<'a> {
-    pub(super) fn http_get(&self, client: &'a reqwest::Client, url: &str) -> Result<Get<'a>, Fault> {
-        Ok(Get { if_none_match: self.if_none_match, ..Get::new(client, url, self.offset)? })
+    /// Prepares a GET with a bearer token or, if there is no login, without one.
+    pub(super) fn with_token(&self, url: &str, token: Result<String, CloudError>) -> Result<Get<'a>, Fault> {
+        let mut get = Get::new(self.client.for_route(Route::Ordinary)?, url, self.conditions)?;
+        get.headers.extend(token.map(|token| ("authorization".into(), format!("Bearer {token}"))));
+        Ok(get)
     }
 }

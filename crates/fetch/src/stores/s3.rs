@@ -9,15 +9,15 @@ use tokio::sync::Mutex;
 use super::request::ObjectRequest;
 use crate::aws::{self, Credentials, DEFAULT_REGION};
 use crate::http::{Get, Route, header};
-use crate::{Environment, Fault, LoginFault};
+use crate::{CloudError, Environment, Fault};
 
 /// A wrong region's error response names the right region, so finding that needs no permission but to read the object.
 pub(super) async fn get(
     object: &ObjectRequest<'_>,
-    keys: Result<Credentials, LoginFault>,
+    keys: Result<Credentials, CloudError>,
     regions: &Mutex<BTreeMap<String, String>>,
 ) -> Result<Response, Fault> {
-    let (environment, keys) = (&object.client.options.environment, keys.ok());
+    let (environment, keys) = (&object.client.options.environment, keys.as_ref().ok());
     let known = regions.lock().await.get(&object.bucket).cloned();
     let guess = match known {
         // The instance's own region is at least in the right partition.
@@ -26,7 +26,7 @@ pub(super) async fn get(
     };
     let mut region = guess.filter(|region| is_label(region)).unwrap_or_else(|| DEFAULT_REGION.into());
     let build = |region: &str| {
-        signed(object, &format!("{}/{}", bucket_url(environment, &object.bucket, region), object.key), region, &keys)
+        signed(object, &format!("{}/{}", bucket_url(environment, &object.bucket, region), object.key), region, keys)
     };
     let mut get = build(&region)?;
     let mut response = get.send_once(get.url.clone()).await?;
@@ -52,19 +52,19 @@ pub(super) async fn get_compatible(object: &ObjectRequest<'_>) -> Result<Respons
     let (id, secret) = (environment.get("S3_ACCESS_KEY_ID").zip(environment.get("S3_SECRET_ACCESS_KEY")))
         .ok_or_else(|| lacks("S3_ACCESS_KEY_ID and S3_SECRET_ACCESS_KEY beside S3_ENDPOINT"))?;
     let (url, keys) = (format!("{endpoint}/{}/{}", object.bucket, object.key), Credentials::new(id, secret, None));
-    signed(object, &url, environment.get("S3_REGION").unwrap_or(DEFAULT_REGION), &Some(keys))?.send().await
+    signed(object, &url, environment.get("S3_REGION").unwrap_or(DEFAULT_REGION), Some(&keys))?.send().await
 }
 
 fn signed<'a>(
     object: &ObjectRequest<'a>,
     url: &str,
     region: &str,
-    keys: &Option<Credentials>,
+    keys: Option<&Credentials>,
 ) -> Result<Get<'a>, Fault> {
-    let get = object.http_get(object.client.for_route(Route::Ordinary)?, url)?;
+    let mut get = Get::new(object.client.for_route(Route::Ordinary)?, url, object.conditions)?;
     let to_sign = aws::Request { service: "s3", region, method: "GET", url: &get.url, headers: &[], body: b"" };
-    let headers = keys.as_ref().map(|keys| keys.sign(&to_sign, SystemTime::now())).unwrap_or_default();
-    Ok(Get { headers, ..get })
+    get.headers = keys.map(|keys| keys.sign(&to_sign, SystemTime::now())).unwrap_or_default();
+    Ok(get)
 }
 
 fn bucket_url(environment: &Environment, bucket: &str, region: &str) -> String {

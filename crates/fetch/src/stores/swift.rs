@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::openstack_settings::Settings;
 use super::request::ObjectRequest;
-use crate::http::{Client, header};
+use crate::http::{Client, Get, header};
 use crate::login::{self, Expiring, TokenService};
-use crate::{Fault, LoginFault};
+use crate::{CloudError, Fault};
 
 #[derive(Clone)]
 pub(super) struct Session {
@@ -17,13 +17,13 @@ pub(super) struct Session {
     token: String,
 }
 
-pub(super) async fn get(object: &ObjectRequest<'_>, session: Result<Session, LoginFault>) -> Result<Response, Fault> {
+pub(super) async fn get(object: &ObjectRequest<'_>, session: Result<Session, CloudError>) -> Result<Response, Fault> {
     let Session { client, account_url, token } = session?;
     let url = format!("{}/{}/{}", account_url.trim_end_matches('/'), object.bucket, object.key);
-    object.http_get(&client, &url)?.header("x-auth-token", Some(token)).send().await
+    Get::new(&client, &url, object.conditions)?.header("x-auth-token", token).send().await
 }
 
-pub(super) async fn log_in(client: &Client) -> Result<Expiring<Session>, LoginFault> {
+pub(super) async fn log_in(client: &Client) -> Result<Expiring<Session>, CloudError> {
     let environment = &client.options.environment;
     let settings = Settings::find(environment)?;
     let ca = settings.get(&["cacert"]).map(login::read).transpose()?.unwrap_or_default();
@@ -46,7 +46,7 @@ pub(super) async fn log_in(client: &Client) -> Result<Expiring<Session>, LoginFa
     Ok((Session { client, account_url, token }, answer["token"]["expires_at"].as_str().map(login::time_until)))
 }
 
-fn authentication(settings: &Settings) -> Result<Value, LoginFault> {
+fn authentication(settings: &Settings) -> Result<Value, CloudError> {
     // gophercloud, which kOps uses, has one domain for both the user and the project.
     let domain = |owners: [&str; 3]| {
         let named = |owner| {
@@ -88,7 +88,7 @@ fn authentication(settings: &Settings) -> Result<Value, LoginFault> {
     Ok(json!({"identity": identity, "scope": {"project": project}}))
 }
 
-fn listed_url<'a>(catalog: &'a Value, settings: &Settings) -> Result<&'a str, LoginFault> {
+fn listed_url<'a>(catalog: &'a Value, settings: &Settings) -> Result<&'a str, CloudError> {
     // kOps' user data may leave the region in quotes.
     let region = settings.get(&["region_name", "region"]).map(|region| region.trim_matches('\''));
     let interface = settings.get(&["interface", "endpoint_type", "availability"]).unwrap_or("public");
@@ -103,7 +103,7 @@ fn listed_url<'a>(catalog: &'a Value, settings: &Settings) -> Result<&'a str, Lo
     });
     endpoint.and_then(|endpoint| endpoint["url"].as_str()).ok_or_else(|| {
         let (region, origin) = (region.unwrap_or("any region"), &settings.origin);
-        LoginFault::permanent(format!(
+        CloudError::permanent(format!(
             "Keystone lists no {interface} {kind} in {region}; check the project and the region in {origin}"
         ))
     })

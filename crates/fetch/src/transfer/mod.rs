@@ -10,38 +10,37 @@ use nodeup_types::redact_url;
 use reqwest::StatusCode;
 
 use spool::Spool;
-use stream::Transfer;
+pub(crate) use stream::Fetched;
+use stream::{Consumer, Transfer};
 pub(crate) use verification::Verification;
 
-use crate::destination::{Destination, Fetched};
 use crate::retry::Backoff;
 use crate::source::Opener;
 use crate::{Error, Fault, Retryable};
 
-pub(crate) struct Job<'a> {
+pub(crate) struct Job<'a, T> {
     pub(crate) opener: &'a Opener,
     pub(crate) verification: Verification,
     /// What each URL delivers is kept at this path, with its number as the extension.
     pub(crate) spools: Option<PathBuf>,
+    /// Whether the spool file itself is what will be installed.
+    pub(crate) keeps_spool: bool,
+    pub(crate) consume: Consumer<T>,
 }
 
-struct Mirror<'a, D: Destination> {
+struct Mirror<'a, T> {
     url: &'a str,
     spool: Option<PathBuf>,
-    partial: Option<Transfer<D>>,
+    partial: Option<Transfer<T>>,
     /// The most bytes that this URL has delivered in any attempt.
     reached: u64,
     has_restarted: bool,
     fault: Option<Fault>,
 }
 
-impl Job<'_> {
+impl<T: Send + 'static> Job<'_, T> {
     /// Tries each URL in turn until one works or all fail for good, so a dead first URL costs only one attempt a round.
-    pub(crate) async fn fetch<D: Destination>(
-        self,
-        urls: &[String],
-        destination: impl Fn() -> D,
-    ) -> Result<Fetched<D::Output>, Error> {
+    pub(crate) async fn fetch(self, urls: &[String]) -> Result<Fetched<T>, Error> {
         let mut backoff = Backoff::new(self.opener.client.options.time_limit);
         let mirrors = urls.iter().enumerate().map(|(number, url)| {
             let spool = self.spools.as_ref().map(|path| path.with_extension(number.to_string()));
@@ -54,7 +53,7 @@ impl Job<'_> {
                 if mirror.fault.as_ref().is_some_and(|fault| !fault.is_retryable()) {
                     continue;
                 }
-                match mirror.attempt(&self, &destination, &mut backoff).await {
+                match mirror.attempt(&self, &mut backoff).await {
                     Ok(fetched) => {
                         self.log_source(&mirrors[..index], &urls[index]);
                         return Ok(fetched);
@@ -68,7 +67,7 @@ impl Job<'_> {
             let faults = mirrors.iter().filter_map(|mirror| Some((mirror.url, mirror.fault.as_ref()?)));
             let soonest = faults.filter(|(_, fault)| fault.is_retryable()).min_by_key(|(_, fault)| fault.retry_after());
             let Some((url, fault)) = soonest else { break };
-            if !backoff.pause(&format!("{}: {fault}", redact_url(url)), fault.retry_after()).await {
+            if !backoff.pause(&format!("{}: {fault}", redact_url(url)), fault).await {
                 break;
             }
         }
@@ -82,7 +81,7 @@ impl Job<'_> {
         Err(Error(faults))
     }
 
-    fn log_source<D: Destination>(&self, passed_over: &[Mirror<'_, D>], used: &str) {
+    fn log_source(&self, passed_over: &[Mirror<'_, T>], used: &str) {
         for (url, fault) in passed_over.iter().filter_map(|mirror| Some((mirror.url, mirror.fault.as_ref()?))) {
             tracing::warn!("passed over {}: {fault}", redact_url(url));
         }
@@ -92,23 +91,17 @@ impl Job<'_> {
     }
 }
 
-impl<D: Destination> Mirror<'_, D> {
+impl<T: Send + 'static> Mirror<'_, T> {
     /// Tries until the file is whole, or until a try brings nothing new.
-    async fn attempt(
-        &mut self,
-        job: &Job<'_>,
-        destination: &impl Fn() -> D,
-        backoff: &mut Backoff,
-    ) -> Result<Fetched<D::Output>, Fault> {
+    async fn attempt(&mut self, job: &Job<'_, T>, backoff: &mut Backoff) -> Result<Fetched<T>, Fault> {
         loop {
             // With no hash to prove that the parts belong together, a file has to arrive in one piece.
             let mut transfer = match self.partial.take().filter(|partial| partial.verification.is_hash()) {
                 Some(partial) => partial,
                 None => {
-                    let destination = destination();
-                    let open = |path| Spool::open(path, job.verification.is_hash(), destination.keeps_spool());
+                    let open = |path| Spool::open(path, job.verification.is_hash(), job.keeps_spool);
                     let spool = self.spool.as_deref().map(open);
-                    Transfer::start(destination, job.verification.clone(), spool.transpose()?)
+                    Transfer::start(job.consume.clone(), job.verification.clone(), spool.transpose()?)
                 }
             };
             let offset = transfer.received;

@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use bytes::Bytes;
 
 use crate::Fault;
-use crate::cache::make_directory;
-use crate::destination::{MAX_DOWNLOAD_SIZE, too_large};
+use crate::cache::{check_size, make_directory};
 use crate::flusher::Flusher;
 
 const REPLAYED_CHUNK: u64 = 256 << 10;
@@ -54,9 +53,7 @@ impl Spool {
 
     pub(super) fn append(&mut self, chunk: &[u8]) -> Result<(), Fault> {
         self.length += chunk.len() as u64;
-        if self.length > MAX_DOWNLOAD_SIZE {
-            return Err(too_large());
-        }
+        check_size(self.length)?;
         self.file.write_all(chunk).map_err(|cause| fault(&self.path, cause))?;
         self.flusher.iter_mut().for_each(|flusher| flusher.wrote(&self.file, chunk.len()));
         Ok(())

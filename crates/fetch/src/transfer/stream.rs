@@ -5,42 +5,54 @@
 
 use std::io::{self, Read};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use bytes::{Buf, Bytes};
 use nodeup_plan::LegacyAlgorithm;
-use nodeup_types::Scheme;
+use nodeup_types::{Scheme, Sha256Digest};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
 use super::spool::Spool;
 use super::verification::{Hasher, Verification};
 use crate::Fault;
-use crate::destination::{Destination, Fetched};
+use crate::http::Conditions;
 use crate::progress::ProgressReporter;
 use crate::source::Opener;
 
 /// A chunk has up to 400 KiB. The socket's own buffer is what evens the flow out.
 const QUEUED_CHUNKS: usize = 1;
 
-/// The hashes of all the bytes, and what the destination made of them.
+/// Reads a file's bytes before they are verified. Dropping its output must delete whatever it has written.
+pub(crate) type Consumer<T> = Arc<dyn Fn(&mut dyn Read) -> Result<T, Fault> + Send + Sync>;
+
+/// A verified file.
+pub(crate) struct Fetched<T> {
+    pub(crate) sha256: Sha256Digest,
+    pub(crate) output: T,
+    /// The file that holds the bytes as they were downloaded, if they were kept.
+    pub(crate) spool: Option<PathBuf>,
+}
+
+/// The hashes of all the bytes, and what the consumer made of them.
 type Consumed<T> = (Hasher, Result<T, Fault>);
 
-pub(super) struct Transfer<D: Destination> {
+pub(super) struct Transfer<T> {
     pub(super) verification: Verification,
     pub(super) received: u64,
     spool: Option<PathBuf>,
     chunks: mpsc::Sender<Bytes>,
-    consumer: JoinHandle<Result<Consumed<D::Output>, Fault>>,
+    consumer: JoinHandle<Result<Consumed<T>, Fault>>,
 }
 
-impl<D: Destination> Transfer<D> {
-    pub(super) fn start(destination: D, verification: Verification, spool: Option<Spool>) -> Self {
+impl<T: Send + 'static> Transfer<T> {
+    pub(super) fn start(consume: Consumer<T>, verification: Verification, spool: Option<Spool>) -> Self {
         let (chunks, queue) = mpsc::channel(QUEUED_CHUNKS);
         let (received, path) = spool.as_ref().map_or((0, None), |spool| (spool.length, Some(spool.path.clone())));
         let mut reader =
             HashingReader { queue, spool, chunk: Bytes::new(), hasher: Hasher::new(&verification), fault: None };
         let consumer = tokio::task::spawn_blocking(move || {
-            let output = match destination.consume(&mut reader) {
+            let output = match consume(&mut reader) {
                 Err(fault @ (Fault::TooLarge(_) | Fault::Cache { .. })) => return Err(fault),
                 output => output,
             };
@@ -54,7 +66,7 @@ impl<D: Destination> Transfer<D> {
 
     /// Reads one response to its end, and says whether the server had stated its length.
     pub(super) async fn receive(&mut self, opener: &Opener, url: &str) -> Result<bool, Fault> {
-        let mut source = opener.open(url, self.received, None).await?;
+        let mut source = opener.open(url, Conditions { offset: self.received, if_none_match: None }).await?;
         if self.verification == Verification::ETag {
             match source.md5.take() {
                 Some(md5) => self.verification = Verification::Legacy(LegacyAlgorithm::Md5, md5),
@@ -82,7 +94,7 @@ impl<D: Destination> Transfer<D> {
         }
     }
 
-    pub(super) async fn finish(self) -> Result<Fetched<D::Output>, Fault> {
+    pub(super) async fn finish(self) -> Result<Fetched<T>, Fault> {
         drop(self.chunks);
         let consumed = self.consumer.await.unwrap_or_else(|error| Err(Fault::Unusable(error.to_string())));
         let fetched = consumed.and_then(|(hasher, output)| {

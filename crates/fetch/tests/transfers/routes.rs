@@ -17,24 +17,30 @@ async fn credentials_follow_a_redirect_only_on_their_own_host() {
     });
     let onward = other.url.clone();
     let home = Server::start(move |request| match request.line.as_str() {
-        "GET /file" => answer(301, "").header("Location", "/moved"),
-        _ => answer(302, "").header("Location", &onward),
+        "GET /moved" => answer(302, "").header("Location", &onward),
+        _ => answer(301, "").header("Location", "/moved"),
     });
-    let fetcher = workstation(&[]).with_header("x-api-key", "key");
-    assert_eq!(read(&fetcher.with_bearer_token("token"), &home.url).await.unwrap(), "content");
-    assert_eq!(read(&fetcher, &home.url.replace("//", "//user:pw@")).await.unwrap(), "content");
+    let fetcher = workstation(&[
+        ("NODEUP_GCS_ENDPOINT", &home.url),
+        ("GOOGLE_OAUTH_ACCESS_TOKEN", "token"),
+        ("OS_STORAGE_URL", &home.url),
+        ("OS_AUTH_TOKEN", "key"),
+    ]);
+    for url in ["gs://bucket/file", "swift://bucket/file", &home.url.replace("//", "//user:pw@")] {
+        assert_eq!(read(&fetcher, url).await.unwrap(), "content");
+    }
     let sent = |server: &Server| -> Vec<_> {
         server
             .seen()
             .iter()
-            .map(|seen| format!("{}|{}", seen.header("x-api-key"), seen.header("authorization")))
+            .map(|seen| format!("{}|{}", seen.header("x-auth-token"), seen.header("authorization")))
             .collect()
     };
     assert_eq!(
         sent(&home),
-        ["key|Bearer token", "key|Bearer token", "key|Basic dXNlcjpwdw==", "key|Basic dXNlcjpwdw=="]
+        ["|Bearer token", "|Bearer token", "key|", "key|", "|Basic dXNlcjpwdw==", "|Basic dXNlcjpwdw=="]
     );
-    assert_eq!(sent(&other), ["|"; 4]);
+    assert_eq!(sent(&other), ["|"; 6]);
 }
 
 #[tokio::test]
