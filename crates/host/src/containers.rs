@@ -10,8 +10,8 @@ use prost::Message;
 use crate::Error;
 use crate::cri::client::{self, CallError};
 use crate::cri::messages::{
-    Container, ContainerFilter, ContainerState, ContainerStateValue, Id, ListContainersRequest, ListContainersResponse,
-    ListPodSandboxResponse, PodSandbox, PodSandboxState, StopContainerRequest,
+    CONTAINER_RUNNING, Container, ContainerFilter, ListContainersRequest, ListContainersResponse,
+    ListPodSandboxResponse, PodSandbox, SANDBOX_READY, StopContainerRequest,
 };
 
 /// A pod's default termination grace period. After it, the runtime kills the container.
@@ -21,10 +21,8 @@ const TIMEOUT: Duration = Duration::from_secs(GRACE_SECONDS as u64 + 15);
 /// Returns the IDs under which a container of a pod is running.
 pub async fn running(socket: &NodePath, namespace: &str, pod: &str, container: &str) -> Result<Vec<String>, Error> {
     let labels = [("pod.namespace", namespace), ("pod.name", pod), ("container.name", container)];
-    let filter = ContainerFilter {
-        state: ContainerStateValue { state: ContainerState::Running.into() },
-        label_selector: labels.map(|(key, value)| (format!("io.kubernetes.{key}"), value.to_owned())).into(),
-    };
+    let label_selector = labels.map(|(key, value)| (format!("io.kubernetes.{key}"), value.to_owned())).into();
+    let filter = ContainerFilter { state: CONTAINER_RUNNING, label_selector };
     Ok(list_containers(socket, Some(filter)).await?.into_iter().map(|container| container.id).collect())
 }
 
@@ -39,7 +37,7 @@ pub async fn remove_pods(socket: &NodePath) -> Result<(), Error> {
 }
 
 pub(crate) async fn remove_pod(socket: &NodePath, id: &str) -> Result<(), Error> {
-    let request = Id { id: id.into() };
+    let request = id.to_owned();
     call::<()>(socket, "StopPodSandbox", &request).await?;
     call(socket, "RemovePodSandbox", &request).await
 }
@@ -47,7 +45,7 @@ pub(crate) async fn remove_pod(socket: &NodePath, id: &str) -> Result<(), Error>
 /// Returns `NAMESPACE/NAME` of each running pod that a drain would evict, which excludes static and DaemonSet pods.
 pub async fn evictable_pods(socket: &NodePath) -> Result<Vec<String>, Error> {
     let name = |pod: &PodSandbox| {
-        let is_evictable = is_ready(pod)
+        let is_evictable = pod.state == SANDBOX_READY
             && pod.annotations.get("kubernetes.io/config.source")? == "api"
             && !pod.labels.contains_key("pod-template-generation");
         let [namespace, name] = ["namespace", "name"].map(|key| pod.labels.get(&format!("io.kubernetes.pod.{key}")));
@@ -58,16 +56,12 @@ pub async fn evictable_pods(socket: &NodePath) -> Result<Vec<String>, Error> {
 
 /// Counts the pods that are running.
 pub async fn count_pods(socket: &NodePath) -> Result<usize, Error> {
-    Ok(list_pods(socket).await?.into_iter().filter(is_ready).count())
+    Ok(list_pods(socket).await?.iter().filter(|pod| pod.state == SANDBOX_READY).count())
 }
 
 /// Returns the ID or name of each image that a container was created from.
 pub async fn images_in_use(socket: &NodePath) -> Result<BTreeSet<String>, Error> {
-    Ok(list_containers(socket, None).await?.into_iter().map(|container| container.image.image).collect())
-}
-
-fn is_ready(pod: &PodSandbox) -> bool {
-    pod.state == PodSandboxState::Ready as i32
+    Ok(list_containers(socket, None).await?.into_iter().map(|container| container.image).collect())
 }
 
 pub(crate) async fn list_pods(socket: &NodePath) -> Result<Vec<PodSandbox>, Error> {

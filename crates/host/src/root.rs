@@ -11,9 +11,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use nodeup_types::{Mode, NodePath, Sha256Digest};
 
 use crate::hashes::{Hashes, KnownHashes};
-use crate::{Error, Owner, cannot};
+use crate::{Error, cannot};
 
 const MAX_LINKS: usize = 40;
+
+/// The numeric user and group of a file.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner {
+    pub user: u32,
+    pub group: u32,
+}
+
+impl Owner {
+    pub const ROOT: Self = Self { user: 0, group: 0 };
+}
 
 /// What is at a path.
 #[derive(Clone, Debug, PartialEq, Eq)]

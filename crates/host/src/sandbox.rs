@@ -9,9 +9,9 @@ use serde_json::Value;
 use crate::Error;
 use crate::containers::{self, call};
 use crate::cri::messages::{
-    ContainerConfig, ContainerMetadata, CreateContainerRequest, Id, ImageSpec, LinuxPodSandboxConfig,
-    LinuxSandboxSecurityContext, NamespaceMode, NamespaceOption, PodSandboxConfig, PodSandboxMetadata, PodSandboxState,
-    PodSandboxStatusResponse, RunPodSandboxRequest, StatusRequest, StatusResponse,
+    ContainerConfig, CreateContainerRequest, LinuxPodSandboxConfig, LinuxSandboxSecurityContext, NAMESPACE_MODE_NODE,
+    NAMESPACE_MODE_POD, PodSandboxConfig, PodSandboxMetadata, PodSandboxStatusResponse, RunPodSandboxRequest,
+    SANDBOX_READY, StatusRequest, StatusResponse,
 };
 
 const NAME: &str = "nodeup-probe";
@@ -63,16 +63,20 @@ pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
 /// Starts a sandbox, checks that it stays up, and removes it.
 pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
     let request = RunPodSandboxRequest { config: sandbox_config(probe), runtime_handler: probe.runtime.into() };
-    let sandbox: Id = call(socket, "RunPodSandbox", &request).await?;
-    let started = match probe.container {
-        Some(image) => start_container(socket, &sandbox.id, request.config, image).await,
-        None => Ok(()),
+    let id: String = call(socket, "RunPodSandbox", &request).await?;
+    let start_container = async {
+        let Some(image) = probe.container else { return Ok(()) };
+        let config = ContainerConfig { name: NAME.into(), image: image.into() };
+        let request = CreateContainerRequest { pod_sandbox_id: id.clone(), config, sandbox_config: request.config };
+        let container_id: String = call(socket, "CreateContainer", &request).await?;
+        call::<()>(socket, "StartContainer", &container_id).await
     };
+    let started = start_container.await;
     tokio::time::sleep(MIN_UPTIME).await;
-    let response = call::<PodSandboxStatusResponse>(socket, "PodSandboxStatus", &sandbox).await;
-    containers::remove_pod(socket, &sandbox.id).await?;
+    let response = call::<PodSandboxStatusResponse>(socket, "PodSandboxStatus", &id).await;
+    containers::remove_pod(socket, &id).await?;
     started?;
-    if response?.status.state != PodSandboxState::Ready as i32 {
+    if response?.status.state != SANDBOX_READY {
         return Err(Error::Failed("it ended at once; check that the sandbox image is a pause image".into()));
     }
     Ok(())
@@ -80,28 +84,14 @@ pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
 
 fn sandbox_config(probe: Probe<'_>) -> PodSandboxConfig {
     let uid = format!("{NAME}-{}", std::process::id());
-    let network = if probe.has_own_network { NamespaceMode::Pod } else { NamespaceMode::Node };
-    let namespace_options = NamespaceOption { network: network.into() };
+    let network_namespace = if probe.has_own_network { NAMESPACE_MODE_POD } else { NAMESPACE_MODE_NODE };
     PodSandboxConfig {
         metadata: PodSandboxMetadata { name: NAME.into(), uid, namespace: "kube-system".into() },
         linux: LinuxPodSandboxConfig {
             cgroup_parent: if probe.uses_systemd { "system.slice" } else { "/" }.into(),
-            security_context: LinuxSandboxSecurityContext { namespace_options, seccomp: () },
+            security_context: LinuxSandboxSecurityContext { network_namespace, seccomp: () },
         },
     }
-}
-
-async fn start_container(
-    socket: &NodePath,
-    sandbox_id: &str,
-    sandbox_config: PodSandboxConfig,
-    image: &str,
-) -> Result<(), Error> {
-    let config =
-        ContainerConfig { metadata: ContainerMetadata { name: NAME.into() }, image: ImageSpec { image: image.into() } };
-    let request = CreateContainerRequest { pod_sandbox_id: sandbox_id.into(), config, sandbox_config };
-    let container: Id = call(socket, "CreateContainer", &request).await?;
-    call(socket, "StartContainer", &container).await
 }
 
 /// Removes the sandboxes that interrupted probes have left behind.

@@ -74,9 +74,8 @@ impl Root {
 
     /// Deletes what a killed run staged in this directory.
     pub fn sweep(&self, directory: &NodePath) {
-        for path in
-            self.list(directory).iter().filter(|path| path.name().starts_with(PREFIX) && path.name().ends_with(SUFFIX))
-        {
+        let is_staged = |path: &&NodePath| path.name().starts_with(PREFIX) && path.name().ends_with(SUFFIX);
+        for path in self.list(directory).iter().filter(is_staged) {
             _ = self.remove(path);
         }
     }
@@ -133,11 +132,8 @@ impl Staged {
     ) -> Result<(), Error> {
         let file = File::open(source).map_err(cannot("read", source.display()))?;
         if self.fill(file, mode, owner)? != digest {
-            return Err(Error::Failed(format!(
-                "{} changed while it was copied to {}; run again",
-                source.display(),
-                self.path
-            )));
+            let (source, path) = (source.display(), &self.path);
+            return Err(Error::Failed(format!("{source} changed while it was copied to {path}; run again")));
         }
         Ok(())
     }
@@ -222,7 +218,7 @@ impl Drop for Staged {
     }
 }
 
-pub(crate) fn make_directory(real_path: &Path) -> io::Result<()> {
+fn make_directory(real_path: &Path) -> io::Result<()> {
     let mut batch = Batch::default();
     batch.make_directory(real_path).and_then(|()| batch.sync())
 }

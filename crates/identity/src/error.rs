@@ -1,14 +1,12 @@
 use nodeup_types::Invalid;
 
 #[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub enum Error {
     /// The config is at fault, so trying again is of no use.
-    #[error("{0}")]
     Refused(String),
     /// The issuer gives no certificate to a node that is Ready.
-    #[error("{0}")]
     AlreadyRegistered(String),
-    #[error("{0}")]
     Failed(String),
 }
 

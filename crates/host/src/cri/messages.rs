@@ -2,17 +2,18 @@
 //! <https://github.com/kubernetes/cri-api/blob/master/pkg/apis/runtime/v1/api.proto>.
 //!
 //! A nested message that is marked `required` is always sent, and has its default value if a reply leaves it out.
+//!
+//! prost encodes a `String` or an `i32` as a message that has it as field 1. So a `String` stands for `ImageSpec`, for
+//! `ContainerMetadata`, and for each request or response that is only an ID, such as `StopPodSandboxRequest`.
 
 use std::collections::BTreeMap;
 
-use prost::{Enumeration, Message};
+use prost::Message;
 
-/// Any request or response that only names a sandbox or a container, such as `StopPodSandboxRequest`.
-#[derive(Message)]
-pub(crate) struct Id {
-    #[prost(string, tag = "1")]
-    pub(crate) id: String,
-}
+pub(crate) const NAMESPACE_MODE_POD: i32 = 0;
+pub(crate) const NAMESPACE_MODE_NODE: i32 = 2;
+pub(crate) const SANDBOX_READY: i32 = 0;
+pub(crate) const CONTAINER_RUNNING: i32 = 1;
 
 #[derive(Message)]
 pub(crate) struct StatusRequest {
@@ -78,24 +79,12 @@ pub(crate) struct LinuxPodSandboxConfig {
 
 #[derive(Clone, Message)]
 pub(crate) struct LinuxSandboxSecurityContext {
+    /// A `NamespaceOption` with only its first field.
     #[prost(message, required, tag = "1")]
-    pub(crate) namespace_options: NamespaceOption,
+    pub(crate) network_namespace: i32,
     /// An empty `SecurityProfile` selects the runtime's default profile, which the kubelet asks for too.
     #[prost(message, required, tag = "9")]
     pub(crate) seccomp: (),
-}
-
-#[derive(Clone, Message)]
-pub(crate) struct NamespaceOption {
-    #[prost(enumeration = "NamespaceMode", tag = "1")]
-    pub(crate) network: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub(crate) enum NamespaceMode {
-    Pod = 0,
-    Container = 1,
-    Node = 2,
 }
 
 #[derive(Message)]
@@ -106,7 +95,7 @@ pub(crate) struct PodSandboxStatusResponse {
 
 #[derive(Message)]
 pub(crate) struct PodSandboxStatus {
-    #[prost(enumeration = "PodSandboxState", tag = "3")]
+    #[prost(int32, tag = "3")]
     pub(crate) state: i32,
 }
 
@@ -122,18 +111,12 @@ pub(crate) struct PodSandbox {
     pub(crate) id: String,
     #[prost(message, required, tag = "2")]
     pub(crate) metadata: PodSandboxMetadata,
-    #[prost(enumeration = "PodSandboxState", tag = "3")]
+    #[prost(int32, tag = "3")]
     pub(crate) state: i32,
     #[prost(btree_map = "string, string", tag = "5")]
     pub(crate) labels: BTreeMap<String, String>,
     #[prost(btree_map = "string, string", tag = "6")]
     pub(crate) annotations: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub(crate) enum PodSandboxState {
-    Ready = 0,
-    NotReady = 1,
 }
 
 #[derive(Message)]
@@ -149,15 +132,9 @@ pub(crate) struct CreateContainerRequest {
 #[derive(Message)]
 pub(crate) struct ContainerConfig {
     #[prost(message, required, tag = "1")]
-    pub(crate) metadata: ContainerMetadata,
-    #[prost(message, required, tag = "2")]
-    pub(crate) image: ImageSpec,
-}
-
-#[derive(Message)]
-pub(crate) struct ContainerMetadata {
-    #[prost(string, tag = "1")]
     pub(crate) name: String,
+    #[prost(message, required, tag = "2")]
+    pub(crate) image: String,
 }
 
 #[derive(Message)]
@@ -176,22 +153,11 @@ pub(crate) struct ListContainersRequest {
 
 #[derive(Message)]
 pub(crate) struct ContainerFilter {
+    /// A `ContainerStateValue`.
     #[prost(message, required, tag = "2")]
-    pub(crate) state: ContainerStateValue,
+    pub(crate) state: i32,
     #[prost(btree_map = "string, string", tag = "4")]
     pub(crate) label_selector: BTreeMap<String, String>,
-}
-
-#[derive(Message)]
-pub(crate) struct ContainerStateValue {
-    #[prost(enumeration = "ContainerState", tag = "1")]
-    pub(crate) state: i32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Enumeration)]
-pub(crate) enum ContainerState {
-    Created = 0,
-    Running = 1,
 }
 
 #[derive(Message)]
@@ -205,19 +171,13 @@ pub(crate) struct Container {
     #[prost(string, tag = "1")]
     pub(crate) id: String,
     #[prost(message, required, tag = "4")]
-    pub(crate) image: ImageSpec,
-}
-
-#[derive(Message)]
-pub(crate) struct ImageSpec {
-    #[prost(string, tag = "1")]
     pub(crate) image: String,
 }
 
 #[derive(Message)]
 pub(crate) struct ImageStatusRequest {
     #[prost(message, required, tag = "1")]
-    pub(crate) image: ImageSpec,
+    pub(crate) image: String,
 }
 
 #[derive(Message)]
@@ -248,7 +208,7 @@ pub(crate) struct Image {
 #[prost(skip_debug)]
 pub(crate) struct PullImageRequest {
     #[prost(message, required, tag = "1")]
-    pub(crate) image: ImageSpec,
+    pub(crate) image: String,
     #[prost(message, optional, tag = "2")]
     pub(crate) auth: Option<AuthConfig>,
 }
@@ -263,4 +223,23 @@ pub(crate) struct AuthConfig {
     pub(crate) password: Vec<u8>,
     #[prost(string, tag = "4")]
     pub(crate) server_address: String,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plain_value_is_encoded_as_a_message_with_one_field() {
+        assert_eq!("id".to_owned().encode_to_vec(), b"\x0a\x02id");
+        let config = ContainerConfig { name: "n".into(), image: "i".into() };
+        assert_eq!(config.encode_to_vec(), b"\x0a\x03\x0a\x01n\x12\x03\x0a\x01i");
+        let filter = ContainerFilter { state: CONTAINER_RUNNING, label_selector: BTreeMap::new() };
+        assert_eq!(filter.encode_to_vec(), b"\x12\x02\x08\x01");
+        let context = |network_namespace| LinuxSandboxSecurityContext { network_namespace, seccomp: () };
+        assert_eq!(context(NAMESPACE_MODE_NODE).encode_to_vec(), b"\x0a\x02\x08\x02\x4a\x00");
+        assert_eq!(context(NAMESPACE_MODE_POD).encode_to_vec(), b"\x0a\x00\x4a\x00");
+        // The image's other fields are skipped.
+        assert_eq!(Container::decode(&b"\x22\x05\x0a\x01i\x12\x00"[..]).unwrap().image, "i");
+    }
 }

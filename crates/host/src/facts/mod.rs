@@ -65,6 +65,7 @@ pub fn gather(root: &Root, is_ours: &dyn Fn(&NodePath) -> bool) -> Result<Facts,
         mounted.iter().any(|mount| mount.path.as_str() == path && mount.kind == kind)
             && !UNIT_SEARCH_PATH.iter().any(|directory| is_ours(&NodePath::fixed(directory).join(unit)))
     };
+    let has_cgroup_v1 = mounted.iter().any(|mount| mount.kind == "cgroup" && mount.path.name() == "memory");
     let hostname = kernel::hostname();
     let addresses = interface_addresses(&unstable_addresses(&text("/proc/net/if_inet6").unwrap_or_default()));
     addresses.iter().for_each(|(name, address)| facts.interfaces.entry(name.clone()).or_default().push(*address));
@@ -76,11 +77,7 @@ pub fn gather(root: &Root, is_ours: &dyn Fn(&NodePath) -> bool) -> Result<Facts,
         read_only_usr: statvfs("/usr").is_ok_and(|usr| usr.flags().contains(FsFlags::ST_RDONLY)),
         // What counts is what PID 1 can pass on to containerd.
         can_lower_oom_score: text("/proc/1/status").is_none_or(|status| has_capability(&status, CAP_SYS_RESOURCE)),
-        cgroup_version: if mounted.iter().any(|mount| mount.kind == "cgroup" && mount.path.name() == "memory") {
-            1
-        } else {
-            2
-        },
+        cgroup_version: if has_cgroup_v1 { 1 } else { 2 },
         swap_on: text("/proc/swaps").is_some_and(|swaps| swaps.lines().count() > 1),
         first_ipv6_address: addresses.iter().map(|(_, address)| *address).find(IpAddr::is_ipv6),
         ..facts

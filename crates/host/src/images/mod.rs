@@ -8,7 +8,7 @@ pub use self::ctr::Ctr;
 use crate::Error;
 use crate::cri::client::{CallError, call};
 use crate::cri::messages::{
-    AuthConfig, Image, ImageSpec, ImageStatusRequest, ImageStatusResponse, ListImagesResponse, PullImageRequest,
+    AuthConfig, Image, ImageStatusRequest, ImageStatusResponse, ListImagesResponse, PullImageRequest,
 };
 use crate::program::{LONG_TIMEOUT, SHORT_TIMEOUT};
 
@@ -34,7 +34,7 @@ pub struct ImageStatus {
 
 /// Returns None if the runtime does not have the image.
 pub async fn status(socket: &NodePath, name: &str) -> Result<Option<ImageStatus>, Error> {
-    let request = ImageStatusRequest { image: ImageSpec { image: name.into() } };
+    let request = ImageStatusRequest { image: name.into() };
     let response: ImageStatusResponse = call(socket, "ImageService/ImageStatus", &request, SHORT_TIMEOUT)
         .await
         .map_err(|cause| Error::Failed(format!("containerd does not say whether it has {name}: {cause}")))?;
@@ -68,7 +68,7 @@ pub async fn pull(socket: &NodePath, name: &str, login: Option<&Login>) -> Resul
         password: login.password.expose().to_vec(),
         server_address: login.host.as_ref().map(|host| format!("https://{host}")).unwrap_or_default(),
     });
-    let request = PullImageRequest { image: ImageSpec { image: name.into() }, auth };
+    let request = PullImageRequest { image: name.into(), auth };
     call(socket, "ImageService/PullImage", &request, LONG_TIMEOUT).await.map_err(|cause| match &cause {
         CallError::Status(message) if PERMANENT_FAILURES.iter().any(|part| message.contains(part)) => {
             Error::Failed(format!("cannot pull {name}: {cause}; check its name, and the registry's mirrors and login"))

@@ -6,10 +6,12 @@ use tokio::sync::Semaphore;
 use zbus::wire::{DynamicType, OwnedVariant, Variant};
 use zbus::{Connection, Message, connection};
 
-use super::call::{CALL_TIMEOUT, MAX_IN_FLIGHT, Properties};
+use super::systemctl::{CALL_TIMEOUT, Properties};
 
 const SYSTEMD: &str = "org.freedesktop.systemd1";
 const CONNECT_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(5);
+/// The bus allows a connection 128 calls that await their answers.
+pub(super) const MAX_IN_FLIGHT: usize = 64;
 
 pub(super) struct Bus {
     connection: Connection,

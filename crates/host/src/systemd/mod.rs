@@ -4,13 +4,12 @@
 //! that systemd adds by itself.
 
 mod bus;
-mod call;
 mod journal;
-mod notify;
 mod status;
 mod systemctl;
 
 use std::collections::BTreeSet;
+use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -19,10 +18,10 @@ use nix::time::{ClockId, clock_gettime};
 use nodeup_plan::Action;
 use nodeup_types::UnitName;
 
-use call::{MAX_IN_FLIGHT, Properties};
+use bus::MAX_IN_FLIGHT;
 pub use journal::failure_log;
-pub use notify::show_status;
 pub use status::Status;
+use systemctl::Properties;
 
 use crate::Error;
 
@@ -153,6 +152,13 @@ impl Systemd {
         };
         properties.map_err(|cause| Error::Failed(format!("systemd does not say how {unit} is: {cause}")))
     }
+}
+
+/// Sets the line that `systemctl status` shows for the unit that we run in. It does nothing without `NOTIFY_SOCKET`.
+pub fn show_status(line: &str) {
+    let (Some(socket), Ok(sender)) = (std::env::var_os("NOTIFY_SOCKET"), UnixDatagram::unbound()) else { return };
+    let message = format!("STATUS={}", line.lines().next().unwrap_or_default());
+    _ = sender.set_nonblocking(true).and_then(|()| sender.send_to(message.as_bytes(), socket));
 }
 
 /// Returns the service that this process runs in, going by its cgroup.

@@ -1,9 +1,16 @@
-//! The same requests through `systemctl`, which needs no bus.
+//! Requests to systemd through `systemctl`, which needs no bus.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
 
 use nodeup_types::UnitName;
 use tokio::process::Command;
 
-use super::call::{CALL_TIMEOUT, Properties};
+/// The longest that one call may take, on the bus too. A reload on a busy machine takes seconds.
+pub(super) const CALL_TIMEOUT: Duration = Duration::from_secs(90);
+
+/// A unit's properties by name, with their values as `systemctl show` prints them.
+pub(super) type Properties = BTreeMap<&'static str, String>;
 
 pub(super) async fn run(arguments: &[&str]) -> Result<String, String> {
     output("systemctl", arguments).await

@@ -2,7 +2,6 @@
 //! while its Node exists.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::time::Duration;
 
 use futures_util::future::try_join_all;
@@ -165,11 +164,21 @@ async fn keeps_node_ready(to_renew: &[&Wanted<'_>]) -> bool {
     systemd.status(&UnitName::fixed("kubelet.service")).await.is_ok_and(|status| status.is_active())
 }
 
+#[derive(Debug, thiserror::Error)]
 enum Failure {
+    #[error(
+        "kops-controller issues no certificate (409) until this machine's Node, which has no working kubelet, \
+         goes NotReady"
+    )]
     StaleNode,
     /// On OpenStack the Node of this name is in the way, Ready or not, until someone deletes it.
+    #[error(
+        "on OpenStack, kops-controller issues no certificate (409) while this machine's Node exists; \
+         stop the kubelet, and run `kubectl delete node {0}`"
+    )]
     NodeExists(String),
     /// The controller's client has already retried it for as long as it may.
+    #[error(transparent)]
     Final(nodeup_cluster::Error),
 }
 
@@ -180,22 +189,5 @@ impl Retryable for Failure {
 
     fn is_costly(&self) -> bool {
         true
-    }
-}
-
-impl fmt::Display for Failure {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::StaleNode => formatter.write_str(
-                "kops-controller issues no certificate (409) until this machine's Node, which has no working kubelet, \
-                 goes NotReady",
-            ),
-            Self::NodeExists(name) => write!(
-                formatter,
-                "on OpenStack, kops-controller issues no certificate (409) while this machine's Node exists; \
-                 stop the kubelet, and run `kubectl delete node {name}`"
-            ),
-            Self::Final(error) => error.fmt(formatter),
-        }
     }
 }

@@ -3,7 +3,6 @@
 mod enrolment;
 mod files;
 mod issuance;
-mod location;
 mod on_disk;
 
 use nodeup_plan::Plan;
