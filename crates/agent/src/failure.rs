@@ -17,6 +17,8 @@ pub enum Status {
 pub enum Failure {
     Failed(String),
     Refused(String),
+    /// The source did not give the config, which a joined node can boot without.
+    Unavailable(Status, String),
     /// kops-controller serves nothing to a node that is Ready.
     AlreadyRegistered(String),
     /// A hook has asked for a reboot, after which the work goes on.
@@ -35,13 +37,9 @@ pub enum Failure {
 impl Failure {
     pub fn status(&self) -> Status {
         match self {
-            Self::Failed(_)
-            | Self::Rebooting(_)
-            | Self::Stopped
-            | Self::Waiting
-            | Self::AlreadyRegistered(_)
-            | Self::Config { is_retryable: true, .. } => Status::Failed,
-            Self::Refused(_) | Self::Config { .. } => Status::Refused,
+            Self::Unavailable(status, _) => *status,
+            Self::Refused(_) | Self::Config { is_retryable: false, .. } => Status::Refused,
+            _ => Status::Failed,
         }
     }
 
@@ -50,6 +48,7 @@ impl Failure {
         match self {
             Self::Failed(message)
             | Self::Refused(message)
+            | Self::Unavailable(_, message)
             | Self::Rebooting(message)
             | Self::AlreadyRegistered(message) => message.clone(),
             Self::Waiting => "the change waits for a slot".into(),

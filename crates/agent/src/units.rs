@@ -5,8 +5,7 @@ use nodeup_host::systemd::own_service;
 use nodeup_plan::{UNIT_SEARCH_PATH, UnitFile, split_words};
 use nodeup_types::{NodePath, UNIT_DIRECTORY};
 
-pub(crate) const AGENT_UNITS: [&str; 3] =
-    [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT, "nodeup-bootstrap.service"];
+pub const AGENT_UNITS: [&str; 3] = [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT, "nodeup-bootstrap.service"];
 
 pub(crate) fn is_unattended() -> bool {
     own_service().is_some_and(|own| AGENT_UNITS.contains(&own.as_str()))

@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use futures_util::future::join_all;
 use nodeup_agent::Failure;
+use nodeup_agent::units::AGENT_UNITS;
 use nodeup_engine::PlannedFiles;
 use nodeup_host::program::Program;
 use nodeup_plan::{Body, CONTAINERD_UNIT, Entry, HOSTS_DIRECTORY, KUBELET_UNIT, View};
@@ -16,7 +17,6 @@ use nodeup_types::{NodePath, redact_url};
 
 use crate::check::TIME_LIMIT;
 
-const AGENTS: [&str; 3] = ["nodeup.service", "nodeup-bootstrap.service", "kops-configuration.service"];
 const OF_MACHINE: [&str; 10] = [
     "/etc/hosts",
     "/etc/os-release",
@@ -73,7 +73,7 @@ pub(super) async fn gather(files: PlannedFiles<'_>) -> Vec<(String, String)> {
     bundle.push(("plan.txt".into(), listing));
 
     let ours = plan.units.keys().map(|name| name.as_str());
-    let units: BTreeSet<&str> = ours.chain(AGENTS).chain([CONTAINERD_UNIT, KUBELET_UNIT]).collect();
+    let units: BTreeSet<&str> = ours.chain(AGENT_UNITS).chain([CONTAINERD_UNIT, KUBELET_UNIT]).collect();
     let journals = units.into_iter().map(|unit| {
         let words =
             ["journalctl", "--no-pager", "--quiet", "--output=short-iso", "--lines", JOURNAL_LINES, "--unit", unit];

@@ -179,6 +179,7 @@ impl Checker<'_> {
     async fn ca(&self, server: &str, given: Option<&Kubeconfig>) -> Result<CaBundle, Error> {
         let root = self.files.context.root;
         let installed = || root.read(&self.join.ca_file).ok().flatten().filter(|_| self.joined.is_some());
+        let read = async |source: &Source, key| self.read(source, key).await.or_else(|error| installed().ok_or(error));
         let pem = match &self.join.bootstrap {
             Bootstrap::Token { trust: Trust::Pins(pins), .. } => {
                 match self.files.state.cluster.ca.as_ref().filter(|kept| kept.pins == *pins) {
@@ -186,13 +187,9 @@ impl Checker<'_> {
                     None => return Ok(discover_ca(server, pins).await?),
                 }
             }
-            Bootstrap::Token { trust: Trust::Bundle(source), .. } => {
-                self.read(source, "cluster.ca").await.or_else(|error| installed().ok_or(error))?
-            }
-            Bootstrap::Kubeconfig(origin) => match given.map(|given| ca_source(given, origin)).transpose()? {
-                Some(source) => {
-                    self.read(&source, "cluster.kubeconfig").await.or_else(|error| installed().ok_or(error))?
-                }
+            Bootstrap::Token { trust: Trust::Bundle(source), .. } => read(source, "cluster.ca").await?,
+            Bootstrap::Kubeconfig(origin) => match given {
+                Some(given) => read(&ca_source(given, origin)?, "cluster.kubeconfig").await?,
                 None => Vec::new(),
             },
             Bootstrap::Enrolled => self.issued().map(|(_, ca)| ca.clone().into_bytes()).unwrap_or_default(),
@@ -275,21 +272,15 @@ impl Checker<'_> {
             format!("give this machine another name or, if that one is gone, run `kubectl delete node {name}`");
         match (is_ours, node.why_not_ready) {
             (true, None) => vec![Check::ok(NODE_NAME, format!("{name} is this machine, and is Ready"))],
-            (true, Some(why)) => vec![
-                Check::ok(NODE_NAME, format!("{name} is this machine")),
-                Check::warning(
-                    "ready",
-                    format!("{name} is not Ready: {why}"),
-                    "see the network add-on's pod on this node, and `journalctl -u kubelet`",
-                ),
-            ],
+            (true, Some(why)) => {
+                let remedy = "see the network add-on's pod on this node, and `journalctl -u kubelet`";
+                let not_ready = Check::warning("ready", format!("{name} is not Ready: {why}"), remedy);
+                vec![Check::ok(NODE_NAME, format!("{name} is this machine")), not_ready]
+            }
             (false, _) if self.joined.is_some() => {
                 let message = format!("the last report of {name} is from another machine, or from before this boot");
-                vec![Check::warning(
-                    NODE_NAME,
-                    message,
-                    "if the kubelet has been up for a minute, look for a clone of this machine",
-                )]
+                let remedy = "if the kubelet has been up for a minute, look for a clone of this machine";
+                vec![Check::warning(NODE_NAME, message, remedy)]
             }
             (false, None) => vec![Check::failed(NODE_NAME, format!("another machine is Ready as {name}"), remedy)],
             (false, Some(_)) => {

@@ -11,8 +11,8 @@ use nodeup_host::images::Login;
 use nodeup_plan::{HOSTS_DIRECTORY, Image};
 use nodeup_types::NodePath;
 
+use crate::Check;
 use crate::check::TIME_LIMIT;
-use crate::{Check, Verdict};
 
 /// For a registry of which the node is not known to need an image.
 const COMMON_IMAGES: [&str; 5] = [
@@ -93,7 +93,7 @@ async fn check_route(files: PlannedFiles<'_>, config: &ImageConfig, sample: &Sam
 async fn check_host(files: PlannedFiles<'_>, host: &Host, login: Option<&Login>, sample: &Sample) -> Check {
     let (image, name) = (&sample.image, if host.is_mirror { "mirror" } else { "registry" });
     let failed = |what: String, remedy: &str| Check::failed(name, format!("{} {what}", host.url()), remedy);
-    let doubt = |check: Check| Check { verdict: Verdict::Warning, ..check };
+    let doubt = |what: String, remedy: &str| Check::warning(name, format!("{} {what}", host.url()), remedy);
     let settings = format!("{} in `containerd.registries`", host.address);
     let client = match RegistryClient::new(files, host, login, TIME_LIMIT) {
         Ok(client) => client,
@@ -102,18 +102,16 @@ async fn check_host(files: PlannedFiles<'_>, host: &Host, login: Option<&Login>,
     let answer = match client.ask(&host.path, image).await {
         Ok(answer) => answer,
         Err(cause) => {
-            let check = failed(format!("cannot be asked: {cause}"), &remedy_for(cause.reason, &settings));
-            return if cause.reason == Reason::CaAsCertificate { doubt(check) } else { check };
+            let (what, remedy) = (format!("cannot be asked: {cause}"), remedy_for(cause.reason, &settings));
+            return if cause.reason == Reason::CaAsCertificate { doubt(what, &remedy) } else { failed(what, &remedy) };
         }
     };
     if matches!(answer, Answer::Unknown | Answer::NoRegistry(_)) && host.is_mirror {
         for root in other_roots(&host.path) {
             if client.ask(&root, image).await == Ok(Answer::Manifest) {
                 let meant = Host { path: root, ..host.clone() }.url();
-                return failed(
-                    format!("is the wrong path: {image} is at {meant}"),
-                    &format!("write the endpoint as {meant}"),
-                );
+                let remedy = format!("write the endpoint as {meant}");
+                return failed(format!("is the wrong path: {image} is at {meant}"), &remedy);
             }
         }
     }
@@ -123,29 +121,20 @@ async fn check_host(files: PlannedFiles<'_>, host: &Host, login: Option<&Login>,
         Answer::Unknown if sample.is_needed => {
             failed(format!("does not have {image}"), "check the endpoint's path, and that the image is there")
         }
-        Answer::Unknown => doubt(failed(format!("is a registry, but does not have {image}"), name_one)),
+        Answer::Unknown => doubt(format!("is a registry, but does not have {image}"), name_one),
         Answer::NoRegistry(status) => failed(
             format!("answers {status}, and not as a registry"),
             "check the endpoint's path; it usually starts with /v2",
         ),
         Answer::Broken(status) => failed(format!("answers {status}"), "see that server's log"),
         Answer::Refused(status) => {
-            let check = match login {
-                Some(_) => failed(
-                    format!("answers {status} to its login, for {image}"),
-                    &format!("check `auth` of {settings}, or the credential provider"),
-                ),
-                None => failed(
-                    format!("answers {status} for {image}"),
-                    &format!("add `auth` to {settings}, or a credential provider"),
-                ),
+            let (to_login, remedy) = match login {
+                Some(_) => (" to its login,", format!("check `auth` of {settings}, or the credential provider")),
+                None => ("", format!("add `auth` to {settings}, or a credential provider")),
             };
+            let what = format!("answers {status}{to_login} for {image}");
             // Pods may bring a login, and some registries refuse whatever they do not have.
-            if sample.is_needed {
-                check
-            } else {
-                doubt(Check { remedy: check.remedy.map(|it| format!("{it}; {name_one}")), ..check })
-            }
+            if sample.is_needed { failed(what, &remedy) } else { doubt(what, &format!("{remedy}; {name_one}")) }
         }
     }
 }

@@ -1,7 +1,5 @@
 //! Finds the plan to examine a node for.
 
-use std::time::Duration;
-
 use nodeup_agent::config::{Access, Document, Location, Place, Source};
 use nodeup_agent::{Console, Failure, Memory, units};
 use nodeup_cluster::Hosts;
@@ -9,8 +7,6 @@ use nodeup_engine::{Engine, Report};
 use nodeup_plan::{Facts, Plan};
 
 use crate::Check;
-
-const CONFIG_TIME_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(crate) struct Target {
@@ -45,7 +41,7 @@ impl Target {
 
     async fn load(&mut self, engine: &Engine, source: &Source, console: &dyn Console) -> Result<(), Failure> {
         let report = &Report::default();
-        let access = Access { engine: Some(engine), applies: false, time_limit: CONFIG_TIME_LIMIT, report, console };
+        let access = Access { engine: Some(engine), ..Access::offline(source, report, console) };
         // A pipe can be read only once.
         let is_on_disk = |it: &Location| matches!(&it.place, Place::Path(path) if path.is_file() || path.is_dir());
         let files = Location::parse_all(&source.locations)?.into_iter().filter(is_on_disk);

@@ -14,6 +14,8 @@ use crate::Member;
 use crate::member::TIME_LIMIT;
 
 const DRAIN: Drain = Drain { grace_period: None, timeout: GoDuration(Duration::from_secs(600)), taint: None };
+const REMEDY: &str =
+    "give --kubeconfig with the right to delete Nodes, or drain and delete it yourself and leave out --drain";
 
 pub struct Leaving {
     /// One that may delete the Node, which the kubelet may not.
@@ -25,24 +27,18 @@ impl Leaving {
     /// Finds out first whether the Node can be deleted, and then empties it.
     pub async fn drain(engine: &Engine, operator: Option<Api>, report: &Report) -> Result<Self, Error> {
         let state = engine.state()?;
-        let refusal = |cause: String| {
-            Invalid::new(
-                cause,
-                "give --kubeconfig with the right to delete Nodes, or drain and delete it yourself and leave out --drain",
-            )
-        };
         let Some((plan, join)) = state.plan.as_ref().and_then(|plan| Some((plan, plan.join.as_ref()?))) else {
             return Err(Invalid::new("this machine is no node that nodeup has joined", "leave out --drain").into());
         };
         let api = match (operator, Member::of(engine, plan, &state, report)) {
             (Some(operator), _) => operator,
             (None, Some(member)) => member.pool().await?.api().clone(),
-            (None, None) => return Err(refusal("the kubelet may not delete its own Node".into()).into()),
+            (None, None) => return Err(Invalid::new("the kubelet may not delete its own Node", REMEDY).into()),
         };
         let node = join.node_name.clone();
         match retry(TIME_LIMIT, async || api.delete_node(&node, true).await).await {
             Err(error) if !error.is_retryable() => {
-                return Err(refusal(format!("the Node could not be deleted: {error}")).into());
+                return Err(Invalid::new(format!("the Node could not be deleted: {error}"), REMEDY).into());
             }
             trial => trial?,
         }

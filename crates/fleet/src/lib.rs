@@ -2,7 +2,6 @@
 //! Node how it stands. The crate `agent` puts these steps in order.
 
 mod leaving;
-mod mark_name;
 mod marks;
 mod member;
 pub mod operator;
@@ -10,7 +9,7 @@ mod slot;
 mod status;
 
 pub use leaving::Leaving;
-pub use mark_name::mark_name;
+pub use marks::mark_name;
 pub use member::Member;
 pub use slot::WAITER_LOCK;
 pub use status::Activity;

@@ -1,12 +1,30 @@
 //! A change that has failed on one node is marked on the pool's Lease, so that no other node takes it.
 
+use std::num::NonZeroU32;
+
+use aws_lc_rs::pbkdf2;
 use nodeup_cluster::{Pool, RolloutStatus};
 use nodeup_engine::Error;
 use nodeup_fetch::retry;
+use nodeup_plan::Rollout;
 use nodeup_types::Sha256Digest;
 
-use crate::member::pool_is_unreachable;
-use crate::{Member, mark_name};
+use crate::member::{Member, UNNAMED, pool_is_unreachable};
+
+const ROUNDS: NonZeroU32 = NonZeroU32::new(200_000).unwrap();
+
+/// The config's name, with a suffix if the config holds secrets or only `inputs` from its sources and its cluster have
+/// changed. The suffix is 16 bits of a slow hash: enough to tell two secrets apart, and too few to confirm a guess.
+pub fn mark_name(rollout: Option<&Rollout>, inputs: &[Sha256Digest]) -> String {
+    let Some(rollout) = rollout else { return UNNAMED.into() };
+    let secrets: String = rollout.secrets.iter().chain(inputs).map(ToString::to_string).collect();
+    if secrets.is_empty() {
+        return rollout.config.clone();
+    }
+    let mut suffix = [0; 2];
+    pbkdf2::derive(pbkdf2::PBKDF2_HMAC_SHA256, ROUNDS, rollout.config.as_bytes(), secrets.as_bytes(), &mut suffix);
+    format!("{}-{:04x}", rollout.config, u16::from_be_bytes(suffix))
+}
 
 impl Member<'_> {
     /// The names of the marks that would hold this change back. The first is that of the config itself.

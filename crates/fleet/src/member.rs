@@ -9,8 +9,8 @@ use nodeup_identity::{KubeletIdentity, credential_of, read_file};
 use nodeup_plan::{Plan, Reach, Rollout, Source};
 use nodeup_types::{Invalid, Secret};
 
-use crate::mark_name::UNNAMED;
-
+/// The name of any config that has no `rollout`, while a pool takes it.
+pub(crate) const UNNAMED: &str = "without-rollout";
 const KEY: &str = "rollout.kubeconfig";
 /// For the API server, where the node can just as well stay as it is.
 pub(crate) const TIME_LIMIT: Duration = Duration::from_secs(15);

@@ -1,20 +1,23 @@
-//! What `nodeup fleet` reads of the pools, and what it may do to one.
+//! What `nodeup fleet` reads of the pools, and what it may do to one. The comments of `Action` are its help text.
 
 use std::collections::BTreeMap;
 
-use futures_util::future::{LocalBoxFuture, try_join, try_join_all};
+use futures_util::future::{FutureExt, try_join, try_join_all};
 use nodeup_cluster::{Api, Error, Member, Pool, Queue};
 
-pub enum Action<'a> {
+#[derive(Debug, clap::Subcommand)]
+pub enum Action {
+    /// Let no further node begin a change
     Pause,
+    /// End a pause
     Resume,
-    /// Removes the marks of one config, or of all.
+    /// Let the pool take a config that is marked as failed
     Clear {
-        config: Option<&'a str>,
+        /// Default: every one
+        config: Option<String>,
     },
-    Release {
-        node: &'a str,
-    },
+    /// Free the slot of a node that will not come back
+    Release { node: String },
 }
 
 /// The pools by their names, and their nodes.
@@ -27,31 +30,23 @@ pub async fn look(api: &Api, only: Option<&str>) -> Result<(BTreeMap<String, Que
 }
 
 /// Gives what it did, in words.
-pub async fn act(
-    pool: &Pool,
-    name: &str,
-    line: &Queue,
-    action: Action<'_>,
-    is_dry_run: bool,
-) -> Result<Vec<String>, Error> {
-    let mut requests: Vec<(String, LocalBoxFuture<'_, Result<(), Error>>)> = Vec::new();
-    match action {
-        Action::Pause if !line.marks.is_paused => requests.push((format!("pause {name}"), Box::pin(pool.pause(true)))),
-        Action::Resume if line.marks.is_paused => {
-            requests.push((format!("resume {name}"), Box::pin(pool.pause(false))))
-        }
+pub async fn act(api: Api, name: &str, line: &Queue, action: &Action, is_dry_run: bool) -> Result<Vec<String>, Error> {
+    let pool = Pool::new(api, name);
+    let requests = match action {
+        Action::Pause if !line.marks.is_paused => vec![(format!("pause {name}"), pool.pause(true).boxed_local())],
+        Action::Resume if line.marks.is_paused => vec![(format!("resume {name}"), pool.pause(false).boxed_local())],
         Action::Clear { config } => {
-            let is_meant = |mark: &&String| config.is_none_or(|config| is_mark_of(mark, config));
-            for failed in line.marks.failed.keys().filter(is_meant) {
-                requests
-                    .push((format!("let {name} take the config {failed}"), Box::pin(pool.mark_failed(failed, None))));
-            }
+            let is_meant = |mark: &&String| config.as_ref().is_none_or(|config| is_mark_of(mark, config));
+            let marks = line.marks.failed.keys().filter(is_meant);
+            marks
+                .map(|mark| (format!("let {name} take the config {mark}"), pool.mark_failed(mark, None).boxed_local()))
+                .collect()
         }
-        Action::Release { node } if line.holders.iter().any(|holder| holder == node) => {
-            requests.push((format!("free the slot of {node}"), Box::pin(pool.release(node))));
+        Action::Release { node } if line.holders.contains(node) => {
+            vec![(format!("free the slot of {node}"), pool.release(node).boxed_local())]
         }
-        Action::Pause | Action::Resume | Action::Release { .. } => {}
-    }
+        Action::Pause | Action::Resume | Action::Release { .. } => Vec::new(),
+    };
     let (done, requests): (Vec<_>, Vec<_>) = requests.into_iter().unzip();
     if !is_dry_run {
         try_join_all(requests).await?;

@@ -6,6 +6,7 @@ use nodeup_config::Diagnostics;
 use nodeup_engine::{Engine, Report};
 use nodeup_fetch::{Fetcher, Options};
 use nodeup_host::Root;
+use nodeup_plan::Plan;
 use nodeup_types::redact_url;
 
 use crate::Console;
@@ -60,6 +61,11 @@ impl<'a> Access<'a> {
     pub(crate) fn fetcher(&self) -> Fetcher {
         let may_ask_metadata = self.is_on_node() || Engine::manages(&Root::machine());
         Fetcher::new(Options { may_ask_metadata, ..Options::new(self.time_limit) })
+    }
+
+    /// The plan, with its warnings shown, or else the errors.
+    pub(crate) fn accept(&self, (plan, diagnostics): (Option<Plan>, Diagnostics)) -> Result<Plan, Diagnostics> {
+        plan.inspect(|_| self.warn(&diagnostics)).ok_or(diagnostics)
     }
 
     /// Shows those that are new, since a config is rendered again once the cluster's settings are known.

@@ -5,8 +5,7 @@ use nodeup_engine::Engine;
 use nodeup_kops::Boot;
 use nodeup_plan::{Facts, Plan};
 
-use super::location::{Error, Location};
-use super::{Access, KopsPlaces, Source, facts, kops, native, route};
+use super::{Access, KopsPlaces, Location, Source, facts, kops, native, route};
 use crate::{Failure, Memory};
 
 /// What `--conf` names.
@@ -22,13 +21,13 @@ pub enum Config {
 
 impl Document {
     /// The last location is read first, since with a kOps config there the others do not count.
-    pub async fn read(locations: &[String], access: Access<'_>) -> Result<Self, Error> {
-        let (fetcher, invalid) = (access.fetcher(), |invalid| Error::Invalid(Failure::from(invalid)));
+    pub async fn read(locations: &[String], access: Access<'_>) -> Result<Self, Failure> {
+        let fetcher = access.fetcher();
         // A node's proxy is of no use to a workstation.
         let fetcher = if access.is_on_node() { route::of_local_layers(fetcher, locations) } else { fetcher };
         let follows = access.applies && access.is_on_node() && nodeup_host::systemd::Systemd::is_running();
         let last = match locations.last() {
-            Some(last) => Location::parse(last).map_err(invalid)?.read(&fetcher, follows).await?,
+            Some(last) => Location::parse(last)?.read(&fetcher, follows).await?,
             None => Vec::new(),
         };
         if let [only] = last.as_slice()
@@ -37,7 +36,7 @@ impl Document {
             return Ok(Self::Kops(Box::new(boot?)));
         }
         let mut inputs = Vec::new();
-        for location in Location::parse_all(locations).map_err(invalid)?.iter().rev().skip(1).rev() {
+        for location in Location::parse_all(locations)?.iter().rev().skip(1).rev() {
             inputs.extend(location.read(&fetcher, follows).await?);
         }
         inputs.extend(last);
@@ -49,21 +48,21 @@ impl Document {
     }
 
     /// Fetches what a kOps config only points to.
-    pub async fn complete(self, places: &KopsPlaces, access: Access<'_>) -> Result<Config, Error> {
+    pub async fn complete(self, places: &KopsPlaces, access: Access<'_>) -> Result<Config, Failure> {
         match self {
             Self::Kops(boot) => Ok(Config::Kops(Box::new(kops::load(*boot, places, access).await?))),
             Self::Native(config) if places.node_config.is_none() && places.store.is_none() => {
                 Ok(Config::Native(config))
             }
-            Self::Native(_) => Err(Error::Invalid(Failure::Refused(
+            Self::Native(_) => Err(Failure::Refused(
                 "--node-config and --store are for a kOps config; give its kube_env.yaml to --conf".into(),
-            ))),
+            )),
         }
     }
 }
 
 impl Config {
-    pub async fn load(source: &Source, access: Access<'_>) -> Result<Self, Error> {
+    pub async fn load(source: &Source, access: Access<'_>) -> Result<Self, Failure> {
         Document::read(&source.locations, access).await?.complete(&source.kops, access).await
     }
 
@@ -76,13 +75,9 @@ impl Config {
 
     /// The plan, with the config's warnings shown and put in the report.
     pub fn plan(&self, facts: &Facts, access: Access<'_>) -> Result<Plan, Failure> {
-        match (self, self.render(facts)) {
-            (_, (Some(plan), diagnostics)) => {
-                access.warn(&diagnostics);
-                Ok(plan)
-            }
-            (Self::Native(config), (None, diagnostics)) => Err(native::refusal(config, facts, diagnostics)),
-            (Self::Kops(_), (None, diagnostics)) => Err(diagnostics.into()),
+        match self {
+            Self::Native(config) => native::plan(config, facts, access),
+            Self::Kops(config) => Ok(access.accept(config.render(facts))?),
         }
     }
 

@@ -5,12 +5,12 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use nodeup_config::{Diagnostics, Input, LARGEST_CONFIG};
+use nodeup_config::{Input, LARGEST_CONFIG};
 use nodeup_fetch::{Fault, Fetcher};
 use nodeup_types::{Invalid, Scheme, Sha256Digest, redact_url};
 
 use super::last_fetched;
-use crate::Failure;
+use crate::{Failure, Status};
 
 const LAYERS: [&str; 3] = ["json", "yaml", "yml"];
 const PIN: &str = "#sha256=";
@@ -26,26 +26,6 @@ pub enum Place {
 pub struct Location {
     pub place: Place,
     pub pin: Option<Sha256Digest>,
-}
-
-#[derive(Debug)]
-pub enum Error {
-    /// The source did not give the config. A joined node can boot without it.
-    Unavailable(Failure),
-    Invalid(Failure),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        let (Error::Unavailable(failure) | Error::Invalid(failure)) = error;
-        failure
-    }
-}
-
-impl From<Diagnostics> for Error {
-    fn from(diagnostics: Diagnostics) -> Self {
-        Self::Invalid(diagnostics.into())
-    }
 }
 
 impl Location {
@@ -101,7 +81,7 @@ impl Location {
     }
 
     /// The layers of a path or of stdin. A URL has none here.
-    pub fn read_local(&self) -> Result<Vec<Input>, Error> {
+    pub fn read_local(&self) -> Result<Vec<Input>, Failure> {
         let inputs = match &self.place {
             Place::Url(_) => return Ok(Vec::new()),
             Place::Stdin => vec![unless_blank(read_stdin()?)?],
@@ -114,40 +94,30 @@ impl Location {
             (None, _) => Ok(inputs),
             (Some(expected), [input]) => match Sha256Digest::of(&input.bytes) {
                 actual if actual == expected => Ok(inputs),
-                actual => Err(Error::Unavailable(Failure::Refused(format!(
-                    "{}: {}",
-                    input.name,
-                    Fault::Mismatch { expected, actual }
-                )))),
+                actual => Err(unusable(format!("{}: {}", input.name, Fault::Mismatch { expected, actual }))),
             },
-            (Some(_), _) => Err(Error::Invalid(Failure::Refused(
-                "a pin is for one file; name each layer with its own --conf".into(),
-            ))),
+            (Some(_), _) => Err(Failure::Refused("a pin is for one file; name each layer with its own --conf".into())),
         }
     }
 
     /// With `follows`, a URL is asked only whether it has changed since the last run.
-    pub(crate) async fn read(&self, fetcher: &Fetcher, follows: bool) -> Result<Vec<Input>, Error> {
+    pub(crate) async fn read(&self, fetcher: &Fetcher, follows: bool) -> Result<Vec<Input>, Failure> {
         let Place::Url(url) = &self.place else { return self.read_local() };
-        match fetcher.latest(url, self.pin, LARGEST_CONFIG, follows.then(|| last_fetched::recall(url)).flatten()).await
-        {
-            Ok(document) => {
-                if follows {
-                    last_fetched::keep(url, &document);
-                }
-                Ok(vec![unless_blank(Input { name: redact_url(url), bytes: document.bytes })?])
-            }
-            Err(error) => {
-                let is_bad = error.faults().any(|fault| matches!(fault, Fault::Mismatch { .. } | Fault::TooLarge(_)));
-                let message = format!("cannot load the config {error}");
-                Err(Error::Unavailable(if is_bad { Failure::Refused(message) } else { Failure::Failed(message) }))
-            }
+        let last = if follows { last_fetched::recall(url) } else { None };
+        let document = fetcher.latest(url, self.pin, LARGEST_CONFIG, last).await.map_err(|error| {
+            let is_bad = error.faults().any(|fault| matches!(fault, Fault::Mismatch { .. } | Fault::TooLarge(_)));
+            let status = if is_bad { Status::Refused } else { Status::Failed };
+            Failure::Unavailable(status, format!("cannot load the config {error}"))
+        })?;
+        if follows {
+            last_fetched::keep(url, &document);
         }
+        Ok(vec![unless_blank(Input { name: redact_url(url), bytes: document.bytes })?])
     }
 }
 
 /// In byte order, whatever the locale.
-fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Error> {
+fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
     let entries = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| unreadable(&directory.display().to_string(), &error))?;
     paths.retain(|path| {
@@ -159,31 +129,28 @@ fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Error> {
         tracing::info!("passing over {}, since only *.yaml, *.yml and *.json files are layers", other.display());
     }
     if paths.is_empty() {
-        let message = format!(
-            "the directory {} has no *.yaml, *.yml or *.json file; name a config, or a directory of layers",
-            directory.display()
-        );
-        return Err(Error::Unavailable(Failure::Refused(message)));
+        let cause = format!("the directory {} has no *.yaml, *.yml or *.json file", directory.display());
+        return Err(unusable(format!("{cause}; name a config, or a directory of layers")));
     }
     Ok(paths)
 }
 
-fn read_file(path: &Path) -> Result<Input, Error> {
+fn read_file(path: &Path) -> Result<Input, Failure> {
     let input = read(path.display().to_string(), fs::File::open(path))?;
     if path.is_file() { unless_blank(input) } else { Ok(input) }
 }
 
 /// A write that was cut short leaves such a file, and a command that failed such a pipe. Taking it for a layer would
 /// remove all that the layer had added.
-fn unless_blank(input: Input) -> Result<Input, Error> {
+fn unless_blank(input: Input) -> Result<Input, Failure> {
     if String::from_utf8_lossy(&input.bytes).chars().all(|letter| letter.is_whitespace() || letter == '\u{feff}') {
         let message = format!("the config {} is empty; restore it, remove it, or write {{}} in it", input.name);
-        return Err(Error::Unavailable(Failure::Refused(message)));
+        return Err(unusable(message));
     }
     Ok(input)
 }
 
-fn read(name: String, source: std::io::Result<impl Read>) -> Result<Input, Error> {
+fn read(name: String, source: std::io::Result<impl Read>) -> Result<Input, Failure> {
     Ok(Input { bytes: read_bounded(source).map_err(|error| unreadable(&name, &error))?, name })
 }
 
@@ -204,7 +171,7 @@ pub(crate) fn read_whole(path: &Path) -> std::io::Result<Vec<u8>> {
 }
 
 /// A run that is tried again needs it again.
-fn read_stdin() -> Result<Input, Error> {
+fn read_stdin() -> Result<Input, Failure> {
     static READ: OnceLock<Input> = OnceLock::new();
     if let Some(input) = READ.get() {
         return Ok(input.clone());
@@ -213,6 +180,10 @@ fn read_stdin() -> Result<Input, Error> {
     Ok(READ.get_or_init(|| input).clone())
 }
 
-fn unreadable(name: &str, error: &std::io::Error) -> Error {
-    Error::Unavailable(Failure::Refused(format!("cannot read the config {name}: {error}; check the path after --conf")))
+fn unreadable(name: &str, error: &std::io::Error) -> Failure {
+    unusable(format!("cannot read the config {name}: {error}; check the path after --conf"))
+}
+
+fn unusable(message: String) -> Failure {
+    Failure::Unavailable(Status::Refused, message)
 }

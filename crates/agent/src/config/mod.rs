@@ -11,6 +11,6 @@ mod route;
 
 pub use access::{Access, KopsPlaces, Source};
 pub use dialect::{Config, Document};
-pub(crate) use location::{Error, read_whole};
+pub(crate) use location::read_whole;
 pub use location::{Location, Place};
 pub use native::{ask_cloud, check_local_layers};

@@ -1,13 +1,13 @@
 //! What is particular to a native config: its facts are the machine's once it has its name, and its cloud's.
 
-use std::fmt;
 use std::time::{Duration, Instant};
 
 use nodeup_cloud::Provider;
-use nodeup_config::{Config, Diagnostics};
-use nodeup_fetch::{Retryable, retry};
+use nodeup_config::Config;
+use nodeup_engine::Error;
+use nodeup_fetch::retry;
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds};
+use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds, Plan};
 use nodeup_render::settings::Settings;
 use nodeup_types::NodePath;
 
@@ -51,9 +51,12 @@ pub async fn ask_cloud(cloud: Cloud, time_limit: Duration) -> Result<Instance, F
 }
 
 /// Errors that an ordinary machine would not have are this one's, and may pass.
-pub(crate) fn refusal(config: &Config, facts: &Facts, diagnostics: Diagnostics) -> Failure {
+pub(crate) fn plan(config: &Config, facts: &Facts, access: Access<'_>) -> Result<Plan, Failure> {
     let ordinary = Facts { architecture: facts.architecture, ..Facts::default() };
-    Failure::Config { diagnostics, is_retryable: facts.measured && config.render(&ordinary).0.is_some() }
+    access.accept(config.render(facts)).map_err(|diagnostics| Failure::Config {
+        diagnostics,
+        is_retryable: facts.measured && config.render(&ordinary).0.is_some(),
+    })
 }
 
 /// Checks a config of which only the local layers have been read. With a URL among them, they need not be complete.
@@ -64,19 +67,11 @@ pub fn check_local_layers(
     access: Access<'_>,
 ) -> Result<(), Failure> {
     let remote = locations.iter().filter(|location| matches!(location.place, Place::Url(_))).count();
-    match config.check_partial() {
-        _ if remote == 0 => match config.render(facts) {
-            (Some(_), warnings) => {
-                access.warn(&warnings);
-                Ok(())
-            }
-            (None, diagnostics) => Err(refusal(config, facts, diagnostics)),
-        },
-        diagnostics if remote < locations.len() && diagnostics.errors > 0 => {
-            Err(Failure::Config { diagnostics, is_retryable: false })
-        }
-        _ => Ok(()),
+    if remote == 0 {
+        return plan(config, facts, access).map(drop);
     }
+    let diagnostics = config.check_partial();
+    if remote < locations.len() && diagnostics.errors > 0 { Err(diagnostics.into()) } else { Ok(()) }
 }
 
 /// When the time is up, rendering says what is missing and which key wants it.
@@ -88,24 +83,11 @@ async fn wait_for_identity(settings: &Settings, root: &Root, facts: &mut Facts) 
             if let Ok(Facts { hostname, interfaces, .. }) = facts::gather(root, &|_| false) {
                 (facts.hostname, facts.interfaces) = (hostname, interfaces);
             }
-            nodeup_render::awaited(settings, facts).filter(|still| *still == awaited).map(Awaited).map_or(Ok(()), Err)
+            let is_missing = nodeup_render::awaited(settings, facts).as_ref() == Some(&awaited);
+            if is_missing { Err(Error::Transient(format!("waiting for {awaited}"))) } else { Ok(()) }
         };
         if retry(deadline.saturating_duration_since(Instant::now()), look).await.is_err() {
             return;
         }
-    }
-}
-
-struct Awaited(String);
-
-impl Retryable for Awaited {
-    fn is_retryable(&self) -> bool {
-        true
-    }
-}
-
-impl fmt::Display for Awaited {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "waiting for {}", self.0)
     }
 }

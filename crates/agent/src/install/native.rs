@@ -38,7 +38,10 @@ pub async fn install(
         inputs.extend(layers);
     }
     let config = Config::read(&inputs);
-    check(&config, &locations, facts, access)?;
+    // A bad config is refused now, while someone may be watching. What depends on the boot is left to the unit.
+    let Facts { hostname, interfaces, .. } = Facts::default();
+    let facts = Facts { measured: false, hostname, interfaces, containerd_version: None, ..facts };
+    check_local_layers(&config, &locations, &facts, access)?;
     items.extend(environment(&root, &config)?);
     let name = UnitName::fixed(AGENT_UNIT);
     items.extend(unit(name.path(), UNIT, &command));
@@ -84,34 +87,24 @@ fn remember(
             let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.to_owned());
             let (here, root) = (absolute(path), root.map(absolute));
             // Beneath `--root`, a path may be given as this machine sees it or as the node will.
-            let on_node = root
-                .as_ref()
-                .and_then(|root| here.strip_prefix(root).ok())
-                .map_or(here.clone(), |inside| Path::new("/").join(inside));
-            let beneath = root.as_ref().map(|root| root.join(on_node.strip_prefix("/").unwrap_or(&on_node)));
-            if beneath.as_ref().is_some_and(|beneath| !beneath.exists()) {
-                tracing::warn!(
-                    "the unit reads {} at each boot, which is not beneath --root; `--conf -` copies it",
-                    on_node.display()
-                );
-            }
-            let readable = Location {
-                place: Place::Path(beneath.filter(|beneath| beneath.exists()).unwrap_or(here)),
-                ..location.clone()
+            let inside = root.as_ref().and_then(|root| here.strip_prefix(root).ok());
+            let on_node = inside.map_or(here.clone(), |inside| Path::new("/").join(inside));
+            let readable = match root.map(|root| root.join(on_node.strip_prefix("/").unwrap_or(&on_node))) {
+                Some(beneath) if beneath.exists() => beneath,
+                Some(_) => {
+                    let path = on_node.display();
+                    tracing::warn!(
+                        "the unit reads {path} at each boot, which is not beneath --root; `--conf -` copies it"
+                    );
+                    here
+                }
+                None => here,
             };
-            let text = on_node
-                .to_str()
-                .ok_or_else(|| Failure::Refused(format!("{} is not UTF-8; rename it", on_node.display())))?;
-            Ok((location.spelled_at(text), readable.read_local()?))
+            let not_text = || Failure::Refused(format!("{} is not UTF-8; rename it", on_node.display()));
+            let remembered = location.spelled_at(on_node.to_str().ok_or_else(not_text)?);
+            Ok((remembered, Location { place: Place::Path(readable), pin: location.pin }.read_local()?))
         }
     }
-}
-
-/// A bad config is refused now, while someone may be watching. What depends on the boot is left to the unit.
-fn check(config: &Config, locations: &[Location], facts: Facts, access: Access<'_>) -> Result<(), Failure> {
-    let Facts { hostname, interfaces, .. } = Facts::default();
-    let facts = Facts { measured: false, hostname, interfaces, containerd_version: None, ..facts };
-    check_local_layers(config, locations, &facts, access)
 }
 
 /// The unit has an environment of its own, so the variables that the config names are added to its file.

@@ -14,7 +14,7 @@ use nodeup_types::{GoDuration, NodePath};
 use super::attempt::{Attempt, unless_stopped};
 use super::usage::check_usage;
 use super::{generation, turn};
-use crate::config::{self, Access, Config, Document, Source};
+use crate::config::{Access, Config, Document, Source};
 use crate::{Console, Failure, Memory, Status, units};
 
 /// At a first boot the network, or the config's server, may be a while coming.
@@ -35,15 +35,10 @@ pub struct Apply<'a> {
     pub console: &'a dyn Console,
 }
 
-pub struct Retries {
-    /// Negative is for ever. None leaves it to the dialect.
-    pub count: Option<i64>,
-    pub pause: GoDuration,
-}
-
 impl Apply<'_> {
-    /// Gives the last attempt, and whether the config was kOps'.
-    pub async fn run(&self, retries: Retries) -> Result<(Attempt, bool), Failure> {
+    /// Gives the last attempt, and whether the config was kOps'. Negative `retries` are for ever, and None leaves
+    /// their number to the dialect.
+    pub async fn run(&self, retries: Option<i64>, pause: GoDuration) -> Result<(Attempt, bool), Failure> {
         if let Err(failure) = check_usage(&self.source, self.facts, &self.root) {
             return Ok((Attempt::not_begun(failure), false));
         }
@@ -56,7 +51,7 @@ impl Apply<'_> {
                 continue;
             }
             // kOps' unit does not restart, so there the agent itself has to go on.
-            let most = retries.count.unwrap_or(if is_kops.get() && self.root.is_machine() { -1 } else { 0 });
+            let most = retries.unwrap_or(if is_kops.get() && self.root.is_machine() { -1 } else { 0 });
             let is_retryable = |failure: &Failure| {
                 failure.status() == Status::Failed && !matches!(failure, Failure::Stopped | Failure::Rebooting(_))
             };
@@ -64,8 +59,8 @@ impl Apply<'_> {
                 return Ok((attempt, is_kops.get()));
             }
             self.console.failed_attempt(&attempt);
-            tracing::warn!("trying again in {}", retries.pause);
-            unless_stopped(tokio::time::sleep(retries.pause.0)).await?;
+            tracing::warn!("trying again in {pause}");
+            unless_stopped(tokio::time::sleep(pause.0)).await?;
             retried += 1;
         }
     }
@@ -131,13 +126,15 @@ impl Apply<'_> {
         let loading = async {
             let document = Document::read(&source.locations, access).await?;
             if document.is_kops() && !is_kops.replace(true) {
-                self.console.kops_config().map_err(config::Error::Invalid)?;
+                self.console.kops_config()?;
             }
             document.complete(&source.kops, access).await
         };
         let config = match (report.step("load config", loading).await, stored) {
-            (Err(config::Error::Unavailable(failure)), Some(stored)) => return keep(stored, &failure.message()).await,
-            (Err(config::Error::Unavailable(Failure::AlreadyRegistered(cause))), None) => {
+            (Err(Failure::Unavailable(_, cause) | Failure::AlreadyRegistered(cause)), Some(stored)) => {
+                return keep(stored, &cause).await;
+            }
+            (Err(Failure::AlreadyRegistered(cause)), None) => {
                 report.warn(format!(
                     "the node is left as it is: {cause}. To converge it now, give --node-config or --store"
                 ));

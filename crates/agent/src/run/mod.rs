@@ -14,9 +14,9 @@ mod rollback;
 mod turn;
 mod usage;
 
-pub use apply::{Apply, Retries};
+pub use apply::Apply;
 pub use attempt::Attempt;
 pub use prepare::Prepare;
 pub use preview::{Against, Preview};
-pub use reset::{preview_reset, reset};
-pub use rollback::{preview_rollback, roll_back};
+pub use reset::reset;
+pub use rollback::roll_back;

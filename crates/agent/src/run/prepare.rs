@@ -9,7 +9,7 @@ use super::apply::{TIME_LIMIT, apply_plan};
 use super::preview::{is_node, preview_plan};
 use super::usage::check_usage;
 use super::{Against, Attempt, Preview};
-use crate::config::{Access, Config, Document, Source, facts};
+use crate::config::{Access, Document, Source, facts};
 use crate::{Console, Failure, Memory, units};
 
 const KUBECONFIG: &str = "/etc/kubernetes/kubelet.conf";
@@ -67,8 +67,7 @@ impl Prepare<'_> {
         // What would name this machine is not waited for, and stand-ins do for it.
         let Facts { hostname, interfaces, instance, swap_on, .. } = Facts::default();
         let facts = Facts { measured: false, hostname, interfaces, instance, swap_on, ..facts };
-        let config: Config =
-            Document::Native(Box::new(config.without_credentials())).complete(&source.kops, access).await?;
+        let config = Document::Native(Box::new(config.without_credentials())).complete(&source.kops, access).await?;
         let mut plan = config.plan(&facts, access)?.without_joining();
         plan.origin = source.origin();
         if let Some(engine) = access.engine {

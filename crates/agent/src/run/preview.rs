@@ -2,12 +2,12 @@
 
 use nodeup_engine::resolve::check_cluster_settings;
 use nodeup_engine::state::Installed;
-use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, Run, State};
+use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, Reset, Run, State};
 use nodeup_host::Root;
 use nodeup_identity::KubeletIdentity;
-use nodeup_plan::{Difference, Facts, KUBELET_UNIT, Plan, Reach};
+use nodeup_plan::{Difference, Effect, Facts, KUBELET_UNIT, Plan, Reach};
 
-use super::{Apply, generation};
+use super::{Apply, generation, rollback};
 use crate::config::{Access, Config, Document, KopsPlaces, Source, facts};
 use crate::{Failure, Memory};
 
@@ -29,6 +29,23 @@ pub enum Against {
 impl Preview {
     pub(super) fn of_empty_machine(plan: Plan) -> Self {
         Self { difference: Difference::between(None, &plan), plan, against: Against::EmptyMachine }
+    }
+
+    /// The plan that `nodeup rollback` would apply, and what that would do.
+    pub async fn of_rollback(engine: &Engine, report: &Report) -> Result<Self, Failure> {
+        let mut state = State::load(engine.root(), report)?;
+        let plan = rollback::begin(engine.root(), &mut state, None, report)?.plan;
+        let intent = Intent::to(state.target_purpose());
+        let difference = Run::new(engine, &plan, state, intent, report).await?.preview().await?.difference();
+        Ok(Self { plan, difference, against: Against::Node })
+    }
+
+    pub async fn of_reset(engine: &Engine, drains: bool, report: &Report) -> Result<Self, Failure> {
+        let (plan, mut difference) = Reset::preview(engine, report).await?;
+        if drains {
+            difference.effects.extend([Effect::Drain, Effect::DeleteNode]);
+        }
+        Ok(Self { plan, difference, against: Against::Node })
     }
 }
 
@@ -67,11 +84,8 @@ impl Apply<'_> {
         let old = old.ok_or(diagnostics)?;
         let Installed { versions, sandbox_image } = Installed::by(&old);
         let plan = config.plan(&Facts { installed_versions: versions, sandbox_image, ..facts }, access)?;
-        Ok(Preview {
-            difference: Difference::between(Some(&old), &plan),
-            plan,
-            against: Against::Config(other.origin()),
-        })
+        let difference = Difference::between(Some(&old), &plan);
+        Ok(Preview { plan, difference, against: Against::Config(other.origin()) })
     }
 }
 

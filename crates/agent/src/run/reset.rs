@@ -3,7 +3,6 @@
 use nodeup_cluster::Api;
 use nodeup_engine::{Engine, Report, Reset};
 use nodeup_fleet::Leaving;
-use nodeup_plan::{Difference, Effect, Plan};
 
 use super::Attempt;
 use crate::{Failure, status, units};
@@ -28,12 +27,4 @@ pub async fn reset(engine: &Engine, drains: bool, operator: Option<Api>) -> Resu
         status::remove(engine.root())?;
     }
     Ok(attempt)
-}
-
-pub async fn preview_reset(engine: &Engine, drains: bool, report: &Report) -> Result<(Plan, Difference), Failure> {
-    let (plan, mut difference) = Reset::preview(engine, report).await?;
-    if drains {
-        difference.effects.extend([Effect::Drain, Effect::DeleteNode]);
-    }
-    Ok((plan, difference))
 }

@@ -6,11 +6,10 @@ use nodeup_engine::state::{Generation, Health};
 use nodeup_engine::{Engine, Error, Intent, Report, Run, State};
 use nodeup_fleet::{Activity, Member, mark_name};
 use nodeup_host::Root;
-use nodeup_plan::{CONTAINERD_UNIT, Difference, KUBELET_UNIT, Plan, Unit, UnitSource, Wanted};
+use nodeup_plan::{CONTAINERD_UNIT, KUBELET_UNIT, Plan, Unit, UnitSource, Wanted};
 use nodeup_types::{Invalid, NodePath};
 
 use super::Attempt;
-use crate::Failure;
 
 /// With less than this free, anything may fail.
 const LEAST_SPACE: u64 = 32 << 20;
@@ -19,27 +18,18 @@ const IN_USE: [&str; 3] = ["/etc", "/run", "/var/lib/nodeup"];
 /// `nodeup rollback`. The config that the node leaves is not applied again until it changes.
 pub async fn roll_back(engine: &Engine) -> Attempt {
     // A node that has no generation to roll back to keeps the status of its last run.
-    let check = || Ok::<_, Error>(begin(engine, &mut engine.state()?, None, &Report::quiet())?);
+    let check = || Ok::<_, Error>(begin(engine.root(), &mut engine.state()?, None, &Report::quiet())?);
     if let Err(refusal) = check() {
         return Attempt::not_begun(refusal.into());
     }
     Attempt::run(engine.root(), async |report| Ok(on_request(engine, report).await?)).await
 }
 
-/// The plan that [`roll_back`] would apply, and what that would do.
-pub async fn preview_rollback(engine: &Engine, report: &Report) -> Result<(Plan, Difference), Failure> {
-    let mut state = State::load(engine.root(), report)?;
-    let plan = begin(engine, &mut state, None, report)?.plan;
-    let intent = Intent::to(state.target_purpose());
-    let difference = Run::new(engine, &plan, state, intent, report).await?.preview().await?.difference();
-    Ok((plan, difference))
-}
-
 async fn on_request(engine: &Engine, report: &Report) -> Result<(), Error> {
     engine.lock().await?;
     let before = State::load(engine.root(), report)?;
     let mut state = before.clone();
-    let previous = begin(engine, &mut state, None, report)?;
+    let previous = begin(engine.root(), &mut state, None, report)?;
     state.save(engine.root())?;
     let result = apply(engine, &previous.plan, state, report).await;
     let mut state = State::load(engine.root(), report)?;
@@ -75,7 +65,7 @@ pub(super) async fn roll_back_if_needed(
     let was_broken = state.history.health_before == Health::Broken;
     let is_full = is_short_of_space(root, state.history.previous.as_ref().map(|previous| &previous.plan));
     let summary = cause.to_string().lines().next().unwrap_or_default().to_owned();
-    let Generation { number, plan, .. } = begin(engine, &mut state, Some(summary.clone()), report)?;
+    let Generation { number, plan, .. } = begin(root, &mut state, Some(summary.clone()), report)?;
     state.save(root)?;
     tracing::warn!("going back to generation {number}, because {summary}");
     report.rolled_back_to(number);
@@ -108,8 +98,13 @@ pub(super) async fn roll_back_if_needed(
     Err(Error::Failed(message))
 }
 
-fn begin(engine: &Engine, state: &mut State, cause: Option<String>, report: &Report) -> Result<Generation, Invalid> {
-    let previous = state.begin_rollback(cause, mark_name, &|path| engine.root().exists(path)).ok_or_else(|| {
+pub(super) fn begin(
+    root: &Root,
+    state: &mut State,
+    cause: Option<String>,
+    report: &Report,
+) -> Result<Generation, Invalid> {
+    let previous = state.begin_rollback(cause, mark_name, &|path| root.exists(path)).ok_or_else(|| {
         Invalid::new("there is no earlier good generation to go back to", "apply the config that you want")
     })?;
     for effect in lasting_effects(state, &previous.plan) {

@@ -98,13 +98,10 @@ impl StatusFile {
         }
         show_status(&line);
         self.step.set(step);
+        let write = || root.write(&path(FILE), format!("{status:#}\n").as_bytes(), Mode::PRIVATE);
         let written = match state {
-            "done" => root
-                .write(&path(FILE), format!("{status:#}\n").as_bytes(), Mode::PRIVATE)
-                .and_then(|_| root.write(&path(MARKER), b"", Mode::PRIVATE)),
-            _ => root
-                .remove(&path(MARKER))
-                .and_then(|()| root.write(&path(FILE), format!("{status:#}\n").as_bytes(), Mode::PRIVATE)),
+            "done" => write().and_then(|_| root.write(&path(MARKER), b"", Mode::PRIVATE)),
+            _ => root.remove(&path(MARKER)).and_then(|()| write()),
         };
         if let Err(error) = written {
             tracing::debug!("no status is kept: {error}");

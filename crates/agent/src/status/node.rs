@@ -8,7 +8,8 @@ use nodeup_host::systemd::Systemd;
 use nodeup_types::UnitName;
 use serde_json::{Value, json};
 
-use super::{file, report};
+use super::file;
+use super::report::{entry, report};
 use crate::Failure;
 use crate::units::AGENT_UNITS;
 
@@ -48,8 +49,7 @@ pub async fn read(engine: &Engine) -> Result<Value, Failure> {
     });
     // During a run, what differs is only what it has not done yet.
     let (drift, error) = if status["state"] == "running" { Default::default() } else { (node.drift, node.drift_error) };
-    let changes: Value =
-        drift.changes.iter().map(|change| json!({"path": change.path, "action": change.kind()})).collect();
+    let changes: Value = drift.changes.iter().map(entry).collect();
     status["generation"] = json!(node.generation);
     status["drift"] = json!({"changes": changes, "units": drift.units, "kernel": drift.kernel, "effects": drift.effects, "error": error});
     status["hooks"] = json!(node.hooks);

@@ -1,27 +1,24 @@
 //! The commands and their flags. The doc comments here are the help text.
 
+mod arguments;
 mod config;
-mod day_two;
-mod doctor;
-mod fleet;
 mod kops;
 mod spelling;
-mod tools;
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use clap::{ArgAction, Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
+use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use nodeup_agent::units;
 use nodeup_host::Root;
 use nodeup_types::{NodePath, go_boolean};
 
-use self::config::{Conf, Machine, USUAL_CONFIG};
-pub(crate) use self::day_two::{Reset, Rollback, Status};
-pub(crate) use self::doctor::Doctor;
-pub(crate) use self::fleet::{Fleet, FleetAction};
-pub(crate) use self::tools::{Completions, Pin};
-use crate::userdata::{AgentHash, Cloud, Format};
+pub(crate) use self::arguments::{
+    Apply, Doctor, Facts, Fleet, Install, Pin, Prepare, Render, Reset, Rollback, Status, Userdata, Validate,
+};
+use self::config::USUAL_CONFIG;
+use self::spelling::Typed;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,17 +47,7 @@ pub(crate) struct Invocation {
     #[arg(long, global = true, hide = true, value_parser = ["direct", "dryrun"])]
     target: Option<String>,
     /// The form of the result
-    #[arg(
-        long = "output",
-        short = 'o',
-        global = true,
-        value_name = "FORM",
-        default_value = "text",
-        display_order = 101
-    )]
-    pub(crate) form: Form,
-    /// The form, for the commands that have only these two.
-    #[arg(skip)]
+    #[arg(long, short, global = true, value_name = "FORM", default_value = "text", display_order = 101)]
     pub(crate) output: Output,
     /// How much to log; 4 and above adds detail
     #[arg(
@@ -77,9 +64,8 @@ pub(crate) struct Invocation {
     pub(crate) cache: NodePath,
     #[command(flatten)]
     pub(crate) kops: kops::KopsFlags,
-    /// Each flag's name, with its words as they were typed.
     #[arg(skip)]
-    typed: Vec<(String, Vec<String>)>,
+    typed: Vec<Typed>,
 }
 
 impl Invocation {
@@ -89,31 +75,21 @@ impl Invocation {
 
     /// A script that was written for kOps' nodeup expects its output.
     pub(crate) fn is_kops_dry_run(&self) -> bool {
-        self.typed.iter().any(|(name, _)| matches!(name.as_str(), "dryrun" | "target"))
+        self.typed.iter().any(|flag| matches!(flag.name.as_str(), "dryrun" | "target"))
     }
 
     pub(crate) fn words_without(&self, flags: &[&str]) -> Vec<String> {
-        self.typed
-            .iter()
-            .filter(|(name, _)| !flags.contains(&name.as_str()))
-            .flat_map(|(_, words)| words.clone())
-            .collect()
+        let kept = self.typed.iter().filter(|flag| !flags.contains(&flag.name.as_str()));
+        kept.flat_map(|flag| &flag.words).map(|word| word.to_string_lossy().into_owned()).collect()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Form {
+pub(crate) enum Output {
     Text,
     Json,
     /// Only for `status`
     Prometheus,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum Output {
-    #[default]
-    Text,
-    Json,
 }
 
 #[derive(Debug, Subcommand)]
@@ -206,126 +182,15 @@ pub(crate) enum Command {
   source <(nodeup completions bash)
   nodeup completions zsh > ~/.zfunc/_nodeup
   nodeup completions fish > ~/.config/fish/completions/nodeup.fish")]
-    Completions(Completions),
+    Completions {
+        /// The shell to complete for
+        shell: Shell,
+    },
     /// Print the manual page, in roff
     #[command(after_help = "Examples:
   nodeup man | man -l -
   nodeup man > /usr/local/share/man/man1/nodeup.1")]
     Man,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Apply {
-    #[command(flatten)]
-    pub(crate) conf: Conf,
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-    /// Write beneath this directory, and start, run and join nothing
-    #[arg(long, value_name = "DIR")]
-    pub(crate) root: Option<PathBuf>,
-    /// With --dry-run: compare with a node that has this config. Repeats, for layers
-    #[arg(long, value_name = "CONFIG", value_hint = ValueHint::AnyPath, conflicts_with = "root")]
-    pub(crate) against: Vec<String>,
-    /// Apply the config now, even if the node was rolled back from it or its pool would have it wait
-    #[arg(long)]
-    pub(crate) force: bool,
-    /// Read and hash every installed file, even one that is known not to have been written to
-    #[arg(long)]
-    pub(crate) verify: bool,
-    /// With --dry-run: exit with 3 if anything would change
-    #[arg(long)]
-    pub(crate) exit_code: bool,
-    /// With --against and a kOps config: the nodeupconfig.yaml of that node
-    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "against")]
-    pub(crate) against_node_config: Option<String>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Prepare {
-    #[command(flatten)]
-    pub(crate) conf: Conf,
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-    /// Write beneath this directory, and start and run nothing
-    #[arg(long, value_name = "DIR")]
-    pub(crate) root: Option<PathBuf>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Render {
-    #[command(flatten)]
-    pub(crate) conf: Conf,
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-    /// Write golden files to this directory
-    #[arg(long, value_name = "DIR", group = "rendering")]
-    pub(crate) out: Option<PathBuf>,
-    /// Compare with the golden files in this directory, and exit with 3 if they differ
-    #[arg(long, value_name = "DIR", group = "rendering")]
-    pub(crate) check: Option<PathBuf>,
-    /// Print the layers as one config, less its secrets
-    #[arg(long, group = "rendering")]
-    pub(crate) merged: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Validate {
-    #[command(flatten)]
-    pub(crate) conf: Conf,
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Userdata {
-    /// The config. A file, a directory or `-` is embedded; a URL is left for the node to fetch. Repeats
-    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, required = true)]
-    pub(crate) locations: Vec<String>,
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-    /// What will read it
-    #[arg(long, default_value = "cloud-init")]
-    pub(crate) format: Format,
-    /// Where the node gets nodeup, plain or `.xz`; `%p` is the architecture. Repeats; tried in order
-    #[arg(long, value_name = "URL", required_unless_present = "agent_path", requires = "agent_sha256")]
-    pub(crate) agent_url: Vec<String>,
-    /// The SHA-256 of the unpacked binary, for one architecture or for any. Repeats
-    #[arg(long, value_name = "[ARCH=]HASH")]
-    pub(crate) agent_sha256: Vec<AgentHash>,
-    /// Use the nodeup that the machine's image has at this path
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["agent_url", "agent_sha256"])]
-    pub(crate) agent_path: Option<NodePath>,
-    /// Keep within this cloud's size limit
-    #[arg(long)]
-    pub(crate) cloud: Option<Cloud>,
-    /// Embed secrets other than the bootstrap token. Whatever reaches the metadata service can read them
-    #[arg(long)]
-    pub(crate) embed_secrets: bool,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Install {
-    /// The config. At each boot a URL is followed and a path is read again; `-` is copied. Repeats
-    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, required = true)]
-    pub(crate) locations: Vec<String>,
-    /// Install and enable beneath this directory, and start nothing
-    #[arg(long, value_name = "DIR")]
-    pub(crate) root: Option<PathBuf>,
-}
-
-#[derive(Debug, Args)]
-pub(crate) struct Facts {
-    #[command(flatten)]
-    pub(crate) machine: Machine,
-    /// Read them from the tree beneath this directory
-    #[arg(long, value_name = "DIR", conflicts_with = "facts")]
-    pub(crate) root: Option<PathBuf>,
-    /// Also ask the metadata service of this cloud, on which this machine runs
-    #[arg(long, value_name = "CLOUD", conflicts_with_all = ["facts", "root", "list"])]
-    pub(crate) cloud: Option<nodeup_plan::Cloud>,
-    /// List the names of the built-in facts
-    #[arg(long, conflicts_with_all = ["facts", "root"])]
-    pub(crate) list: bool,
 }
 
 /// Exits, with status 2, on bad usage.
@@ -334,18 +199,17 @@ pub(crate) fn parse(arguments: impl Iterator<Item = OsString>) -> Invocation {
     if arguments.len() == 1 && units::is_enabled(&Root::machine()) {
         arguments.push("apply".into());
     }
-    let typed = spelling::by_flag(&command, arguments.iter().skip(1).cloned());
-    let normal = spelling::normalize(&command, arguments.into_iter());
+    let typed = spelling::by_flag(&command, arguments.split_off(arguments.len().min(1)));
+    arguments.extend(spelling::normalize(&command, &typed));
     let mut invocation =
-        Invocation::from_arg_matches(&command.get_matches_from(normal)).unwrap_or_else(|error| error.exit());
+        Invocation::from_arg_matches(&command.get_matches_from(arguments)).unwrap_or_else(|error| error.exit());
     if let Command::Apply(Apply { conf, root: None, .. }) | Command::Validate(Validate { conf, .. }) =
         &mut invocation.command
-        && typed.iter().all(|(name, _)| name != "conf")
+        && typed.iter().all(|flag| flag.name != "conf")
         && !Path::new(USUAL_CONFIG).exists()
         && let Some(installed) = Some(units::configs(&Root::machine())).filter(|configs| !configs.is_empty())
     {
         conf.locations = installed;
     }
-    let output = if invocation.form == Form::Json { Output::Json } else { Output::Text };
-    Invocation { typed, output, ..invocation }
+    Invocation { typed, ..invocation }
 }

@@ -6,48 +6,44 @@ use clap::Command;
 
 const DEFAULT_COMMAND: &str = "apply";
 
+/// A flag with its value, or a bare word, as it was typed.
+#[derive(Debug)]
+pub(super) struct Typed {
+    /// Without its dashes. A bare word has none.
+    pub(super) name: String,
+    pub(super) words: Vec<OsString>,
+}
+
+pub(super) fn by_flag(program: &Command, arguments: Vec<OsString>) -> Vec<Typed> {
+    let (mut words, mut typed) = (arguments.into_iter(), Vec::new());
+    while let Some(word) = words.next() {
+        let text = word.to_string_lossy();
+        let flag = text.strip_prefix("--").or(text.strip_prefix('-')).unwrap_or_default();
+        let name = flag.split('=').next().unwrap_or_default().to_owned();
+        let value = if name == flag && takes_value(program, &name) { words.next() } else { None };
+        typed.push(Typed { name, words: [word].into_iter().chain(value).collect() });
+    }
+    typed
+}
+
 /// Moves the command to the front, or puts the default there, and gives each long flag two dashes.
-pub(super) fn normalize(program: &Command, mut arguments: impl Iterator<Item = OsString>) -> Vec<OsString> {
-    let mut normal: Vec<OsString> = arguments.next().into_iter().collect();
-    let mut command = None;
-    while let Some(argument) = arguments.next() {
-        let text = argument.to_string_lossy();
-        let Some(flag) = text.strip_prefix("--").or(text.strip_prefix('-')).filter(|_| text != "-") else {
-            let is_command = command.is_none() && (text == "help" || program.find_subcommand(&argument).is_some());
-            if is_command {
-                command = Some(argument)
-            } else {
-                normal.push(argument)
-            }
-            continue;
-        };
-        let name = flag.split('=').next().unwrap_or_default();
-        let value = if name == flag && takes_value(program, name) { arguments.next() } else { None };
-        let needs_dash = !text.starts_with("--") && (name.len() > 1 || name == "v");
-        normal.push(if needs_dash { [OsString::from("-"), argument].into_iter().collect() } else { argument });
-        normal.extend(value);
+pub(super) fn normalize(program: &Command, typed: &[Typed]) -> Vec<OsString> {
+    let (mut command, mut normal) = (None, Vec::new());
+    for Typed { name, words } in typed {
+        let mut words = words.clone();
+        if command.is_none() && (words[0] == "help" || program.find_subcommand(&words[0]).is_some()) {
+            command = words.pop();
+        } else if (name.len() > 1 || name == "v") && !words[0].as_encoded_bytes().starts_with(b"--") {
+            words[0] = ["-".as_ref(), words[0].as_os_str()].into_iter().collect();
+        }
+        normal.extend(words);
     }
     let is_about_the_program =
         |argument: &OsString| ["-h", "--help", "-V", "--version"].iter().any(|flag| argument == flag);
     // With a bare word first, clap suggests the command that was meant.
-    let starts_with_flag = normal.get(1).is_some_and(|first| first.as_encoded_bytes().starts_with(b"-"));
+    let starts_with_flag = normal.first().is_some_and(|first| first.as_encoded_bytes().starts_with(b"-"));
     let default = (starts_with_flag && !normal.iter().any(is_about_the_program)).then(|| DEFAULT_COMMAND.into());
-    if let Some(command) = command.or(default) {
-        normal.insert(normal.len().min(1), command);
-    }
-    normal
-}
-
-/// Each flag's name, with its words. A bare word has no name.
-pub(super) fn by_flag(program: &Command, arguments: impl Iterator<Item = OsString>) -> Vec<(String, Vec<String>)> {
-    let (mut words, mut flags) = (arguments.map(|word| word.to_string_lossy().into_owned()), Vec::new());
-    while let Some(word) = words.next() {
-        let flag = if word.starts_with('-') { word.trim_start_matches('-') } else { "" };
-        let name = flag.split('=').next().unwrap_or_default().to_owned();
-        let value = if name == flag && takes_value(program, &name) { words.next() } else { None };
-        flags.push((name, [word].into_iter().chain(value).collect()));
-    }
-    flags
+    command.or(default).into_iter().chain(normal).collect()
 }
 
 fn takes_value(program: &Command, name: &str) -> bool {
@@ -75,8 +71,9 @@ mod tests {
             ("-help", "--help"),
             ("rendre --conf a", "rendre --conf a"),
         ] {
-            let arguments = ["nodeup"].into_iter().chain(typed.split(' ')).map(OsString::from);
-            assert_eq!(normalize(&Invocation::command(), arguments)[1..].join(" ".as_ref()), normal);
+            let program = Invocation::command();
+            let typed = by_flag(&program, typed.split(' ').map(OsString::from).collect());
+            assert_eq!(normalize(&program, &typed).join(" ".as_ref()), normal);
         }
     }
 }

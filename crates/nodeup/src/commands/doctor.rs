@@ -5,8 +5,8 @@ use nodeup_doctor::{Check, Verdict, examine, write_archive};
 use nodeup_host::Root;
 use serde_json::{Value, json};
 
-use crate::cli::{Doctor, Invocation, Output};
-use crate::show::{self, Colour, Paint, Terminal};
+use crate::cli::{Doctor, Invocation};
+use crate::show::{self, Colour, Paint};
 
 pub(super) async fn run(invocation: &Invocation, arguments: &Doctor) -> Result<Status, Failure> {
     if !nodeup_host::Accounts::can_set_owners() {
@@ -14,8 +14,8 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Doctor) -> Result<S
     }
     let engine = engine(Root::machine().ignoring_cached_hashes(true), &invocation.cache)?;
     let archive = if invocation.is_dry_run() { None } else { arguments.bundle.as_deref() };
-    let (source, terminal) = (arguments.kops.source(&arguments.locations), Terminal(invocation.output));
-    let diagnosis = examine(&engine, source, &arguments.images, archive.is_some(), &terminal).await?;
+    let source = arguments.kops.source(&arguments.locations);
+    let diagnosis = examine(&engine, source, &arguments.images, archive.is_some(), &invocation.output).await?;
     let (checks, mut files) = (diagnosis.checks, diagnosis.bundle);
     let has_failed = checks.iter().any(|check| check.verdict == Verdict::Failed);
     let mut report = json!({"result": if has_failed { "failed" } else { "ok" }, "checks": checks});
@@ -26,10 +26,7 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Doctor) -> Result<S
         report["bundle"] = Value::from(path.as_str());
         tracing::info!("wrote {path}; it holds host names, addresses and logs, so read it before you share it");
     }
-    match invocation.output {
-        Output::Json => show::json(&report)?,
-        Output::Text => show::text(&text(&checks, Paint::stdout()))?,
-    }
+    invocation.output.print(&text(&checks, Paint::stdout()), &report)?;
     written.map(|_| if has_failed { Status::Failed } else { Status::Done })
 }
 

@@ -7,18 +7,13 @@ use nodeup_types::NodePath;
 use serde_json::json;
 
 use crate::cli::{Facts, Output};
-use crate::show;
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 
 pub(super) async fn run(arguments: &Facts, output: Output) -> Result<Status, Failure> {
     if arguments.list {
         let names: Vec<String> = facts::built_in().into_iter().map(|(name, _)| name).collect();
-        match output {
-            Output::Text => show::text(&(names.join("\n") + "\n"))?,
-            Output::Json => show::json(&json!(names))?,
-        }
-        return Ok(Status::Done);
+        return output.print(&(names.join("\n") + "\n"), &json!(names)).map(|()| Status::Done);
     }
     let measure = || {
         if arguments.root.is_none() && !cfg!(target_os = "linux") {
@@ -33,11 +28,6 @@ pub(super) async fn run(arguments: &Facts, output: Output) -> Result<Status, Fai
     if let Some(cloud) = arguments.cloud {
         facts.instance = ask_cloud(cloud, TIME_LIMIT).await?;
     }
-    match output {
-        Output::Text => {
-            show::text(&serde_saphyr::to_string(&facts).map_err(|error| Failure::Failed(error.to_string()))?)?
-        }
-        Output::Json => show::json(&json!(facts))?,
-    }
-    Ok(Status::Done)
+    let yaml = serde_saphyr::to_string(&facts).map_err(|error| Failure::Failed(error.to_string()))?;
+    output.print(&yaml, &json!(facts)).map(|()| Status::Done)
 }

@@ -1,51 +1,32 @@
 use nodeup_agent::{Failure, Status, kubeconfig};
-use nodeup_cluster::{Error, Pool};
-use nodeup_fleet::operator::{Action, act, look};
+use nodeup_cluster::Error;
+use nodeup_fleet::operator::{act, look};
 use serde_json::json;
 
-use crate::cli::{Fleet, FleetAction, Invocation, Output};
+use crate::cli::{Fleet, Invocation};
 use crate::show;
 
 pub(super) async fn run(invocation: &Invocation, arguments: &Fleet) -> Result<Status, Failure> {
     let api = kubeconfig::api(arguments.kubeconfig.as_deref(), arguments.context.as_deref())?;
     let (mut pools, members) = look(&api, arguments.pool.as_deref()).await.map_err(failed)?;
     let Some(action) = &arguments.action else {
-        return match invocation.output {
-            Output::Text => show::text(&show::fleet::text(&pools, &members)),
-            Output::Json => show::json(&show::fleet::json(&pools, &members)),
-        }
-        .map(|()| Status::Done);
+        let (text, json) = (show::fleet::text(&pools, &members), show::fleet::json(&pools, &members));
+        return invocation.output.print(&text, &json).map(|()| Status::Done);
     };
-    let names = pools.keys().cloned().collect::<Vec<_>>().join(", ");
-    let (name, line) = match (pools.pop_first(), pools.is_empty()) {
-        (Some(only), true) => only,
-        (Some(_), false) => {
-            return Err(Failure::Refused(format!("there are several pools; give --pool with one of {names}")));
-        }
-        (None, _) => {
-            return Err(Failure::Refused("there is no such pool; `nodeup fleet` shows those that nodes are in".into()));
-        }
-    };
-    let action = match action {
-        FleetAction::Pause => Action::Pause,
-        FleetAction::Resume => Action::Resume,
-        FleetAction::Clear { config } => Action::Clear { config: config.as_deref() },
-        FleetAction::Release { node } => Action::Release { node },
-    };
-    let done = act(&Pool::new(api, &name), &name, &line, action, invocation.is_dry_run()).await.map_err(failed)?;
-    match invocation.output {
-        Output::Text if done.is_empty() => show::text("There is nothing to do.\n")?,
-        Output::Text => show::text(
-            &done
-                .iter()
-                .map(|what| format!("{}: {what}\n", if invocation.is_dry_run() { "Would do" } else { "Done" }))
-                .collect::<String>(),
-        )?,
-        Output::Json => {
-            show::json(&json!({"result": if done.is_empty() { "unchanged" } else { "changed" }, "actions": done}))?
-        }
+    if pools.len() > 1 {
+        let names = Vec::from_iter(pools.into_keys()).join(", ");
+        return Err(Failure::Refused(format!("there are several pools; give --pool with one of {names}")));
     }
-    Ok(Status::Done)
+    let Some((name, line)) = pools.pop_first() else {
+        return Err(Failure::Refused("there is no such pool; `nodeup fleet` shows those that nodes are in".into()));
+    };
+    let done = act(api, &name, &line, action, invocation.is_dry_run()).await.map_err(failed)?;
+    let verb = if invocation.is_dry_run() { "Would do" } else { "Done" };
+    let (result, text) = match done.is_empty() {
+        true => ("unchanged", String::from("There is nothing to do.\n")),
+        false => ("changed", done.iter().map(|what| format!("{verb}: {what}\n")).collect()),
+    };
+    invocation.output.print(&text, &json!({"result": result, "actions": done})).map(|()| Status::Done)
 }
 
 fn failed(error: Error) -> Failure {

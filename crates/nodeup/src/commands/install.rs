@@ -2,20 +2,19 @@
 
 use nodeup_agent::config::{Access, Source};
 use nodeup_agent::install::{install, install_kops_unit};
-use nodeup_agent::{Failure, Status, root};
+use nodeup_agent::{Console, Failure, Status, root};
 use nodeup_engine::{Outcome, Report};
-use nodeup_plan::Difference;
 use nodeup_render::AGENT_UNIT;
 
-use crate::cli::{Apply, Install, Invocation, Output};
-use crate::show::{self, Terminal};
+use crate::cli::{Apply, Install, Invocation};
+use crate::show::{self};
 
 /// These are about the installation itself, and do not go into the unit.
 const OWN_FLAGS: [&str; 7] = ["install-systemd-unit", "root", "dry-run", "dryrun", "target", "output", "o"];
 
 pub(super) async fn run(invocation: &Invocation, arguments: &Install) -> Result<Status, Failure> {
-    let (report, terminal, mut done) = (Report::default(), Terminal(invocation.output), Outcome::default());
-    let (directory, access) = (arguments.root.as_deref(), Access::offline(&Source::default(), &report, &terminal));
+    let (report, output, mut done) = (Report::default(), invocation.output, Outcome::default());
+    let (directory, access) = (arguments.root.as_deref(), Access::offline(&Source::default(), &report, &output));
     let result = install(&arguments.locations, directory, invocation.is_dry_run(), access, &mut done).await;
     let success = match directory {
         Some(_) => format!("Installed {AGENT_UNIT}.\n"),
@@ -25,9 +24,7 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Install) -> Result<
 }
 
 pub(super) async fn run_for_kops(invocation: &Invocation, arguments: &Apply) -> Result<Status, Failure> {
-    if invocation.output == Output::Text {
-        show::text(show::KOPS_GREETING)?;
-    }
+    invocation.output.kops_config()?;
     let (root, flags, mut done) =
         (root(arguments.root.as_deref()), invocation.words_without(&OWN_FLAGS), Outcome::default());
     let (facts, location) = (arguments.machine.facts(), arguments.conf.locations.last());
@@ -41,14 +38,7 @@ fn finish(
     result: Result<(), Failure>,
     success: &str,
 ) -> Result<Status, Failure> {
-    match (invocation.output, &result) {
-        (Output::Json, _) => show::json(&show::report(&done, result.as_ref().err()))?,
-        (Output::Text, Err(_)) => {}
-        (Output::Text, Ok(())) if invocation.is_dry_run() => {
-            let difference = Difference { changes: done.changes, units: done.units, ..Difference::default() };
-            show::text(&(show::diffs(&difference.changes) + &show::summary_of_plan(&difference)))?;
-        }
-        (Output::Text, Ok(())) => show::text(success)?,
-    }
+    let preview = invocation.is_dry_run().then(|| show::diffs(&done.changes) + &show::summary_of_plan(&done));
+    invocation.output.report(preview.as_deref().unwrap_or(success), &done, result.as_ref().err())?;
     result.map(|()| Status::Done)
 }

@@ -1,11 +1,10 @@
 //! A module for each command.
 
-mod completions;
 mod doctor;
 mod facts;
 mod fleet;
+mod help;
 mod install;
-mod man;
 mod node;
 mod pin;
 mod render;
@@ -15,14 +14,14 @@ mod validate;
 
 use nodeup_agent::{Failure, Status};
 
-use crate::cli::{Command, Form, Invocation};
+use crate::cli::{Command, Invocation, Output};
 use crate::show;
 
 pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
     let (output, is_dry_run) = (invocation.output, invocation.is_dry_run());
     match &invocation.command {
         Command::Status(arguments) => status::run(invocation, arguments).await,
-        _ if invocation.form == Form::Prometheus => {
+        _ if output == Output::Prometheus => {
             Err(Failure::Refused("only `nodeup status` has metrics; use text or json".into()))
         }
         Command::Apply(arguments) if invocation.kops.install_systemd_unit => {
@@ -44,7 +43,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
         Command::Doctor(arguments) => doctor::run(invocation, arguments).await,
         Command::Pin(arguments) => pin::run(arguments, output, is_dry_run).await,
         Command::Schema => show::json(&nodeup_config::schema()).map(|()| Status::Done),
-        Command::Completions(arguments) => completions::run(arguments),
-        Command::Man => man::run(),
+        Command::Completions { shell } => help::completions(*shell),
+        Command::Man => help::man(),
     }
 }

@@ -3,26 +3,25 @@
 use std::io::IsTerminal;
 
 use nodeup_agent::config::{KopsPlaces, Source};
-use nodeup_agent::run::{self, Against, Preview, Retries};
+use nodeup_agent::run::{self, Preview};
 use nodeup_agent::{Console, Failure, Status, engine, kubeconfig, root};
 use nodeup_engine::{Engine, Report};
-use nodeup_plan::{Difference, Plan};
 
 use crate::cli::{Apply, Invocation, Output, Prepare, Reset, Rollback};
-use crate::show::{self, Terminal};
+use crate::show::{self};
 
 const QUESTION: &str = "This stops every pod here, and removes the node's identity and the data in its pods' emptyDir volumes.\n\
                         `nodeup reset --dry-run` shows all of it. Type yes to go on: ";
 
 pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<Status, Failure> {
-    let (terminal, directory) = (Terminal(invocation.output), arguments.root.as_deref());
+    let (output, directory) = (invocation.output, arguments.root.as_deref());
     let apply = run::Apply {
         source: arguments.conf.source(),
         facts: arguments.machine.facts(),
         root: root(directory).ignoring_cached_hashes(arguments.verify),
         cache: &invocation.cache,
         is_forced: arguments.force,
-        console: &terminal,
+        console: &output,
     };
     if invocation.is_dry_run() {
         let kops = KopsPlaces { node_config: arguments.against_node_config.clone(), store: None };
@@ -34,52 +33,47 @@ pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<
     } else if !arguments.against.is_empty() || arguments.exit_code {
         return Err(Failure::Refused("--against and --exit-code are for a preview; add --dry-run".into()));
     }
-    let (attempt, is_kops) =
-        apply.run(Retries { count: invocation.kops.retries, pause: invocation.kops.retry_pause }).await?;
-    if is_kops && attempt.result.is_ok() && invocation.output == Output::Text {
+    let (attempt, is_kops) = apply.run(invocation.kops.retries, invocation.kops.retry_pause).await?;
+    if is_kops && attempt.result.is_ok() && output == Output::Text {
         tracing::info!("{}", show::summary_of_run(&attempt.outcome).trim_end());
         return show::text(show::KOPS_SUCCESS).map(|()| Status::Done);
     }
-    terminal.finish(&attempt)
+    output.finish(&attempt)
 }
 
 pub(super) async fn prepare(invocation: &Invocation, arguments: &Prepare) -> Result<Status, Failure> {
-    let (terminal, directory, report) = (Terminal(invocation.output), arguments.root.as_deref(), Report::default());
-    let engine = &engine(root(directory), &invocation.cache)?.watched_by(terminal.downloads());
+    let (output, directory, report) = (invocation.output, arguments.root.as_deref(), Report::default());
+    let engine = &engine(root(directory), &invocation.cache)?.watched_by(output.downloads());
     let prepare =
-        run::Prepare { source: arguments.conf.source(), facts: arguments.machine.facts(), engine, console: &terminal };
+        run::Prepare { source: arguments.conf.source(), facts: arguments.machine.facts(), engine, console: &output };
     if invocation.is_dry_run() {
         return show::preview(invocation, directory, prepare.preview(&report).await, report).map(|_| Status::Done);
     }
-    terminal.finish(&prepare.run().await?)
+    output.finish(&prepare.run().await?)
 }
 
 pub(super) async fn rollback(invocation: &Invocation, arguments: &Rollback) -> Result<Status, Failure> {
     let (directory, report) = (arguments.root.as_deref(), Report::default());
     let engine = engine(root(directory), &invocation.cache)?;
     if invocation.is_dry_run() {
-        let preview = run::preview_rollback(&engine, &report).await.map(against_node);
+        let preview = Preview::of_rollback(&engine, &report).await;
         return show::preview(invocation, directory, preview, report).map(|_| Status::Done);
     }
-    Terminal(invocation.output).finish(&run::roll_back(&engine).await)
+    invocation.output.finish(&run::roll_back(&engine).await)
 }
 
 pub(super) async fn reset(invocation: &Invocation, arguments: &Reset) -> Result<Status, Failure> {
     let (directory, report) = (arguments.root.as_deref(), Report::default());
     let engine = engine(root(directory), &invocation.cache)?;
     if invocation.is_dry_run() {
-        let preview = run::preview_reset(&engine, arguments.drain, &report).await.map(against_node);
+        let preview = Preview::of_reset(&engine, arguments.drain, &report).await;
         return show::preview(invocation, directory, preview, report).map(|_| Status::Done);
     }
     if !arguments.yes && Engine::manages(engine.root()) {
         confirm()?;
     }
     let operator = arguments.kubeconfig.as_deref().map(|path| kubeconfig::api(Some(path), None)).transpose()?;
-    Terminal(invocation.output).finish(&run::reset(&engine, arguments.drain, operator).await?)
-}
-
-fn against_node((plan, difference): (Plan, Difference)) -> Preview {
-    Preview { plan, difference, against: Against::Node }
+    invocation.output.finish(&run::reset(&engine, arguments.drain, operator).await?)
 }
 
 fn confirm() -> Result<(), Failure> {

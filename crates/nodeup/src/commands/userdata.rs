@@ -11,7 +11,6 @@ use nodeup_types::redact_url;
 use serde_json::json;
 
 use crate::cli::{Output, Userdata};
-use crate::show::{self, Terminal};
 use crate::userdata::{self, Agent, Layer, Route};
 
 const TOKEN: &str = "cluster.bootstrapToken";
@@ -33,25 +32,16 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
     }
     let config = Config::read(&inputs);
     for facts in machines(arguments)? {
-        check_local_layers(
-            &config,
-            &locations,
-            &facts,
-            Access::offline(&Source::default(), &Report::default(), &Terminal(output)),
-        )?;
+        let report = Report::default();
+        check_local_layers(&config, &locations, &facts, Access::offline(&Source::default(), &report, &output))?;
     }
     check_secrets(arguments, &config, &layers)?;
 
-    let agent = agent.through(Route::of(config.settings()));
-    let text = userdata::compose(arguments.format, &agent, &layers, arguments.cloud)?;
-    match output {
-        Output::Text => show::text(&text)?,
-        // Terraform's `external` data source takes only a flat map of strings.
-        Output::Json => show::json(
-            &json!({"userData": text, "userDataBase64": STANDARD.encode(&text), "bytes": text.len().to_string()}),
-        )?,
-    }
-    Ok(Status::Done)
+    let route = Route::of(config.settings());
+    let text = userdata::compose(arguments.format, &agent, &route, &layers, arguments.cloud.as_deref())?;
+    // Terraform's `external` data source takes only a flat map of strings.
+    let json = json!({"userData": text, "userDataBase64": STANDARD.encode(&text), "bytes": text.len().to_string()});
+    output.print(&text, &json).map(|()| Status::Done)
 }
 
 /// The config has to work on each architecture that the agent is pinned for.

@@ -5,17 +5,15 @@ use nodeup_engine::Report;
 use serde_json::json;
 
 use crate::cli::{Output, Validate};
-use crate::show::{self, Terminal};
+use crate::show::{self};
 
 pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, Failure> {
     let checked = check(arguments, output).await;
     if output == Output::Json {
-        let none = Diagnostics::default();
-        let diagnostics = match &checked {
-            Ok(diagnostics) | Err(Failure::Config { diagnostics, .. }) => diagnostics,
-            Err(_) => &none,
-        };
-        let mut result = json!({"valid": checked.is_ok(), "diagnostics": diagnostics.shown});
+        let mut result = json!({"valid": checked.is_ok(), "diagnostics": []});
+        if let Ok(diagnostics) | Err(Failure::Config { diagnostics, .. }) = &checked {
+            result["diagnostics"] = json!(diagnostics.shown);
+        }
         if let Err(failure) = &checked {
             result["error"] = failure.message().into();
         }
@@ -24,20 +22,18 @@ pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, 
     }
     let diagnostics = checked?;
     show::diagnostics(&diagnostics);
-    let warnings = if diagnostics.warnings > 0 {
-        format!(", with {}", show::count(diagnostics.warnings, "warning"))
-    } else {
-        String::new()
-    };
-    show::text(&format!("The config is valid{warnings}.\n"))?;
+    match diagnostics.warnings {
+        0 => show::text("The config is valid.\n")?,
+        warnings => show::text(&format!("The config is valid, with {}.\n", show::count(warnings, "warning")))?,
+    }
     Ok(Status::Done)
 }
 
 async fn check(arguments: &Validate, output: Output) -> Result<Diagnostics, Failure> {
     let source = arguments.conf.source();
-    let config = Config::load(&source, Access::offline(&source, &Report::default(), &Terminal(output))).await?;
+    let config = Config::load(&source, Access::offline(&source, &Report::default(), &output)).await?;
     match config.render(&facts::offline(arguments.machine.facts())?) {
         (Some(_), diagnostics) => Ok(diagnostics),
-        (None, diagnostics) => Err(Failure::Config { diagnostics, is_retryable: false }),
+        (None, diagnostics) => Err(diagnostics.into()),
     }
 }

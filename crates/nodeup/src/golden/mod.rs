@@ -53,17 +53,15 @@ impl Golden {
                 (_, View::Directory) => ("dir", String::new(), None),
                 (_, View::OwnedDirectory(is)) => ("dir", format!("{} {}:{}", is.mode, is.owner, is.group), None),
             };
-            let (access, restarts) = match &entry {
-                Entry::File(file) => (format!("{} {}:{}", file.mode, file.owner, file.group), file.restarts.as_slice()),
-                _ => match plan.directory_access.get(&path) {
-                    Some(access) => (format!("{} {}:{}", access.mode, access.owner, access.group), &[][..]),
-                    None => ("- -".to_owned(), &[][..]),
-                },
-            };
-            _ = writeln!(manifest, "{kind:7} {access:14} {path}{note}");
-            restarts.iter().for_each(|unit| _ = writeln!(manifest, "  restarts {unit}"));
             if let Entry::File(file) = &entry {
+                let access = format!("{} {}:{}", file.mode, file.owner, file.group);
+                _ = writeln!(manifest, "{kind:7} {access:14} {path}{note}");
+                file.restarts.iter().for_each(|unit| _ = writeln!(manifest, "  restarts {unit}"));
                 file.on_change.iter().for_each(|command| _ = writeln!(manifest, "  runs {command}"));
+            } else {
+                let access =
+                    plan.directory_access.get(&path).map(|it| format!("{} {}:{}", it.mode, it.owner, it.group));
+                _ = writeln!(manifest, "{kind:7} {:14} {path}{note}", access.as_deref().unwrap_or("- -"));
             }
             files.extend(bytes.map(|bytes| (place_in_tree(&path), bytes)));
         }

@@ -12,14 +12,13 @@ type Pools = BTreeMap<String, Queue>;
 
 pub(crate) fn json(pools: &Pools, members: &[Member]) -> Value {
     let pool = |(name, line): (&String, &Queue)| {
-        let waiting: Vec<&str> = line.waiting().collect();
         let members: Vec<&Member> = members.iter().filter(|member| member.pool == *name).collect();
         json!({
             "name": name,
             "paused": line.marks.is_paused,
             "failed": line.marks.failed,
             "holders": line.holders,
-            "waiting": waiting,
+            "waiting": Vec::from_iter(line.waiting()),
             "unavailable": unavailable(line, &members),
         })
     };
@@ -79,15 +78,9 @@ fn row(Member { name, node, notice, .. }: &Member, line: &Queue) -> [String; 6] 
     let ready = if node.why_not_ready.is_none() { "Ready" } else { "NotReady" };
     let status = [Some(ready), node.is_cordoned.then_some("cordoned"), line.holders.contains(name).then_some("slot")];
     let status = status.into_iter().flatten().collect::<Vec<_>>().join(",");
-    let or_dash = |text: &str| if text.is_empty() { "-".into() } else { text.to_owned() };
-    [
-        name.clone(),
-        status,
-        or_dash(&notice.config),
-        or_dash(&notice.wanted),
-        or_dash(&notice.result),
-        notice.detail.clone(),
-    ]
+    let or_dash = |text: &String| if text.is_empty() { "-".into() } else { text.clone() };
+    let [config, wanted, result] = [&notice.config, &notice.wanted, &notice.result].map(or_dash);
+    [name.clone(), status, config, wanted, result, notice.detail.clone()]
 }
 
 fn table(rows: &[[String; 6]]) -> String {

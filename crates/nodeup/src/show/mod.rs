@@ -4,11 +4,11 @@ mod diagnostics;
 mod diff;
 mod document;
 pub(crate) mod fleet;
+mod output;
 mod paint;
 mod preview;
 pub(crate) mod progress;
 pub(crate) mod status;
-mod terminal;
 
 use std::io::{ErrorKind, Write};
 
@@ -18,7 +18,6 @@ pub(crate) use document::{document, download};
 pub(crate) use nodeup_agent::status::{count, report, summary_of_plan, summary_of_run};
 pub(crate) use paint::{Colour, Paint};
 pub(crate) use preview::preview;
-pub(crate) use terminal::Terminal;
 
 use nodeup_agent::Failure;
 

@@ -26,32 +26,23 @@ fn span(seconds: i64) -> String {
 
 pub(crate) fn text(status: &Value) -> String {
     let mut text = String::new();
-    for (title, lines) in [
-        ("Run", vec![run(status)]),
-        ("Cause", status["error"].as_str().map(printable).into_iter().collect()),
-        ("Warnings", items(&status["warnings"]).map(words).collect()),
-        (
-            "Steps",
-            items(&status["steps"])
-                .map(|step| format!("{:6.2} s  {}", step["seconds"].as_f64().unwrap_or_default(), words(&step["name"])))
-                .collect(),
-        ),
-        ("Generation", generation(&status["generation"])),
-        (
-            "Drift",
-            if status["generation"].is_null() || status["state"] == "running" {
-                Vec::new()
-            } else {
-                drift(&status["drift"])
-            },
-        ),
-        ("Hooks", items(&status["hooks"]).map(hook).collect()),
-        ("Certificates", items(&status["certificates"]).map(certificate).collect()),
-    ] {
-        for (index, line) in lines.iter().flat_map(|entry| entry.lines()).enumerate() {
+    let mut section = |title: &str, entries: Vec<String>| {
+        for (index, line) in entries.iter().flat_map(|entry| entry.lines()).enumerate() {
             _ = writeln!(text, "{:14}{line}", if index == 0 { title } else { "" });
         }
+    };
+    let step =
+        |step: &Value| format!("{:6.2} s  {}", step["seconds"].as_f64().unwrap_or_default(), words(&step["name"]));
+    section("Run", vec![run(status)]);
+    section("Cause", status["error"].as_str().map(printable).into_iter().collect());
+    section("Warnings", items(&status["warnings"]).map(words).collect());
+    section("Steps", items(&status["steps"]).map(step).collect());
+    section("Generation", generation(&status["generation"]));
+    if !status["generation"].is_null() && status["state"] != "running" {
+        section("Drift", drift(&status["drift"]));
     }
+    section("Hooks", items(&status["hooks"]).map(hook).collect());
+    section("Certificates", items(&status["certificates"]).map(certificate).collect());
     text
 }
 
@@ -74,16 +65,12 @@ fn run(status: &Value) -> String {
 fn generation(generation: &Value) -> Vec<String> {
     let Some(number) = generation["number"].as_u64() else { return Vec::new() };
     let config = items(&generation["config"]).map(words).collect::<Vec<_>>().join(" + ");
-    let mut lines = vec![format!(
-        "{number}, from {config}{}",
-        if generation["verified"] == true { "" } else { ", not yet known to work" }
-    )];
-    lines.extend(generation["rolledBackFrom"].as_u64().map(|left| {
-        let why = generation["rolledBackBecause"]
-            .as_str()
-            .map_or("by request".into(), |cause| format!("because {}", printable(cause)));
-        format!("rolled back from {left}, {why}")
-    }));
+    let doubt = if generation["verified"] == true { "" } else { ", not yet known to work" };
+    let mut lines = vec![format!("{number}, from {config}{doubt}")];
+    if let Some(left) = generation["rolledBackFrom"].as_u64() {
+        let why = generation["rolledBackBecause"].as_str().map(|cause| format!("because {}", printable(cause)));
+        lines.push(format!("rolled back from {left}, {}", why.as_deref().unwrap_or("by request")));
+    }
     lines.extend(generation["earlier"].as_u64().map(|earlier| format!("`nodeup rollback` goes back to {earlier}")));
     lines
 }
@@ -129,40 +116,22 @@ pub(crate) fn metrics(status: &Value) -> String {
     let drifted = ["changes", "units", "kernel", "effects"]
         .map(|kind| (label("kind", &kind.into()), items(&drift[kind]).count() as f64));
     let expiry = |entry: &Value| Some((label("path", &entry["path"]), entry["expires"].as_f64()?));
+    let hook = |hook: &Value| (label("hook", &hook["name"]), f64::from(hook["result"] == "failed"));
+    let (hooks, expiries) = (items(&status["hooks"]).map(hook), items(&status["certificates"]).filter_map(expiry));
+    let warnings = items(&status["warnings"]).count() as f64;
+    let (is_held, is_unknown) = (generation["rolledBackFrom"].is_u64(), drift["error"].is_string());
     let mut text = String::new();
     for (name, help, samples) in [
         ("run_state", "1 for the state of the last run.", states.to_vec()),
         ("run_end_timestamp_seconds", "When the last run of this boot ended.", single(status["ended"].as_f64())),
-        (
-            "run_warnings",
-            "How many warnings the last run gave.",
-            single(Some(items(&status["warnings"]).count() as f64)),
-        ),
+        ("run_warnings", "How many warnings the last run gave.", single(Some(warnings))),
         ("step_duration_seconds", "How long each step of the last run took.", steps.into_iter().collect()),
         ("generation", "The number of the node's generation.", single(generation["number"].as_f64())),
-        (
-            "rolled_back",
-            "1 while the node is held against a config.",
-            single(Some(generation["rolledBackFrom"].is_u64().into())),
-        ),
-        (
-            "hook_failed",
-            "1 if a script's last run in this boot has failed.",
-            items(&status["hooks"])
-                .map(|hook| (label("hook", &hook["name"]), f64::from(hook["result"] == "failed")))
-                .collect(),
-        ),
+        ("rolled_back", "1 while the node is held against a config.", single(Some(is_held.into()))),
+        ("hook_failed", "1 if a script's last run in this boot has failed.", hooks.collect()),
         ("drift", "How many things a run would mend.", drifted.to_vec()),
-        (
-            "drift_unknown",
-            "1 if the node cannot be compared with its generation.",
-            single(Some(drift["error"].is_string().into())),
-        ),
-        (
-            "certificate_expiry_timestamp_seconds",
-            "When a certificate expires.",
-            items(&status["certificates"]).filter_map(expiry).collect(),
-        ),
+        ("drift_unknown", "1 if the node cannot be compared with its generation.", single(Some(is_unknown.into()))),
+        ("certificate_expiry_timestamp_seconds", "When a certificate expires.", expiries.collect()),
     ] {
         _ = writeln!(text, "# HELP nodeup_{name} {help}\n# TYPE nodeup_{name} gauge");
         samples.iter().for_each(|(labels, value)| _ = writeln!(text, "nodeup_{name}{labels} {value}"));

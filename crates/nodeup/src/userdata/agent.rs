@@ -34,7 +34,7 @@ impl FromStr for AgentHash {
 
 pub(crate) enum Agent {
     Installed(NodePath),
-    Download(BTreeMap<Architecture, (Sha256Digest, Vec<String>)>, Route),
+    Download(BTreeMap<Architecture, (Sha256Digest, Vec<String>)>),
 }
 
 impl Agent {
@@ -54,19 +54,15 @@ impl Agent {
             let urls = urls.iter().map(|url| expand_url(url, None, architecture).and_then(checked));
             sources.insert(architecture, (*digest, urls.collect::<Result<_, _>>()?));
         }
-        Ok(Self::Download(sources, Route::default()))
-    }
-
-    pub(crate) fn through(self, route: Route) -> Self {
-        if let Self::Download(sources, _) = self { Self::Download(sources, route) } else { self }
+        Ok(Self::Download(sources))
     }
 
     /// POSIX shell, without a first line, that ends in `nodeup install`.
-    pub(super) fn script(&self, locations: &[String]) -> String {
+    pub(super) fn script(&self, route: &Route, locations: &[String]) -> String {
         let flags: String = locations.iter().map(|location| format!(" --conf {}", shell_word(location))).collect();
-        let (sources, route) = match self {
+        let sources = match self {
             Self::Installed(path) => return format!("exec {} install{flags}\n", shell_word(path.as_str())),
-            Self::Download(sources, route) => (sources, route),
+            Self::Download(sources) => sources,
         };
         let mut script: String = GET_AGENT
             .lines()

@@ -6,7 +6,6 @@ mod route;
 
 use std::io::Write;
 
-use clap::ValueEnum;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use nodeup_types::{Invalid, redact_url};
@@ -16,33 +15,18 @@ pub(crate) use formats::Format;
 use formats::{DIRECTORY, File};
 pub(crate) use route::Route;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub(crate) enum Cloud {
-    Aws,
-    Azure,
-    Digitalocean,
-    Gce,
-    Hetzner,
-    Linode,
-    Openstack,
-    Scaleway,
-}
-
-impl Cloud {
-    /// In bytes, before any base64 that the cloud's API wants.
-    fn limit(self) -> usize {
-        match self {
-            Self::Aws | Self::Linode => 16 << 10,
-            Self::Hetzner => 32 << 10,
-            // It counts 65,535 characters of base64.
-            Self::Openstack => 65_535 / 4 * 3,
-            Self::Azure => 65_535,
-            Self::Digitalocean => 64 << 10,
-            Self::Scaleway => 127_998,
-            Self::Gce => 256 << 10,
-        }
-    }
-}
+/// In bytes, before any base64 that the cloud's API wants. The first is assumed where no cloud is named.
+pub(crate) const SIZE_LIMITS: [(&str, usize); 8] = [
+    ("aws", 16 << 10),
+    ("azure", 65_535),
+    ("digitalocean", 64 << 10),
+    ("gce", 256 << 10),
+    ("hetzner", 32 << 10),
+    ("linode", 16 << 10),
+    // It counts 65,535 characters of base64.
+    ("openstack", 65_535 / 4 * 3),
+    ("scaleway", 127_998),
+];
 
 pub(crate) enum Layer {
     Embedded(Vec<u8>),
@@ -53,18 +37,15 @@ pub(crate) enum Layer {
 pub(crate) fn compose(
     format: Format,
     agent: &Agent,
+    route: &Route,
     layers: &[Layer],
-    cloud: Option<Cloud>,
+    cloud: Option<&str>,
 ) -> Result<String, Invalid> {
-    let limit = cloud.unwrap_or(Cloud::Aws).limit();
-    let plain = write(format, agent, layers, <[u8]>::to_vec);
-    let text = if plain.len() <= limit {
-        plain
-    } else {
-        std::cmp::min_by_key(plain, write(format, agent, layers, gzip), String::len)
-    };
-    let name =
-        cloud.and_then(|cloud| cloud.to_possible_value()).map_or("aws".into(), |value| value.get_name().to_owned());
+    let (name, limit) = SIZE_LIMITS.into_iter().find(|(name, _)| Some(*name) == cloud).unwrap_or(SIZE_LIMITS[0]);
+    let mut text = write(format, agent, route, layers, <[u8]>::to_vec);
+    if text.len() > limit {
+        text = std::cmp::min_by_key(text, write(format, agent, route, layers, gzip), String::len);
+    }
     let excess = Invalid::new(
         format!("the user data is {} bytes, and {name} allows {limit}", text.len()),
         "put the config on a server, and pass --conf 'URL#sha256=HASH'",
@@ -77,7 +58,7 @@ pub(crate) fn compose(
     Ok(text)
 }
 
-fn write(format: Format, agent: &Agent, layers: &[Layer], pack: fn(&[u8]) -> Vec<u8>) -> String {
+fn write(format: Format, agent: &Agent, route: &Route, layers: &[Layer], pack: fn(&[u8]) -> Vec<u8>) -> String {
     let mut files = Vec::new();
     let mut locations = Vec::new();
     for (index, layer) in layers.iter().enumerate() {
@@ -95,15 +76,14 @@ fn write(format: Format, agent: &Agent, layers: &[Layer], pack: fn(&[u8]) -> Vec
             }
         }
     }
-    format.write(files, &agent.script(&locations))
+    format.write(files, &agent.script(route, &locations))
 }
 
 /// nodeup reads a gzipped config as it reads a plain one.
 fn gzip(bytes: &[u8]) -> Vec<u8> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::best());
-    let packed = encoder.write_all(bytes).and_then(|()| encoder.finish());
-    packed
-        .ok()
-        .filter(|packed| packed.len() < bytes.len() && !bytes.starts_with(&[0x1f, 0x8b]))
-        .unwrap_or(bytes.to_vec())
+    match encoder.write_all(bytes).and_then(|()| encoder.finish()) {
+        Ok(packed) if packed.len() < bytes.len() && !bytes.starts_with(&[0x1f, 0x8b]) => packed,
+        _ => bytes.to_vec(),
+    }
 }

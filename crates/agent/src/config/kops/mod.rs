@@ -12,7 +12,7 @@ use nodeup_plan::{Cloud, Facts, Plan};
 use nodeup_types::NodePath;
 
 use self::store::Store;
-use super::{Access, Error, KopsPlaces};
+use super::{Access, KopsPlaces};
 use crate::{Failure, Memory};
 
 pub struct Config {
@@ -20,19 +20,19 @@ pub struct Config {
     audience: Audience,
 }
 
-pub(crate) async fn load(boot: Boot, places: &KopsPlaces, access: Access<'_>) -> Result<Config, Error> {
+pub(crate) async fn load(boot: Boot, places: &KopsPlaces, access: Access<'_>) -> Result<Config, Failure> {
     let store = Store::new(&boot, places, access);
     let found = node_config::find(&boot, places, &store, access).await?;
     let mut config = boot.with(&found.input)?;
     // A preview reads secrets only where they are on the disk anyway.
     let reads_secrets = found.secrets.is_none() && (access.applies || access.is_on_node());
     config.store_objects.secrets.clone_from(&found.secrets);
-    store.supply(&mut config, reads_secrets, access).await?;
+    store.supply(&mut config, reads_secrets).await?;
     if access.applies || access.is_on_node() {
         config.store_objects.environment = environment(access);
     }
     if let Some(engine) = access.engine.filter(|_| access.applies && access.is_on_node()) {
-        copy::keep(engine, &found).await.map_err(Error::Invalid)?;
+        copy::keep(engine, &found).await?;
     }
     Ok(Config { config, audience: if access.is_on_node() { Audience::Node } else { Audience::Engineer } })
 }

@@ -6,33 +6,33 @@ use nodeup_fetch::{Fetcher, Retryable};
 use nodeup_kops::{Boot, Config, Object};
 use nodeup_types::redact_url;
 
-use crate::Failure;
 use crate::config::location::read_bounded;
-use crate::config::{Access, Error, KopsPlaces};
+use crate::config::{Access, KopsPlaces};
+use crate::{Failure, Status};
 
-const OFFLINE_REMEDY: &str = "or give a copy with --store DIR";
+const OR_COPY: &str = "or give a copy with --store DIR";
 
-pub(super) struct Store {
+pub(super) struct Store<'a> {
     /// The cluster's folder, if it is known.
     pub(super) base: Option<String>,
     fetcher: Fetcher,
-    applies: bool,
+    access: Access<'a>,
 }
 
 pub(super) struct ReadError {
-    cause: String,
+    pub(super) cause: String,
     /// No login would help.
     is_missing: bool,
     is_retryable: bool,
 }
 
-impl Store {
+impl<'a> Store<'a> {
     /// A worker's user data names no store, so on a workstation kOps' own variable does.
-    pub(super) fn new(boot: &Boot, places: &KopsPlaces, access: Access<'_>) -> Self {
+    pub(super) fn new(boot: &Boot, places: &KopsPlaces, access: Access<'a>) -> Self {
         let stated = places.store.as_deref().map(|store| store.trim_end_matches('/')).or(boot.config_base());
         let usual = std::env::var("KOPS_STATE_STORE").ok().filter(|store| !store.is_empty());
         let usual = usual.map(|store| format!("{}/{}", store.trim_end_matches('/'), boot.cluster_name()));
-        Self { base: stated.map(str::to_owned).or(usual), fetcher: access.fetcher(), applies: access.applies }
+        Self { base: stated.map(str::to_owned).or(usual), fetcher: access.fetcher(), access }
     }
 
     pub(super) async fn read(&self, location: &str) -> Result<Input, ReadError> {
@@ -56,23 +56,17 @@ impl Store {
     }
 
     /// On a node the object may yet appear, or the node's permissions may.
-    pub(super) fn unavailable(&self, error: &ReadError) -> Error {
-        Error::Unavailable(match (self.applies, error.is_missing) {
-            (true, _) => Failure::Failed(format!("cannot read {}", error.cause)),
-            (false, true) => Failure::Refused(format!("cannot read {}; check the path, {OFFLINE_REMEDY}", error.cause)),
-            (false, false) => {
-                Failure::Failed(format!("cannot read {}; log in to the cloud, {OFFLINE_REMEDY}", error.cause))
-            }
-        })
+    pub(super) fn unavailable(&self, error: &ReadError) -> Failure {
+        let cause = format!("cannot read {}", error.cause);
+        match (self.access.applies, error.is_missing) {
+            (true, _) => Failure::Unavailable(Status::Failed, cause),
+            (false, true) => Failure::Unavailable(Status::Refused, format!("{cause}; check the path, {OR_COPY}")),
+            (false, false) => Failure::Unavailable(Status::Failed, format!("{cause}; log in to the cloud, {OR_COPY}")),
+        }
     }
 
     /// Reads all that the config needs, at once.
-    pub(super) async fn supply(
-        &self,
-        config: &mut Config,
-        reads_secrets: bool,
-        access: Access<'_>,
-    ) -> Result<(), Error> {
+    pub(super) async fn supply(&self, config: &mut Config, reads_secrets: bool) -> Result<(), Failure> {
         let mut objects = config.objects(self.base.as_deref());
         objects.retain(|(object, urls)| (reads_secrets || !object.is_secret()) && !urls.is_empty());
         if reads_secrets && self.base.is_some() {
@@ -81,15 +75,13 @@ impl Store {
         let results = join_all(objects.iter().map(|(_, urls)| self.first_of(urls))).await;
         for ((object, _), result) in objects.iter().zip(results) {
             match result {
-                Ok(input) => {
-                    config.store_objects.add(object, input).map_err(|invalid| Error::Invalid(invalid.into()))?
-                }
+                Ok(input) => config.store_objects.add(object, input)?,
                 // A store answers 403 for what is missing too, unless the reader may list it.
                 Err(error) if object.is_optional() && !error.is_retryable => {
                     tracing::debug!("going without {}", error.cause)
                 }
-                Err(error) if !access.applies && !matches!(object, Object::Manifest(_)) => {
-                    access.report.warn(format!("a secret is left out of the comparison: {}", error.cause));
+                Err(error) if !self.access.applies && !matches!(object, Object::Manifest(_)) => {
+                    self.access.report.warn(format!("a secret is left out of the comparison: {}", error.cause));
                 }
                 Err(error) => return Err(self.unavailable(&error)),
             }
@@ -105,12 +97,5 @@ impl Store {
             }
         }
         result
-    }
-}
-
-impl ReadError {
-    /// For a file that someone named.
-    pub(super) fn refusal(&self) -> Failure {
-        Failure::Refused(format!("cannot read {}; check the path", self.cause))
     }
 }

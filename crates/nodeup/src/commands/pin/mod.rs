@@ -24,22 +24,20 @@ struct Outcome {
 
 pub(super) async fn run(arguments: &cli::Pin, output: Output, is_dry_run: bool) -> Result<Status, Failure> {
     let report = Report::default();
-    let outcome = pin(arguments, is_dry_run, &report).await;
-    match (output, &outcome) {
-        (Output::Json, Ok(outcome)) => show::json(&outcome.json(show::report(&report.into_outcome(), None)))?,
-        (Output::Json, Err(failure)) => show::json(&show::report(&report.into_outcome(), Some(failure)))?,
-        (Output::Text, Ok(outcome)) => show::text(&outcome.text(arguments.check, is_dry_run))?,
-        (Output::Text, Err(_)) => {}
-    }
-    Ok(if !outcome?.was_pinned() && arguments.check { Status::Differs } else { Status::Done })
+    let (pinned, found) = (pin(arguments, is_dry_run, &report).await, report.into_outcome());
+    let outcome = match pinned {
+        Ok(outcome) => outcome,
+        Err(failure) => return output.report("", &found, Some(&failure)).and(Err(failure)),
+    };
+    output.print(&outcome.text(arguments.check, is_dry_run), &outcome.json(show::report(&found, None)))?;
+    Ok(if !outcome.was_pinned() && arguments.check { Status::Differs } else { Status::Done })
 }
 
 async fn pin(arguments: &cli::Pin, is_dry_run: bool, report: &Report) -> Result<Outcome, Failure> {
     let inputs = files::read(&arguments.locations)?;
     let config = Config::read(&inputs);
     let facts = nodeup_agent::config::facts::offline(arguments.machine.facts())?;
-    let pins = config.pins(&facts, &arguments.architectures);
-    let pins = pins.map_err(|diagnostics| Failure::Config { diagnostics, is_retryable: false })?;
+    let pins = config.pins(&facts, &arguments.architectures)?;
     warn_of_ended_support(&pins, report);
     if arguments.check {
         return Ok(Outcome { pins, ..Outcome::default() });

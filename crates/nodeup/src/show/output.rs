@@ -1,16 +1,16 @@
-//! What a command that changes a node prints, during its work and after it.
+//! What a command prints in the form that `--output` names, during its work and after it.
 
 use nodeup_agent::run::Attempt;
 use nodeup_agent::{Console, Failure, Status};
 use nodeup_config::Diagnostics;
+use nodeup_engine::Outcome;
 use nodeup_fetch::Watcher;
+use serde_json::Value;
 
 use super::{KOPS_GREETING, diagnostics, failure, json, progress, report, summary_of_run, text};
 use crate::cli::Output;
 
-pub(crate) struct Terminal(pub(crate) Output);
-
-impl Console for Terminal {
+impl Console for Output {
     fn warnings(&self, found: &Diagnostics) {
         diagnostics(found);
     }
@@ -20,7 +20,7 @@ impl Console for Terminal {
     }
 
     fn kops_config(&self) -> Result<(), Failure> {
-        if self.0 == Output::Text { text(KOPS_GREETING) } else { Ok(()) }
+        if *self == Self::Text { text(KOPS_GREETING) } else { Ok(()) }
     }
 
     /// The machine's console may be all that anyone sees, and only its last lines.
@@ -42,13 +42,18 @@ impl Console for Terminal {
     }
 }
 
-impl Terminal {
-    pub(crate) fn finish(&self, attempt: &Attempt) -> Result<Status, Failure> {
-        match self.0 {
-            Output::Json => json(&report(&attempt.outcome, attempt.result.as_ref().err()))?,
-            Output::Text if attempt.result.is_ok() => text(&summary_of_run(&attempt.outcome))?,
-            Output::Text => {}
-        }
+impl Output {
+    pub(crate) fn print(self, as_text: &str, as_json: &Value) -> Result<(), Failure> {
+        if self == Self::Json { json(as_json) } else { text(as_text) }
+    }
+
+    /// As text, a failure prints nothing here, since it goes to stderr.
+    pub(crate) fn report(self, success: &str, outcome: &Outcome, failure: Option<&Failure>) -> Result<(), Failure> {
+        self.print(if failure.is_none() { success } else { "" }, &report(outcome, failure))
+    }
+
+    pub(crate) fn finish(self, attempt: &Attempt) -> Result<Status, Failure> {
+        self.report(&summary_of_run(&attempt.outcome), &attempt.outcome, attempt.result.as_ref().err())?;
         self.failed_attempt(attempt);
         Ok(attempt.result.as_ref().map_or_else(Failure::status, |()| Status::Done))
     }

@@ -1,8 +1,9 @@
-//! One manual page for the program and all its commands, from the same text as `--help`.
+//! The manual page and the completion scripts, both from the same text as `--help`.
 
 use std::io;
 
 use clap::{Command, CommandFactory};
+use clap_complete::Shell;
 use clap_mangen::Man;
 use nodeup_agent::{Failure, Status};
 
@@ -54,7 +55,18 @@ Downloads.
 .BR systemd.unit (5)
 "#;
 
-pub(super) fn run() -> Result<Status, Failure> {
+pub(super) fn completions(shell: Shell) -> Result<Status, Failure> {
+    let program = Invocation::command();
+    // `apply` may be left out, so its flags complete with no command too.
+    let apply = program.find_subcommand("apply").into_iter().flat_map(|apply| apply.get_arguments());
+    let flags: Vec<_> = apply.map(|flag| flag.clone().required(false)).collect();
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut program.args(flags), "nodeup", &mut script);
+    show::text(&String::from_utf8_lossy(&script)).map(|()| Status::Done)
+}
+
+/// One page for the program and all its commands.
+pub(super) fn man() -> Result<Status, Failure> {
     let page = page().map_err(|error| Failure::Failed(format!("cannot make the manual page: {error}")))?;
     show::text(&page).map(|()| Status::Done)
 }
