@@ -50,8 +50,7 @@ impl Golden {
                 (_, View::File { body: Body::Secret, .. }) => ("secret", String::new(), None),
                 (_, View::File { body: Body::Summary(summary), .. }) => ("fetched", format!(": {summary}"), None),
                 (_, View::Link(target)) => ("link", format!(" -> {target}"), None),
-                (_, View::Directory) => ("dir", String::new(), None),
-                (_, View::OwnedDirectory(is)) => ("dir", format!("{} {}:{}", is.mode, is.owner, is.group), None),
+                (_, View::Directory | View::OwnedDirectory(_)) => ("dir", String::new(), None),
             };
             if let Entry::File(file) = &entry {
                 let access = format!("{} {}:{}", file.mode, file.owner, file.group);

@@ -76,6 +76,13 @@ fn azures_administrator_is_found_among_several_people() {
 }
 
 #[test]
+fn the_manifest_lists_an_owned_directory_by_its_path() {
+    let listing = control_plane(json!({}), json!({})).run(&format!("render {CONFIGS}")).exits(0).stdout;
+    let line = listing.lines().find(|line| line.starts_with("dir ") && line.contains("/.kube")).unwrap();
+    assert!(line.contains(" 0700 ") && line.ends_with("/.kube"), "{line}");
+}
+
+#[test]
 fn a_missing_ca_is_reported_once() {
     let refused = control_plane(json!({}), json!({"CAs": null})).run(&format!("render {CONFIGS}")).exits(2);
     assert_eq!(refused.stderr.matches("there is no kubernetes-ca").count(), 1, "{}", refused.stderr);
