@@ -2,14 +2,13 @@
 
 use nodeup_config::{Diagnostics, Input};
 use nodeup_plan::{Cloud, Facts, InstanceNeeds, Plan};
-use nodeup_types::Sha256Digest;
+use nodeup_types::{Origin, Problems, Sha256Digest};
 
 use crate::boot::Boot;
 use crate::build::{self, Audience};
 use crate::go::Decode;
 use crate::node::NodeConfig;
 use crate::store::{CLUSTER_CA, Object, SERVICE_ACCOUNTS, StoreObjects};
-use crate::unsupported;
 
 pub struct Config {
     boot: Boot,
@@ -24,7 +23,7 @@ impl Boot {
     pub fn with(mut self, node_config: &Input) -> Result<Config, Diagnostics> {
         let data = self.files.read(node_config, &mut self.problems);
         let mut node = data.map(|data| NodeConfig::decode(&data, &mut self.problems)).unwrap_or_default();
-        unsupported::check(&node, &mut self.problems);
+        refuse_unsupported(&node, &mut self.problems);
         if self.problems.has_errors() {
             return Err(self.files.diagnostics(&self.problems));
         }
@@ -94,5 +93,29 @@ impl Config {
         let plan = build::run(&self.boot, &self.node, &self.store_objects, facts, audience, &mut problems)
             .map(|(plan, _)| Plan { config_digest, ..plan });
         (if problems.has_errors() { None } else { plan }, self.boot.files.diagnostics(&problems))
+    }
+}
+
+/// Refuses the configs that would leave a node half configured. A config does not name the kOps release that wrote it,
+/// so an old release is recognized by its fields.
+fn refuse_unsupported(node: &NodeConfig, problems: &mut Problems) {
+    if let Some(gossip) = node.uses_gossip.as_ref().filter(|gossip| gossip.value) {
+        problems.error(
+            &gossip.origin,
+            "this cluster uses gossip DNS, which needs protokube, and nodeup has neither",
+            "move the cluster to `--dns=none`, or keep kOps' own nodeup",
+        );
+    }
+    let has_old_sandbox =
+        !node.kubelet.text("podInfraContainerImage").is_empty() && node.containerd.sandbox_image.is_none();
+    let old_fields = [&node.channels, &node.azure_location].into_iter().flatten().map(|field| field.origin.clone());
+    let old_field: Option<Origin> =
+        old_fields.chain(has_old_sandbox.then(|| node.kubelet.origin("podInfraContainerImage"))).next();
+    if let Some(origin) = old_field {
+        problems.error(
+            &origin,
+            "kOps 1.35 or older wrote this config, and such releases need protokube or other kubelet flags",
+            "upgrade to kOps 1.36 or later, or keep kOps' own nodeup",
+        );
     }
 }

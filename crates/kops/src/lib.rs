@@ -13,7 +13,6 @@ mod go;
 mod node;
 mod options;
 mod store;
-mod unsupported;
 
 pub use agent::{AGENT_ENVIRONMENT, AGENT_UNIT, unit_directory};
 pub use boot::{Boot, ConfigServer};

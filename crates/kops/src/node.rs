@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use nodeup_types::Located;
 
-use crate::go::{Duration, Ignored, IntOrString, go_struct};
+use crate::go::{Duration, Ignored, go_struct};
 use crate::options::{ApiServer, ControllerManager, Kubelet, Options, Proxy, Scheduler};
 
 go_struct! {
@@ -81,7 +81,7 @@ go_struct! {
         "logLevel" log_level: String,
         "root" root: String,
         "state" state: String,
-        "configAdditions" additions: BTreeMap<String, Located<IntOrString>>,
+        "configAdditions" additions: BTreeMap<String, Located<toml_edit::Item>>,
         "configOverride" config_override: Option<Located<String>>,
         "registryMirrors" mirrors: BTreeMap<String, Located<Vec<Located<String>>>>,
         "useECRCredentialsForMirrors" uses_ecr_for_mirrors: bool,

@@ -30,6 +30,10 @@ impl Data {
         if let Self::Map(fields) = self { Some(fields) } else { None }
     }
 
+    pub(crate) fn items(&self) -> Option<&[Located<Data>]> {
+        if let Self::List(items) = self { Some(items) } else { None }
+    }
+
     /// YAML 1.1's booleans, quoted or not.
     pub(crate) fn boolean(&self) -> Option<bool> {
         match self.text()?.to_ascii_lowercase().as_str() {

@@ -1,10 +1,9 @@
 //! Chooses the version, the URLs and the checksum of each download.
 
-use nodeup_plan::{Architecture, Checksum, Download, Packing};
-use nodeup_types::{Invalid, Origin, Version, redact_url};
+use nodeup_plan::{Architecture, Checksum, Content, Download, File, Packing};
+use nodeup_types::{Invalid, Mode, Origin, Version, redact_url};
 
 use crate::component::Component;
-use crate::kubelet::release as kubelet_release;
 use crate::renderer::Renderer;
 use crate::settings::PinnedDownload;
 
@@ -44,7 +43,7 @@ fn unstated_version(renderer: &Renderer<'_>, component: Component) -> Option<Ver
     Some(match component.assumed_version() {
         Some(assumed) if download.as_ref().is_some_and(|download| !download.sha256.is_empty()) => assumed,
         _ if component == Component::Crictl => {
-            let (major, minor) = kubelet_release(renderer.settings);
+            let (major, minor) = renderer.release;
             default.min(Version::new(major, minor, 0))
         }
         _ => default,
@@ -104,6 +103,11 @@ pub fn expand_url(url: &str, version: Option<&Version>, architecture: Architectu
         rest = &after[length..];
     }
     Ok(expanded + rest)
+}
+
+/// A program that is a download, or one member of it.
+pub fn program(download: &str, member: Option<String>) -> File {
+    File::new(Content::Download { name: download.into(), member }).mode(Mode::EXECUTABLE)
 }
 
 #[cfg(test)]

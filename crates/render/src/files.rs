@@ -1,14 +1,15 @@
-//! The config's own files, which may not clash with each other or with what nodeup writes.
+//! The config's own files, and the programs that read them. No file may clash with another, or with what nodeup writes.
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::{Checksum, Content, Entry, Packing, Source};
+use nodeup_plan::{Checksum, Content, Entry, File, Packing, Source};
 use nodeup_types::{NodePath, UnitName};
 
+use crate::containerd::Runtime;
 use crate::downloads::{self, expand_url};
-use crate::renderer::Renderer;
+use crate::kubelet;
+use crate::renderer::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT, Renderer};
 use crate::settings::UserFile;
-use crate::unit_names::AGENT_UNIT;
 
 const OWN_DIRECTORIES: [&str; 3] = ["/var/lib/nodeup", "/var/cache/nodeup", nodeup_plan::Script::LASTING_MARKERS];
 const KERNEL_DIRECTORIES: [&str; 3] = ["/proc", "/sys", "/dev"];
@@ -22,6 +23,22 @@ const LINKS: [(&str, &str); 5] = [
 ];
 /// Where some distributions mount a writable disk beneath a read-only `/usr`.
 const WRITABLE_IN_USR: [&str; 2] = ["/usr/local", "/usr/share/oem"];
+/// Each directory, and the suffix that a file in it must have.
+const DROP_IN_DIRECTORIES: [(&str, &str); 13] = [
+    ("/etc/modprobe.d", ".conf"),
+    ("/etc/modules-load.d", ".conf"),
+    ("/etc/security/limits.d", ".conf"),
+    ("/etc/sysctl.d", ".conf"),
+    ("/etc/systemd/journald.conf.d", ".conf"),
+    ("/etc/systemd/logind.conf.d", ".conf"),
+    ("/etc/systemd/networkd.conf.d", ".conf"),
+    ("/etc/systemd/resolved.conf.d", ".conf"),
+    ("/etc/systemd/system.conf.d", ".conf"),
+    ("/etc/systemd/timesyncd.conf.d", ".conf"),
+    ("/etc/sysusers.d", ".conf"),
+    ("/etc/tmpfiles.d", ".conf"),
+    ("/etc/udev/rules.d", ".rules"),
+];
 
 #[derive(Clone, Copy)]
 enum Claim<'a> {
@@ -36,7 +53,7 @@ enum Claim<'a> {
 struct Claims<'a>(BTreeMap<String, (NodePath, Claim<'a>)>);
 
 /// Must run after everything else that adds a path to the plan.
-pub(crate) fn render(renderer: &mut Renderer<'_>) {
+pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let mut claims = Claims::default();
     let plan = &renderer.plan;
     let kubeconfig = plan.join.as_ref().map(|join| join.kubeconfig.clone());
@@ -67,6 +84,8 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
         add(renderer, entry);
     }
     refuse_public_copies_of_secrets(renderer);
+    check_drop_in_names(renderer);
+    add_restarts(renderer, runtime);
 }
 
 fn refuse_public_copies_of_secrets(renderer: &mut Renderer<'_>) {
@@ -149,4 +168,42 @@ fn resolved(path: &NodePath) -> NodePath {
 
 fn within(path: &NodePath, directories: &[&'static str]) -> Option<&'static str> {
     directories.iter().copied().find(|top| path.beneath(top).is_some())
+}
+
+/// Warns of the entries in a directory whose reader skips them because of their names.
+/// The drop-ins of containerd, of the kubelet and of units are checked where they are read.
+fn check_drop_in_names(renderer: &mut Renderer<'_>) {
+    for entry in &renderer.settings.files {
+        for (directory, suffix) in DROP_IN_DIRECTORIES {
+            let Some(name) = entry.path.beneath(directory) else { continue };
+            // A final `*` stands for the members of an archive.
+            if name.contains('/') || !(name.ends_with(suffix) || name.ends_with('*') || name.starts_with("README")) {
+                let cause = format!("only {directory}/*{suffix} is read, so this file has no effect");
+                renderer.problems.warn(&entry.origin, cause, format!("name it {directory}/NAME{suffix}"));
+            }
+        }
+    }
+}
+
+/// An entry that containerd or the kubelet reads once, at its start, restarts that program.
+fn add_restarts(renderer: &mut Renderer<'_>, runtime: &Runtime) {
+    let files = &mut renderer.plan.files;
+    for (path, content) in &runtime.rewritten_imports {
+        files.entry(path.clone()).and_modify(|file| file.content = content.clone());
+    }
+    for path in &runtime.read_at_start {
+        files.entry(path.clone()).and_modify(|file| add_restart(file, CONTAINERD_UNIT));
+    }
+    if let Some(directory) = kubelet::drop_in_directory(renderer.settings) {
+        for (_, file) in files.iter_mut().filter(|(path, _)| kubelet::is_drop_in(path, &directory)) {
+            add_restart(file, KUBELET_UNIT);
+        }
+    }
+}
+
+fn add_restart(file: &mut File, unit: &'static str) {
+    let unit = UnitName::fixed(unit);
+    if !file.restarts.contains(&unit) {
+        file.restarts.push(unit);
+    }
 }

@@ -39,12 +39,11 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
 /// containerd asks no credential provider for the sandbox image, and ctr has no login for a container hook's image.
 fn pull_images_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
-    let hooks = settings.hooks.iter().filter(|hook| renderer.has_role(&hook.roles));
-    let of_hooks = hooks.filter_map(|hook| match &hook.form {
+    let of_hooks = renderer.own_hooks().filter_map(|hook| match &hook.form {
         HookForm::Container(container) => full_image_name(&container.image).ok(),
         _ => None,
     });
-    for image in of_hooks.chain(runtime.sandbox_image.clone()).collect::<Vec<_>>() {
+    for image in of_hooks.chain(runtime.sandbox_image.clone()) {
         let mut patterns = settings.kubelet.credential_providers.iter().flat_map(|provider| &provider.match_images);
         if patterns.any(|pattern| nodeup_plan::matches_image(pattern, &image))
             || settings.containerd.has_login_for(image.split('/').next().unwrap_or_default())
@@ -56,12 +55,6 @@ fn pull_images_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime)
 
 /// Returns a URL's file name, without the query or the login, which may be secrets.
 fn file_name(url: &str) -> String {
-    url.split(['?', '#'])
-        .next()
-        .unwrap_or_default()
-        .trim_end_matches('/')
-        .rsplit(['/', '@'])
-        .next()
-        .unwrap_or_default()
-        .into()
+    let path = url.split(['?', '#']).next().unwrap_or_default().trim_end_matches('/');
+    path.rsplit(['/', '@']).next().unwrap_or_default().into()
 }

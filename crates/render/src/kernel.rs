@@ -2,10 +2,9 @@
 
 use std::net::IpAddr;
 
-use nodeup_plan::{File, KernelSetting};
-use nodeup_types::NodePath;
+use nodeup_plan::KernelSetting;
 
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{Renderer, file_with_banner};
 use crate::settings::{NodeAddress, Settings};
 
 const DEFAULT_MODULES: [&str; 2] = ["overlay", "br_netfilter"];
@@ -36,16 +35,13 @@ const KUBELET_SYSCTLS: [(&str, &str); 6] = [
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let modules = modules(renderer);
     let lines: String = modules.iter().map(|module| format!("{}\n", module.name)).collect();
-    renderer
-        .plan
-        .files
-        .insert(NodePath::fixed("/etc/modules-load.d/nodeup.conf"), File::text([BANNER, &lines].concat()));
+    renderer.file("/etc/modules-load.d/nodeup.conf", file_with_banner(&lines));
     renderer.plan.modules = modules;
 
     let sysctls = sysctls(renderer);
     // The last file by name wins, and the OS's own sysctl.conf is 99-sysctl.conf.
     let lines: String = sysctls.iter().map(|sysctl| format!("{} = {}\n", sysctl.name, sysctl.value)).collect();
-    renderer.plan.files.insert(NodePath::fixed("/etc/sysctl.d/zz-nodeup.conf"), File::text([BANNER, &lines].concat()));
+    renderer.file("/etc/sysctl.d/zz-nodeup.conf", file_with_banner(&lines));
     renderer.plan.sysctls = sysctls;
 }
 

@@ -12,8 +12,9 @@ pub(crate) fn restrict_mirrors(settings: &mut Settings, problems: &mut Problems)
     let containerd = &settings.containerd;
     let (mut own_mirrors, mut without_fallback) = (Vec::<RegistryMirrors>::new(), Vec::new());
     for provider in &settings.kubelet.credential_providers {
-        let may_have_login = |mirror: &&Mirror| mirror.is_on_the_node() || is_for(provider, mirror);
-        for host in provider.match_images.iter().filter_map(|pattern| pattern.split('/').next()) {
+        let may_have_login =
+            |mirror: &&Mirror| mirror.is_on_the_node() || mirror.host().is_some_and(|it| provider.serves(&it));
+        for host in provider.hosts() {
             let mirrors = containerd.mirrors_of(host);
             let registry = Located { value: host.to_owned(), origin: provider.name.origin.clone() };
             let untrusted = mirrors.iter().find(|mirror| !may_have_login(mirror));
@@ -32,7 +33,7 @@ pub(crate) fn restrict_mirrors(settings: &mut Settings, problems: &mut Problems)
                 _ => {}
             }
             let is_cache =
-                |mirror: &Mirror| mirror.host().is_some_and(|it| is_cloud_registry(&it)) && is_for(provider, mirror);
+                |mirror: &Mirror| mirror.host().is_some_and(|it| is_cloud_registry(&it) && provider.serves(&it));
             let is_stated =
                 [host, "*"].iter().any(|it| containerd.registry(it).is_some_and(|it| it.fallback.is_some()));
             if mirrors.iter().any(is_cache) && !is_cloud_registry(host) && !host.contains('*') && !is_stated {
@@ -61,7 +62,14 @@ fn is_cloud_registry(host: &str) -> bool {
     is_ecr(host) || [".pkg.dev", ".azurecr.io"].iter().any(|domain| host.ends_with(domain))
 }
 
-fn is_for(provider: &CredentialProvider, mirror: &Mirror) -> bool {
-    let mut hosts = provider.match_images.iter().filter_map(|pattern| pattern.split('/').next());
-    mirror.host().is_some_and(|mirror| hosts.any(|host| matches_image(host, &mirror)))
+impl CredentialProvider {
+    /// The patterns of its images, without their paths.
+    fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.match_images.iter().filter_map(|pattern| pattern.split('/').next())
+    }
+
+    /// Whether it is asked for some image of this registry.
+    pub(crate) fn serves(&self, registry: &str) -> bool {
+        self.hosts().any(|host| matches_image(host, registry))
+    }
 }

@@ -83,43 +83,30 @@ pub fn bin_directory(facts: &Facts) -> NodePath {
 
 #[derive(Clone, Debug)]
 pub(crate) struct OsLayout {
+    /// One of [`Os::NAMES`], unless the distribution is unknown.
+    pub(crate) id: Option<&'static str>,
     pub(crate) read_only_usr: bool,
     pub(crate) bin: NodePath,
     pub(crate) sbin: NodePath,
     pub(crate) package_manager: Option<PackageManager>,
-    pub(crate) trust_store: TrustStore,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum TrustStore {
-    Debian,
-    RedHat,
-    Flatcar,
-    Suse,
 }
 
 impl OsLayout {
     pub(crate) fn new(os: Option<Os>, facts: &Facts) -> Self {
-        let os = os.or_else(|| Os::of(facts));
-        let read_only_usr = facts.read_only_usr || os.is_some_and(|os| READ_ONLY_USR.contains(&os.0));
+        let id = os.or_else(|| Os::of(facts)).map(|os| os.0);
+        let read_only_usr = facts.read_only_usr || id.is_some_and(|id| READ_ONLY_USR.contains(&id));
         let (bin, sbin) = if read_only_usr { ("/opt/bin", "/opt/bin") } else { ("/usr/local/bin", "/usr/local/sbin") };
-        let is_like = |id: &str| facts.os_id == id || facts.os_id_like.iter().any(|like| like == id);
-        let trust_store = match os.map(|os| os.0) {
-            None if is_like("suse") || is_like("sles") => TrustStore::Suse,
-            None if is_like("azurelinux") || is_like("mariner") => TrustStore::RedHat,
-            None | Some("debian" | "ubuntu") => TrustStore::Debian,
-            Some("flatcar") => TrustStore::Flatcar,
-            Some(_) => TrustStore::RedHat,
+        let package_manager = match id {
+            _ if read_only_usr => None,
+            Some("debian" | "ubuntu") => Some(PackageManager::Apt),
+            Some("rhel" | "rocky" | "almalinux" | "centos" | "fedora" | "amzn") => Some(PackageManager::Dnf),
+            _ => None,
         };
-        let package_manager = if read_only_usr { None } else { os.and_then(|os| package_manager(os.0)) };
-        Self { read_only_usr, bin: NodePath::fixed(bin), sbin: NodePath::fixed(sbin), package_manager, trust_store }
+        Self { id, read_only_usr, bin: NodePath::fixed(bin), sbin: NodePath::fixed(sbin), package_manager }
     }
 }
 
-fn package_manager(id: &str) -> Option<PackageManager> {
-    match id {
-        "debian" | "ubuntu" => Some(PackageManager::Apt),
-        "rhel" | "rocky" | "almalinux" | "centos" | "fedora" | "amzn" => Some(PackageManager::Dnf),
-        _ => None,
-    }
+/// Whether a path is that directory, or beneath it.
+pub(crate) fn is_within(path: &str, directory: &str) -> bool {
+    path.strip_prefix(directory).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }

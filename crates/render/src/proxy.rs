@@ -1,11 +1,10 @@
 //! The proxy, for each program that is to use it and for no other.
 
 use nodeup_plan::{Bootstrap, Content, File, Proxy, ProxyUrl, Source};
-use nodeup_types::{Mode, NodePath, Secret};
+use nodeup_types::{Mode, NodePath};
 
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{BANNER, CONTAINERD_UNIT, KUBELET_UNIT, Renderer, file_with_banner};
 use crate::settings::{self, HookForm, ProxyUser};
-use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let settings = renderer.settings;
@@ -18,8 +17,8 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let mut units = Vec::from_iter(is_for(ProxyUser::Kubelet).then_some(KUBELET_UNIT));
     if is_for(ProxyUser::Containerd) {
         // ctr pulls a hook's image itself.
-        let containers = settings.hooks.iter().filter(|hook| matches!(hook.form, HookForm::Container(_)));
-        units.extend(containers.filter(|hook| renderer.has_role(&hook.roles)).map(|hook| hook.name.as_str()));
+        let containers = renderer.own_hooks().filter(|hook| matches!(hook.form, HookForm::Container(_)));
+        units.extend(containers.map(|hook| hook.name.as_str()));
         units.push(CONTAINERD_UNIT);
     }
     let plan = &mut renderer.plan;
@@ -47,10 +46,11 @@ fn add_exclusions(renderer: &mut Renderer<'_>, proxy: &settings::Proxy) {
 
 fn environment(url: &Source, no_proxy: &[String]) -> File {
     let inline = if let Source::Inline(url) = url { ProxyUrl::parse(url.expose()).ok() } else { None };
-    let content = match inline {
-        Some(url) if !url.has_login() => return File::text(format!("{BANNER}{}", url.environment_file(no_proxy))),
-        Some(url) => Content::Secret(Secret::new(url.environment_file(no_proxy))),
-        None => Content::ProxyEnvironment { url: url.clone(), no_proxy: no_proxy.to_vec() },
-    };
-    File::new(content).mode(Mode::PRIVATE)
+    match inline {
+        Some(url) if url.has_login() => File::secret(url.environment_file(no_proxy)),
+        Some(url) => file_with_banner(&url.environment_file(no_proxy)),
+        None => {
+            File::new(Content::ProxyEnvironment { url: url.clone(), no_proxy: no_proxy.to_vec() }).mode(Mode::PRIVATE)
+        }
+    }
 }

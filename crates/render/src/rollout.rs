@@ -3,8 +3,7 @@
 use nodeup_plan::{POOL_LABEL, TIMER, Unit, UnitSource, Wanted};
 use nodeup_types::UnitName;
 
-use crate::renderer::{BANNER, Renderer};
-use crate::unit_names::AGENT_UNIT;
+use crate::renderer::{AGENT_UNIT, BANNER, Renderer};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
     let Some(rollout) = &renderer.settings.rollout else { return };

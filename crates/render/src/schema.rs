@@ -9,8 +9,6 @@ use std::ops::RangeInclusive;
 
 use nodeup_types::{GoDuration, Invalid};
 
-use crate::nearest;
-
 /// A major and a minor version.
 pub(crate) type Release = (u64, u64);
 
@@ -66,8 +64,7 @@ impl Entry {
         if text.is_empty() || self.choices().any(|choice| choice == text) {
             return Ok(());
         }
-        let all = format!("write one of {}", self.choices().collect::<Vec<_>>().join(", "));
-        Err(Invalid::new(format!("{reader} does not know this value"), suggest(text, self.choices(), &all)))
+        Err(Invalid::new(format!("{reader} does not know this value"), suggest_one_of(text, self.choices())))
     }
 
     /// Returns an integer's range. An end that the table leaves out is that of a 32-bit integer.
@@ -124,11 +121,6 @@ impl Cursor {
     }
 }
 
-/// Returns a remedy that names the word that was probably meant, or else `otherwise`.
-pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
-    nearest(word, known).map_or(otherwise.to_owned(), |meant| format!("did you mean `{meant}`?"))
-}
-
 /// Go's `time.ParseDuration`, in seconds.
 pub(crate) fn seconds(text: &str) -> Option<f64> {
     let (sign, size) = text.strip_prefix('-').map_or((1.0, text), |size| (-1.0, size));
@@ -137,4 +129,27 @@ pub(crate) fn seconds(text: &str) -> Option<f64> {
 
 pub(crate) fn not_a_duration() -> Invalid {
     Invalid::new("this is not a duration", "give each number a unit from ms to h, as in \"90s\", \"5m\" or \"1h30m\"")
+}
+
+/// The known word that `word` is probably a misspelling of.
+pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let plain = |text: &str| text.to_ascii_lowercase().replace(['_', '-'], "");
+    let word = Some(word).filter(|word| word.len() <= 64).map(plain)?;
+    // Measuring is slow, and a word much longer or shorter cannot be near.
+    let length = |text: &str| text.chars().filter(|letter| !matches!(letter, '_' | '-')).count();
+    let known = known.into_iter().filter(|known| length(known).abs_diff(length(&word)) <= 3);
+    let distances = known.map(|known| (strsim::osa_distance(&word, &plain(known)), known));
+    let near = distances.filter(|(distance, known)| *distance <= (known.len() / 3).clamp(1, 3));
+    near.min_by_key(|(distance, _)| *distance).map(|(_, known)| known)
+}
+
+/// Returns a remedy that names the word that was probably meant, or else `otherwise`.
+pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+    nearest(word, known).map_or(otherwise.to_owned(), |meant| format!("did you mean `{meant}`?"))
+}
+
+/// Like [`suggest`], for words that are few enough to list.
+pub(crate) fn suggest_one_of<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
+    let known: Vec<&str> = known.collect();
+    suggest(word, known.iter().copied(), &format!("write one of {}", known.join(", ")))
 }

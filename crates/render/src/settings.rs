@@ -44,6 +44,16 @@ impl Settings {
         self.timeout.unwrap_or(GoDuration(Duration::from_secs(300)))
     }
 
+    /// Whether a hook's text contains this name, in which case the hook may write that file.
+    pub(crate) fn a_hook_mentions(&self, name: &str) -> bool {
+        self.hooks.iter().any(|hook| match &hook.form {
+            HookForm::Manifest(text) | HookForm::RawManifest(text) => text.contains(name),
+            HookForm::Script(script) => script.run.contains(name),
+            HookForm::Container(container) => container.command.iter().any(|word| word.contains(name)),
+            HookForm::Disabled | HookForm::Masked => false,
+        })
+    }
+
     /// Returns every source of a value that a run may read.
     pub fn sources(&self) -> Vec<&Source> {
         let mut sources: Vec<&Source> = self.cluster.bootstrap.iter().flat_map(Bootstrap::sources).collect();
@@ -231,6 +241,12 @@ pub struct Hook {
     pub timeout: Option<GoDuration>,
 }
 
+impl Hook {
+    pub(crate) fn script(&self) -> Option<&Script> {
+        if let HookForm::Script(script) = &self.form { Some(script) } else { None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum HookForm {
     /// The body of a `[Service]` section.
@@ -272,6 +288,11 @@ pub struct UserFile {
 }
 
 impl UserFile {
+    /// The directory that an archive is unpacked into, whose members are not known here.
+    pub(crate) fn unpacked_into(&self) -> Option<NodePath> {
+        if self.path.name().ends_with('*') { self.path.parent() } else { None }
+    }
+
     /// Its text, if the config holds that. It may be a secret, so no message may quote it.
     pub(crate) fn text(&self) -> Option<&str> {
         match &self.file.content {

@@ -3,16 +3,19 @@
 use nodeup_plan::{Command, Content, File, Source, mend_pem};
 use nodeup_types::{NodePath, Secret, UnitName};
 
-use crate::os::TrustStore;
-use crate::renderer::Renderer;
-use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
+use crate::renderer::{CONTAINERD_UNIT, KUBELET_UNIT, Renderer};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
-    let (directory, extension, rebuild) = match renderer.os.trust_store {
-        TrustStore::Debian => ("/usr/local/share/ca-certificates", "crt", "update-ca-certificates --fresh"),
-        TrustStore::RedHat => ("/etc/pki/ca-trust/source/anchors", "crt", "update-ca-trust extract"),
-        TrustStore::Suse => ("/etc/pki/trust/anchors", "crt", "update-ca-certificates"),
-        TrustStore::Flatcar => ("/etc/ssl/certs", "pem", "update-ca-certificates"),
+    let is_like = |id: &str| renderer.facts.os_id == id || renderer.facts.os_id_like.iter().any(|like| like == id);
+    let red_hat = ("/etc/pki/ca-trust/source/anchors", "crt", "update-ca-trust extract");
+    let (directory, extension, rebuild) = match renderer.os.id {
+        None if is_like("suse") || is_like("sles") => ("/etc/pki/trust/anchors", "crt", "update-ca-certificates"),
+        None if is_like("azurelinux") || is_like("mariner") => red_hat,
+        None | Some("debian" | "ubuntu") => {
+            ("/usr/local/share/ca-certificates", "crt", "update-ca-certificates --fresh")
+        }
+        Some("flatcar") => ("/etc/ssl/certs", "pem", "update-ca-certificates"),
+        Some(_) => red_hat,
     };
     for (index, source) in renderer.settings.trusted_cas.iter().enumerate() {
         let path = NodePath::fixed(directory).join(format!("nodeup-{}.{extension}", index + 1));

@@ -2,8 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_types::NodePath;
-
+use crate::os::is_within;
 use crate::renderer::Renderer;
 
 /// A volume at one of these, or above it, would cover what the OS or nodeup is running on.
@@ -18,9 +17,8 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
         if renderer.problems.check(&volume.origin, volume.check()).is_none() {
             continue;
         }
-        let is_within = |inner: &NodePath, outer: &str| inner.as_str() == outer || inner.beneath(outer).is_some();
-        let covered = IN_USE.into_iter().find(|used| is_within(&NodePath::fixed(used), path.as_str()));
-        let (cause, remedy) = match covered.or(NOT_ON_DISK.into_iter().find(|top| is_within(path, top))) {
+        let covered = IN_USE.into_iter().find(|used| is_within(used, path.as_str()));
+        let (cause, remedy) = match covered.or(NOT_ON_DISK.into_iter().find(|top| is_within(path.as_str(), top))) {
             Some(covered) => (format!("a volume at {path} would cover files in {covered}"), "choose another path"),
             None if !paths.insert(path) => (format!("another volume is mounted at {path}"), "keep one"),
             None if !devices.insert(device) => (format!("{device} is already another volume"), "keep one"),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use nodeup_plan::{Cloud, Facts, File, Packages, Plan, Unit, UnitSource, Wanted};
-use nodeup_render::parts::{BANNER, KUBELET_UNIT};
+use nodeup_render::parts::{BANNER, DEFAULT_SOCKET, KUBELET_UNIT, file_with_banner};
 use nodeup_render::quote::environment_line;
 use nodeup_types::{Account, NodePath, Origin, Problems, UnitName};
 use serde_json::Value;
@@ -14,8 +14,6 @@ use crate::distribution::Distribution;
 use crate::go::AS_WRITTEN;
 use crate::node::NodeConfig;
 use crate::store::{Object, StoreObjects};
-
-pub(super) const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 
 /// Who a plan is rendered for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,10 +149,6 @@ impl<'a> Builder<'a> {
         packages.names.extend(names.into_iter().map(str::to_owned));
         Some(packages)
     }
-}
-
-pub(super) fn file_with_banner(text: &str) -> File {
-    File::text([BANNER, text].concat())
 }
 
 pub(super) fn running_unit(text: &str) -> Unit {

@@ -1,9 +1,9 @@
 //! The settings that are specific to one cloud.
 
 use nodeup_plan::{Cloud, CloudTask, Command, Image};
-use nodeup_render::parts::full_image_name;
+use nodeup_render::parts::{file_with_banner, full_image_name};
 
-use super::builder::{Builder, file_with_banner};
+use super::builder::Builder;
 use crate::boot::{Boot, Role};
 use crate::node::NodeConfig;
 
@@ -12,10 +12,9 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     match cloud {
         Cloud::Aws => aws(builder),
         Cloud::Azure if !builder.facts.azure_disk_rules => {
-            let commands = ["udevadm control --reload", "udevadm trigger --subsystem-match=block"].map(Command::words);
-            let rules = commands
-                .into_iter()
-                .fold(file_with_banner(include_str!("text/azure-disk.rules")), nodeup_plan::File::on_change);
+            let rules = file_with_banner(include_str!("text/azure-disk.rules"))
+                .on_change(Command::words("udevadm control --reload"))
+                .on_change(Command::words("udevadm trigger --subsystem-match=block"));
             builder.file("/etc/udev/rules.d/80-azure-disk.rules", rules);
         }
         Cloud::Linode => {

@@ -2,8 +2,7 @@
 
 use std::fmt::{Display, Write};
 
-use nodeup_plan::{Cloud, Content, File};
-use nodeup_types::{Mode, Secret};
+use nodeup_plan::{Cloud, File};
 
 use super::builder::Builder;
 use crate::node::OpenStack;
@@ -69,7 +68,7 @@ pub(super) fn build(builder: &mut Builder<'_>) {
             }
             openstack(&node.openstack, &mut ini);
             if ["OS_PASSWORD", "OS_APPLICATION_CREDENTIAL_SECRET"].iter().any(|name| variable(name).is_some()) {
-                return builder.file(PATH, File::new(Content::Secret(Secret::new(ini.0))).mode(Mode::PRIVATE));
+                return builder.file(PATH, File::secret(ini.0));
             }
         }
         _ => {}

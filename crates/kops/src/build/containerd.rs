@@ -1,14 +1,11 @@
 //! containerd and runc: their binaries, the unit and the mirrors.
 
-use nodeup_plan::{
-    Architecture, CONTAINERD_CONFIG, Content, Download, File, PackageManager, Plan, Unit, UnitSource, Wanted,
-};
-use nodeup_render::parts::{CONTAINERD_UNIT, ConfigFormat, add_mirrors};
+use nodeup_plan::{Architecture, CONTAINERD_CONFIG, Content, Download, File, PackageManager, Unit, UnitSource, Wanted};
+use nodeup_render::parts::{CONTAINERD_UNIT, ConfigFormat, DEFAULT_SOCKET, mirror_files, program};
 use nodeup_render::settings::{Mirror, RegistryMirrors};
 use nodeup_types::{Invalid, Located, Mode, NodePath, Origin, Problems, Severity, UnitName, Version};
 
-use super::builder::{Audience, Builder, DEFAULT_SOCKET, running_unit};
-use super::downloads::program;
+use super::builder::{Audience, Builder, running_unit};
 use super::{containerd_config, logins, slices};
 use crate::distribution::Project;
 
@@ -115,10 +112,10 @@ fn mirrors(builder: &mut Builder<'_>, version: &Version) {
         mirrors: endpoints.iter().cloned().map(Mirror::at).collect(),
     };
     let entries: Vec<_> = builder.node.containerd.mirrors.iter().map(entry).collect();
-    let (mut found, mut written) = (Problems::default(), Plan::new(builder.plan.timeout));
-    add_mirrors(&mut written, &entries, &logins::without_fallback(builder, &entries), version, &mut found);
+    let (registries, mut found) = (logins::without_fallback(builder, &entries), Problems::default());
+    let files = mirror_files(entries, registries, version, &mut found);
     if builder.writes_mirrors() {
-        builder.plan.files.append(&mut written.files);
+        builder.plan.files.extend(files);
     }
     for problem in found.iter().cloned() {
         let (severity, cause) = match (problem.severity, builder.audience) {

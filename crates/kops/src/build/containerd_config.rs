@@ -1,16 +1,14 @@
 //! containerd's `config.toml`, and the files that it names.
 
 use nodeup_plan::{CONTAINERD_CONFIG, File, HOSTS_DIRECTORY};
-use nodeup_render::parts::{CONTAINERD_UNIT, ConfigFormat, dotted, set};
+use nodeup_render::parts::{CONTAINERD_UNIT, ConfigFormat, RUNC, dotted, file_with_banner, set};
 use nodeup_types::{Invalid, UnitName};
 use serde_json::json;
 use toml_edit::{DocumentMut, Table, Value, value};
 
-use super::builder::{Builder, file_with_banner};
-use crate::go::IntOrString;
+use super::builder::Builder;
 
 const CNI_TEMPLATE: &str = "/etc/containerd/config-cni.template";
-const RUNC: &str = "io.containerd.runc.v2";
 
 #[derive(Default)]
 struct Toml(Table);
@@ -72,16 +70,12 @@ fn generated(builder: &mut Builder<'_>, format: ConfigFormat) -> Toml {
     }
     for (key, addition) in &settings.additions {
         let Some(key) = builder.problems.check(&addition.origin, split_key(key)) else { continue };
-        let setting: Value = match &addition.value {
-            IntOrString::Int(number) => (*number).into(),
-            IntOrString::String(text) => text.parse::<bool>().map_or_else(|_| text.into(), Value::from),
-        };
         let key: Vec<&str> = key.iter().map(String::as_str).collect();
         if let Some(place) = format.moved(&key) {
             let cause = format!("in config version {}, this is not the place of {}", format.0, dotted(&key));
             builder.problems.warn(&addition.origin, cause, format!("write {}", dotted(&place)));
         }
-        config.set(&[], &key, setting);
+        set(&mut config.0, &key, addition.value.clone());
     }
     config
 }

@@ -1,6 +1,7 @@
 //! Programs from the config's assets, and images to load.
 
 use nodeup_plan::{Content, Download, Facts, File, Image, Packing, Upkeep};
+use nodeup_render::parts::program;
 use nodeup_types::{Mode, NodePath, Problems, Version};
 
 use super::builder::Builder;
@@ -56,10 +57,6 @@ fn side_loaded_images(builder: &mut Builder<'_>) {
         }
         builder.plan.downloads.insert(name, Download { packing: Packing::Plain, ..asset.download });
     }
-}
-
-pub(super) fn program(download: &str, member: Option<String>) -> File {
-    File::new(Content::Download { name: download.into(), member }).mode(Mode::EXECUTABLE)
 }
 
 impl Builder<'_> {

@@ -1,8 +1,9 @@
 //! Keeps the OS's network managers away from the routes and interfaces that a CNI manages.
 
 use nodeup_plan::{Command, File};
+use nodeup_render::parts::file_with_banner;
 
-use super::builder::{Builder, file_with_banner};
+use super::builder::Builder;
 use crate::distribution::{Distribution, Project};
 
 const RELOAD_UDEV: &str = "udevadm control --reload-rules";

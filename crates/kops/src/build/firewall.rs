@@ -1,10 +1,11 @@
 //! The host's packet filter.
 
 use nodeup_plan::{Command, File};
+use nodeup_render::parts::file_with_banner;
 use nodeup_render::quote::shell_word;
 use nodeup_types::Mode;
 
-use super::builder::{Builder, file_with_banner, running_unit};
+use super::builder::{Builder, running_unit};
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     let script = include_str!("text/open-firewall.sh").to_owned();

@@ -1,8 +1,9 @@
 //! Kernel modules and sysctls.
 
 use nodeup_plan::{Cloud, Command, KernelSetting};
+use nodeup_render::parts::file_with_banner;
 
-use super::builder::{Builder, file_with_banner};
+use super::builder::Builder;
 use crate::distribution::Project;
 
 pub(super) fn build(builder: &mut Builder<'_>) {

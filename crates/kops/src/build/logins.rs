@@ -4,8 +4,8 @@
 //! the way with it (`ParseAuth` in its internal/cri/server/images/image_pull.go). kOps lets that happen. A node cannot
 //! mend its config, so nothing is refused here.
 
-use nodeup_plan::{Cloud, File, HOSTS_DIRECTORY, Image, Plan, matches_image};
-use nodeup_render::parts::{BANNER, add_mirrors};
+use nodeup_plan::{Cloud, File, HOSTS_DIRECTORY, Image, matches_image};
+use nodeup_render::parts::{BANNER, mirror_files};
 use nodeup_render::settings::{Mirror, Registry, RegistryMirrors};
 use nodeup_types::{Located, Mode, NodePath, Problems, Version};
 
@@ -45,9 +45,10 @@ pub(super) fn wrap(builder: &mut Builder<'_>, provider: &NodePath, patterns: &[&
     );
 
     let registry = Located { value: "*".to_owned(), origin: endpoints.origin.clone() };
-    let (entry, mut written) = (RegistryMirrors { registry, mirrors }, Plan::new(builder.plan.timeout));
-    add_mirrors(&mut written, &[entry], &[], &Version::new(2, 0, 0), &mut Problems::default());
-    written.files.into_values().for_each(|hosts| builder.file(MIRRORS_WITH_LOGIN, hosts));
+    let entries = vec![RegistryMirrors { registry, mirrors }];
+    for (_, hosts) in mirror_files(entries, Vec::new(), &Version::new(2, 0, 0), &mut Problems::default()) {
+        builder.file(MIRRORS_WITH_LOGIN, hosts);
+    }
 
     let script = format!(
         include_str!("text/provider-wrapper.sh.in"),

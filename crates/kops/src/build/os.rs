@@ -1,9 +1,10 @@
 //! Packages, the clock, automatic updates and log rotation.
 
 use nodeup_plan::{Checksum, Cloud, Content, Download, File, PackageManager, Packing, Unit, UnitSource, Wanted};
+use nodeup_render::parts::file_with_banner;
 use nodeup_types::{Located, NodePath, UnitName};
 
-use super::builder::{Builder, file_with_banner, running_unit};
+use super::builder::{Builder, running_unit};
 use crate::distribution::Project;
 
 const LOGS: [&str; 10] = [

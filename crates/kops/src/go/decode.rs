@@ -159,23 +159,15 @@ impl Decode for Ignored {
     }
 }
 
-#[derive(Clone, Debug)]
-pub(crate) enum IntOrString {
-    Int(i64),
-    String(String),
-}
-
-impl Default for IntOrString {
-    fn default() -> Self {
-        Self::Int(0)
-    }
-}
-
-impl Decode for IntOrString {
+/// Kubernetes' `IntOrString`, as kOps writes it to TOML: the texts `true` and `false` become booleans.
+impl Decode for toml_edit::Item {
     fn decode(data: &Located<Data>, problems: &mut Problems) -> Self {
         match &data.value {
-            Data::Scalar { value, .. } if !value.is_i64() => Self::String(String::decode(data, problems)),
-            _ => Self::Int(i64::decode(data, problems)),
+            Data::Scalar { value, .. } if !value.is_i64() => {
+                let text = String::decode(data, problems);
+                text.parse::<bool>().map_or_else(|_| text.into(), Self::from)
+            }
+            _ => i64::decode(data, problems).into(),
         }
     }
 }

@@ -6,7 +6,7 @@ use toml_edit::{Item, Table, Value};
 use super::format::{ConfigFormat, SERVER_SOCKET, SHIM_SERVER};
 use super::fragment::{get, set};
 use super::paths::{CNI_BIN, DROP_IN_DIRECTORY};
-use super::shims::RUNC;
+use super::runtimes::RUNC;
 
 /// Adds settings to `config`. `merged` is `config` with its imports merged over it.
 pub(super) fn complete(config: &mut Table, merged: &Table, version: &Version, uses_systemd: bool) {
@@ -23,19 +23,14 @@ pub(super) fn complete(config: &mut Table, merged: &Table, version: &Version, us
 
 /// Whether the default runtime uses systemd's cgroups. Returns None if its options do not say.
 pub(super) fn uses_systemd(config: &Table, format: ConfigFormat) -> Option<bool> {
-    let table = get(config, &["plugins", format.runtime(), "containerd"])?;
-    table
-        .get("runtimes")?
-        .get(table.get("default_runtime_name")?.as_str()?)?
-        .get("options")?
-        .get("SystemdCgroup")?
-        .as_bool()
+    let name = get(config, &["plugins", format.runtime(), "containerd", "default_runtime_name"])?.as_str()?;
+    get(config, &format.cgroup_option(name))?.as_bool()
 }
 
 /// A runtime of runc's type uses cgroupfs unless it is told otherwise, and its pods would be killed.
 fn follow_cgroup_driver(config: &mut Table, merged: &Table, format: ConfigFormat, uses_systemd: bool) {
     for (name, runtime) in runtimes(merged, format) {
-        let key = ["plugins", format.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
+        let key = format.cgroup_option(name);
         if runtime.get("runtime_type").and_then(Item::as_str) == Some(RUNC) && get(merged, &key).is_none() {
             set(config, &key, uses_systemd);
         }

@@ -3,25 +3,37 @@
 use std::collections::BTreeMap;
 
 use nodeup_plan::{CONTAINERD_CONFIG, Content, File, HOSTS_DIRECTORY, Template};
-use nodeup_types::{Located, Mode, NodePath, Origin, Secret, UnitName, Version};
+use nodeup_types::{Located, NodePath, Origin, UnitName, Version};
 use toml_edit::{DocumentMut, Table, Value};
 
 use super::format::{ConfigFormat, SERVER_SOCKET};
-use super::fragment::{Setting, get, parse, set};
+use super::fragment::{Setting, get, parse, set, with_settings};
 use super::image::full_image_name;
 use super::imports::{self, Imports};
 use super::paths::{CNI_BIN, CNI_CONFIG};
-use super::runtime::Runtime;
-use super::shims::{self, RUNC};
+use super::runtimes::{self, RUNC};
 use super::translation::Target;
-use super::{completion, keys, registries, rules, runtimes};
-use crate::releases::default_sandbox_image;
-use crate::renderer::{BANNER, Renderer};
-use crate::unit_names::CONTAINERD_UNIT;
+use super::{completion, keys, registries, rules};
+use crate::component::default_sandbox_image;
+use crate::renderer::{BANNER, CONTAINERD_UNIT, Renderer};
 
-const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
+pub const DEFAULT_SOCKET: &str = "/run/containerd/containerd.sock";
 /// Where a sandbox image that is inherited from the cluster comes from.
 const IMAGE_REPOSITORY: &str = "the ConfigMap kube-system/kubeadm-config: imageRepository";
+
+/// What the other renderers need to know of the node's containerd.
+pub(crate) struct Runtime {
+    pub(crate) socket: NodePath,
+    pub(crate) ctr: NodePath,
+    /// The image's full name, with its registry and its tag.
+    pub(crate) sandbox_image: Option<String>,
+    /// The config gives the default runtime another cgroup driver than the kubelet's config has.
+    pub(crate) has_own_cgroup_driver: bool,
+    /// The files that containerd reads only when it starts: its imports, and each `base_runtime_spec`.
+    pub(crate) read_at_start: Vec<NodePath>,
+    /// The content that replaces that of an entry of `files`, so that containerd acts on all of it.
+    pub(crate) rewritten_imports: BTreeMap<NodePath, Content>,
+}
 
 /// Adds config.toml to the plan, and checks it together with the entries of `files` that it imports.
 pub(super) fn render(
@@ -41,9 +53,9 @@ pub(super) fn render(
     // A value that a later layer or an import replaces has no effect, so it is not checked.
     let effective: BTreeMap<_, _> = settings.iter().chain(&imports.settings).map(|it| (it.key(), it)).collect();
     for setting in effective.values() {
-        keys::check(setting, &merged, format, version, renderer.problems);
+        keys::check(setting, &merged, version, renderer.problems);
     }
-    rules::check(renderer, &effective, &merged, format, version);
+    rules::check(renderer, &effective, &merged, version);
     let address = effective.get(&SERVER_SOCKET[..]).or_else(|| effective.get(&["grpc", "address"][..]));
     let socket = address.and_then(|given| {
         let path = given.item.as_str().filter(|path| !path.is_empty())?;
@@ -70,11 +82,9 @@ fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Ver
     let (containerd, format) = (&renderer.settings.containerd, ConfigFormat::of(version));
     let has_hosts_files = containerd.has_hosts_files();
     let mut settings = runtimes::settings(&containerd.runtimes, format, renderer.problems);
-    settings.extend(containerd.sandbox_image.iter().map(|image| Setting {
-        key: format.sandbox_image().into_iter().map(str::to_owned).collect(),
-        item: image.as_str().into(),
-        origin: image.origin.clone(),
-    }));
+    if let Some(image) = &containerd.sandbox_image {
+        settings.push(Setting::new(&format.sandbox_image(), image.as_str(), &image.origin));
+    }
     // runc's type is only the default of `containerd.runtimes`, so TOML may replace it.
     let stated = settings.iter().filter(|setting| setting.item.as_str() != Some(RUNC));
     let set_by_other_keys: BTreeMap<_, _> = stated.map(|setting| (setting.key.clone(), setting.clone())).collect();
@@ -92,7 +102,7 @@ fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Ver
             }
         }
     }
-    shims::replace_runc_v1(&mut settings, version, renderer.problems);
+    runtimes::replace_runc_v1(&mut settings, version, renderer.problems);
     *config = with_settings(std::mem::take(config), &settings);
     // In containerd 1.x an import replaces a plugin's whole table, so nothing is imported by default.
     if version.line().0 >= 2 {
@@ -114,24 +124,13 @@ fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Ver
     (settings, imports)
 }
 
-fn with_settings(mut config: Table, settings: &[Setting]) -> Table {
-    for setting in settings {
-        set(&mut config, &setting.key(), setting.item.clone());
-    }
-    config
-}
-
 fn add_file(renderer: &mut Renderer<'_>, config: Table, settings: &[Setting], format: ConfigFormat) {
     let text = format!("{BANNER}{}", DocumentMut::from(config));
     let mut with_logins = Template::default();
     with_logins.text(&text);
     registries::write_logins(&renderer.settings.containerd, settings, format, &mut with_logins, renderer.problems);
-    let file = if settings.iter().any(Setting::is_login) {
-        File::new(Content::Secret(Secret::new(text))).mode(Mode::PRIVATE)
-    } else {
-        with_logins.into_file()
-    };
-    renderer.plan.files.insert(NodePath::fixed(CONTAINERD_CONFIG), file.restarts(UnitName::fixed(CONTAINERD_UNIT)));
+    let file = if settings.iter().any(Setting::is_login) { File::secret(text) } else { with_logins.into_file() };
+    renderer.file(CONTAINERD_CONFIG, file.restarts(UnitName::fixed(CONTAINERD_UNIT)));
 }
 
 /// The sandbox image that a config.toml of any version names.

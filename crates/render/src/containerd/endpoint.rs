@@ -8,29 +8,14 @@ use std::net::{IpAddr, Ipv6Addr};
 use nodeup_types::{Invalid, redact_url};
 
 const EXAMPLE: &str = "https://mirror.example.com:5000";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Rule {
-    Scheme,
-    Host,
-    Repeat,
-    Loopback,
-}
-
-impl Rule {
-    pub(super) fn describe(self) -> &'static str {
-        match self {
-            Self::Scheme => "rule 1: the scheme is lower-case http or https",
-            Self::Host => "rule 2: an endpoint is a URL with a host",
-            Self::Repeat => "rule 3: a registry lists an endpoint once",
-            Self::Loopback => "rule 4: a loopback endpoint has a scheme",
-        }
-    }
-}
+const SCHEME_RULE: &str = "rule 1: the scheme is lower-case http or https";
+const HOST_RULE: &str = "rule 2: an endpoint is a URL with a host";
+pub(super) const REPEAT_RULE: &str = "rule 3: a registry lists an endpoint once";
+const LOOPBACK_RULE: &str = "rule 4: a loopback endpoint has a scheme";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Refusal {
-    pub(super) rule: Rule,
+    pub(super) rule: &'static str,
     pub(super) cause: &'static str,
 }
 
@@ -49,13 +34,13 @@ pub(super) struct Endpoint {
 
 impl Endpoint {
     pub(super) fn parse(text: &str) -> Result<Self, Refusal> {
-        let malformed = |cause| Refusal { rule: Rule::Host, cause };
+        let malformed = |cause| Refusal { rule: HOST_RULE, cause };
         if text.bytes().any(|byte| byte.is_ascii_control()) {
             return Err(malformed("it holds a tab, a line break or another control character"));
         }
         let (scheme, rest) = match split_scheme(text) {
             Some((scheme @ ("http" | "https"), rest)) => (Some(scheme), rest),
-            Some(_) => return Err(Refusal { rule: Rule::Scheme, cause: "containerd cannot use this scheme" }),
+            Some(_) => return Err(Refusal { rule: SCHEME_RULE, cause: "containerd cannot use this scheme" }),
             None if text.starts_with("http") => {
                 return Err(malformed(
                     "containerd adds no https:// to text that starts with `http`, and so finds no host",
@@ -73,10 +58,10 @@ impl Endpoint {
         let (host, port) = split_port(address).map_err(malformed)?;
         let bad_escape = || malformed("a `%` is not followed by two hexadecimal digits");
         decode(fragment.unwrap_or_default()).ok_or_else(bad_escape)?;
-        let path = clean(&decode(path).ok_or_else(bad_escape)?);
+        let path = clean_path(&decode(path).ok_or_else(bad_escape)?);
         if scheme.is_none() && is_loopback(host) {
             let cause = "containerd now assumes https for it, where it once assumed http";
-            return Err(Refusal { rule: Rule::Loopback, cause });
+            return Err(Refusal { rule: LOOPBACK_RULE, cause });
         }
 
         let mut warnings = Vec::new();
@@ -105,9 +90,9 @@ impl Endpoint {
 }
 
 /// Returns a remedy that gives the right spelling of what `text` seems to mean.
-pub(super) fn remedy(text: &str, rule: Rule) -> String {
+pub(super) fn remedy(text: &str, rule: &str) -> String {
     let compact: String = text.chars().filter(|letter| !letter.is_whitespace() && !letter.is_control()).collect();
-    if rule == Rule::Loopback {
+    if rule == LOOPBACK_RULE {
         let shown = redact_url(&compact);
         return format!("write `http://{shown}`, or `https://{shown}` if it speaks TLS");
     }
@@ -187,7 +172,7 @@ fn decode(text: &str) -> Option<String> {
 }
 
 /// Go's `path.Clean` of an absolute path, or None if that is `/`.
-fn clean(path: &str) -> Option<String> {
+pub fn clean_path(path: &str) -> Option<String> {
     let mut names = Vec::new();
     for name in path.split('/') {
         match name {

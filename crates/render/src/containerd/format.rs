@@ -90,6 +90,11 @@ impl ConfigFormat {
         }
     }
 
+    /// The key that says whether a runtime uses systemd's cgroups.
+    pub(super) fn cgroup_option(self, runtime: &str) -> [&str; 7] {
+        ["plugins", self.runtime(), "containerd", "runtimes", runtime, "options", "SystemdCgroup"]
+    }
+
     /// If a key belongs to another version or another plugin, returns the key that it would have in this version.
     pub fn moved<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
         let place = match key {

@@ -12,6 +12,10 @@ pub(super) struct Setting {
 }
 
 impl Setting {
+    pub(super) fn new(key: &[&str], item: impl Into<Item>, origin: &Origin) -> Self {
+        Self { key: key.iter().map(|&name| name.into()).collect(), item: item.into(), origin: origin.clone() }
+    }
+
     pub(super) fn key(&self) -> Vec<&str> {
         self.key.iter().map(String::as_str).collect()
     }
@@ -41,11 +45,8 @@ pub fn without_login(fragment: &str) -> String {
 
 /// Merges the fragments into one document, in which later ones win. Those that do not parse are left out.
 pub fn merge_toml(fragments: &[Located<String>]) -> String {
-    let mut merged = Table::new();
-    for setting in fragments.iter().flat_map(|fragment| parse(fragment, &mut Problems::default())) {
-        set(&mut merged, &setting.key(), setting.item.clone());
-    }
-    DocumentMut::from(merged).to_string().trim_start().to_owned()
+    let settings: Vec<_> = fragments.iter().flat_map(|fragment| parse(fragment, &mut Problems::default())).collect();
+    DocumentMut::from(with_settings(Table::new(), &settings)).to_string().trim_start().to_owned()
 }
 
 pub fn dotted(key: &[&str]) -> String {
@@ -125,4 +126,11 @@ pub fn set(table: &mut Table, key: &[&str], item: impl Into<Item>) {
     if !(item.is_table() && table.contains_table(last)) {
         table.insert(last, item);
     }
+}
+
+pub(super) fn with_settings(mut config: Table, settings: &[Setting]) -> Table {
+    for setting in settings {
+        set(&mut config, &setting.key(), setting.item.clone());
+    }
+    config
 }

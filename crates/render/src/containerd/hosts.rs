@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_plan::{HOSTS_DIRECTORY, Plan, Template, api_host};
-use nodeup_types::{GoDuration, Located, NodePath, Problems, Severity, Version, redact_url};
+use nodeup_plan::{File, HOSTS_DIRECTORY, Template, api_host};
+use nodeup_types::{Located, NodePath, Problems, Severity, Version, redact_url};
 use toml_edit::Key;
 
-use super::endpoint::{Endpoint, Refusal, Rule, remedy};
+use super::endpoint::{Endpoint, REPEAT_RULE, Refusal, remedy};
 use super::image::is_registry_host;
 use super::registries::WILDCARD;
 use crate::renderer::BANNER;
@@ -14,54 +14,31 @@ use crate::settings::{Containerd, Mirror, Registry, RegistryMirrors};
 
 const DEFAULT_DIRECTORY: &str = "_default";
 
-/// A mirror that has no error.
-#[derive(Clone)]
-struct ValidMirror {
-    endpoint: Endpoint,
-    overrides_path: bool,
-    only_pulls: bool,
-    dial_timeout: Option<GoDuration>,
-}
+/// A mirror that has no error, with its parsed endpoint.
+type ValidMirror<'a> = (&'a Mirror, Endpoint);
 
-/// Adds a file for each registry. An endpoint that has an error is left out.
-pub fn add_mirrors(
-    plan: &mut Plan,
-    mirrors: &[RegistryMirrors],
-    registries: &[Registry],
+/// Returns a file for each registry. An endpoint that has an error is left out.
+pub fn mirror_files(
+    mirrors: Vec<RegistryMirrors>,
+    registries: Vec<Registry>,
     version: &Version,
     problems: &mut Problems,
-) {
-    let containerd = Containerd { mirrors: mirrors.into(), registries: registries.into(), ..Containerd::default() };
-    add_hosts(plan, &containerd, version, false, problems);
+) -> Vec<(NodePath, File)> {
+    files(&Containerd { mirrors, registries, ..Containerd::default() }, version, false, problems)
 }
 
 /// `has_override_key` says whether the config's dialect has `overridePath`, so that a remedy may name it.
-pub(super) fn add_hosts(
-    plan: &mut Plan,
+pub(super) fn files(
     containerd: &Containerd,
     version: &Version,
     has_override_key: bool,
     problems: &mut Problems,
-) {
-    let mut directories: BTreeMap<&str, Vec<ValidMirror>> = BTreeMap::new();
+) -> Vec<(NodePath, File)> {
+    let (mut files, mut directories) = (Vec::new(), BTreeMap::<&str, Vec<ValidMirror<'_>>>::new());
     for entry in &containerd.mirrors {
         let mut seen = BTreeSet::new();
         let valid = entry.mirrors.iter().filter_map(|mirror| {
-            let endpoint = check_endpoint(&entry.registry, mirror, version, has_override_key, &mut seen, problems)?;
-            let overrides_path = mirror.override_path.unwrap_or(endpoint.path.is_some());
-            if mirror.dial_timeout.is_some() && version.line() < (2, 1) {
-                problems.warn(
-                    &mirror.endpoint.origin,
-                    "containerd ignores `dialTimeout` before 2.1",
-                    "remove it, or upgrade",
-                );
-            }
-            Some(ValidMirror {
-                endpoint,
-                overrides_path,
-                only_pulls: mirror.only_pulls,
-                dial_timeout: mirror.dial_timeout,
-            })
+            Some((mirror, check_endpoint(&entry.registry, mirror, version, has_override_key, &mut seen, problems)?))
         });
         let valid = valid.collect();
         let Some(directory) = directory(&entry.registry, problems) else { continue };
@@ -76,15 +53,16 @@ pub(super) fn add_hosts(
             Some(DEFAULT_DIRECTORY) => problems.error(&registry.host.origin, "this is no host", "write \"*\""),
             Some(directory) => {
                 directories.entry(directory).or_insert_with(|| inherited.clone());
-                registry.add_certificates(plan);
+                registry.add_certificates(&mut files);
             }
             None => {}
         }
     }
     for (directory, mirrors) in directories {
         let path = NodePath::fixed(HOSTS_DIRECTORY).join(directory).join("hosts.toml");
-        plan.files.insert(path, hosts_toml(containerd, directory, &mirrors).into_file());
+        files.push((path, hosts_toml(containerd, directory, &mirrors).into_file()));
     }
+    files
 }
 
 fn directory<'a>(registry: &'a Located<String>, problems: &mut Problems) -> Option<&'a str> {
@@ -109,21 +87,21 @@ fn directory<'a>(registry: &'a Located<String>, problems: &mut Problems) -> Opti
 
 /// containerd tries the `[host]` tables in order, and then `server`, which defaults to the registry itself. So the only
 /// way to keep it from falling back to the registry is to make the last mirror the `server`.
-fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror]) -> Template {
+fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror<'_>]) -> Template {
     let mut text = Template::default();
-    let write = |mirror: &ValidMirror, prefix: &str, text: &mut Template| {
+    let write = |(mirror, endpoint): &ValidMirror<'_>, prefix: &str, text: &mut Template| {
         text.text(&format!("capabilities = [\"pull\"{}]\n", if mirror.only_pulls { "" } else { ", \"resolve\"" }));
         mirror.dial_timeout.inspect(|timeout| text.text(&format!("dial_timeout = \"{timeout}\"\n")));
-        text.text(if mirror.overrides_path { "override_path = true\n" } else { "" });
-        if let Some(settings) = containerd.registry(&mirror.endpoint.address) {
-            settings.write(prefix, mirror.endpoint.has_tls(), text);
+        text.text(if mirror.override_path.unwrap_or(endpoint.path.is_some()) { "override_path = true\n" } else { "" });
+        if let Some(settings) = containerd.registry(&endpoint.address) {
+            settings.write(prefix, endpoint.has_tls(), text);
         }
     };
     text.text(BANNER);
     let (mut tables, mut unchecked) = (mirrors, None);
     match (mirrors.split_last(), containerd.registry(registry)) {
-        (Some((last, others)), _) if !containerd.falls_back(registry) => {
-            text.text(&format!("\n# Tried last, in place of the registry.\nserver = {}\n", quoted(&last.endpoint.key)));
+        (Some((last @ (_, endpoint), others)), _) if !containerd.falls_back(registry) => {
+            text.text(&format!("\n# Tried last, in place of the registry.\nserver = {}\n", quoted(&endpoint.key)));
             write(last, "", &mut text);
             tables = others;
         }
@@ -136,12 +114,12 @@ fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror]) 
         (_, Some(own)) => own.write("", true, &mut text),
         (_, None) => {}
     }
-    for mirror in tables {
-        let table = format!("host.{}", quoted(&mirror.endpoint.key));
+    for mirror @ (_, endpoint) in tables {
+        let table = format!("host.{}", quoted(&endpoint.key));
         text.text(&format!("\n[{table}]\n"));
         write(mirror, &format!("{table}."), &mut text);
     }
-    match unchecked.filter(|(url, _)| !tables.iter().any(|mirror| mirror.endpoint.key == *url)) {
+    match unchecked.filter(|(url, _)| !tables.iter().any(|(_, endpoint)| endpoint.key == *url)) {
         Some((url, own)) => {
             text.text(&format!("\n[host.\"{url}\"]\n"));
             own.write(&format!("host.\"{url}\"."), true, &mut text);
@@ -174,13 +152,12 @@ fn check_endpoint(
     let endpoint = match Endpoint::parse(text) {
         Ok(endpoint) if seen.insert(endpoint.key.clone()) => endpoint,
         Ok(endpoint) => {
-            let cause =
-                format!("{subject} breaks {}; a repeat makes containerd discard them all", Rule::Repeat.describe());
+            let cause = format!("{subject} breaks {REPEAT_RULE}; a repeat makes containerd discard them all");
             problems.error(origin, cause, format!("write `{}` once", redact_url(&endpoint.key)));
             return None;
         }
         Err(Refusal { rule, cause }) => {
-            problems.error(origin, format!("{subject} breaks {}; {cause}", rule.describe()), remedy(text, rule));
+            problems.error(origin, format!("{subject} breaks {rule}; {cause}"), remedy(text, rule));
             return None;
         }
     };
@@ -205,6 +182,9 @@ fn check_endpoint(
             problems.warn(origin, format!("{subject} has no path, so its requests lose /v2"), "remove `overridePath`");
         }
         _ => {}
+    }
+    if mirror.dial_timeout.is_some() && version.line() < (2, 1) {
+        problems.warn(origin, "containerd ignores `dialTimeout` before 2.1", "remove it, or upgrade");
     }
     Some(endpoint)
 }

@@ -11,10 +11,10 @@ use nodeup_types::{Invalid, Located, NodePath, Origin, Problems, Secret, Version
 use toml_edit::{DocumentMut, Table};
 
 use super::format::{ConfigFormat, is_migrated, is_socket_key};
-use super::fragment::{Setting, parse, set};
+use super::fragment::{Setting, parse, set, with_settings};
 use super::keys::{self, shown};
 use super::paths::DROP_IN_DIRECTORY;
-use super::shims;
+use super::runtimes;
 use super::translation::{Target, new_key};
 use crate::renderer::Renderer;
 use crate::settings::UserFile;
@@ -72,7 +72,7 @@ impl Imports {
             let cause = format!("containerd {version} lets this import replace every setting of the CRI plugin");
             return problems.error(&entry.origin, cause, remedy);
         }
-        if shims::replace_runc_v1(&mut settings, version, problems) || has_misplaced_keys {
+        if runtimes::replace_runc_v1(&mut settings, version, problems) || has_misplaced_keys {
             let text = document(&settings, newest);
             let is_secret = entry.file.content.is_secret();
             let content = if is_secret { Content::Secret(Secret::new(text)) } else { Content::Text(text) };
@@ -101,16 +101,13 @@ fn document(settings: &[Setting], newest: i64) -> String {
     let needs_newest = settings.iter().any(|setting| is_socket_key(&setting.key()));
     let mut table = Table::new();
     set(&mut table, &["version"], if needs_newest { newest } else { newest.min(3) });
-    for setting in settings {
-        set(&mut table, &setting.key(), setting.item.clone());
-    }
-    format!("{REWRITTEN}{}", DocumentMut::from(table))
+    format!("{REWRITTEN}{}", DocumentMut::from(with_settings(table, settings)))
 }
 
 /// A runtime's own config file may be kept in the same directory, so only containerd's keys draw the warning.
 fn warn_if_meant_as_drop_in(entry: &UserFile, version: &Version, problems: &mut Problems) {
     let Some(Ok(file)) = entry.text().map(str::parse::<DocumentMut>) else { return };
-    if file.is_empty() || !file.iter().all(|(name, _)| keys::exists(&[name], ConfigFormat::of(version), version)) {
+    if file.is_empty() || !file.iter().all(|(name, _)| keys::exists(&[name], version)) {
         return;
     }
     let remedy = if version.line().0 < 2 {
@@ -139,7 +136,7 @@ pub fn check_containerd_import(path: &NodePath, text: &str, version: &Version) -
             return Some(Invalid::new(cause, remedy));
         }
     }
-    let removed = shims::removed(&settings, version).next()?;
+    let (_, removed) = runtimes::find_removed(&settings, version).next()?;
     let cause = format!("{path} uses the shim {removed}, which containerd {version} no longer has");
-    Some(Invalid::new(cause, format!("write {} there", shims::RUNC)))
+    Some(Invalid::new(cause, format!("write {} there", runtimes::RUNC)))
 }

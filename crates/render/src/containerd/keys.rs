@@ -9,7 +9,7 @@ use toml_edit::{Item, Table, TableLike, Value};
 
 use super::format::ConfigFormat;
 use super::fragment::{Setting, dotted, get};
-use super::shims::RUNC;
+use super::runtimes::RUNC;
 use crate::schema::{Absence, Cursor, Entry, not_a_duration, seconds, suggest};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
@@ -17,36 +17,26 @@ const RUNC_OPTIONS: &str = "(runc)";
 
 type Finding = (Severity, Invalid);
 
-pub(super) fn check(
-    setting: &Setting,
-    config: &Table,
-    format: ConfigFormat,
-    version: &Version,
-    problems: &mut Problems,
-) {
-    let checker = Checker { top: Cursor::top(&TABLE, version.line()), format, version };
-    if let Err((severity, invalid)) = checker.setting(&setting.key(), &setting.item, config) {
+pub(super) fn check(setting: &Setting, config: &Table, version: &Version, problems: &mut Problems) {
+    if let Err((severity, invalid)) = (Checker { version }).setting(&setting.key(), &setting.item, config) {
         problems.add(severity, &setting.origin, invalid);
     }
 }
 
-pub(super) fn exists(key: &[&str], format: ConfigFormat, version: &Version) -> bool {
-    let checker = Checker { top: Cursor::top(&TABLE, version.line()), format, version };
-    checker.descend(checker.top.clone(), key).is_ok()
+pub(super) fn exists(key: &[&str], version: &Version) -> bool {
+    Checker { version }.descend(key).is_ok()
 }
 
 struct Checker<'a> {
-    top: Cursor,
-    format: ConfigFormat,
     version: &'a Version,
 }
 
 impl Checker<'_> {
     fn setting(&self, key: &[&str], item: &Item, config: &Table) -> Result<(), Finding> {
         let version = self.version;
-        if let Some(moved) = self.format.moved(key) {
+        if let Some(moved) = ConfigFormat::of(version).moved(key) {
             let cause = format!("containerd {version} does not read {}", shown(key));
-            match self.descend(self.top.clone(), &moved) {
+            match self.descend(&moved) {
                 _ if item.is_table() && key[1..] != ["cri"] => return Ok(()),
                 Ok(_) => return Err(error(cause, format!("write {}", shown(&moved)))),
                 // The key does not exist there either, so it is checked where it is.
@@ -56,14 +46,15 @@ impl Checker<'_> {
         let cursor = match key {
             ["plugins", name, ..] if version.line().0 < 2 && !is_plugin_uri(name) => return Err(short_name(name)),
             ["plugins", _, "containerd", "runtimes", _, "options", _, ..] if is_runc(config, &key[..5]) => {
-                self.descend(self.top.clone(), &[&[RUNC_OPTIONS], &key[6..]].concat())?
+                self.descend(&[&[RUNC_OPTIONS], &key[6..]].concat())?
             }
-            _ => self.descend(self.top.clone(), key)?,
+            _ => self.descend(key)?,
         };
         self.item(&cursor, item)
     }
 
-    fn descend(&self, mut cursor: Cursor, key: &[&str]) -> Result<Cursor, Finding> {
+    fn descend(&self, key: &[&str]) -> Result<Cursor, Finding> {
+        let mut cursor = Cursor::top(&TABLE, self.version.line());
         for name in key {
             match cursor.entry() {
                 Entry { kind: "any", .. } => break,

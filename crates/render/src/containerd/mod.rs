@@ -1,8 +1,7 @@
-//! containerd with runc and the CNI plugins: their binaries, the config, the mirrors and the unit.
+//! containerd with runc, the CNI plugins and crictl: their binaries, the config, the mirrors and the unit.
 
 mod completion;
 mod config;
-mod crictl;
 mod endpoint;
 mod format;
 mod fragment;
@@ -13,30 +12,30 @@ mod keys;
 mod paths;
 mod registries;
 mod rules;
-mod runtime;
 mod runtimes;
-mod shims;
 mod translation;
 
 use nodeup_plan::{CONTAINERD_CONFIG, Content, File, Unit, UnitSource, Upkeep, Wanted};
 use nodeup_types::{Mode, NodePath, Origin, UnitName, Version};
 
-pub use config::sandbox_image_in;
+pub(crate) use config::Runtime;
+pub use config::{DEFAULT_SOCKET, sandbox_image_in};
+pub use endpoint::clean_path;
 pub use format::ConfigFormat;
 pub use fragment::{dotted, has_registry_login, merge_toml, set, without_login};
-pub use hosts::add_mirrors;
+pub use hosts::mirror_files;
 pub use image::full_image_name;
 pub use imports::check_containerd_import;
 use paths::{CNI_BIN, CNI_CONFIG};
-pub(crate) use runtime::Runtime;
+pub use runtimes::RUNC;
 
 use crate::component::Component;
 use crate::downloads;
 use crate::quote::exec_argument;
-use crate::renderer::{BANNER, Renderer};
-use crate::unit_names::CONTAINERD_UNIT;
+use crate::renderer::{BANNER, CONTAINERD_UNIT, Renderer, file_with_banner};
 
 const OLDEST: (u64, u64) = (1, 6);
+const CRICTL_CONFIG: &str = "/etc/crictl.yaml";
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
     let installed = downloads::install(renderer, Component::Containerd);
@@ -54,28 +53,26 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
     renderer.plan.directories.insert(NodePath::fixed(CNI_CONFIG));
 
     let runtime = config::render(renderer, &version, &binary, runc.as_ref());
-    hosts::add_hosts(&mut renderer.plan, &renderer.settings.containerd, &version, true, renderer.problems);
+    renderer.plan.files.extend(hosts::files(&renderer.settings.containerd, &version, true, renderer.problems));
     registries::check(&renderer.settings.containerd, &version, renderer.problems);
     add_unit(renderer, &binary, installed.is_some());
-    crictl::render(renderer, &runtime.socket);
+    add_crictl(renderer, &runtime.socket);
     renderer.plan.cri_socket = Some(runtime.socket.clone());
     runtime
 }
 
 /// A new shim restarts nothing, because a shim is started anew for each container.
 fn add_binaries(renderer: &mut Renderer<'_>) -> NodePath {
-    for program in ["containerd", "containerd-shim-runc-v2", "ctr"] {
-        let content =
-            Content::Download { name: Component::Containerd.name().into(), member: Some(format!("bin/{program}")) };
-        renderer.plan.files.insert(renderer.os.bin.join(program), File::new(content).mode(Mode::EXECUTABLE));
+    for name in ["containerd", "containerd-shim-runc-v2", "ctr"] {
+        let file = downloads::program(Component::Containerd.name(), Some(format!("bin/{name}")));
+        renderer.plan.files.insert(renderer.os.bin.join(name), file);
     }
     renderer.os.bin.join("containerd")
 }
 
 fn add_runc(renderer: &mut Renderer<'_>) -> NodePath {
     let path = renderer.os.sbin.join("runc");
-    let content = Content::Download { name: Component::Runc.name().into(), member: None };
-    renderer.plan.files.insert(path.clone(), File::new(content).mode(Mode::EXECUTABLE));
+    renderer.plan.files.insert(path.clone(), downloads::program(Component::Runc.name(), None));
     path
 }
 
@@ -111,9 +108,8 @@ fn add_unit(renderer: &mut Renderer<'_>, binary: &NodePath, is_ours: bool) {
     let source = match renderer.facts.containerd_unit.clone() {
         Some(os_unit) if !is_ours => {
             // Some vendors' units point the daemon at a config of their own.
-            let drop_in = format!("{BANNER}[Service]\nExecStart=\nExecStart={command}\n");
-            let path = NodePath::fixed("/etc/systemd/system/containerd.service.d/90-nodeup.conf");
-            renderer.plan.files.insert(path, File::text(drop_in));
+            let drop_in = file_with_banner(&format!("[Service]\nExecStart=\nExecStart={command}\n"));
+            renderer.file("/etc/systemd/system/containerd.service.d/90-nodeup.conf", drop_in);
             UnitSource::Os(Some(os_unit))
         }
         _ => {
@@ -132,4 +128,20 @@ fn add_unit(renderer: &mut Renderer<'_>, binary: &NodePath, is_ours: bool) {
         }
     };
     renderer.plan.units.insert(UnitName::fixed(CONTAINERD_UNIT), Unit::new(source, Wanted::Running).required());
+}
+
+/// Adds crictl for a config that asks for it, and the file that points it at this node's containerd.
+fn add_crictl(renderer: &mut Renderer<'_>, socket: &NodePath) {
+    if renderer.settings.crictl.is_none() {
+        return;
+    }
+    if downloads::install(renderer, Component::Crictl).is_some() {
+        let file = downloads::program(Component::Crictl.name(), Some("crictl".into()));
+        renderer.plan.files.insert(renderer.os.bin.join("crictl"), file);
+    }
+    if !renderer.own_files().any(|file| file.path.as_str() == CRICTL_CONFIG) {
+        let endpoint = serde_json::Value::from(format!("unix://{socket}"));
+        let text = format!("runtime-endpoint: {endpoint}\nimage-endpoint: {endpoint}\n");
+        renderer.file(CRICTL_CONFIG, file_with_banner(&text));
+    }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_plan::{File, HOSTS_DIRECTORY, Plan, Source, Template, api_host};
+use nodeup_plan::{File, HOSTS_DIRECTORY, Source, Template, api_host};
 use nodeup_types::{Invalid, Mode, NodePath, Problems, Version, names_a_secret};
 
 use super::endpoint::Endpoint;
@@ -80,18 +80,18 @@ impl Registry {
         NodePath::fixed(HOSTS_DIRECTORY).join(self.host.as_str()).join(name)
     }
 
-    pub(super) fn add_certificates(&self, plan: &mut Plan) {
+    pub(super) fn add_certificates(&self, files: &mut Vec<(NodePath, File)>) {
         let file = |source: &Source, is_secret: bool| {
             let is_secret = is_secret || matches!(source, Source::Exec(_));
             let file = File::new(crate::trust::pem_content(source, is_secret));
             if is_secret { file.mode(Mode::PRIVATE) } else { file }
         };
-        plan.files.extend(self.ca.iter().map(|ca| (self.file("ca.crt"), file(ca, false))));
+        files.extend(self.ca.iter().map(|ca| (self.file("ca.crt"), file(ca, false))));
         if let Some((certificate, key)) = &self.client {
             // A file on the node may hold both the certificate and its key.
             let may_hold_key = !matches!(certificate, Source::Inline(_));
-            plan.files.insert(self.file("client.cert"), file(certificate, may_hold_key));
-            plan.files.insert(self.file("client.key"), file(key, true));
+            files.push((self.file("client.cert"), file(certificate, may_hold_key)));
+            files.push((self.file("client.key"), file(key, true)));
         }
     }
 

@@ -9,9 +9,8 @@ use super::format::{CRI_PLUGINS, ConfigFormat};
 use super::fragment::{Setting, get};
 use super::keys::is_plugin_uri;
 use super::paths::DROP_IN_DIRECTORY;
-use super::shims::{LINUX_V1, RUNC, RUNC_V1};
+use super::runtimes::{LINUX_V1, RUNC, RUNC_V1};
 use crate::component::Component;
-use crate::kubelet;
 use crate::renderer::Renderer;
 use crate::schema::suggest;
 use crate::settings::Containerd;
@@ -23,10 +22,9 @@ pub(super) fn check(
     renderer: &mut Renderer<'_>,
     settings: &BTreeMap<Vec<&str>, &Setting>,
     config: &Table,
-    format: ConfigFormat,
     version: &Version,
 ) {
-    let node = renderer.settings;
+    let (node, format) = (renderer.settings, ConfigFormat::of(version));
     let imports = settings.get(&["imports"][..]).and_then(|setting| setting.item.as_array());
     let has_imports = imports.is_some_and(|list| !list.is_empty())
         || node.files.iter().any(|file| file.path.beneath(DROP_IN_DIRECTORY).is_some());
@@ -52,9 +50,9 @@ pub(super) fn check(
     runtimes.iter().for_each(|(name, origin)| rules.runtime_type(name, origin));
 
     // From containerd 2 and kubelet 1.31 on, the kubelet asks containerd for the driver, so the two cannot differ.
-    if version.line().0 < 2 || kubelet::release(node) < (1, 31) {
+    if version.line().0 < 2 || renderer.release < (1, 31) {
         let name = rules.default_runtime();
-        let option = ["plugins", format.runtime(), "containerd", "runtimes", name, "options", "SystemdCgroup"];
+        let option = format.cgroup_option(name);
         let origin = settings.get(&option[..]).map(|setting| &setting.origin).or(runtimes.get(name).copied());
         let wanted = node.kubelet.uses_systemd_cgroups();
         let differs = rules.text(&["containerd", "runtimes", name, "runtime_type"]) == RUNC

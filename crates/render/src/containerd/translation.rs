@@ -1,7 +1,7 @@
 //! Converts TOML that was written for another containerd to the keys of the one that will read it.
 
 use nodeup_types::{Problems, Version};
-use toml_edit::{Item, Table, Value};
+use toml_edit::{Table, Value};
 
 use super::format::{ConfigFormat, is_socket_key};
 use super::fragment::{Setting, get};
@@ -42,10 +42,6 @@ impl Target<'_> {
         ConfigFormat::of(self.version)
     }
 
-    fn reads(&self, key: &[&str]) -> bool {
-        keys::exists(key, self.format(), self.version)
-    }
-
     /// If two settings end up at one key, the one that was correct for the fragment's `own` version wins.
     fn move_keys(&self, fragment: &mut [Setting], own: ConfigFormat, is_movable: impl Fn(&[&str]) -> bool) {
         fragment.sort_by_cached_key(|setting| own.moved(&setting.key()).is_none());
@@ -54,7 +50,7 @@ impl Target<'_> {
             if is_movable(&key)
                 && let Some(place) = new_key(&key, self.version)
             {
-                setting.key = owned(place);
+                *setting = Setting::new(&place, setting.item.clone(), &setting.origin);
             }
         }
     }
@@ -62,24 +58,23 @@ impl Target<'_> {
     /// Converts the settings that changed in more than their table.
     fn convert_special_case(&self, setting: &mut Setting) {
         let only_item = setting.item.as_array().filter(|list| list.len() == 1).and_then(|list| list.get(0));
-        let (key, item) = match (&setting.key()[..], only_item) {
+        let origin = &setting.origin;
+        *setting = match (&setting.key()[..], only_item) {
             (["plugins", _, "cni", "bin_dirs"], Some(directory)) if self.version.line() < (2, 1) => {
-                (owned(vec!["plugins", self.format().runtime(), "cni", "bin_dir"]), Item::from(directory.clone()))
+                Setting::new(&["plugins", self.format().runtime(), "cni", "bin_dir"], directory.clone(), origin)
             }
             (key @ ["plugins", "io.containerd.runtime.v2.task", "sched_core"], _)
-                if setting.item.as_bool() == Some(true) && !self.reads(key) =>
+                if setting.item.as_bool() == Some(true) && !keys::exists(key, self.version) =>
             {
-                let key = owned(vec!["plugins", "io.containerd.shim.v1.manager", "env"]);
-                (key, Value::from_iter(["SCHED_CORE=1"]).into())
+                let key = ["plugins", "io.containerd.shim.v1.manager", "env"];
+                Setting::new(&key, Value::from_iter(["SCHED_CORE=1"]), origin)
             }
             // containerd's manual shows these in the plugin, which does not read them.
             (["plugins", "io.containerd.server.v1.debug", name @ ("level" | "format" | "log_trace_id")], _) => {
-                (owned(vec!["debug", name]), setting.item.clone())
+                Setting::new(&["debug", name], setting.item.clone(), origin)
             }
             _ => return,
         };
-        setting.key = key;
-        setting.item = item;
     }
 
     /// `containerd config default` prints every key, set or not. One that is not set must neither undo a default of
@@ -92,9 +87,9 @@ impl Target<'_> {
         match item.as_str() {
             Some("") => {
                 let is_option = matches!(key, ["plugins", _, "containerd", "runtimes", _, "options", ..]);
-                is_option || is_socket_key(key) || get(self.defaults, key).is_some() || !self.reads(key)
+                is_option || is_socket_key(key) || get(self.defaults, key).is_some() || !keys::exists(key, self.version)
             }
-            _ => item.is_table() || (is_zero && !self.reads(key)),
+            _ => item.is_table() || (is_zero && !keys::exists(key, self.version)),
         }
     }
 
@@ -112,16 +107,12 @@ impl Target<'_> {
         }
         let cause = "this is deprecated, and with it containerd reads no hosts.toml file";
         problems.warn(&inline.origin, cause, "move it to `containerd.registryMirrors` or `containerd.registries`");
-        Some(Setting { key: owned(key), item: Item::from(""), origin: inline.origin.clone() })
+        Some(Setting::new(&key, "", &inline.origin))
     }
 }
 
 /// Returns the key that this containerd reads in place of one that belongs to another config version or plugin.
 pub(super) fn new_key<'a>(key: &[&'a str], version: &Version) -> Option<Vec<&'a str>> {
     let format = ConfigFormat::of(version);
-    format.moved(key).or_else(|| format.renamed(key)).filter(|place| keys::exists(place, format, version))
-}
-
-fn owned(key: Vec<&str>) -> Vec<String> {
-    key.into_iter().map(str::to_owned).collect()
+    format.moved(key).or_else(|| format.renamed(key)).filter(|place| keys::exists(place, version))
 }

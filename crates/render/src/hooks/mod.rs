@@ -10,10 +10,9 @@ use nodeup_types::{Located, NodePath, UNIT_DIRECTORY, UnitName};
 
 use crate::containerd::Runtime;
 use crate::environment::move_secrets;
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{AGENT_UNIT, BANNER, CONTAINERD_UNIT, KUBELET_UNIT, Renderer};
 use crate::settings::{Hook, HookForm};
 use crate::systemd::{HookUnit, Source};
-use crate::unit_names::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT};
 
 const INSTALL: &str = "\n[Install]\nWantedBy=multi-user.target\n";
 

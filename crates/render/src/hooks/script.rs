@@ -9,9 +9,8 @@ use nodeup_plan::{File, KUBELET_GATE, Script, Stage};
 use nodeup_types::{Mode, NodePath, Problems, holds_credential};
 
 use crate::environment;
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{CONTAINERD_UNIT, KUBELET_UNIT, Renderer, file_with_banner};
 use crate::settings::{self, Hook, HookForm};
-use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 
 const RUNNER: &str = include_str!("runner.sh");
 const DEFAULT_INTERPRETER: &str = "#!/bin/sh -e\n";
@@ -30,12 +29,7 @@ pub(super) fn entry(hook: &Hook, script: &settings::Script) -> Script {
 
 /// This node's scripts, in the order in which they run.
 pub(super) fn in_order(renderer: &Renderer<'_>) -> Vec<Script> {
-    let of_this_node = renderer.settings.hooks.iter().filter(|hook| renderer.has_role(&hook.roles));
-    let as_script = |hook: &Hook| match &hook.form {
-        HookForm::Script(script) => Some(entry(hook, script)),
-        _ => None,
-    };
-    let mut scripts: Vec<Script> = of_this_node.filter_map(as_script).collect();
+    let mut scripts: Vec<Script> = renderer.own_hooks().filter_map(|hook| Some(entry(hook, hook.script()?))).collect();
     scripts.sort_by_key(|script| script.stage);
     scripts
 }
@@ -86,15 +80,14 @@ fn own_interpreter(script: &settings::Script) -> Option<&str> {
 
 /// Adds the runner that all scripts use, and the kubelet's drop-in.
 pub(super) fn finish(renderer: &mut Renderer<'_>, scripts: Vec<Script>) {
-    let plan = &mut renderer.plan;
     if !scripts.is_empty() {
-        plan.files.insert(NodePath::fixed(Script::RUNNER), File::text(RUNNER));
+        renderer.file(Script::RUNNER, File::text(RUNNER));
     }
     let assertions: String = scripts.iter().filter(|script| script.holds_kubelet()).map(assertion).collect();
     if !assertions.is_empty() {
-        plan.files.insert(NodePath::fixed(KUBELET_GATE), File::text(format!("{BANNER}[Unit]\n{assertions}")));
+        renderer.file(KUBELET_GATE, file_with_banner(&format!("[Unit]\n{assertions}")));
     }
-    plan.scripts = scripts;
+    renderer.plan.scripts = scripts;
 }
 
 /// Finds what would fail, hang or loop only on a node.
@@ -129,7 +122,7 @@ pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings:
 
 /// Refuses `requires` of a script of a later stage. systemd would run it early, and a reset script at every boot.
 pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook) {
-    let stage_of = |hook: &Hook| if let HookForm::Script(script) = &hook.form { Some(script.stage) } else { None };
+    let stage_of = |hook: &Hook| hook.script().map(|script| script.stage);
     let own = stage_of(hook).unwrap_or(Stage::BeforeKubelet);
     // `check` has a stricter rule for the first stage.
     if own == Stage::BeforeInstall {

@@ -3,29 +3,24 @@
 use std::collections::BTreeMap;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
-use nodeup_plan::{Content, KUBELET_DIRECTORY};
-use nodeup_types::{NodePath, Origin};
+use nodeup_plan::{Content, File, KUBELET_DIRECTORY};
+use nodeup_types::{NodePath, Origin, UnitName};
 use serde_json::{Map, Value, json};
 
 use super::fields::HEADER;
 use super::identity::{Identity, is_dns_name};
-use super::paths::{CA, MANIFESTS};
-use super::version::release;
+use super::paths::{CA, CONFIG, MANIFESTS};
 use super::{effective, fields, shutdown, swap};
 use crate::containerd::Runtime;
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
 use crate::settings::{Data, Fields, Kubelet};
 
 const DEFAULT_DOMAIN: &str = "cluster.local";
 const DEFAULT_HEALTHZ_PORT: u64 = 10248;
 
-pub(super) struct Config {
-    pub(super) content: Content,
-    pub(super) healthz_url: Option<String>,
-}
-
-pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &Identity) -> Config {
-    let (kubelet, release) = (&renderer.settings.kubelet, release(renderer.settings));
+/// Adds the config file, and returns the URL of the kubelet's health check if it has one.
+pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &Identity) -> Option<String> {
+    let (kubelet, release) = (&renderer.settings.kubelet, renderer.release);
     let fields = &fields::typed(&kubelet.config, release, renderer.problems);
     if !identity.taints.is_empty()
         && let Some(field) = fields.get("registerWithTaints")
@@ -70,7 +65,8 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
     }
     let domain = !config.contains_key("clusterDomain");
     let content = if knows_dns { Content::Text(text) } else { Content::AwaitingDns { text, domain } };
-    Config { content, healthz_url: healthz_url(&effective.fields) }
+    renderer.file(CONFIG, File::new(content).restarts(UnitName::fixed(KUBELET_UNIT)));
+    healthz_url(&effective.fields)
 }
 
 /// Returns each checkpoint file with the policy that it must have. The kubelet exits on a checkpoint of another policy.

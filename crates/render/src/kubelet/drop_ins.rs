@@ -4,11 +4,10 @@ use nodeup_plan::{Content, KubeletConfig};
 use nodeup_types::{NodePath, Origin};
 use serde_json::{Map, Value};
 
-use super::fields::HEADER;
+use super::fields::{self, HEADER};
 use super::gates::Gates;
-use super::version::release;
-use super::{fields, other_sources};
 use crate::data::{self, Data, Fields};
+use crate::os::is_within;
 use crate::renderer::Renderer;
 use crate::settings::{Settings, UserFile};
 
@@ -37,9 +36,9 @@ pub(super) fn merge_into(renderer: &mut Renderer<'_>, config: &mut Fields) -> bo
     let has_others =
         if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { entries.is_empty() };
     let overlaps =
-        |tree: NodePath| other_sources::contains(&tree, &directory) || other_sources::contains(&directory, &tree);
-    let may_get_others = renderer.own_files().filter_map(other_sources::unpacked_into).any(overlaps)
-        || other_sources::a_hook_mentions(settings, directory.name());
+        |tree: NodePath| is_within(directory.as_str(), tree.as_str()) || is_within(tree.as_str(), directory.as_str());
+    let may_get_others = renderer.own_files().filter_map(UserFile::unpacked_into).any(overlaps)
+        || settings.a_hook_mentions(directory.name());
 
     let mut is_complete = !has_others && !may_get_others;
     if !entries.is_empty() {
@@ -58,7 +57,7 @@ pub(super) fn merge_into(renderer: &mut Renderer<'_>, config: &mut Fields) -> bo
 fn warn_of_unread_drop_ins(renderer: &mut Renderer<'_>) {
     let (settings, directory) = (renderer.settings, directory(renderer.settings));
     // The flag may also come from a drop-in of the kubelet's unit.
-    let has_flag_elsewhere = other_sources::a_hook_mentions(settings, "config-dir")
+    let has_flag_elsewhere = settings.a_hook_mentions("config-dir")
         || renderer.own_files().filter_map(UserFile::text).any(|text| text.contains("--config-dir"));
     for entry in renderer.own_files() {
         let path = &entry.path;
@@ -68,7 +67,7 @@ fn warn_of_unread_drop_ins(renderer: &mut Renderer<'_>) {
             let has_settings = match fields() {
                 Some(fields) if is_kubelet_config(&fields) => true,
                 Some(fields) if fields.contains_key("kind") => false,
-                Some(fields) => fields.keys().any(|name| fields::is_known(name, release(settings))),
+                Some(fields) => fields.keys().any(|name| fields::is_known(name, renderer.release)),
                 None => [".yaml", ".yml", ".json"].iter().any(|suffix| path.name().ends_with(suffix)),
             };
             if has_settings && !path.name().ends_with(".conf") {
@@ -115,7 +114,7 @@ fn read(renderer: &mut Renderer<'_>, entry: &UserFile) -> Option<Fields> {
     };
     let mut patch = data::fields_from_json(table, &format!("{}: ", entry.path));
     set_positions(&mut patch, &entry.origin);
-    let release = release(renderer.settings);
+    let release = renderer.release;
     let patch = fields::typed_as_written(&patch, release, renderer.problems);
     Gates::of(&patch, release).check_names(renderer.settings, renderer.problems);
     Some(patch)

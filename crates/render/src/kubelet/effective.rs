@@ -5,7 +5,6 @@ use serde_json::{Map, Value};
 
 use super::flag_fields::FlagFields;
 use super::gates::Gates;
-use super::version::release;
 use super::{drop_ins, named_files, rules};
 use crate::containerd::Runtime;
 use crate::data::{self, Data, Fields};
@@ -25,7 +24,7 @@ pub(super) fn merge_and_check(
     stated: &Fields,
     written: &Map<String, Value>,
 ) -> EffectiveConfig {
-    let (settings, release) = (renderer.settings, release(renderer.settings));
+    let (settings, release) = (renderer.settings, renderer.release);
     let flags = FlagFields::of(&settings.kubelet, release, renderer.problems);
     // The kubelet applies the gates of each source as it reads it, so a later source cannot correct them.
     Gates::of(&flags.fields, release).check_names(settings, renderer.problems);

@@ -6,8 +6,7 @@ use nodeup_types::{Invalid, Located, Origin, Problems, Severity};
 
 use super::values;
 use super::version::severity_of_unknown;
-use crate::nearest;
-use crate::schema::{Absence, Cursor, Entry, Release, suggest};
+use crate::schema::{Absence, Cursor, Entry, Release, nearest, suggest, suggest_one_of};
 use crate::settings::{Data, Fields};
 
 pub(super) const HEADER: [(&str, &str); 2] =
@@ -110,9 +109,8 @@ impl Checker<'_> {
 
     fn absent(&mut self, name: &str, origin: &Origin, cursor: &Cursor, absence: Absence) {
         if cursor.entry().kind == "closed" {
-            let all = format!("write one of {}", cursor.names().collect::<Vec<_>>().join(", "));
             let invalid =
-                Invalid::new(format!("the kubelet refuses `{name}` here"), suggest(name, cursor.names(), &all));
+                Invalid::new(format!("the kubelet refuses `{name}` here"), suggest_one_of(name, cursor.names()));
             return self.problems.add(severity_of_unknown(self.release), origin, invalid);
         }
         let (cause, remedy) = match (absence, nearest(name, cursor.names())) {

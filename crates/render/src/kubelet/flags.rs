@@ -11,7 +11,7 @@ use super::identity::Identity;
 use super::paths::{CONFIG, KUBECONFIG};
 use super::providers::{CONFIG_FLAG, DIRECTORY_FLAG};
 use super::values::is_pseudo_filesystem;
-use super::version::{release, severity_of_unknown};
+use super::version::severity_of_unknown;
 use crate::renderer::{BANNER, Renderer};
 use crate::schema::{Absence, Cursor, Entry, Release, not_a_duration, seconds, suggest};
 
@@ -73,7 +73,7 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
             renderer.problems.error(&pair.origin, format!("nodeup manages what --{name} sets"), format!("use `{key}`"));
         } else if flags.insert(name, &pair.1).is_some() {
             renderer.problems.error(&pair.origin, format!("--{name} is already set"), "keep one of the two");
-        } else if let Some((severity, invalid)) = problem_with(name, &pair.1, release(renderer.settings)) {
+        } else if let Some((severity, invalid)) = problem_with(name, &pair.1, renderer.release) {
             renderer.problems.add(severity, &pair.origin, invalid);
         }
     }

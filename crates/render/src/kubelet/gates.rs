@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use nodeup_types::{Invalid, Located, Problems, Severity, Version};
 
 use super::version::{NEWEST_KNOWN, severity_of_unknown};
-use crate::nearest;
-use crate::schema::{Absence, Cursor, Entry, Release};
+use crate::schema::{Absence, Cursor, Entry, Release, nearest};
 use crate::settings::{Data, Fields, Settings};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("gates.txt")));

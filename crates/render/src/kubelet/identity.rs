@@ -1,13 +1,14 @@
 //! How the node presents itself to the cluster: name, address, labels and taints, by Kubernetes' rules for each.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 
 use nodeup_plan::{Facts, Taint};
 use nodeup_types::{Invalid, Located, Origin, Problems};
 
+use super::cloud;
 use super::template::Expander;
-use super::{address, cloud};
-use crate::settings::{NodeAddress, Settings};
+use crate::settings::{Cluster, NodeAddress, Settings};
 
 /// The labels of Kubernetes' own domains that a kubelet may set, beside those of two whole subdomains.
 const KUBELET_LABELS: [&str; 10] = [
@@ -63,13 +64,13 @@ impl Identity {
         let mut is_provisional = expander.used_a_placeholder;
         let mut awaited = expander.lacked_the_hostname.then(|| "a host name".to_owned());
         let address = match &node.address {
-            Some(NodeAddress::Given(addresses)) => Some(address::listed(addresses)),
+            Some(NodeAddress::Given(addresses)) => Some(listed(addresses)),
             Some(NodeAddress::OfInterface(name)) if !facts.measured && !facts.interfaces.contains_key(&name.value) => {
                 is_provisional = true;
                 Some(format!("<address-of-{}>", name.value))
             }
             Some(NodeAddress::OfInterface(name)) => {
-                let found = problems.check(&name.origin, address::of_interface(name, &settings.cluster, facts));
+                let found = problems.check(&name.origin, addresses_of(name, &settings.cluster, facts));
                 awaited = awaited.or(found.is_none().then(|| format!("the address of {}", name.value)));
                 found
             }
@@ -138,4 +139,32 @@ pub(super) fn check_pair(kind: &str, key: &str, value: &str) -> Result<(), Inval
         return Err(Invalid::new(format!("{value:?} cannot be the value of a {kind}"), NAME_RULE));
     }
     Ok(())
+}
+
+fn listed(addresses: &[IpAddr]) -> String {
+    addresses.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(",")
+}
+
+/// Returns the interface's first address of each family in the cluster's networks, in their order. If the config names
+/// no networks, IPv4 is preferred.
+fn addresses_of(name: &str, cluster: &Cluster, facts: &Facts) -> Result<String, Invalid> {
+    let Some(addresses) = facts.interfaces.get(name).filter(|addresses| !addresses.is_empty()) else {
+        let others: Vec<&str> = facts.interfaces.keys().map(String::as_str).collect();
+        let remedy = format!("bring it up, or name one that has: {}", others.join(", "));
+        return Err(Invalid::new(format!("the interface {name} has no address"), remedy));
+    };
+    let mut families: Vec<bool> = cluster.networks.iter().map(|network| !network.contains(':')).collect();
+    families.dedup();
+    families.truncate(2);
+    if families.is_empty() {
+        families.push(addresses.iter().any(IpAddr::is_ipv4));
+    }
+    let first_of = |is_ipv4: bool| {
+        addresses.iter().copied().find(|address| address.is_ipv4() == is_ipv4).ok_or_else(|| {
+            let family = if is_ipv4 { "IPv4" } else { "IPv6" };
+            let cause = format!("the interface {name} has no {family} address, and `cluster.networks` has that family");
+            Invalid::new(cause, "give it one, or set `node.address` instead")
+        })
+    };
+    Ok(listed(&families.into_iter().map(first_of).collect::<Result<Vec<_>, _>>()?))
 }

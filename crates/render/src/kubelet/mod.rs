@@ -1,6 +1,5 @@
 //! The kubelet: its binary, config, environment, credentials and unit.
 
-mod address;
 mod cloud;
 mod config;
 mod drop_ins;
@@ -10,9 +9,7 @@ mod flag_fields;
 mod flags;
 mod gates;
 mod identity;
-mod lookup;
 mod named_files;
-mod other_sources;
 mod paths;
 mod providers;
 mod rules;
@@ -32,14 +29,13 @@ use crate::containerd::Runtime;
 use crate::downloads;
 use crate::environment;
 use crate::quote::exec_argument;
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
 use crate::settings::Settings;
-use crate::unit_names::KUBELET_UNIT;
 pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
 use identity::Identity;
 pub(crate) use identity::is_dns_name;
-pub use lookup::look_up;
-use paths::{CA, CONFIG, KUBECONFIG, MANIFESTS, REGISTRATION};
+pub use named_files::look_up;
+use paths::{CA, KUBECONFIG, MANIFESTS, REGISTRATION};
 pub use values::quantity;
 pub(crate) use version::release;
 
@@ -47,21 +43,17 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
     let binary = binary(renderer);
     let identity = Identity::new(settings, renderer.facts, renderer.problems);
-    let config = config::render(renderer, runtime, &identity);
+    let healthz_url = config::render(renderer, runtime, &identity);
     let environment = environment::file(&settings.kubelet.environment, renderer.problems);
     providers::render(renderer);
     let arguments = flags::arguments(renderer, &identity);
 
     let unit = UnitName::fixed(KUBELET_UNIT);
     let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
-    let files = [
-        (CONFIG, File::new(config.content).restarts(unit.clone())),
-        (CA, File::new(Content::ClusterCa).restarts(unit.clone())),
-        (BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone())),
-        (KUBELET_ENVIRONMENT, environment),
-        (REGISTRATION, File::text(flags::registration(&identity)).upkeep(Upkeep::UntilJoined)),
-    ];
-    renderer.plan.files.extend(files.map(|(path, file)| (NodePath::fixed(path), file)));
+    renderer.file(CA, File::new(Content::ClusterCa).restarts(unit.clone()));
+    renderer.file(BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone()));
+    renderer.file(KUBELET_ENVIRONMENT, environment);
+    renderer.file(REGISTRATION, File::text(flags::registration(&identity)).upkeep(Upkeep::UntilJoined));
     renderer.plan.directories.insert(NodePath::fixed(MANIFESTS));
     renderer.plan.directories.extend(drop_in_directory(settings));
     renderer.plan.kubelet_directory.clone_from(&settings.kubelet.root_dir);
@@ -88,7 +80,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
         allow_skew: settings.kubelet.allow_skew,
         ca_file: NodePath::fixed(CA),
         kubeconfig: NodePath::fixed(KUBECONFIG),
-        healthz_url: config.healthz_url,
+        healthz_url,
         wait_for_ready: settings.wait_for_ready,
     });
 }
@@ -101,8 +93,7 @@ pub fn awaited(settings: &Settings, facts: &Facts) -> Option<String> {
 fn binary(renderer: &mut Renderer<'_>) -> NodePath {
     let ours = renderer.os.bin.join("kubelet");
     if downloads::install(renderer, Component::Kubelet).is_some() {
-        let content = Content::Download { name: Component::Kubelet.name().into(), member: None };
-        renderer.plan.files.insert(ours.clone(), File::new(content).mode(Mode::EXECUTABLE));
+        renderer.plan.files.insert(ours.clone(), downloads::program(Component::Kubelet.name(), None));
         return ours;
     }
     if let Some(install) = &renderer.settings.kubelet.program.install

@@ -1,15 +1,19 @@
 //! The files that the kubelet's settings name have to be there, and to hold what it expects.
 
-use nodeup_plan::Content;
-use nodeup_types::{NodePath, Origin};
+use std::collections::BTreeMap;
+
+use nodeup_plan::{Content, walk};
+use nodeup_types::{NodePath, Origin, Problems};
 
 use super::flag_fields::FlagFields;
 use super::paths::{CA, CONFIG};
 use super::providers::{CONFIG_FLAG, DIRECTORY_FLAG};
-use super::{fields, other_sources};
+use super::version::release;
+use super::{drop_ins, fields};
 use crate::containerd::Runtime;
+use crate::os::is_within;
 use crate::renderer::Renderer;
-use crate::settings::{Fields, Kubelet};
+use crate::settings::{Fields, Kubelet, Settings};
 
 const EXITS: &str = "the kubelet exits";
 const NO_PODS: &str = "no pod starts";
@@ -25,14 +29,14 @@ const SOCKETS: [&str; 2] = ["containerRuntimeEndpoint", "imageServiceEndpoint"];
 /// nodeup or the OS supplies these files, so they are not checked.
 const ALWAYS_PRESENT: [&str; 4] = [CA, "/dev/null", "/etc/resolv.conf", "/run/systemd/resolve/resolv.conf"];
 
-pub(super) struct Named {
-    pub(super) path: NodePath,
+struct Named {
+    path: NodePath,
     origin: Origin,
     without_it: &'static str,
     marker: &'static str,
 }
 
-pub(super) fn of(kubelet: &Kubelet, config: &Fields, flags: &FlagFields) -> Vec<Named> {
+fn named_by(kubelet: &Kubelet, config: &Fields, flags: &FlagFields) -> Vec<Named> {
     let mut named = Vec::new();
     let is_serving = fields::at(config, "enableServer").and_then(|field| field.boolean()) != Some(false);
     for (name, without_it, marker) in FIELDS.into_iter().filter(|(name, ..)| is_serving || !name.starts_with("tls")) {
@@ -64,7 +68,7 @@ fn absolute(text: &str, start: &NodePath) -> Option<NodePath> {
 pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields, flags: &FlagFields) {
     let settings = renderer.settings;
     let own: Vec<_> = renderer.own_files().collect();
-    for Named { path, origin, without_it, marker } in of(&settings.kubelet, config, flags) {
+    for Named { path, origin, without_it, marker } in named_by(&settings.kubelet, config, flags) {
         if let Some(entry) = own.iter().find(|entry| entry.path == path) {
             if matches!(&entry.file.content, Content::Text(text) if !text.contains(marker)) {
                 let cause = format!("{path} has no `{marker}` line, so {without_it}");
@@ -72,17 +76,11 @@ pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fie
             }
             continue;
         }
-        let is_written = own
-            .iter()
-            .map(|entry| &entry.path)
-            .chain(renderer.plan.files.keys())
-            .any(|it| other_sources::contains(&path, it))
-            || own
-                .iter()
-                .copied()
-                .filter_map(other_sources::unpacked_into)
-                .any(|tree| other_sources::contains(&tree, &path))
-            || other_sources::a_hook_mentions(settings, path.name());
+        let mut written = own.iter().map(|entry| &entry.path).chain(renderer.plan.files.keys());
+        let mut archives = own.iter().filter_map(|entry| entry.unpacked_into());
+        let is_written = written.any(|file| is_within(file.as_str(), path.as_str()))
+            || archives.any(|tree| is_within(path.as_str(), tree.as_str()))
+            || settings.a_hook_mentions(path.name());
         // This is only a warning, since a package or another unit may still write the file.
         let cause = match renderer.facts.looked_up.get(&path) {
             _ if is_written => continue,
@@ -108,4 +106,19 @@ fn sockets(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields) {
             renderer.problems.warn(&field.origin, cause, remedy);
         }
     }
+}
+
+/// Makes [`nodeup_plan::Facts::looked_up`]. `list` gives the paths in a directory, and nothing for anything else.
+pub fn look_up(
+    settings: &Settings,
+    exists: &dyn Fn(&NodePath) -> bool,
+    list: &dyn Fn(&NodePath) -> Vec<NodePath>,
+) -> BTreeMap<NodePath, bool> {
+    let flags = FlagFields::of(&settings.kubelet, release(settings), &mut Problems::default());
+    let mut config = settings.kubelet.config.clone();
+    flags.merge_into(&mut config);
+    let mut paths = Vec::from_iter(drop_ins::directory(settings));
+    paths.extend(paths.first().map(|directory| walk(directory, list)).unwrap_or_default());
+    paths.extend(named_by(&settings.kubelet, &config, &flags).into_iter().map(|named| named.path));
+    paths.into_iter().map(|path| (path.clone(), exists(&path))).collect()
 }

@@ -1,15 +1,13 @@
 //! Credential providers: plugins that the kubelet runs for a registry's login.
 
-use nodeup_plan::{Content, CredentialProviders, File, Packing, Source, Template, matches_image};
-use nodeup_types::{Mode, NodePath, Secret, UnitName, is_secret_after, is_secret_argument, names_a_secret};
+use nodeup_plan::{CredentialProviders, Packing, Source, Template};
+use nodeup_types::{NodePath, Secret, UnitName, is_secret_after, is_secret_argument, names_a_secret};
 use serde_json::json;
 
-use super::version::release;
 use crate::downloads;
 use crate::logins::is_ecr;
-use crate::renderer::{BANNER, Renderer};
-use crate::settings::{CredentialProvider, Kubelet};
-use crate::unit_names::KUBELET_UNIT;
+use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
+use crate::settings::CredentialProvider;
 
 const CONFIG: &str = "/etc/kubernetes/credential-providers.yaml";
 pub(super) const CONFIG_FLAG: &str = "image-credential-provider-config";
@@ -18,12 +16,6 @@ pub(super) const DIRECTORY_FLAG: &str = "image-credential-provider-bin-dir";
 const TOKEN_ATTRIBUTES: (u64, u64) = (1, 34);
 /// The registries that are checked for a mirror of `"*"`.
 const COMMON_REGISTRIES: [&str; 4] = ["docker.io", "registry.k8s.io", "quay.io", "ghcr.io"];
-
-/// Whether a provider is asked for some image of this registry.
-fn has_provider_for(kubelet: &Kubelet, registry: &str) -> bool {
-    let mut patterns = kubelet.credential_providers.iter().flat_map(|provider| &provider.match_images);
-    patterns.any(|pattern| matches_image(pattern.split('/').next().unwrap_or_default(), registry))
-}
 
 pub(super) fn render(renderer: &mut Renderer<'_>) {
     check_ecr_mirrors(renderer);
@@ -38,7 +30,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>) {
         add_program(renderer, provider, directory.join(provider.name.as_str()));
         write(provider, &mut text);
         if let Some(attributes) = &provider.token_attributes
-            && release(renderer.settings) < TOKEN_ATTRIBUTES
+            && renderer.release < TOKEN_ATTRIBUTES
         {
             renderer.problems.error(&attributes.origin, "this needs kubelet 1.34", "remove it");
         }
@@ -56,8 +48,8 @@ fn add_program(renderer: &mut Renderer<'_>, provider: &CredentialProvider, path:
     } else if let Some(pinned) = &provider.download {
         let name = format!("credential provider {}", provider.name.value);
         let download = downloads::from_urls(renderer, pinned, &pinned.origin, Packing::Plain);
-        renderer.plan.downloads.insert(name.clone(), download);
-        renderer.plan.files.insert(path, File::new(Content::Download { name, member: None }).mode(Mode::EXECUTABLE));
+        renderer.plan.files.insert(path, downloads::program(&name, None));
+        renderer.plan.downloads.insert(name, download);
     } else if renderer.settings.kubelet.flag(DIRECTORY_FLAG).is_none()
         && !files.iter().any(|file| file.path == path || file.path.name() == "*")
     {
@@ -103,6 +95,7 @@ fn check_ecr_mirrors(renderer: &mut Renderer<'_>) {
     if kubelet.flag(CONFIG_FLAG).is_some() {
         return;
     }
+    let has_provider = |registry: &str| kubelet.credential_providers.iter().any(|provider| provider.serves(registry));
     let lacks_login = |host: &String| containerd.registry(host).is_none_or(|settings| settings.login.is_none());
     for entry in &containerd.mirrors {
         let needs_provider = |host: String| is_ecr(&host) && lacks_login(&host);
@@ -114,11 +107,11 @@ fn check_ecr_mirrors(renderer: &mut Renderer<'_>) {
             "*" | "_default" => (&COMMON_REGISTRIES[..], "each registry that it serves"),
             _ => (std::slice::from_ref(&registry), registry),
         };
-        if !names.iter().any(|name| has_provider_for(kubelet, name)) {
+        if !names.iter().any(|name| has_provider(name)) {
             let cause = "ECR demands a login, and no credential provider matches the images of this mirror";
             let remedy = format!("add {subject} to `matchImages` of the ECR provider in `kubelet.credentialProviders`");
             renderer.problems.warn(origin, cause, remedy);
-        } else if names.iter().any(|name| has_provider_for(kubelet, name) && containerd.falls_back(name)) {
+        } else if names.iter().any(|name| has_provider(name) && containerd.falls_back(name)) {
             let cause = "when this mirror fails, the kubelet's login for ECR is offered to the registry itself";
             let remedy = format!("set `fallback: false` for {registry:?} in `containerd.registries`");
             renderer.problems.warn(origin, cause, remedy);

@@ -1,10 +1,8 @@
 //! Lets the kubelet delay a shutdown for as long as the grace period of its pods.
 
-use nodeup_plan::File;
-use nodeup_types::NodePath;
 use serde_json::{Map, Value};
 
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{Renderer, file_with_banner};
 use crate::schema::seconds;
 
 /// This must sort last. The kubelet's own 99-kubelet.conf loses to later files, such as that of unattended-upgrades.
@@ -17,7 +15,6 @@ pub(super) fn render(renderer: &mut Renderer<'_>, config: &Map<String, Value>) {
     let whole = config.get("shutdownGracePeriod").and_then(|period| seconds(period.as_str()?)).unwrap_or_default();
     let delay = whole.max(by_priority).ceil();
     if delay > 0.0 {
-        let text = format!("{BANNER}[Login]\nInhibitDelayMaxSec={delay}\n");
-        renderer.plan.files.insert(NodePath::fixed(DROP_IN), File::text(text));
+        renderer.file(DROP_IN, file_with_banner(&format!("[Login]\nInhibitDelayMaxSec={delay}\n")));
     }
 }

@@ -1,11 +1,11 @@
 //! The kubelet exits on a machine that swaps, unless it is told not to.
 
-use nodeup_plan::{File, Plan};
+use nodeup_plan::Plan;
 use nodeup_types::{Invalid, NodePath, Origin, Severity, UNIT_DIRECTORY};
 use serde_json::{Map, Value};
 
 use super::effective::EffectiveConfig;
-use crate::renderer::{BANNER, Renderer};
+use crate::renderer::{Renderer, file_with_banner};
 
 const FAILS: &str = "failSwapOn";
 
@@ -49,6 +49,5 @@ fn disable_swap(plan: &mut Plan) {
     let units = NodePath::fixed(UNIT_DIRECTORY);
     plan.disables_swap = true;
     plan.links.insert(units.join("swap.target"), NodePath::fixed("/dev/null"));
-    plan.files
-        .insert(units.join("swap.d/nodeup.conf"), File::text(format!("{BANNER}[Unit]\nConditionPathExists=!/\n")));
+    plan.files.insert(units.join("swap.d/nodeup.conf"), file_with_banner("[Unit]\nConditionPathExists=!/\n"));
 }

@@ -4,7 +4,7 @@ use nodeup_plan::{Cloud, Facts, Instance};
 use nodeup_types::Invalid;
 
 use super::cloud;
-use crate::nearest;
+use crate::schema::suggest;
 
 const OS_FACTS: [&str; 4] = ["architecture", "hostname", "osId", "osVersionId"];
 
@@ -88,8 +88,7 @@ impl<'a> Expander<'a> {
     fn cloud_fact(&mut self, name: &str) -> Result<String, Invalid> {
         let Some((_, read, placeholder)) = CLOUD_FACTS.iter().find(|fact| fact.0 == name) else {
             let known: Vec<_> = OS_FACTS.into_iter().chain(CLOUD_FACTS.map(|fact| fact.0)).collect();
-            let remedy = nearest(name, known.iter().copied())
-                .map_or_else(|| format!("use one of {}", known.join(", ")), |meant| format!("did you mean `{meant}`?"));
+            let remedy = suggest(name, known.iter().copied(), &format!("use one of {}", known.join(", ")));
             return Err(Invalid::new(format!("`{name}` is not a known fact"), remedy));
         };
         let instance = &self.facts.instance;

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use nodeup_types::{Invalid, NodePath};
 use serde_json::Value;
 
+use crate::os::is_within;
 use crate::schema::{Entry, not_a_duration, seconds};
 
 /// Converts a scalar to the type that the kubelet decodes: a number, or else the text as it was written.
@@ -178,7 +179,5 @@ fn is_clean_path(text: &str) -> bool {
 
 /// Whether no directory can be made at a path.
 pub(super) fn is_pseudo_filesystem(path: &str) -> bool {
-    ["/proc", "/sys", "/dev/null"]
-        .iter()
-        .any(|top| path.strip_prefix(top).is_some_and(|rest| rest.is_empty() || rest.starts_with('/')))
+    ["/proc", "/sys", "/dev/null"].iter().any(|top| is_within(path, top))
 }

@@ -6,8 +6,7 @@ use nodeup_plan::Wanted;
 use nodeup_types::UnitName;
 
 use super::source::{Assignment, Unit};
-use crate::renderer::Renderer;
-use crate::unit_names::AGENT_UNIT;
+use crate::renderer::{AGENT_UNIT, Renderer};
 
 pub(super) fn check(renderer: &mut Renderer<'_>, units: &BTreeMap<&UnitName, Unit<'_>>) {
     let wanted: BTreeMap<&str, Wanted> =

@@ -7,9 +7,8 @@ use nodeup_types::{Invalid, Problems, Severity, UnitName};
 
 use super::command::{self, has_unknown_specifier};
 use super::source::{Location, Source, boolean};
-use crate::nearest;
 use crate::quote::check_variable_name;
-use crate::schema::{Cursor, Entry, suggest};
+use crate::schema::{Cursor, Entry, nearest, suggest};
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
 const TIME_UNITS: &str = "us usec µs μs ms msec s sec second seconds m min minute minutes h hr hour hours \

@@ -16,9 +16,8 @@ use std::collections::BTreeMap;
 use nodeup_plan::{UNIT_SEARCH_PATH, UnitSource};
 use nodeup_types::{Located, Origin, Problems, UnitName};
 
-use crate::renderer::{Renderer, is_for};
+use crate::renderer::{CONTAINERD_UNIT, KUBELET_UNIT, Renderer, is_for};
 use crate::settings::{Hook, UserFile};
-use crate::unit_names::{CONTAINERD_UNIT, KUBELET_UNIT};
 pub(crate) use source::Source;
 use source::Unit;
 

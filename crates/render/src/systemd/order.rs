@@ -9,8 +9,7 @@ use nodeup_types::{Invalid, Severity, UnitName};
 
 use super::cycles;
 use super::source::{Location, Unit};
-use crate::renderer::Renderer;
-use crate::unit_names::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT};
+use crate::renderer::{AGENT_UNIT, CONTAINERD_UNIT, KUBELET_UNIT, Renderer};
 
 const MULTI_USER: &str = "multi-user.target";
 const BASIC: &str = "basic.target";

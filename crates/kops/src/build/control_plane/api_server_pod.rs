@@ -1,5 +1,6 @@
 //! kube-apiserver's pod, with the sidecar that answers its probes.
 
+use nodeup_render::parts::clean_path;
 use nodeup_types::{Mode, NodePath};
 use serde_json::{Value, json};
 
@@ -58,15 +59,8 @@ fn with_text_value(mut variable: Value) -> Value {
 
 /// Does what Go's `filepath.Dir` does, for an absolute path.
 fn folder_of(path: &str) -> Option<NodePath> {
-    let mut names = Vec::new();
-    for name in path.strip_prefix('/')?.rsplit_once('/').map_or("", |(folder, _)| folder).split('/') {
-        match name {
-            "" | "." => {}
-            ".." => _ = names.pop(),
-            name => names.push(name),
-        }
-    }
-    format!("/{}", names.join("/")).parse().ok()
+    let folder = path.strip_prefix('/')?.rsplit_once('/').map_or("", |(folder, _)| folder);
+    clean_path(folder).unwrap_or("/".into()).parse().ok()
 }
 
 /// dns-controller publishes the pod's address under the names that these give.

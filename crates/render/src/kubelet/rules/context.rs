@@ -43,10 +43,7 @@ impl<'a> Rules<'a> {
     }
 
     pub(super) fn items(&self, path: &str) -> &'a [Located<Data>] {
-        match self.get(path).map(|field| &field.value) {
-            Some(Data::List(items)) => items,
-            _ => &[],
-        }
+        self.get(path).and_then(|field| field.items()).unwrap_or_default()
     }
 
     pub(super) fn entries(&self, path: &str) -> impl Iterator<Item = (&'a String, &'a Located<Data>)> + use<'a> {
@@ -85,25 +82,15 @@ impl<'a> Rules<'a> {
         self.problems.error(&self.origin(paths), cause, remedy);
     }
 
-    /// Reports an error, or a warning if the release is newer than the tables and may have dropped the rule.
-    pub(super) fn refuse_or_warn_if_newer(
-        &mut self,
-        paths: &[&str],
-        cause: impl Into<String>,
-        remedy: impl Into<String>,
-    ) {
-        self.problems.add(severity_of_unknown(self.release), &self.origin(paths), Invalid::new(cause, remedy));
+    /// Reports an error for the releases whose real kubelet was seen to refuse this, and a warning for the others.
+    pub(super) fn refuse_or_warn_if_unverified(&mut self, path: &str, cause: &str, remedy: &str) {
+        let severity = if VERIFIED_RELEASES.contains(&self.release) { Severity::Error } else { Severity::Warning };
+        self.problems.add(severity, &self.origin(&[path]), Invalid::new(cause, remedy));
     }
 
-    /// Reports an error for the releases whose real kubelet was seen to refuse this, and a warning for the others.
-    pub(super) fn refuse_or_warn_if_unverified(
-        &mut self,
-        paths: &[&str],
-        cause: impl Into<String>,
-        remedy: impl Into<String>,
-    ) {
-        let severity = if VERIFIED_RELEASES.contains(&self.release) { Severity::Error } else { Severity::Warning };
-        self.problems.add(severity, &self.origin(paths), Invalid::new(cause, remedy));
+    /// Reports an error, or a warning if the release is newer than the tables and may have dropped the rule.
+    pub(super) fn refuse_or_warn_if_newer(&mut self, path: &str, cause: &str, remedy: &str) {
+        self.problems.add(severity_of_unknown(self.release), &self.origin(&[path]), Invalid::new(cause, remedy));
     }
 
     pub(super) fn warn(&mut self, paths: &[&str], cause: impl Into<String>, remedy: impl Into<String>) {

@@ -31,10 +31,7 @@ pub(super) fn ranges(rules: &mut Rules<'_>) {
     // nodeup sets `staticPodPath` by default.
     let has_static_pods = !rules.fields.contains_key("staticPodPath") || rules.get("staticPodPath").is_some();
     if has_static_pods && rules.seconds("fileCheckFrequency").is_some_and(|period| period <= 0.0) {
-        rules.refuse_or_warn_if_unverified(
-            &["fileCheckFrequency"],
-            "the kubelet exits unless this is above 0",
-            "write one such as 20s",
-        );
+        let cause = "the kubelet exits unless this is above 0";
+        rules.refuse_or_warn_if_unverified("fileCheckFrequency", cause, "write one such as 20s");
     }
 }

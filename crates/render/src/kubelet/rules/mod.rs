@@ -17,7 +17,6 @@ use nodeup_types::Problems;
 
 use super::flag_fields::FlagFields;
 use super::gates::Gates;
-use super::version::release;
 use crate::containerd::Runtime;
 use crate::renderer::Renderer;
 use crate::settings::Fields;
@@ -57,7 +56,7 @@ const RULES: &[fn(&mut Rules<'_>)] = &[
 
 /// `fields` are the effective ones. Their types have been checked, so the rules skip a value that they cannot read.
 pub(super) fn check(renderer: &Renderer<'_>, runtime: &Runtime, fields: &Fields, flags: &FlagFields) -> Problems {
-    let (kubelet, release) = (&renderer.settings.kubelet, release(renderer.settings));
+    let (kubelet, release) = (&renderer.settings.kubelet, renderer.release);
     let mut problems = Problems::default();
     let mut rules = Rules {
         fields,

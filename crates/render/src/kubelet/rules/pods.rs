@@ -96,7 +96,7 @@ pub(super) fn pressure(rules: &mut Rules<'_>) {
 pub(super) fn reachability(rules: &mut Rules<'_>) {
     if rules.text("contentType").is_some_and(|media_type| !CONTENT_TYPES.contains(&media_type)) {
         let cause = "no pod can start, since the kubelet cannot write to the API server in this format";
-        rules.refuse_or_warn_if_newer(&["contentType"], cause, format!("write {}, or remove it", CONTENT_TYPES[0]));
+        rules.refuse_or_warn_if_newer("contentType", cause, &format!("write {}, or remove it", CONTENT_TYPES[0]));
     }
     if rules.boolean("registerNode") == Some(false) {
         let cause = "the cluster gives this node no pods until something else creates its Node";

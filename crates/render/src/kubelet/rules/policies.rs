@@ -7,7 +7,7 @@ use nodeup_types::{Invalid, go_boolean};
 use super::context::Rules;
 use crate::kubelet::values::quantity;
 use crate::kubelet::version::severity_of_unknown;
-use crate::schema::{Cursor, Entry, suggest};
+use crate::schema::{Cursor, Entry, suggest_one_of};
 
 static OPTIONS: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("../policy_options.txt")));
 
@@ -52,11 +52,8 @@ fn static_policy(rules: &mut Rules<'_>) {
     };
     for (one, other) in EXCLUSIVE {
         if is_on(rules, one) && is_on(rules, other) {
-            rules.refuse_or_warn_if_newer(
-                &[CPU_OPTIONS],
-                format!("the kubelet refuses {one} together with {other}"),
-                "keep one",
-            );
+            let cause = format!("the kubelet refuses {one} together with {other}");
+            rules.refuse_or_warn_if_newer(CPU_OPTIONS, &cause, "keep one");
         }
     }
     if is_on(rules, "align-by-socket") && rules.text("topologyManagerPolicy") == Some("single-numa-node") {
@@ -70,10 +67,7 @@ fn options(rules: &mut Rules<'_>, field: &str) {
     for (name, option) in rules.entries(field) {
         let Some(value) = option.text() else { continue };
         let invalid = match table.key(name).map(|place| place.entry()) {
-            Err(_) => {
-                let all = format!("write one of {}", table.names().collect::<Vec<_>>().join(", "));
-                Invalid::new("this kubelet does not have that option", suggest(name, table.names(), &all))
-            }
+            Err(_) => Invalid::new("this kubelet does not have that option", suggest_one_of(name, table.names())),
             Ok(entry) => match entry.choices().find(|gate| rules.gates.is_on(gate) == Some(false)) {
                 Some(gate) => Invalid::new(
                     "the kubelet refuses this option without its feature gate",

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use super::context::Rules;
 use crate::schema::seconds;
-use crate::settings::Data;
 
 pub(super) fn soft_eviction(rules: &mut Rules<'_>) {
     for (signal, threshold) in rules.entries("evictionSoft") {
@@ -22,10 +21,7 @@ pub(super) fn soft_eviction(rules: &mut Rules<'_>) {
 }
 
 pub(super) fn enforcement(rules: &mut Rules<'_>) {
-    let items = match rules.fields.get("enforceNodeAllocatable").map(|field| &field.value) {
-        Some(Data::List(items)) => Some(items),
-        _ => None,
-    };
+    let items = rules.fields.get("enforceNodeAllocatable").and_then(|field| field.items());
     let enforces = items.is_none_or(|items| items.iter().any(|item| item.text() != Some("none")));
     if enforces && rules.boolean("cgroupsPerQOS") == Some(false) {
         let cause = "without these cgroups the kubelet cannot enforce enforceNodeAllocatable, which defaults to pods";
@@ -69,11 +65,8 @@ pub(super) fn cgroup_version(rules: &mut Rules<'_>) {
     }
     if rules.facts.cgroup_version == 1 && rules.text("memorySwap/swapBehavior") == Some("LimitedSwap") {
         let cause = "this machine has cgroup v1, on which the kubelet exits if pods are to swap";
-        rules.refuse_or_warn_if_unverified(
-            &["memorySwap/swapBehavior"],
-            cause,
-            "boot it with systemd.unified_cgroup_hierarchy=1",
-        );
+        let remedy = "boot it with systemd.unified_cgroup_hierarchy=1";
+        rules.refuse_or_warn_if_unverified("memorySwap/swapBehavior", cause, remedy);
     }
     let path = "singleProcessOOMKill";
     if rules.facts.cgroup_version == 1 && rules.release >= (1, 32) && rules.boolean(path) == Some(false) {

@@ -51,7 +51,7 @@ pub(super) fn tls(rules: &mut Rules<'_>) {
         let cause = "the kubelet exits without a cipher suite that HTTP/2 demands";
         let remedy = format!("add {}", REQUIRED_CIPHERS.join(" or "));
         // This rule is Go's, so a kubelet that is built with a later Go may not have it.
-        rules.refuse_or_warn_if_unverified(&["tlsCipherSuites"], cause, remedy);
+        rules.refuse_or_warn_if_unverified("tlsCipherSuites", cause, &remedy);
     }
     let mut seen = BTreeSet::new();
     for curve in rules.items("tlsCurvePreferences") {

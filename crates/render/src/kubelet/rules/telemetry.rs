@@ -69,10 +69,7 @@ pub(super) fn log_size(rules: &mut Rules<'_>) {
     };
     if !is_whole {
         let remedy = format!("write it without a fraction, as in {}Ki", (bytes / 1024.0).ceil());
-        rules.refuse_or_warn_if_unverified(
-            &[path],
-            "the kubelet exits unless it can read this as a whole number of bytes",
-            remedy,
-        );
+        let cause = "the kubelet exits unless it can read this as a whole number of bytes";
+        rules.refuse_or_warn_if_unverified(path, cause, &remedy);
     }
 }
