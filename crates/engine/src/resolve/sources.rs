@@ -111,7 +111,7 @@ pub(super) fn as_planned(context: &Context<'_>, source: &Source) -> Source {
             _ => None,
         }
     };
-    // PlannedFiles may name each other in a circle.
+    // Files may name each other in a circle.
     let chain = std::iter::successors(content_of(source), content_of).take(context.plan.files.len());
     chain.last().unwrap_or_else(|| source.clone())
 }
