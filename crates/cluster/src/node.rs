@@ -105,6 +105,13 @@ impl Api {
         self.evictable_pods_that(name, |pod| selectors::admits(pod, old) && !selectors::admits(pod, new)).await
     }
 
+    /// Returns the evictable pods that set such a sysctl.
+    pub async fn pods_with_sysctl(&self, name: &str, counts: impl Fn(&str) -> bool) -> Result<Vec<Pod>, Error> {
+        let sets_one =
+            |pod: &Value| items(&pod["spec"]["securityContext"]["sysctls"]).any(|it| counts(&text(&it["name"])));
+        self.evictable_pods_that(name, sets_one).await
+    }
+
     async fn evictable_pods_that(&self, name: &str, is_selected: impl Fn(&Value) -> bool) -> Result<Vec<Pod>, Error> {
         let is_evictable = |pod: &&Value| {
             !items(&pod["metadata"]["ownerReferences"])

@@ -18,7 +18,7 @@ const LISTENING: &str = "0A";
 
 pub(super) async fn check(files: PlannedFiles<'_>) -> Vec<Check> {
     let (root, plan) = (files.context.root, files.context.plan);
-    let planned = PlannedDisk::new(root, plan, files.state);
+    let planned = PlannedDisk::new(files.context, files.state);
     let kubelet = KubeletConfig::of_service(&planned, &plan.unit_directory).unwrap_or_default();
     let mut checks = vec![swap(root, plan, &kubelet), cgroups(root, plan, &kubelet)];
     checks.extend(disks(root, &kubelet, &plan.pod_settings_in(&planned), files.state.plan.is_some()));

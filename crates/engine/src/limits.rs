@@ -1,16 +1,19 @@
 //! How much room a kubelet's settings leave its pods.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_plan::KubeletConfig;
+use nodeup_plan::{KubeletConfig, matches_glob};
 use nodeup_render::parts::quantity;
 
 const DEFAULT_MAX_PODS: usize = 110;
-const DEFAULT_THRESHOLDS: [(&str, &str); 4] = [
-    ("memory.available", "100Mi"),
-    ("nodefs.available", "10%"),
-    ("nodefs.inodesFree", "5%"),
-    ("imagefs.available", "15%"),
+/// Each eviction signal, with its default hard threshold.
+const SIGNALS: [(&str, Option<&str>); 6] = [
+    ("memory.available", Some("100Mi")),
+    ("nodefs.available", Some("10%")),
+    ("nodefs.inodesFree", Some("5%")),
+    ("imagefs.available", Some("15%")),
+    ("imagefs.inodesFree", Some("5%")),
+    ("pid.available", None),
 ];
 pub(crate) const RESOURCES: [&str; 3] = ["cpu", "memory", "ephemeral-storage"];
 
@@ -21,9 +24,12 @@ pub struct Limits {
     pub reservations: BTreeMap<&'static str, f64>,
     /// The entries of `evictionHard` that are in force, by their signal.
     pub thresholds: BTreeMap<&'static str, Threshold>,
+    pub soft_thresholds: BTreeMap<&'static str, Threshold>,
+    /// The names in `allowedUnsafeSysctls`. One that ends in `*` is a prefix.
+    pub unsafe_sysctls: BTreeSet<String>,
 }
 
-/// A hard eviction threshold, as the config spells it: an amount or a percentage.
+/// An eviction threshold, as the config spells it: an amount or a percentage.
 #[derive(Clone, Debug)]
 pub struct Threshold(pub String);
 
@@ -37,15 +43,15 @@ impl Threshold {
         self.percent().map(|percent| capacity * percent / 100.0).or_else(|| quantity(&self.0)).unwrap_or_default()
     }
 
-    pub(crate) fn is_crossed(&self, free: Free) -> bool {
-        self.percent().map_or_else(|| free.bytes < self.amount(0.0), |percent| free.percent < percent)
+    fn is_crossed(&self, free: Free) -> bool {
+        self.percent().map_or_else(|| free.amount < self.amount(0.0), |percent| free.percent < percent)
     }
 }
 
-/// What is free of memory or of a disk.
+/// What is free of bytes, inodes or process IDs.
 #[derive(Clone, Copy, Debug)]
 pub struct Free {
-    pub bytes: f64,
+    pub amount: f64,
     pub percent: f64,
 }
 
@@ -62,15 +68,31 @@ impl Limits {
         };
         let has_defaults = config.setting("eviction-hard", "evictionHard").is_none()
             || config.setting("", "mergeDefaultEvictionSettings").is_some_and(|merges| merges == "true");
-        let threshold = |(signal, default): (&'static str, &str)| {
+        let threshold = |(signal, default): (&'static str, Option<&str>)| {
             let stated = config.entry("eviction-hard", "evictionHard", signal);
-            Some((signal, Threshold(stated.or(has_defaults.then(|| default.to_owned()))?)))
+            Some((signal, Threshold(stated.or(default.filter(|_| has_defaults).map(str::to_owned))?)))
         };
+        let soft = |(signal, _)| Some((signal, Threshold(config.entry("eviction-soft", "evictionSoft", signal)?)));
+        // A flag's list has commas, and a field's is JSON.
+        let sysctls = config.setting("allowed-unsafe-sysctls", "allowedUnsafeSysctls").unwrap_or_default();
+        let sysctls = sysctls.split([',', '[', ']', '"']).filter(|name| !name.is_empty());
         Self {
             max_pods: number("max-pods", "maxPods").unwrap_or(DEFAULT_MAX_PODS).min(by_cores),
             reservations: RESOURCES.map(|resource| (resource, reservation(resource))).into(),
-            thresholds: DEFAULT_THRESHOLDS.into_iter().filter_map(threshold).collect(),
+            thresholds: SIGNALS.into_iter().filter_map(threshold).collect(),
+            soft_thresholds: SIGNALS.into_iter().filter_map(soft).collect(),
+            unsafe_sysctls: sysctls.map(|name| name.replace('/', ".")).collect(),
         }
+    }
+
+    /// The threshold that a signal is below, with the field that has it.
+    pub(crate) fn crossed(&self, signal: &str, free: Free) -> Option<(&'static str, &Threshold)> {
+        let fields = [("evictionHard", &self.thresholds), ("evictionSoft", &self.soft_thresholds)];
+        fields.into_iter().find_map(|(field, all)| Some((field, all.get(signal).filter(|it| it.is_crossed(free))?)))
+    }
+
+    pub(crate) fn allows_sysctl(&self, name: &str) -> bool {
+        self.unsafe_sysctls.iter().any(|pattern| matches_glob(pattern, &name.replace('/', ".")))
     }
 
     /// How much of a resource's `capacity` is left for pods.

@@ -283,6 +283,8 @@ impl Units {
 pub struct Pods {
     /// The changes that no running pod survives, in words.
     pub fatal_changes: Vec<String>,
+    /// Those that someone else has made to containerd's files, and that its next restart puts in force.
+    pub fatal_at_restart: Vec<String>,
     /// The kubelet's directory, if it is to get another.
     pub old_kubelet_directory: Option<NodePath>,
     /// The pods that a drain would evict. None if neither the API server nor containerd could say.
@@ -296,7 +298,9 @@ pub struct Pods {
     pub total_memory: Option<f64>,
     pub count: usize,
     pub demands: Vec<Demand>,
-    /// Why `count` or `demands` could not be found.
+    /// A pod that sets an unsafe sysctl which the kubelet would no longer allow.
+    pub with_forbidden_sysctl: Option<String>,
+    /// Why one of those three could not be found.
     pub error: Option<String>,
     /// A pod whose node selector the new labels would no longer match.
     pub unselected: Option<String>,

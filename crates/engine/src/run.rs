@@ -9,7 +9,7 @@ use nodeup_types::UnitName;
 
 use crate::apply::{self, Starter};
 use crate::changeset::Changeset;
-use crate::observed::{Pods, Progress, Units};
+use crate::observed::{Progress, Units};
 use crate::state::{CloudStep, Health, State};
 use crate::verify::{self, Before};
 use crate::{Context, Engine, Error, Impact, Intent, Report, SlotRequest, decide, observe, resolve};
@@ -22,7 +22,6 @@ pub struct Run<'a> {
     systemd: Option<Systemd>,
     state: State,
     progress: Progress,
-    pods: Pods,
     /// The units as this run found them, if it then had nothing to do.
     idle_units: BTreeMap<UnitName, Status>,
     last_cloud_steps: Vec<CloudStep>,
@@ -41,14 +40,13 @@ impl<'a> Run<'a> {
         state.enter_boot(facts::boot_id(context.root));
         state.follow_links(context.root, plan);
         state.claim_copies();
-        let (progress, pods, idle_units, last_cloud_steps) = Default::default();
-        Ok(Self { context, systemd, state, progress, pods, idle_units, last_cloud_steps })
+        let (progress, idle_units, last_cloud_steps) = Default::default();
+        Ok(Self { context, systemd, state, progress, idle_units, last_cloud_steps })
     }
 
     /// The dry run. It changes nothing, downloads nothing, and runs no source's command.
     pub async fn preview(mut self) -> Result<Changeset, Error> {
         self.context.intent.reach = Reach::Disk;
-        self.pods = observe::pods(&self.context, &self.state).await;
         resolve::resolve(&mut self.context, &mut self.state, async |_, _| Ok(())).await?;
         let changeset = self.decide().await?;
         self.warn(&changeset);
@@ -70,8 +68,9 @@ impl<'a> Run<'a> {
     /// All of a run but its verification.
     pub async fn converge(&mut self) -> Result<(), Error> {
         // Refuse what running pods cannot survive, before anything is fetched for it.
-        self.pods = observe::pods(&self.context, &self.state).await;
-        decide::check(self.context.plan, &self.pods, &self.state, self.context.intent)?;
+        if self.state.is_changed_by(self.context.plan, &self.context.resolved) {
+            check_pods(&self.context, &self.state).await?;
+        }
 
         // On a new node, the first scripts may be what makes a source or a download work.
         let is_live = facts::is_running(self.context.root, KUBELET_UNIT);
@@ -114,8 +113,7 @@ impl<'a> Run<'a> {
 
     async fn decide(&self) -> Result<Changeset, Error> {
         let (context, state) = (&self.context, &self.state);
-        let observed =
-            Box::pin(observe::observe(context, self.systemd.as_ref(), state, &self.pods, self.progress)).await?;
+        let observed = Box::pin(observe::observe(context, self.systemd.as_ref(), state, self.progress)).await?;
         let decided = decide::decide(context.plan, &context.resolved, &observed, state, context.intent);
         // A refusal says what could not be staged, and the status reports it under that step.
         Ok(decided.inspect_err(|_| context.report.fail_step(STAGING))?)
@@ -159,6 +157,8 @@ impl<'a> Run<'a> {
         apply::ask_cloud(context, state, first_cloud_steps).await?;
         apply::try_sysctls(context, state, &kernel)?;
         if let Some((removal, systemd)) = pod_removal.zip(self.systemd.as_ref()) {
+            // A pod may have come while the images were fetched.
+            check_pods(context, state).await?;
             apply::remove_pods(context, systemd, state, removal).await?;
         }
 
@@ -252,6 +252,11 @@ impl<'a> Run<'a> {
     fn warn(&self, changeset: &Changeset) {
         changeset.warnings.iter().for_each(|warning| self.context.report.warn(warning));
     }
+}
+
+async fn check_pods(context: &Context<'_>, state: &State) -> Result<(), Error> {
+    let pods = Box::pin(observe::pods(context, state)).await;
+    Ok(decide::check(context.plan, &pods, state, context.intent).map(drop)?)
 }
 
 #[derive(PartialEq, Eq)]

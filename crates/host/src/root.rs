@@ -200,6 +200,7 @@ impl Root {
         Some(Space {
             bytes: (found.blocks_available() as f64 * found.fragment_size() as f64) as u64,
             percent: percent(found.blocks_available() as f64, found.blocks() as f64),
+            inodes: (found.files() > 0).then_some(found.files_available() as f64 as u64),
             percent_of_inodes: percent(found.files_available() as f64, found.files() as f64),
         })
     }
@@ -252,6 +253,8 @@ impl Root {
 pub struct Space {
     pub bytes: u64,
     pub percent: f64,
+    /// None on a file system that has no fixed number of them.
+    pub inodes: Option<u64>,
     pub percent_of_inodes: f64,
 }
 

@@ -29,6 +29,15 @@ pub struct Settings {
     pub plugin_directories: Vec<NodePath>,
     /// Whether containerd has found a CNI config.
     pub has_network: bool,
+    /// containerd's own `root` and `state`.
+    pub root: Option<NodePath>,
+    pub state: Option<NodePath>,
+}
+
+impl Settings {
+    pub fn uses_systemd(&self, runtime: &str) -> bool {
+        self.runtimes.get(runtime).is_some_and(|table| table["options"]["SystemdCgroup"] == true)
+    }
 }
 
 /// The test sandbox that [`probe`] starts.
@@ -51,7 +60,10 @@ pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
     let plugins = items(&cni["Networks"]).into_iter().flat_map(|network| items(&network["Config"]["Plugins"]));
     let names =
         plugins.flat_map(|plugin| [plugin["Network"]["type"].clone(), plugin["Network"]["ipam"]["type"].clone()]);
+    let path = |key: &str| config[key].as_str()?.parse::<NodePath>().ok();
     Ok(Settings {
+        root: path("containerdRootDir"),
+        state: path("stateDir").and_then(|of_plugin| of_plugin.parent()),
         has_network: status.conditions.iter().any(|condition| condition.r#type == "NetworkReady" && condition.status),
         default_runtime: config["containerd"]["defaultRuntimeName"].as_str().unwrap_or_default().to_owned(),
         runtimes: serde_json::from_value(config["containerd"]["runtimes"].clone()).unwrap_or_default(),

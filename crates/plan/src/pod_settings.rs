@@ -38,6 +38,13 @@ impl PodSettings {
         settings
     }
 
+    /// Those of a containerd that runs with these.
+    pub fn of_containerd(root: &str, state: &str, uses_systemd: bool) -> Self {
+        let mut settings = Self::default();
+        settings.set_containerd(Some(root), Some(state), uses_systemd);
+        settings
+    }
+
     /// What differs in `new`, in words.
     pub fn changes(&self, new: &Self) -> Vec<String> {
         let change = |(name, old): (&&str, &String)| {
@@ -58,11 +65,15 @@ impl PodSettings {
     }
 
     fn add_containerd(&mut self, config: &ContainerdConfig) {
-        self.set(CONTAINERD_ROOT, config.top("root"), CONTAINERD_DIRECTORY);
-        self.set("containerd's state", config.top("state"), "/run/containerd");
         let runtime = config.plugin(&["containerd", "default_runtime_name"]).and_then(Item::as_str).unwrap_or("runc");
         let option = ["containerd", "runtimes", runtime, "options", "SystemdCgroup"];
         let uses_systemd = config.plugin(&option).and_then(Item::as_bool) == Some(true);
+        self.set_containerd(config.top("root"), config.top("state"), uses_systemd);
+    }
+
+    fn set_containerd(&mut self, root: Option<&str>, state: Option<&str>, uses_systemd: bool) {
+        self.set(CONTAINERD_ROOT, root, CONTAINERD_DIRECTORY);
+        self.set("containerd's state", state, "/run/containerd");
         self.set("containerd's cgroup driver", uses_systemd.then_some("systemd"), "cgroupfs");
     }
 

@@ -12,7 +12,7 @@ use super::files::write_ahead;
 use super::{jobs, selinux, take_over};
 use crate::decide::{self, restarts};
 use crate::file_changes::{Data, Desired, Edit};
-use crate::observed::{Pods, Progress};
+use crate::observed::Progress;
 use crate::state::State;
 use crate::{Context, Error, Impact, observe};
 
@@ -33,7 +33,7 @@ pub(crate) async fn write_units_early(
 
 async fn write_units(context: &Context<'_>, systemd: &Systemd, state: &mut State) -> Result<(), Error> {
     let plan = context.plan;
-    let observed = observe::observe(context, Some(systemd), state, &Pods::default(), Progress::FirstScriptsRun).await?;
+    let observed = observe::observe(context, Some(systemd), state, Progress::FirstScriptsRun).await?;
     let Some(machine) = &observed.machine else { return Ok(()) };
     // A volume or a package calls for a reload of its own.
     if decide::has_prerequisites(plan, &observed, state)? {

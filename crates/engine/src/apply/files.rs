@@ -121,16 +121,17 @@ pub(crate) fn commit(
 /// Whether a file means nothing to the node itself. If someone else edits such a file, it stays when it is dropped.
 fn is_the_users(plan: &Plan, path: &NodePath) -> bool {
     let is_unmarked = |bytes: &[u8]| !bytes.starts_with(BANNER.as_bytes());
-    let is_plain =
-        plan.files.get(path).filter(|file| file.upkeep == Upkeep::Enforce).is_some_and(|file| match &file.content {
+    let is_plain = plan.file_or_tree_at(path).filter(|file| file.upkeep == Upkeep::Enforce).is_some_and(|file| {
+        match &file.content {
             Content::Text(text) => is_unmarked(text.as_bytes()),
             Content::Secret(secret) => is_unmarked(secret.expose()),
-            Content::Binary(_) | Content::Sourced { .. } => true,
+            Content::Binary(_) | Content::Sourced { .. } | Content::Tree { .. } => true,
             Content::Download { name, .. } => {
                 plan.downloads.get(name).is_some_and(|download| download.version.is_none())
             }
             _ => false,
-        });
+        }
+    });
     is_plain && !take_over::acts_by_being_there(path) && !plan.trusted_cas.contains(path)
 }
 

@@ -11,8 +11,8 @@ pub(crate) mod restarts;
 mod shared_files;
 mod spegel;
 
-use nodeup_plan::{Plan, UnitAction};
-use nodeup_types::Invalid;
+use nodeup_plan::{CONTAINERD_UNIT, Plan, UnitAction};
+use nodeup_types::{Invalid, UnitName};
 
 pub(crate) use self::effects::{commands, scripts_disrupt};
 pub(crate) use self::files::files;
@@ -34,6 +34,24 @@ pub fn decide(
 ) -> Result<Changeset, Refusal> {
     let no_pods = Pods::default();
     let pods = observed.machine.as_ref().map_or(&no_pods, |machine| &machine.pods);
+    let changeset = decide_for(plan, resolved, observed, state, intent, pods)?;
+    let restarts_containerd = changeset.units.restarts.pending.contains_key(&UnitName::fixed(CONTAINERD_UNIT));
+    if !restarts_containerd || pods.fatal_at_restart.is_empty() {
+        return Ok(changeset);
+    }
+    let waiting = pods.fatal_at_restart.iter().map(|change| format!("{change} because of an edit on the node"));
+    let fatal_changes = pods.fatal_changes.iter().cloned().chain(waiting).collect();
+    decide_for(plan, resolved, observed, state, intent, &Pods { fatal_changes, ..pods.clone() })
+}
+
+fn decide_for(
+    plan: &Plan,
+    resolved: &Resolved,
+    observed: &Observed,
+    state: &State,
+    intent: Intent,
+    pods: &Pods,
+) -> Result<Changeset, Refusal> {
     let protection = check(plan, pods, state, intent)?;
 
     let mut findings = Findings::new(observed);

@@ -1,9 +1,10 @@
 //! Refuses a change that would kill running pods, unless the node is drained or its pool is going to drain it.
 
-use nodeup_plan::Plan;
+use nodeup_plan::{KubeletConfig, Plan};
 use nodeup_types::Invalid;
 
 use crate::changeset::PodRemoval;
+use crate::limits::Limits;
 use crate::observed::{Demand, Pods};
 use crate::state::State;
 use crate::{Intent, Purpose, Refusal};
@@ -53,7 +54,6 @@ fn drain_first(plan: &Plan) -> String {
 
 fn check_drained(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -> Result<(), Refusal> {
     let what = format!("{}, which no running pod survives", pods.fatal_changes.join(" and "));
-    let is_requested = state.history.hold.as_ref().is_some_and(|hold| hold.cause.is_none());
     match pods.evictable.as_deref() {
         Some([]) => Ok(()),
         Some([pod, others @ ..]) => {
@@ -61,7 +61,7 @@ fn check_drained(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -> Res
             Err(Invalid::new(format!("{what}, and the node runs {pod}{others}"), drain_first(plan)).into())
         }
         // A node that rolls back by itself was drained for the change.
-        None if !pods.has_containers || (intent.purpose == Purpose::Rollback && !is_requested) => Ok(()),
+        None if !pods.has_containers || state.undoes_a_failure(intent.purpose) => Ok(()),
         None => Err(Refusal::Machine(format!(
             "{what}, and neither the API server nor containerd says which run; start containerd, or reboot"
         ))),
@@ -76,6 +76,8 @@ fn check_room(plan: &Plan, pods: &Pods, intent: Intent) -> Result<(), Refusal> {
         format!("the node runs {} pods, and would have room for {}", pods.count, limits.max_pods)
     } else if let Some(Demand { resource, .. }) = pods.demands.iter().find(is_too_much) {
         format!("the node's pods request more {resource} than the new reservations leave them")
+    } else if let Some(pod) = &pods.with_forbidden_sysctl {
+        format!("the pod {pod} sets a sysctl that `allowedUnsafeSysctls` would no longer allow")
     } else {
         return match &pods.error {
             // A rollback needs no server.
@@ -88,18 +90,19 @@ fn check_room(plan: &Plan, pods: &Pods, intent: Intent) -> Result<(), Refusal> {
             _ => Ok(()),
         };
     };
-    Err(Invalid::new(format!("{cause}, so the kubelet would kill some"), drain_first(plan)).into())
+    Err(Invalid::new(format!("{cause}, so the kubelet would kill pods"), drain_first(plan)).into())
 }
 
 /// A drain is no remedy for this, since the node would evict whatever it gets.
 fn check_thresholds(pods: &Pods) -> Result<(), Invalid> {
-    let Some((old, new)) = pods.old_limits.as_ref().zip(pods.new_limits.as_ref()) else { return Ok(()) };
+    let Some(new) = &pods.new_limits else { return Ok(()) };
+    let defaults = Limits::of(&KubeletConfig::default(), 1);
     for (signal, free) in &pods.free {
-        if let Some(threshold) = new.thresholds.get(signal).filter(|threshold| threshold.is_crossed(*free))
-            && !old.thresholds.get(signal).is_some_and(|threshold| threshold.is_crossed(*free))
+        if let Some((field, threshold)) = new.crossed(signal, *free)
+            && pods.old_limits.as_ref().unwrap_or(&defaults).crossed(signal, *free).is_none()
         {
             let cause = format!("{signal} is already below {}, so the kubelet would evict every pod", threshold.0);
-            return Err(Invalid::new(cause, "lower that threshold of `evictionHard`, or free some first"));
+            return Err(Invalid::new(cause, format!("lower that threshold of `{field}`, or free some first")));
         }
     }
     Ok(())

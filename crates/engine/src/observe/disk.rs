@@ -238,7 +238,7 @@ impl Reader<'_> {
 
     fn add_containerd_imports(&mut self) {
         let plan = self.context.plan;
-        let config = ContainerdConfig::read(&PlannedDisk::new(self.root, plan, self.state), Vec::new());
+        let config = ContainerdConfig::read(&PlannedDisk::new(self.context, self.state), Vec::new());
         let is_in_config =
             |path: &NodePath| plan.files.get(path).is_some_and(|it| matches!(it.content, Content::Text(_)));
         let others = config.imports().filter(|(path, _)| !is_in_config(path));

@@ -3,6 +3,7 @@
 mod disk;
 mod images;
 mod kernel;
+mod limits;
 mod pods;
 mod prerequisites;
 pub(crate) mod scripts;
@@ -18,34 +19,35 @@ pub(crate) use self::kernel::{dropped_sysctls, sysctls};
 pub(crate) use self::pods::{pods, unselected_pod};
 pub(crate) use self::prerequisites::{is_restricted, mounted_at};
 pub(crate) use self::units::refresh_units;
-use crate::observed::{Machine, Observed, Pods, Progress};
+use crate::observed::{Machine, Observed, Progress};
 use crate::state::State;
 use crate::{Context, Error};
 
-/// `systemd` is None beneath `--root`. The `pods` are looked at once in a run, ahead of the rest.
+/// `systemd` is None beneath `--root`.
 pub(crate) async fn observe(
     context: &Context<'_>,
     systemd: Option<&Systemd>,
     state: &State,
-    pods: &Pods,
     progress: Progress,
 ) -> Result<Observed, Error> {
     let Some(systemd) = systemd else { return Ok(Observed { progress, disk: disk(context, state)?, machine: None }) };
     let scripts = scripts::observe(context, systemd).await?;
     let asks_for_reboot = scripts.iter().any(|script| script.will_ask_for_reboot);
     let (missing_packages, missing_module_packages) = prerequisites::missing_packages(context).await?;
+    let volumes = prerequisites::volumes(context, state, progress).await?;
+    let (units, pods) = tokio::join!(units::observe(context, systemd, state), Box::pin(pods(context, state)));
     let machine = Machine {
         scripts,
         has_run_kubelet: asks_for_reboot && systemd.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some(),
-        volumes: prerequisites::volumes(context, state, progress).await?,
+        volumes,
         missing_packages,
         missing_module_packages,
         kernel: kernel::observe(context.plan, state),
         hostname: nodeup_host::kernel::hostname(),
         has_swap: context.plan.disables_swap && nodeup_host::kernel::has_own_swap(),
         images: images(context, state).await?,
-        units: units::observe(context, systemd, state).await?,
-        pods: pods.clone(),
+        units: units?,
+        pods,
     };
     // The disk comes last, since looking for a device may have taken minutes.
     Ok(Observed { progress, disk: disk(context, state)?, machine: Some(machine) })

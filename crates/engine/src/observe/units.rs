@@ -15,7 +15,7 @@ use crate::{Context, Error};
 
 pub(super) async fn observe(context: &Context<'_>, systemd: &Systemd, state: &State) -> Result<Units, Error> {
     let (root, plan) = (context.root, context.plan);
-    let tree = PlannedDisk::new(root, plan, state);
+    let tree = PlannedDisk::new(context, state);
     let definitions = Definitions::new(plan, &tree, context.resolved.is_joined);
 
     // Which paths change is not decided yet, so the readers of any that may are asked about too.

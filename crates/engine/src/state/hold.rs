@@ -5,6 +5,7 @@ use nodeup_types::{NodePath, Sha256Digest};
 
 use super::fields::State;
 use super::history::{Generation, Hold};
+use crate::Purpose;
 
 /// Gives the name under which a pool marks a config as failed, from its `rollout` and the inputs that are to blame.
 pub type NameMark = fn(Option<&Rollout>, &[Sha256Digest]) -> String;
@@ -67,6 +68,12 @@ impl State {
     /// Whether the node has rolled back from this content of a file.
     pub(crate) fn is_held_against_content(&self, path: &NodePath, content: &[u8]) -> bool {
         self.history.hold.as_ref().and_then(|hold| hold.sourced.get(path)) == Some(&Sha256Digest::of(content))
+    }
+
+    /// Whether a run is a rollback that nobody has asked for. It takes back only what a failed change has just brought,
+    /// so the pods' needs do not hold it up.
+    pub(crate) fn undoes_a_failure(&self, purpose: Purpose) -> bool {
+        purpose == Purpose::Rollback && self.history.hold.as_ref().is_none_or(|hold| hold.cause.is_some())
     }
 
     /// Tells a hold that was stored without its config's hash which config it is against.

@@ -9,7 +9,7 @@ use nodeup_fetch::{Retryable, retry};
 use nodeup_plan::{Join, Taint};
 
 use crate::state::State;
-use crate::{Context, Error, LabelChange, Purpose, decide, observe};
+use crate::{Context, Error, LabelChange, decide, observe};
 
 pub(super) async fn reconcile(
     context: &Context<'_>,
@@ -41,7 +41,7 @@ pub(super) async fn reconcile(
     if !patch.is_empty() {
         // The API server may not have answered when the run was decided, and a pod may have come since.
         if labels_differ
-            && context.intent.purpose != Purpose::Rollback
+            && !state.undoes_a_failure(context.intent.purpose)
             && let Some(pod) = retry(time_limit, async || observe::unselected_pod(api, join, state).await).await?
         {
             return Err(decide::unselected_pod(context.plan, &pod).into());

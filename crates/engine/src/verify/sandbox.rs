@@ -142,10 +142,9 @@ async fn start(
     runtime: &str,
     has_own_network: bool,
 ) -> Result<(), Error> {
-    let table = settings.runtimes.get(runtime).unwrap_or(&Value::Null);
     // Some settings, such as a base spec, apply to containers and not to their sandbox.
     let image = image(files);
-    let uses_systemd = table["options"]["SystemdCgroup"] == true;
+    let uses_systemd = settings.uses_systemd(runtime);
     let probe = Probe { runtime, uses_systemd, has_own_network, container: image.as_deref() };
     let mut outcome = Ok(());
     for _ in 0..TRIES {

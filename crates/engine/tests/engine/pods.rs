@@ -42,7 +42,12 @@ fn fatal(evictable: Option<&[&str]>, has_containers: bool) -> Pods {
 
 fn limits(max_pods: usize, reserved_mebibytes: f64, threshold: &str) -> Option<Limits> {
     let thresholds = [("memory.available", Threshold(threshold.into()))].into();
-    Some(Limits { max_pods, reservations: [("memory", reserved_mebibytes * MI)].into(), thresholds })
+    Some(Limits {
+        max_pods,
+        reservations: [("memory", reserved_mebibytes * MI)].into(),
+        thresholds,
+        ..Limits::default()
+    })
 }
 
 /// Ten pods request 500Mi of the machine's 1000Mi, and 300Mi are free.
@@ -50,7 +55,7 @@ fn limited_to(max_pods: usize, reserved_mebibytes: f64, threshold: &str) -> Pods
     Pods {
         old_limits: limits(110, 0.0, "100Mi"),
         new_limits: limits(max_pods, reserved_mebibytes, threshold),
-        free: [("memory.available", Free { bytes: 300.0 * MI, percent: 30.0 })].into(),
+        free: [("memory.available", Free { amount: 300.0 * MI, percent: 30.0 })].into(),
         total_memory: Some(1000.0 * MI),
         count: 10,
         demands: vec![Demand { resource: "memory", capacity: 1000.0 * MI, requested: 500.0 * MI }],
@@ -92,6 +97,11 @@ fn less_room_is_refused_once_the_pods_no_longer_fit() {
 
 #[test]
 fn limits_under_which_no_pod_can_run_are_refused_on_a_drained_node_too() {
+    let soft = |threshold: &str| {
+        let mut pods = limited_to(110, 0.0, "100Mi");
+        pods.new_limits.as_mut().unwrap().soft_thresholds.insert("memory.available", Threshold(threshold.into()));
+        pods
+    };
     let on_new_node = |pods| Pods { old_limits: None, ..pods };
     let cases = [
         (limited_to(110, 0.0, "300Mi"), Verdict::Allowed),
@@ -103,11 +113,28 @@ fn limits_under_which_no_pod_can_run_are_refused_on_a_drained_node_too() {
         (limited_to(110, 899.0, "100Mi"), Verdict::Refused("leave pods 1Mi of this machine's 1000Mi")),
         (on_new_node(limited_to(110, 899.0, "100Mi")), Verdict::Refused("leave pods 1Mi")),
         (on_new_node(limited_to(110, 2000.0, "100Mi")), Verdict::Refused("leave pods 0Mi")),
+        (on_new_node(limited_to(110, 0.0, "301Mi")), Verdict::Refused("already below 301Mi")),
+        (soft("300Mi"), Verdict::Allowed),
+        (soft("100Gi"), Verdict::Refused("lower that threshold of `evictionSoft`")),
         // A node that is in that state already may still take other changes.
         (Pods { old_limits: limits(110, 899.0, "100Mi"), ..limited_to(50, 899.0, "100Mi") }, Verdict::Allowed),
         (Pods { old_limits: limits(110, 0.0, "400Mi"), ..limited_to(110, 0.0, "350Mi") }, Verdict::Allowed),
     ];
     cases.into_iter().for_each(|(pods, expected)| check(&drained(pods), Purpose::Apply, expected));
+}
+
+#[test]
+fn someone_elses_edit_needs_a_drain_only_if_containerd_is_to_restart() {
+    let node = Node::with(&plan(""));
+    let decide = |layer, evictable| {
+        let pods = fatal(Some(evictable), true);
+        let pods = Pods { fatal_at_restart: pods.fatal_changes.clone(), fatal_changes: Vec::new(), ..pods };
+        let decided = node.decide_with(&plan(layer), Intent::to(Purpose::Apply), |it| machine(it).pods = pods);
+        decided.map(|changeset| changeset.pod_removal.is_some()).map_err(|refusal| refusal.to_string())
+    };
+    assert_eq!(decide("kubelet: {version: 1.34.4}", &["web/a"]), Ok(false));
+    assert!(decide("containerd: {version: 2.1.5}", &["web/a"]).unwrap_err().contains("an edit on the node"));
+    assert_eq!(decide("containerd: {version: 2.1.5}", &[]), Ok(true));
 }
 
 #[test]

@@ -101,6 +101,16 @@ fn the_next_version_may_have_a_directory_in_place_of_a_link_or_a_file() {
 }
 
 #[test]
+fn a_member_that_someone_has_edited_stays_when_its_archive_goes() {
+    let (releases, workspace) = set_up();
+    let archive = pack(&[(b"conf", EntryType::Regular, 0o644, "ours"), (b"other", EntryType::Regular, 0o644, "ours")]);
+    install(&workspace, &unpacking(&releases, archive));
+    workspace.write("node/opt/tree/conf", "edited");
+    workspace.with("", "--root node").exits(0).says(&["/opt/tree/conf stays"]);
+    assert!(workspace.read("node/opt/tree/conf") == "edited" && !workspace.has("node/opt/tree/other"));
+}
+
+#[test]
 fn a_member_that_cannot_be_installed_as_it_is_refuses_the_archive() {
     let (releases, workspace) = set_up();
     for (member, words) in [

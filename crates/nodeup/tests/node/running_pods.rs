@@ -53,6 +53,7 @@ fn a_change_that_pods_cannot_survive_is_refused_until_the_node_is_drained() {
     wait_for_processes(&world, 3);
     let before = (before.0, world.pod_processes());
     let unit = "/etc/systemd/system/containerd.service.d/a.conf";
+    world.node.write("/run/moved.toml", "root = '/var/lib/elsewhere'", 0o644).unwrap();
     let memory: u64 = world.get("node/node1", "{.status.capacity.memory}").trim_end_matches("Ki").parse().unwrap();
     // The default eviction threshold takes 100Mi.
     let nearly_all = format!("kubelet: {{config: {{kubeReserved: {{memory: {}Ki}}}}}}", memory - 101 * 1024);
@@ -60,6 +61,13 @@ fn a_change_that_pods_cannot_survive_is_refused_until_the_node_is_drained() {
         (nearly_all.as_str(), "leave pods 1Mi"),
         ("files: [{path: /etc/containerd/conf.d/a.toml, content: \"root = '/var/lib/elsewhere'\"}]", "root changes"),
         (&format!("files: [{{path: {unit}, content: \"[Service]\\nKillMode=mixed\"}}]"), "would kill every pod"),
+        ("files: [{path: /etc/containerd/conf.d/a.toml, content: {file: /run/moved.toml}}]", "root changes"),
+        ("kubelet: {config: {evictionHard: {nodefs.inodesFree: 500Gi}}}", "already below 500Gi"),
+        ("kubelet: {config: {evictionHard: {pid.available: 1Gi}}}", "already below 1Gi"),
+        (
+            "kubelet: {config: {evictionSoft: {memory.available: 9Ti}, evictionSoftGracePeriod: {memory.available: 5s}}}",
+            "already below 9Ti",
+        ),
         ("kubelet: {config: {maxPods: 2}}", "runs 3 pods, and would have room for 2"),
         ("kubelet: {config: {systemReserved: {cpu: 1000}}}", "request more cpu"),
         ("kubelet: {config: {systemReserved: {ephemeral-storage: 100Ti}}}", "request more ephemeral-storage"),
@@ -74,6 +82,16 @@ fn a_change_that_pods_cannot_survive_is_refused_until_the_node_is_drained() {
     world.run("kubelet: {config: {systemReserved: {cpu: 1000}}}", &[]).assert_fails(1, &["cannot tell whether"]);
     world.cluster.start_api_server().unwrap();
     assert!(look() == before);
+
+    // A restart would put in force what someone else has written.
+    world.node.sh("mkdir -p /etc/containerd/conf.d; cp /run/moved.toml /etc/containerd/conf.d").unwrap();
+    world.apply("");
+    for flags in [&["--dry-run"][..], &[]] {
+        world
+            .run("containerd: {config: oom_score = 1}", flags)
+            .assert_fails(2, &["root changes", "an edit on the node"]);
+    }
+    world.node.sh("rm /etc/containerd/conf.d/moved.toml").unwrap();
 
     world.cluster.kubectl(&["drain", "node1", "--ignore-daemonsets", "--force"]).unwrap();
     let all = layers(&MOVES.map(|(layer, _)| layer));
@@ -137,6 +155,50 @@ fn slow_lane_a_label_is_not_changed_under_a_pod_when_the_api_server_comes_back_d
     world.starts_a_pod("after");
     assert_eq!(world.get("node/node1", "{.metadata.labels.spot}"), "");
     assert_eq!(world.get("pod/greedy", "{.status.phase}"), "Running");
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_neither_a_change_nor_a_requested_rollback_takes_away_what_a_pod_needs() {
+    let world = World::joined("");
+    let layers = [
+        ("node: {labels: {tier: gold}}", "nodeSelector: {tier: gold}", "selects its node by a label"),
+        (
+            "kubelet: {config: {allowedUnsafeSysctls: [net.core.*]}}",
+            "securityContext: {sysctls: [{name: net.core.somaxconn, value: '1024'}]}",
+            "sets a sysctl",
+        ),
+        (
+            "containerd: {runtimes: {other: {binary: /opt/other}}}\n\
+             files: [{path: /opt/other, mode: '0755', content: \"#!/bin/sh\\nexec /usr/local/sbin/runc \\\"$@\\\"\"}]",
+            "restartPolicy: Always",
+            "/opt/other is removed",
+        ),
+    ];
+    for (layer, need, words) in layers {
+        world.apply(layer);
+        create(&world.cluster, &POD_WITH_REQUESTS.replace("nodeName: node1", &format!("nodeName: node1, {need}")));
+        wait_for_processes(&world, 1);
+        world.run("", &[]).assert_fails(2, &[words, "default/greedy"]);
+        let rollback = world.node.exec(&["nodeup", "rollback"]).unwrap();
+        let log = String::from_utf8_lossy(&rollback.stderr);
+        assert!(rollback.status.code() == Some(2) && log.contains(words), "{log}");
+        world.cluster.kubectl(&["delete", "pod", "greedy"]).unwrap();
+        wait_for_processes(&world, 0);
+        world.node.sh("nodeup rollback").unwrap();
+    }
+
+    // A pod that comes while a hook runs is protected too.
+    let hook = "hooks: [{name: wait, stage: before-install, run: 'touch /run/began; until test -e /run/go; do sleep 1; done'}]";
+    world.configure(&format!("{}\n{hook}", MOVES[1].0));
+    world.node.sh("systemd-run --unit=change --remain-after-exit nodeup --conf /run/node.yaml").unwrap();
+    wait_for("the hook", TIMEOUT, || world.node.sh("test -e /run/began")).unwrap();
+    world.starts_a_pod("late");
+    let processes = world.pod_processes();
+    world.node.sh("touch /run/go").unwrap();
+    wait_for("the run's end", TIMEOUT, || world.node.sh("systemctl is-failed change")).unwrap();
+    world.node.sh("journalctl --sync; journalctl -u change | grep 'the node runs default/late'").unwrap();
+    assert_eq!(world.pod_processes(), processes);
 }
 
 #[test]

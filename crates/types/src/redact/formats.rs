@@ -21,7 +21,7 @@ pub fn holds_private_key(bytes: &[u8]) -> bool {
     text.split("client-key-data").skip(1).any(is_encoded) || text.split("-----BEGIN ").skip(1).any(is_key)
 }
 
-/// Whether a file has a private key, or is Docker's config, a kubeconfig, a netrc or AWS's credentials with a login.
+/// Whether a file has a private key, or a login in the format of Docker, containerd, a kubeconfig, netrc or AWS.
 pub fn holds_credential(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     let has = |words: &str| text.contains(words);
@@ -34,7 +34,23 @@ pub fn holds_credential(bytes: &[u8]) -> bool {
     let is_wireguard = text.lines().any(sets_key) && !has("[WireGuard]");
     let is_kubeconfig = ["clusters", "users", "user"].into_iter().all(has_key);
     let is_for_logins = has("\"auths\"") || is_kubeconfig || has("aws_secret_access_key");
-    holds_private_key(bytes) || is_netrc || is_wireguard || (is_for_logins && !find_named(&text).is_empty())
+    // containerd has a login beneath `registry.configs` or `registry.auths`, and a `hosts.toml` has one in a header.
+    let sets = |names: &[&str]| {
+        let pairs =
+            text.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(|line| line.split(['{', ',']));
+        pairs.filter_map(|pair| pair.split_once('=')).any(|(key, value)| {
+            let key = key.trim().rsplit('.').next().unwrap_or_default().trim_matches(['"', '\'']);
+            names.iter().any(|name| key.eq_ignore_ascii_case(name)) && value.contains(char::is_alphanumeric)
+        })
+    };
+    let is_for_containerd = has("registry.configs") || has("registry.auths");
+    let has_registry_login = (is_for_containerd && sets(&["auth", "password", "identitytoken"]))
+        || ((has("header]") || has("headers]")) && sets(&["authorization"]));
+    holds_private_key(bytes)
+        || has_registry_login
+        || is_netrc
+        || is_wireguard
+        || (is_for_logins && !find_named(&text).is_empty())
 }
 
 /// Whether an environment variable holds a secret. `API_SERVER` and `TOKEN_FILE` do not.
@@ -76,6 +92,10 @@ mod tests {
             ("[Interface]\nPrivateKey = /q7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7z=", true),
             ("[WireGuard]\nPrivateKey = zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7zq7z=", false),
             ("default login me password secret", true),
+            ("[plugins.cri.registry.configs.'r.test'.auth]\nauth = 'bWU6enE3'", true),
+            ("[plugins.cri.registry.configs]\n'r.test'.auth = {username = 'me', password = 'zq7'}", true),
+            ("[plugins.cri.registry.configs.'r.test'.auth]\nauth = ''\n# password = 'zq7'", false),
+            ("[host.'https://r.test'.header]\nAuthorization = 'Basic bWU6enE3'", true),
         ] {
             assert_eq!(holds_credential(text.as_bytes()), holds, "{text}");
         }
