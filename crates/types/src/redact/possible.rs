@@ -75,9 +75,9 @@ fn in_urls(text: &str) -> Vec<Range<usize>> {
             found.push(start + host..start + host + login.len());
         } else if let Some((name, port)) = authority.split_once(':')
             && (host > 0 && !name.starts_with('[') && port.starts_with(char::is_alphabetic))
-            && !port.eq_ignore_ascii_case("port")
+            && !port.trim_end_matches(char::is_numeric).eq_ignore_ascii_case("port")
         {
-            // A password that has lost its `@` stands where a port would.
+            // A password that has lost its `@` stands where a port would. `PORT` or `Port2` is a placeholder.
             found.push(start + host + name.len() + 1..start + host + authority.len());
         }
         // containerd adds `ns=` to each request to a mirror.
