@@ -36,7 +36,7 @@ section! {
         "kind" kind: Kind,
         /// The cluster to join.
         "cluster" cluster: Cluster,
-        /// How the node presents itself.
+        /// The node's name, addresses, labels and taints.
         "node" node: Node,
         /// The kubelet.
         "kubelet" kubelet: Kubelet,
@@ -66,7 +66,7 @@ section! {
         "volumes" volumes: Vec<Located<Volume>>,
         /// Images to have in containerd before the kubelet starts.
         "images" images: Vec<Located<Image>>,
-        /// What counts as success.
+        /// What a run waits for, and for how long.
         "wait" wait: Wait,
         /// How a running fleet takes a changed config. Without it, a node takes one at once.
         "rollout" rollout: Rollout,
@@ -84,7 +84,7 @@ section! {
         "ca" ca: Source,
         /// The bootstrap token. It is read only while the node has no valid client certificate.
         "bootstrapToken" bootstrap_token: Source,
-        /// A bootstrap kubeconfig, in place of `apiServer`, the trust and the token.
+        /// A bootstrap kubeconfig, in place of `apiServer`, `caHash` or `ca`, and `bootstrapToken`.
         "kubeconfig" kubeconfig: Source,
         /// The addresses of the cluster's DNS. Default: from kubeadm's `kubelet-config` ConfigMap.
         "dns" dns: Vec<IpAddr>,
@@ -98,7 +98,7 @@ section! {
 
 section! {
     Node {
-        /// Any word; `roles` of hooks and files filter on it. Default: `worker`.
+        /// A name of your choice, which the `roles` of hooks and files are matched against. Default: `worker`.
         "role" role: String,
         /// Turns on the external cloud provider, and gives the cloud's facts and the defaults of `name` and
         /// `providerID`. Default: `none`, which `metal` also means.
@@ -129,9 +129,9 @@ section! {
     Kubelet {
         /// The release, such as `1.34.3`. Required.
         "version" version: Version,
-        /// Where to get it. Default: the publisher's release, checked against the publisher's checksum file.
+        /// Where to download it from. Default: the publisher's release, checked against the publisher's checksum file.
         "download" download: Download,
-        /// `false` uses the OS's own.
+        /// `false` installs nothing, and uses the program that the machine already has.
         "install" install: bool,
         /// Allows a version outside Kubernetes' skew policy, and a new minor on a node that is not drained.
         "allowSkew" allow_skew: bool,
@@ -152,7 +152,7 @@ section! {
     Containerd {
         /// The release. Default: what the node already has, or else nodeup's default.
         "version" version: Version,
-        /// Where to get it. Default: the publisher's release, checked against the publisher's checksum file.
+        /// Where to download it from. Default: the publisher's release, checked against the publisher's checksum file.
         "download" download: Download,
         /// `false` uses the OS's own, which is the default where `/usr` is read-only.
         "install" install: bool,
@@ -187,9 +187,9 @@ section! {
     Program {
         /// The release. Default: what the node already has, or else nodeup's default.
         "version" version: Version,
-        /// Where to get it. Default: the publisher's release, checked against the publisher's checksum file.
+        /// Where to download it from. Default: the publisher's release, checked against the publisher's checksum file.
         "download" download: Download,
-        /// `false` uses the OS's own.
+        /// `false` installs nothing, and uses the program that the machine already has.
         "install" install: bool,
     }
 }
@@ -200,7 +200,7 @@ section! {
         "endpoint" endpoint: String,
         /// Whether its path is the root of the registry API, with no `/v2` added. Default: if it has a path.
         "overridePath" override_path: bool,
-        /// `[pull]` keeps it from saying what a tag stands for, as suits a mirror that is not trusted. Default: `[pull, resolve]`.
+        /// With `[pull]`, the mirror serves content by digest and resolves no tags. Use that if you do not trust it. Default: `[pull, resolve]`.
         "capabilities" capabilities: Vec<Located<String>>,
         /// How long containerd 2.1 or later tries to connect to it. Default: containerd's, `30s`.
         "dialTimeout" dial_timeout: GoDuration,
@@ -239,13 +239,13 @@ section! {
         "name" name: UnitName,
         /// The body of the unit's `[Service]` section.
         "manifest" manifest: String,
-        /// `manifest` is the whole unit file, and gets nothing added.
+        /// `true` makes `manifest` the whole unit file, to which nodeup adds nothing.
         "useRawManifest" use_raw_manifest: bool,
         /// A container to run once in each boot, in place of `manifest`.
         "execContainer" exec_container: ExecContainer,
         /// A script, in place of `manifest`. Without a `#!` line, `/bin/sh -e` runs it.
         "run" run: String,
-        /// Where the script comes in the node's life. Default: `before-kubelet`.
+        /// The stage at which the script runs. Default: `before-kubelet`.
         "stage" stage: Stage,
         /// How often the script runs. Default: `every-boot`, and again when it changes.
         "when" when: When,
@@ -286,18 +286,18 @@ section! {
 
 section! {
     File {
-        /// Where it goes. Missing directories are made. Required.
+        /// The file's absolute path. Missing directories are created. Required.
         "path" path: NodePath,
-        /// What it holds. Required.
+        /// The file's content, or a source for it. Required.
         "content" content: Content,
         /// `true`: the content is a tar archive (plain, gzip, xz or zstd) at `urls`, and `path` a directory.
         "unpack" unpack: bool,
         /// In octal. Default: `"0644"`, or `"0600"` for a secret.
-        /// With `unpack`, the most that a member gets; by default `"0755"`.
+        /// With `unpack`, it limits each member's permissions, and the default is `"0755"`.
         "mode" mode: Mode,
-        /// A name or a number. Default: `root`.
+        /// The user that owns the file, by name or ID. Default: `root`.
         "owner" owner: String,
-        /// A name or a number. Default: `root`.
+        /// The file's group, by name or ID. Default: `root`.
         "group" group: String,
         /// `true`: the content is never shown, and the mode is 0600 or tighter. Without this key, a private key,
         /// a variable, a copy of a private file and whatever `mode` hides from others are secrets too.
@@ -313,12 +313,12 @@ section! {
 
 section! {
     Proxy {
-        /// Such as `http://proxy.example.com:3128`, with a login if it needs one. Required.
+        /// The proxy's URL, such as `http://proxy.example.com:3128`, with a login if it needs one. Required.
         "url" url: Source,
         /// Domains, addresses and networks to reach directly,
         /// beside loopback, metadata services, the API server and `cluster.networks`.
         "noProxy" no_proxy: Vec<Exclusion>,
-        /// Who uses it. Default: all.
+        /// The programs that use the proxy. Default: all of them.
         "for" users: Vec<ProxyUser>,
     }
 }
@@ -336,7 +336,7 @@ section! {
         "device" device: NodePath,
         /// Where to mount it. Required.
         "path" path: NodePath,
-        /// What a blank device is formatted with, and any other must hold. Default: `ext4`.
+        /// The file system. A blank device is formatted with it, and any other device must already have it. Default: `ext4`.
         "filesystem" filesystem: String,
         /// Mount options, such as `noatime`.
         "options" options: Vec<String>,
@@ -352,14 +352,14 @@ section! {
         /// In place of `name`: a Docker or OCI archive, plain or gzipped, as `file` or `urls`.
         /// It is imported again when its content changes.
         "archive" archive: Content,
-        /// `true` keeps the kubelet's garbage collection from it. The sandbox image is always pinned.
+        /// `true` stops the kubelet's garbage collection from removing the image. The sandbox image is always pinned.
         "pinned" pinned: bool,
     }
 }
 
 section! {
     Wait {
-        /// Also wait until the Node is Ready, which takes a network add-on.
+        /// `true` also waits until the Node is Ready, which needs a network add-on.
         /// Default: until the kubelet is healthy and registered.
         "ready" ready: bool,
         /// The deadline of each wait: for a server, for systemd's jobs, and for the node. Default: `5m`.
@@ -369,7 +369,7 @@ section! {
 
 section! {
     Rollout {
-        /// Names the nodes that share the limit. Required.
+        /// The pool's name. Nodes with the same name share `maxUnavailable`. Required.
         "pool" pool: String,
         /// How often to look for a changed config, on average. Default: only at boot.
         "every" every: GoDuration,
@@ -384,9 +384,9 @@ section! {
 
 section! {
     Drain {
-        /// How long a pod gets to end. Default: its own.
+        /// How long an evicted pod gets to shut down. Default: the pod's own grace period.
         "gracePeriod" grace_period: GoDuration,
-        /// After this the node is uncordoned and left as it is, and the run fails. Default: `10m`.
+        /// How long the drain may take. After that the node is uncordoned unchanged, and the run fails. Default: `10m`.
         "timeout" timeout: GoDuration,
         /// A taint for the node while it is drained, as `key=value:NoSchedule` or with `PreferNoSchedule`.
         "taint" taint: Taint,

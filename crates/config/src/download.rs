@@ -12,7 +12,7 @@ use crate::yaml::{Node, Value};
 
 section! {
     Download as "download" {
-        /// Tried in order. `%v` is the version, `%p` the architecture and `%%` a percent sign.
+        /// URLs to try in order. `%v` is the version, `%p` the architecture and `%%` a percent sign.
         /// Default: the publisher's.
         "urls" urls: Vec<Located<Url>>,
         /// One hash, or one for each architecture. Required; `nodeup pin` writes it.

@@ -11,11 +11,11 @@ section! {
     Registry {
         /// A CA to trust for this host beside the OS's, or a bundle, in PEM.
         "ca" ca: Source,
-        /// The certificate to show this host.
+        /// The client certificate to present to this host.
         "client" client: Client,
-        /// The login for this host, basic or for its token service. A change restarts containerd.
+        /// The login for this host, for basic authentication or for its token service. A change restarts containerd.
         "auth" auth: Auth,
-        /// Sent with each request to this host. Values are sources.
+        /// HTTP headers to send with each request to this host. Values are sources.
         "headers" headers: Named<Source>,
         /// `true` checks no certificate and, for a registry, also tries plain http.
         "insecure" insecure: bool,
@@ -26,7 +26,7 @@ section! {
 
 section! {
     Client {
-        /// In PEM, with any chain. Required.
+        /// The certificate in PEM, with its chain if it has one. Required.
         "cert" cert: Source,
         /// Its private key, in PEM. Required.
         "key" key: Source,
@@ -35,7 +35,7 @@ section! {
 
 section! {
     Auth {
-        /// Required.
+        /// The user name. Required.
         "username" username: Source,
         /// A password or an access token. Required.
         "password" password: Source,
@@ -48,12 +48,12 @@ section! {
         "name" name: String,
         /// Where to get the program. Without it, the program must be beside the kubelet.
         "download" download: ProviderDownload,
-        /// The images that it is asked for, by their own registry and not by a mirror. Required.
+        /// Patterns for the images that it has logins for. Name their own registry, and not a mirror. Required.
         /// `*` stands for a part of one label of the host.
         "matchImages" match_images: Vec<Located<String>>,
         /// How long the kubelet keeps a login, unless the program says. Default: `1m`.
         "defaultCacheDuration" default_cache_duration: GoDuration,
-        /// What the program speaks. Default: `credentialprovider.kubelet.k8s.io/v1`.
+        /// The API version that the program implements. Default: `credentialprovider.kubelet.k8s.io/v1`.
         "apiVersion" api_version: String,
         /// Its arguments.
         "args" args: Vec<String>,
@@ -68,7 +68,7 @@ section! {
 
 section! {
     ProviderDownload {
-        /// Tried in order. `%p` is the architecture and `%%` a percent sign. Required.
+        /// URLs to try in order. `%p` is the architecture and `%%` a percent sign. Required.
         "urls" urls: Vec<Located<Url>>,
         /// One hash, or one for each architecture. Required.
         "sha256" sha256: Hashes,
@@ -77,9 +77,9 @@ section! {
 
 section! {
     Variable {
-        /// Required.
+        /// The variable's name. Required.
         "name" name: String,
-        /// Required.
+        /// Its value, or a source for it. Required.
         "value" value: Source,
     }
 }
@@ -88,7 +88,7 @@ section! {
     TokenAttributes {
         /// The token's audience. Required.
         "serviceAccountTokenAudience" audience: String,
-        /// What a login is kept for: `Token` or `ServiceAccount`. Required.
+        /// Whether the kubelet caches a login for each `Token` or for each `ServiceAccount`. Required.
         "cacheType" cache_type: String,
         /// `true`: it is not asked without a service account, and so not for nodeup's own pulls. Default: `false`.
         "requireServiceAccount" requires_account: bool,
