@@ -48,6 +48,8 @@ section! {
         "cni" cni: Program,
         /// crictl, and an `/etc/crictl.yaml` for this node. `{}` asks for the release of the kubelet's minor version.
         "crictl" crictl: Program,
+        /// kubeadm, for a node that needs it. Its version defaults to the kubelet's. `{}` installs it on any node.
+        "kubeadm" kubeadm: Program,
         /// Scripts and systemd units of your own, and units of the OS to turn off. Layers merge them by `name`.
         "hooks" hooks: Vec<Located<Hook>>,
         /// Files of your own. Layers merge them by `path`.

@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use nodeup_plan::{Checksum, Download, Facts, Packing};
-use nodeup_types::Version;
+use nodeup_types::{Located, Version};
 use time::{Date, Month};
 use toml_edit::{DocumentMut, Item};
 
@@ -21,10 +21,11 @@ pub enum Component {
     Runc,
     Cni,
     Crictl,
+    Kubeadm,
 }
 
 impl Component {
-    pub const ALL: [Self; 5] = [Self::Kubelet, Self::Containerd, Self::Runc, Self::Cni, Self::Crictl];
+    pub const ALL: [Self; 6] = [Self::Kubelet, Self::Containerd, Self::Runc, Self::Cni, Self::Crictl, Self::Kubeadm];
 
     /// Its key in the config, and the name of its download.
     pub fn name(self) -> &'static str {
@@ -34,13 +35,14 @@ impl Component {
             Self::Runc => "runc",
             Self::Cni => "cni",
             Self::Crictl => "crictl",
+            Self::Kubeadm => "kubeadm",
         }
     }
 
     /// Where its source is, with a tag for each release.
     pub fn repository(self) -> String {
         let project = match self {
-            Self::Kubelet => "kubernetes/kubernetes",
+            Self::Kubelet | Self::Kubeadm => "kubernetes/kubernetes",
             Self::Containerd => "containerd/containerd",
             Self::Runc => "opencontainers/runc",
             Self::Cni => "containernetworking/plugins",
@@ -76,12 +78,20 @@ impl Component {
             Self::Runc => &settings.runc,
             Self::Cni => &settings.cni,
             Self::Crictl => settings.crictl.as_ref().unwrap_or(&UNSTATED),
+            Self::Kubeadm => settings.kubeadm.as_ref().unwrap_or(&UNSTATED),
         }
+    }
+
+    /// The version that the config gives it. kubeadm's is the kubelet's, unless it has its own.
+    pub fn stated_version(self, settings: &Settings) -> Option<&Located<Version>> {
+        let kubelets = settings.kubelet.program.version.as_ref().filter(|_| self == Self::Kubeadm);
+        self.program(settings).version.as_ref().or(kubelets)
     }
 
     /// Whether nodeup installs it, rather than using the OS's own. A stated version or download implies that it does.
     pub fn is_installed(self, settings: &Settings, facts: &Facts) -> bool {
-        if self == Self::Crictl && settings.crictl.is_none() {
+        if (self == Self::Crictl && settings.crictl.is_none()) || (self == Self::Kubeadm && settings.kubeadm.is_none())
+        {
             return false;
         }
         let program = self.program(settings);
@@ -95,7 +105,7 @@ impl Component {
     pub fn published(self, version: &Version, facts: &Facts) -> Download {
         let architecture = facts.architecture;
         let (file, checksums, packing) = match self {
-            Self::Kubelet => ("kubelet".into(), ".sha256", Packing::Plain),
+            Self::Kubelet | Self::Kubeadm => (self.name().into(), ".sha256", Packing::Plain),
             Self::Containerd => {
                 // From 2.1 on, the usual build needs a newer glibc.
                 let build = if version.line() >= (2, 1) && has_old_glibc(facts) { "-static" } else { "" };
@@ -106,7 +116,7 @@ impl Component {
             Self::Crictl => (format!("crictl-v{version}-linux-{architecture}.tar.gz"), ".sha256", Packing::Tar),
         };
         let directory = match self {
-            Self::Kubelet => format!("https://dl.k8s.io/release/v{version}/bin/linux/{architecture}"),
+            Self::Kubelet | Self::Kubeadm => format!("https://dl.k8s.io/release/v{version}/bin/linux/{architecture}"),
             _ => format!("{}/releases/download/v{version}", self.repository()),
         };
         // runc has one checksum file for all architectures.
@@ -136,7 +146,10 @@ mod tests {
     #[test]
     fn every_entry_of_the_file_can_be_read() {
         for component in Component::ALL {
-            assert_eq!(component.default_version().is_some(), component != Component::Kubelet);
+            assert_eq!(
+                component.default_version().is_some(),
+                ![Component::Kubelet, Component::Kubeadm].contains(&component)
+            );
             assert_eq!(component.assumed_version().is_some(), entry(component.name(), "assumed").is_some());
             // A line that is out of order would get the date of another.
             for (line, day) in entry(component.name(), "end-of-life").and_then(Item::as_table).into_iter().flatten() {

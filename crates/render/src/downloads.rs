@@ -20,7 +20,7 @@ pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Opti
         }
         return None;
     }
-    let given = program.version.as_ref().map(|version| version.value.clone());
+    let given = component.stated_version(renderer.settings).map(|version| version.value.clone());
     let pinned_for = program.download.as_ref().and_then(|download| download.pinned_for.as_ref());
     let kept = || renderer.facts.installed_versions.get(component.name()).cloned();
     let version = given.or(pinned_for.map(|pinned| pinned.value.clone())).or_else(kept);

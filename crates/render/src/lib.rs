@@ -10,6 +10,7 @@ mod hooks;
 mod images;
 mod inheritance;
 mod kernel;
+mod kubeadm;
 mod kubelet;
 mod logins;
 mod network;
@@ -65,6 +66,7 @@ pub fn render(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Pl
     network::keep_routes(&mut renderer);
     let runtime = containerd::render(&mut renderer);
     kubelet::render(&mut renderer, &runtime);
+    kubeadm::render(&mut renderer);
     let hooks = hooks::render(&mut renderer, &runtime);
     volumes::render(&mut renderer);
     images::render(&mut renderer, &runtime);

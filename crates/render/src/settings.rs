@@ -24,6 +24,8 @@ pub struct Settings {
     pub cni: Program,
     /// None unless the config asks for it.
     pub crictl: Option<Program>,
+    /// None unless the config asks for it, or for something that needs it.
+    pub kubeadm: Option<Program>,
     pub hooks: Vec<Hook>,
     pub files: Vec<UserFile>,
     pub proxy: Option<Proxy>,

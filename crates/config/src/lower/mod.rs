@@ -35,6 +35,7 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
         runc: program(document.runc.or_default(), problems),
         cni: program(document.cni.or_default(), problems),
         crictl: document.crictl.value().map(|keys| program(keys, problems)),
+        kubeadm: document.kubeadm.value().map(|keys| program(keys, problems)),
         hooks: document.hooks.or_default().into_iter().filter_map(|hook| hooks::lower(hook, problems)).collect(),
         files: document.files.or_default().into_iter().filter_map(|file| files::lower(file, problems)).collect(),
         proxy: document.proxy.located().and_then(|proxy| network::proxy(proxy, problems)),

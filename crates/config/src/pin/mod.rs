@@ -60,7 +60,7 @@ impl Config {
             component,
             version,
             urls: download.urls.into_iter().map(|url| url.value).collect(),
-            has_version: program.version.is_some(),
+            has_version: component.stated_version(&self.settings).is_some(),
             pinned_for: download.pinned_for.map(|version| version.value),
             hashes: download.sha256,
             has_one_hash: self.written_hashes(component).and_then(Node::text).is_some(),
@@ -80,13 +80,14 @@ impl Config {
 
 fn without_hashes(settings: &Settings) -> Settings {
     let mut settings = settings.clone();
-    let Settings { kubelet, containerd, runc, cni, crictl, .. } = &mut settings;
+    let Settings { kubelet, containerd, runc, cni, crictl, kubeadm, .. } = &mut settings;
     let programs = [
         (Component::Kubelet, Some(&mut kubelet.program)),
         (Component::Containerd, Some(&mut containerd.program)),
         (Component::Runc, Some(runc)),
         (Component::Cni, Some(cni)),
         (Component::Crictl, crictl.as_mut()),
+        (Component::Kubeadm, kubeadm.as_mut()),
     ];
     for (component, program) in programs {
         let Some(Program { version, download: Some(Located { value: download, origin }), .. }) = program else {
@@ -96,7 +97,7 @@ fn without_hashes(settings: &Settings) -> Settings {
         if !std::mem::take(&mut download.sha256).is_empty() && download.pinned_for.is_none() {
             download.pinned_for = component.assumed_version().map(|value| Located { value, origin: origin.clone() });
         }
-        download.pinned_for.take_if(|_| version.is_some());
+        download.pinned_for.take_if(|_| version.is_some() || component == Component::Kubeadm);
     }
     settings
 }
