@@ -52,7 +52,10 @@ mod wait;
 mod web;
 
 #[cfg(target_os = "linux")]
-pub use self::cluster::{Balancer, Cluster, ClusterOptions, PrivateRegistry, RegistryAuth, RegistryOptions};
+pub use self::cluster::{
+    Balancer, Cluster, ClusterOptions, IGNORED_PREFLIGHT_ERRORS, KUBE_PROXY_CONFIGURATION, PrivateRegistry,
+    RegistryAuth, RegistryOptions,
+};
 pub use self::content::Content;
 pub use self::digest::{sha256, sha256_file};
 #[cfg(target_os = "linux")]
@@ -61,7 +64,7 @@ pub use self::kept::KeptCluster;
 pub use self::node::{DiskFile, Node, NodeOptions};
 pub use self::pki::{Authority, Identity};
 #[cfg(target_os = "linux")]
-pub use self::prerequisites::{ARCH, Prerequisites, Program, Release, VmOs, prepare, seaweedfs};
+pub use self::prerequisites::{ARCH, ETCD_TAG, Prerequisites, Program, Release, VmOs, prepare, seaweedfs};
 #[cfg(target_os = "linux")]
 pub use self::sandbox::sweep;
 pub use self::tcp::relay;

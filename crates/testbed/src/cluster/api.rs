@@ -11,6 +11,9 @@ use crate::network::{API_PORT, GATEWAY};
 use crate::program::Run;
 use crate::sandbox::Sandbox;
 
+/// The one name that every API server's certificate has, whoever made it.
+pub(super) const SERVER_NAME: &str = "kubernetes.default.svc";
+
 #[derive(Clone)]
 pub(super) struct Api {
     pub(super) sandbox: Arc<Sandbox>,
@@ -46,7 +49,8 @@ impl Api {
         let mut curl = self.sandbox.command("curl");
         curl.current_dir(self.sandbox.dir.join("pki"));
         curl.args(["--disable", "--silent", "--show-error", "--max-time", "10", "--cacert", "ca.crt"]);
-        curl.arg(format!("https://{GATEWAY}:{API_PORT}{path}"));
+        curl.args(["--connect-to", &format!("::{GATEWAY}:")]);
+        curl.arg(format!("https://{SERVER_NAME}:{API_PORT}{path}"));
         curl
     }
 }

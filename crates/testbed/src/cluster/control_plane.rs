@@ -7,11 +7,9 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
-use rcgen::KeyPair;
-use serde_json::json;
 
 use super::ClusterOptions;
-use super::api::Api;
+use super::api::{Api, SERVER_NAME};
 use crate::kops::CLUSTER_NAME;
 use crate::network::{API_HOST, API_PORT, GATEWAY, nth_address};
 use crate::pki::Authority;
@@ -29,7 +27,7 @@ impl ControlPlane {
     pub(super) fn start(api: &Api, builds: &Prerequisites, ca: &Authority, options: &ClusterOptions) -> Result<Self> {
         let sandbox = &api.sandbox;
         let pki = sandbox.dir.join("pki");
-        write_pki(&pki, ca, options)?;
+        write_serving_certificate(&pki, ca, options)?;
         let command = |program: &Program| {
             let mut command = sandbox::clean(&program.path);
             command.current_dir(&pki);
@@ -120,42 +118,16 @@ const CONTROLLER_MANAGER_FLAGS: &[&str] = &[
     "--service-account-private-key-file=sa.key",
 ];
 
-fn write_pki(dir: &Path, ca: &Authority, options: &ClusterOptions) -> Result<()> {
+fn write_serving_certificate(dir: &Path, ca: &Authority, options: &ClusterOptions) -> Result<()> {
     let hosts = vec![
         API_HOST.into(),
         format!("api.internal.{CLUSTER_NAME}"),
         GATEWAY.to_string(),
         nth_address(&options.service_range, 1)?.to_string(),
-        "kubernetes.default.svc".into(),
+        SERVER_NAME.into(),
         format!("kubernetes.default.svc.{}", options.cluster_domain),
     ];
     let server = ca.server("kube-apiserver", hosts)?;
-    let admin = ca.client("kubernetes-admin", "system:masters")?;
-    let service_accounts = KeyPair::generate()?;
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{
-            "name": "testbed",
-            "cluster": {"server": format!("https://{GATEWAY}:{API_PORT}"), "certificate-authority": "ca.crt"},
-        }],
-        "users": [{"name": "admin", "user": {"client-certificate": "admin.crt", "client-key": "admin.key"}}],
-        "contexts": [{"name": "testbed", "context": {"cluster": "testbed", "user": "admin"}}],
-        "current-context": "testbed",
-    });
-    fs::create_dir(dir)?;
-    for (name, text) in [
-        ("admin.conf", kubeconfig.to_string()),
-        ("admin.crt", admin.certificate.pem()),
-        ("admin.key", admin.key.serialize_pem()),
-        ("apiserver.crt", server.certificate.pem()),
-        ("apiserver.key", server.key.serialize_pem()),
-        ("ca.crt", ca.pem()),
-        ("ca.key", ca.key_pem()),
-        ("sa.key", service_accounts.serialize_pem()),
-        ("sa.pub", service_accounts.public_key_pem()),
-    ] {
-        fs::write(dir.join(name), text)?;
-    }
-    Ok(())
+    fs::write(dir.join("apiserver.crt"), server.certificate.pem())?;
+    Ok(fs::write(dir.join("apiserver.key"), server.key.serialize_pem())?)
 }

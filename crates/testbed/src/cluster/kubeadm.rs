@@ -7,7 +7,9 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Value, json};
 
+use super::ClusterOptions;
 use super::api::Api;
+use crate::network::{API_HOST, API_PORT};
 use crate::wait::{TIMEOUT, wait_for};
 
 const RBAC: &str = "rbac.authorization.k8s.io";
@@ -20,7 +22,8 @@ pub(super) struct JoinSettings {
     pub(super) api_server: String,
     pub(super) ca_pem: String,
     pub(super) cluster_dns: Ipv4Addr,
-    pub(super) cluster_domain: String,
+    pub(super) version: String,
+    pub(super) options: ClusterOptions,
 }
 
 impl JoinSettings {
@@ -58,7 +61,7 @@ impl JoinSettings {
         ));
         objects.extend(readable_config_map(
             ("kube-system", "kubeadm-config"),
-            json!({"ClusterConfiguration": "kind: ClusterConfiguration\nimageRepository: registry.k8s.io\n"}),
+            json!({"ClusterConfiguration": self.cluster_configuration()}),
             "kubeadm:nodes-kubeadm-config",
             &joiners,
         ));
@@ -84,8 +87,24 @@ users: null
         )
     }
 
+    fn cluster_configuration(&self) -> String {
+        let (version, ClusterOptions { service_range, cluster_domain }) = (&self.version, &self.options);
+        format!(
+            "\
+apiVersion: kubeadm.k8s.io/v1beta4
+controlPlaneEndpoint: {API_HOST}:{API_PORT}
+imageRepository: registry.k8s.io
+kind: ClusterConfiguration
+kubernetesVersion: v{version}
+networking:
+  dnsDomain: {cluster_domain}
+  serviceSubnet: {service_range}
+"
+        )
+    }
+
     fn kubelet_config(&self) -> String {
-        let (dns, domain) = (self.cluster_dns, &self.cluster_domain);
+        let (dns, domain) = (self.cluster_dns, &self.options.cluster_domain);
         format!(
             "\
 apiVersion: kubelet.config.k8s.io/v1beta1

@@ -3,7 +3,10 @@
 mod api;
 mod balancer;
 mod control_plane;
+mod credentials;
 mod kubeadm;
+mod kubeadm_settings;
+mod node_balancer;
 mod options;
 mod private_registry;
 mod registry;
@@ -23,6 +26,8 @@ pub(super) use self::api::as_admin;
 pub use self::balancer::Balancer;
 use self::control_plane::ControlPlane;
 use self::kubeadm::JoinSettings;
+pub use self::kubeadm_settings::{IGNORED_PREFLIGHT_ERRORS, KUBE_PROXY_CONFIGURATION};
+use self::node_balancer::NodeBalancer;
 pub use self::options::ClusterOptions;
 pub use self::private_registry::{PrivateRegistry, RegistryAuth, RegistryOptions};
 use self::registry::Registry;
@@ -31,7 +36,7 @@ use super::http::Request;
 use super::network::{API_HOST, API_PORT, GATEWAY, NodeNumber, REGISTRY_HOST, REGISTRY_PORT, nth_address};
 use super::node::{DiskFile, Node, NodeOptions};
 use super::pki::Authority;
-use super::prerequisites::{Prerequisites, VmOs, debian_11, prepare};
+use super::prerequisites::{Prerequisites, VmOs, debian_11, kubeadm_images, prepare};
 use super::sandbox::Sandbox;
 use super::vm::{Role, Vm};
 use super::wait::{TIMEOUT, wait_for};
@@ -40,7 +45,7 @@ use crate::program::Run;
 
 /// A running cluster. Nothing of it is left once it and its nodes are dropped, or their process has died.
 pub struct Cluster {
-    control_plane: ControlPlane,
+    endpoint: Endpoint,
     registry: Registry,
     files: FileServer,
     // After the daemons, which must be reaped before the sandbox in here is dropped.
@@ -48,9 +53,16 @@ pub struct Cluster {
     builds: Prerequisites,
     cluster_dns: Ipv4Addr,
     ca: Arc<Authority>,
+    ca_files: Vec<(&'static str, String)>,
     /// Nodes trust this CA from the start, whereas they must be told about the cluster's.
     web_ca: Authority,
-    nodes: AtomicUsize,
+    nodes: Arc<AtomicUsize>,
+}
+
+/// What answers at the API server's address.
+enum Endpoint {
+    Own(Box<ControlPlane>),
+    Nodes(NodeBalancer),
 }
 
 impl Cluster {
@@ -64,27 +76,57 @@ impl Cluster {
         Self::start_with(debian_11::fetch(prepare()?)?, options)
     }
 
+    /// Starts a cluster with no control plane, for kubeadm to make one of any of these versions: 1.33.4 and 1.34.3.
+    ///
+    /// [`api_server`](Self::api_server) is a load balancer in front of the nodes. The methods that talk to the API
+    /// server work once a node runs one that was made from [`ca_files`](Self::ca_files), or after
+    /// [`administer`](Self::administer).
+    pub fn start_for_kubeadm(versions: &[&str]) -> Result<Self> {
+        let mut builds = prepare()?;
+        let images = kubeadm_images::fetch(&mut builds, versions)?;
+        let balance = |_: &Api, _: &Prerequisites, _: &Authority, nodes: &Arc<AtomicUsize>| {
+            Ok(Endpoint::Nodes(NodeBalancer::new(nodes.clone())))
+        };
+        let cluster = Self::assemble(builds, &ClusterOptions::default(), balance)?;
+        images.iter().try_for_each(|image| cluster.registry.link(image))?;
+        cluster.start_api_server()?;
+        Ok(cluster)
+    }
+
     fn start_with(builds: Prerequisites, options: ClusterOptions) -> Result<Self> {
+        let cluster = Self::assemble(builds, &options, |api, builds, ca, _| {
+            Ok(Endpoint::Own(Box::new(ControlPlane::start(api, builds, ca, &options)?)))
+        })?;
+        let (api_server, ca_pem, cluster_dns) = (cluster.api_server(), cluster.ca_pem(), cluster.cluster_dns);
+        let version = cluster.builds.kube_apiserver.version.clone();
+        JoinSettings { api_server, ca_pem, cluster_dns, version, options }.publish(&cluster.api)?;
+        Ok(cluster)
+    }
+
+    fn assemble(
+        builds: Prerequisites,
+        options: &ClusterOptions,
+        endpoint: impl FnOnce(&Api, &Prerequisites, &Authority, &Arc<AtomicUsize>) -> Result<Endpoint>,
+    ) -> Result<Self> {
         let cluster_dns = nth_address(&options.service_range, 10)?;
         let api = Api { sandbox: Arc::new(Sandbox::create()?), kubectl: builds.kubectl.path.clone() };
         let ca = Arc::new(Authority::new("kubernetes", &rcgen::PKCS_RSA_SHA256)?);
+        let ca_files = credentials::create(&api.sandbox.dir.join("pki"), &ca)?;
         let web_ca = Authority::new("nodeup testbed", &rcgen::PKCS_ECDSA_P256_SHA256)?;
         let registry = Registry::start(&api.sandbox, &builds, &web_ca)?;
         let files = FileServer::new(builds.clone(), &web_ca)?;
-        let control_plane = ControlPlane::start(&api, &builds, &ca, &options)?;
-        let nodes = AtomicUsize::new(0);
-        let cluster = Self { control_plane, registry, files, api, builds, cluster_dns, ca, web_ca, nodes };
+        let nodes = Arc::default();
+        let endpoint = endpoint(&api, &builds, &ca, &nodes)?;
+        let cluster = Self { endpoint, registry, files, api, builds, cluster_dns, ca, ca_files, web_ca, nodes };
         cluster.start_file_server()?;
-        let (api_server, ca_pem) = (cluster.api_server(), cluster.ca_pem());
-        JoinSettings { api_server, ca_pem, cluster_dns, cluster_domain: options.cluster_domain }
-            .publish(&cluster.api)?;
         Ok(cluster)
     }
 
     /// Boots a new node from a fresh disk.
     pub fn boot(&self, options: NodeOptions) -> Result<Node> {
         let number = NodeNumber::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
-        Node::create(self.api.sandbox.clone(), &self.builds.rootfs, number, &self.web_ca.pem(), &options)
+        let runs_etcd = matches!(self.endpoint, Endpoint::Nodes(_));
+        Node::create(self.api.sandbox.clone(), &self.builds.rootfs, number, runs_etcd, &self.web_ca.pem(), &options)
     }
 
     /// Boots a virtual machine with these blank disks, each as `/dev/disk/by-id/virtio-NAME`.
@@ -173,14 +215,21 @@ impl Cluster {
         })
     }
 
-    /// Kills the API server. etcd keeps the data.
+    /// Kills the API server. etcd keeps the data. In a cluster for kubeadm, it stops the load balancer instead.
     pub fn stop_api_server(&self) {
-        self.control_plane.stop_api_server();
+        match &self.endpoint {
+            Endpoint::Own(control_plane) => control_plane.stop_api_server(),
+            Endpoint::Nodes(balancer) => balancer.stop(),
+        }
     }
 
-    /// Starts the API server if it is down, and returns once it is ready.
+    /// Starts the API server if it is down, and returns once it is ready. In a cluster for kubeadm, it starts the
+    /// load balancer instead.
     pub fn start_api_server(&self) -> Result<()> {
-        self.control_plane.start_api_server(&self.api)
+        match &self.endpoint {
+            Endpoint::Own(control_plane) => control_plane.start_api_server(&self.api),
+            Endpoint::Nodes(balancer) => balancer.start(&self.api.sandbox),
+        }
     }
 
     /// The plain-http address of the registry, as nodes reach it, without a trailing slash.

@@ -5,6 +5,7 @@
 
 use std::fs;
 use std::net::{SocketAddr, TcpStream};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -16,14 +17,18 @@ use crate::digest::sha256;
 use crate::network::{GATEWAY, PUBLIC_REGISTRY, PUBLIC_REGISTRY_HOST, REGISTRY_PORT};
 use crate::node::DiskFile;
 use crate::pki::Authority;
+use crate::prerequisites::kubeadm_images::Image;
 use crate::prerequisites::{ARCH, Prerequisites};
-use crate::program::Run;
+use crate::program::{Run, SYSTEM_PATH};
 use crate::sandbox::{self, Daemon, Sandbox};
 
 const PREFIXES: [&str; 4] = ["", "mirror/images/", "mirror/other/", "plain/"];
 
 /// The other tags of `pause` are those that containerd 1.7 and 2.x and kubeadm ask for by default.
 const IMAGES: [(&str, &[&str]); 2] = [("busybox", &["1"]), ("pause", &["1", "3.8", "3.10", "3.10.1", "3.10.2"])];
+
+/// As PID 1, the shell ignores SIGTERM unless it traps it.
+const SLEEP: &str = "trap exit TERM; sleep inf & wait";
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
 
@@ -38,7 +43,7 @@ impl Registry {
     pub(super) fn start(sandbox: &Sandbox, builds: &Prerequisites, authority: &Authority) -> Result<Self> {
         let dir = sandbox.dir.join("registry");
         let (store, busybox) = (dir.join("docker/registry/v2"), busybox_layer(&builds.busybox.path)?);
-        IMAGES.iter().try_for_each(|(image, tags)| add_image(&store, image, tags, &[&busybox]))?;
+        IMAGES.iter().try_for_each(|(image, tags)| add_busybox_image(&store, image, tags, &[&busybox]))?;
         let identity = authority.server(PUBLIC_REGISTRY_HOST, vec![PUBLIC_REGISTRY_HOST.into()])?;
         fs::write(dir.join("tls.crt"), identity.certificate.pem())?;
         fs::write(dir.join("tls.key"), identity.key.serialize_pem())?;
@@ -69,8 +74,22 @@ impl Registry {
     pub(super) fn publish(&self, image: &str, files: &[DiskFile]) -> Result<String> {
         let mut layer = Builder::new(Vec::new());
         files.iter().try_for_each(|file| file.append_to(&mut layer))?;
-        add_image(&self.store, image, &["1"], &[&self.busybox, &layer.into_inner()?])?;
+        add_busybox_image(&self.store, image, &["1"], &[&self.busybox, &layer.into_inner()?])?;
         Ok(format!("{PUBLIC_REGISTRY_HOST}/{image}:1"))
+    }
+
+    /// Adds an image whose layers stay in the cache.
+    pub(super) fn link(&self, image: &Image) -> Result<()> {
+        let mut layers = Vec::new();
+        for layer in &image.layers {
+            let blob = blob_path(&self.store, &layer.sha256)?;
+            if !blob.exists() {
+                symlink(&layer.path, &blob)?;
+            }
+            layers.push((layer.sha256.clone(), blob.metadata()?.len()));
+        }
+        let process = json!({"Cmd": [image.name], "Env": [format!("PATH={SYSTEM_PATH}")]});
+        add_image(&self.store, image.name, &[&image.tag], &layers, process)
     }
 
     pub(super) fn log(&self) -> Result<Vec<String>> {
@@ -91,39 +110,57 @@ fn busybox_layer(busybox: &Path) -> Result<Vec<u8>> {
     Ok(layer.into_inner()?)
 }
 
-/// Lays an image out as the registry's filesystem driver does.
-fn add_image(store: &Path, image: &str, tags: &[&str], layers: &[&[u8]]) -> Result<()> {
-    let write = |dir: String, name: &str, bytes: &[u8]| {
-        fs::create_dir_all(store.join(&dir))?;
-        fs::write(store.join(dir).join(name), bytes)
+fn add_busybox_image(store: &Path, image: &str, tags: &[&str], layers: &[&[u8]]) -> Result<()> {
+    let layers = layers.iter().map(|layer| Ok((add_blob(store, layer)?, layer.len() as u64)));
+    let process = match image {
+        // kubeadm checks a cluster before an upgrade with a Job that runs `pause -v`.
+        "pause" => json!({"Entrypoint": ["/bin/sh", "-c", format!("[ \"$1\" != -v ] || exit 0; {SLEEP}"), "pause"]}),
+        _ => json!({"Cmd": ["/bin/sh", "-c", SLEEP]}),
     };
-    let blob = |bytes: &[u8]| {
-        let hash = sha256(bytes);
-        write(format!("blobs/sha256/{}/{hash}", &hash[..2]), "data", bytes).map(|()| hash)
-    };
-    let layer_hashes = layers.iter().map(|layer| blob(layer)).collect::<Result<Vec<_>, _>>()?;
+    add_image(store, image, tags, &layers.collect::<Result<Vec<_>>>()?, process)
+}
+
+/// Makes the directory of a blob, and returns the path of its content.
+fn blob_path(store: &Path, hash: &str) -> Result<PathBuf> {
+    let dir = store.join(format!("blobs/sha256/{}/{hash}", &hash[..2]));
+    fs::create_dir_all(&dir)?;
+    Ok(dir.join("data"))
+}
+
+fn add_blob(store: &Path, bytes: &[u8]) -> Result<String> {
+    let hash = sha256(bytes);
+    fs::write(blob_path(store, &hash)?, bytes)?;
+    Ok(hash)
+}
+
+/// Lays an image out as the registry's filesystem driver does. `layers` are the hashes and sizes of stored blobs.
+fn add_image(store: &Path, image: &str, tags: &[&str], layers: &[(String, u64)], mut process: Value) -> Result<()> {
+    // The label keeps the images apart.
+    process["Labels"] = json!({"name": image});
+    let layer_hashes: Vec<_> = layers.iter().map(|(hash, _)| hash).collect();
     let config = json!({
         "architecture": ARCH,
         "os": "linux",
-        // As PID 1, the shell ignores SIGTERM unless it traps it. The label keeps the images apart.
-        "config": {"Cmd": ["/bin/sh", "-c", "trap exit TERM; sleep inf & wait"], "Labels": {"name": image}},
+        "config": process,
         "rootfs": {"type": "layers", "diff_ids": Value::from_iter(layer_hashes.iter().map(|it| format!("sha256:{it}")))},
     })
     .to_string();
-    let config_hash = blob(config.as_bytes())?;
-    let layers = layer_hashes.iter().zip(layers).map(|(hash, layer)| descriptor("layer.v1.tar", hash, layer.len()));
+    let config_hash = add_blob(store, config.as_bytes())?;
+    let layers = layers.iter().map(|(hash, size)| descriptor("layer.v1.tar", hash, *size));
     let manifest = json!({
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
-        "config": descriptor("config.v1+json", &config_hash, config.len()),
+        "config": descriptor("config.v1+json", &config_hash, config.len() as u64),
         "layers": layers.collect::<Value>(),
     });
-    let manifest_hash = blob(manifest.to_string().as_bytes())?;
+    let manifest_hash = add_blob(store, manifest.to_string().as_bytes())?;
     for prefix in PREFIXES {
         let link = |dir: String, hash: &str| {
-            write(format!("repositories/{prefix}{image}/{dir}"), "link", format!("sha256:{hash}").as_bytes())
+            let dir = store.join(format!("repositories/{prefix}{image}/{dir}"));
+            fs::create_dir_all(&dir)?;
+            fs::write(dir.join("link"), format!("sha256:{hash}"))
         };
-        for hash in layer_hashes.iter().chain([&config_hash]) {
+        for hash in layer_hashes.iter().copied().chain([&config_hash]) {
             link(format!("_layers/sha256/{hash}"), hash)?;
         }
         link(format!("_manifests/revisions/sha256/{manifest_hash}"), &manifest_hash)?;
@@ -134,6 +171,6 @@ fn add_image(store: &Path, image: &str, tags: &[&str], layers: &[&[u8]]) -> Resu
     Ok(())
 }
 
-fn descriptor(kind: &str, hash: &str, size: usize) -> Value {
+fn descriptor(kind: &str, hash: &str, size: u64) -> Value {
     json!({"mediaType": format!("application/vnd.oci.image.{kind}"), "digest": format!("sha256:{hash}"), "size": size})
 }

@@ -34,6 +34,9 @@ impl Cluster {
     /// Runs a one-container pod on `node`, in the default namespace, and waits until it is Ready.
     /// The image is always pulled.
     pub fn run_pod(&self, node: &Node, name: &str, image: &str) -> Result<()> {
+        // A new control plane admits no pod until it has made this.
+        let account = "/api/v1/namespaces/default/serviceaccounts/default";
+        wait_for("the default service account", TIMEOUT, || self.api.get(account))?;
         self.api.apply(&[json!({
             "apiVersion": "v1",
             "kind": "Pod",

@@ -4,7 +4,7 @@ set -euo pipefail
 [[ $$ == 1 ]]
 umask 022
 boot=$1 rootfs=$2 disk=$3 memory=$4 cluster_net=$5 port=$6 mac=$7 address=$8 gateway=$9 pod_subnet=${10}
-dropped_capabilities=${11}
+dropped_capabilities=${11} in_memory=(containerd kubelet "${@:12}")
 root=$disk/root
 
 join_cgroups() {
@@ -33,8 +33,9 @@ mount_disk() {
   mkdir -p "$disk"/{upper,work} "$root"
   mount -t overlay overlay -o "lowerdir=$rootfs,upperdir=$disk/upper,workdir=$disk/work" "$root"
   # containerd cannot stack overlays on an overlay, and the kubelet evicts pods if its disk looks full.
+  # etcd waits for the disk at every write.
   local name
-  for name in containerd kubelet; do
+  for name in "${in_memory[@]}"; do
     mkdir -p "$memory/$name" "$root/var/lib/$name"
     mount --bind "$memory/$name" "$root/var/lib/$name"
   done

@@ -22,6 +22,7 @@ pub(super) struct Machine {
     pub(super) name: String,
     pub(super) number: NodeNumber,
     rootfs: PathBuf,
+    runs_etcd: bool,
 }
 
 /// One boot of a machine. Dropping it cuts the power.
@@ -32,7 +33,13 @@ pub(super) struct Boot {
 
 impl Machine {
     /// Claims the name, and makes an empty disk.
-    pub(super) fn new(sandbox: Arc<Sandbox>, name: &str, number: NodeNumber, rootfs: &Path) -> Result<Self> {
+    pub(super) fn new(
+        sandbox: Arc<Sandbox>,
+        name: &str,
+        number: NodeNumber,
+        rootfs: &Path,
+        runs_etcd: bool,
+    ) -> Result<Self> {
         ensure!(
             name.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '.'),
@@ -40,7 +47,7 @@ impl Machine {
         );
         fs::create_dir(sandbox.dir.join("disks").join(name))
             .with_context(|| format!("cannot make a disk for {name}; is the name taken?"))?;
-        Ok(Self { sandbox, name: name.into(), number, rootfs: rootfs.to_owned() })
+        Ok(Self { sandbox, name: name.into(), number, rootfs: rootfs.to_owned(), runs_etcd })
     }
 
     /// The part of the disk that is in memory.
@@ -58,7 +65,7 @@ impl Machine {
 
     /// Returns once systemd answers on D-Bus.
     pub(super) fn power_on(&self) -> Result<Boot> {
-        let Self { sandbox, name, number, rootfs } = self;
+        let Self { sandbox, name, number, rootfs, runs_etcd } = self;
         let dir = self.boot_dir();
         fs::create_dir(&dir).with_context(|| format!("the last boot of {name} is not over"))?;
         let mut boot = Boot { dir: dir.clone(), init: None };
@@ -71,7 +78,8 @@ impl Machine {
             .args(["bash", "-c", include_str!("boot.sh"), "boot.sh"])
             .args([&dir, rootfs, &self.disk(), &self.memory()])
             .args([sandbox.namespace("net"), number.bridge_port(), number.mac(), number.address().to_string()])
-            .args([GATEWAY.to_string(), number.pod_subnet(), DROPPED_CAPABILITIES.into()]);
+            .args([GATEWAY.to_string(), number.pod_subnet(), DROPPED_CAPABILITIES.into()])
+            .args(runs_etcd.then_some("etcd"));
         let init = boot.init.insert(Daemon::start(sandbox, &format!("node-{name}"), &mut unshare, None)?);
         init.wait_for("systemd to start", || {
             let pid = fs::read_to_string(dir.join("init.pid"))?;

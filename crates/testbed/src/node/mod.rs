@@ -51,11 +51,12 @@ impl Node {
         sandbox: Arc<Sandbox>,
         rootfs: &Path,
         number: NodeNumber,
+        runs_etcd: bool,
         web_ca: &str,
         options: &NodeOptions,
     ) -> Result<Self> {
         modules::require_br_netfilter()?;
-        let machine = Machine::new(sandbox, &options.name, number, rootfs)?;
+        let machine = Machine::new(sandbox, &options.name, number, rootfs, runs_etcd)?;
         disk::create(&machine.disk(), rootfs, number, web_ca, options)?;
         let node = Self { boot: Mutex::new(None), machine, wait_for_startup: options.wait_for_startup };
         node.power_cycle(|_| Ok(()), node.wait_for_startup)?;

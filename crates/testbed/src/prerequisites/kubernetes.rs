@@ -7,51 +7,87 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::ARCH;
 use super::cache::Cache;
+use super::{ARCH, Release};
 use crate::digest::sha256_file;
 use crate::program::{self, Run};
 
 pub(super) const VERSION: &str = "1.34.3";
 const PUBLISHED_ETCD: &str = "3.6.5";
-const PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kubectl", "kubelet"];
+const PUBLISHER: &str = "https://dl.k8s.io";
+const PROGRAMS: [&str; 5] = ["kube-apiserver", "kube-controller-manager", "kubeadm", "kubectl", "kubelet"];
+const DOWNLOADS: [&str; 2] = ["kubelet", "kubeadm"];
 
 pub(super) fn fetch(cache: &Cache) -> Result<PathBuf> {
     cache.entry("kubernetes", include_str!("kubernetes.rs"), |entry, scratch| {
         match program::find("micromamba") {
-            Some(micromamba) => from_conda_forge(&micromamba, entry, scratch)?,
-            None => from_publishers("https://dl.k8s.io", "https://github.com", entry, scratch)?,
+            Some(micromamba) => {
+                from_conda_forge(&micromamba, VERSION, &[&PROGRAMS[..], &["etcd"]].concat(), entry, scratch)?;
+            }
+            None => from_publishers(PUBLISHER, "https://github.com", entry, scratch)?,
         }
         let banner = Command::new(entry.join("etcd")).arg("--version").text()?;
         let etcd = banner.split_whitespace().nth(2).with_context(|| format!("etcd names no version in {banner:?}"))?;
         fs::write(entry.join("etcd.version"), etcd)?;
-        Ok(fs::write(entry.join("kubelet.sha256"), sha256_file(&entry.join("kubelet"))?)?)
+        write_checksums(entry)
     })
 }
 
-fn from_conda_forge(micromamba: &Path, entry: &Path, scratch: &Path) -> Result<()> {
+/// Puts these programs of a release of Kubernetes in `entry`. The kubelet and kubeadm must be among them.
+pub(super) fn fetch_programs(version: &str, names: &[&str], entry: &Path, scratch: &Path) -> Result<()> {
+    match program::find("micromamba") {
+        Some(micromamba) => from_conda_forge(&micromamba, version, names, entry, scratch)?,
+        None => download_programs(PUBLISHER, version, names, entry)?,
+    }
+    write_checksums(entry)
+}
+
+/// The kubelet and kubeadm of an entry, as nodes download them.
+pub(super) fn releases(entry: &Path, version: &str) -> Result<[Release; 2]> {
+    let [kubelet, kubeadm] = DOWNLOADS.map(|name| -> Result<Release> {
+        let (path, checksum) = (entry.join(name), entry.join(format!("{name}.sha256")));
+        let sha256 = fs::read_to_string(&checksum)
+            .with_context(|| format!("cannot read {}; delete the cache to fetch it again", checksum.display()))?;
+        Ok(Release { download: path.clone(), path, version: version.into(), sha256 })
+    });
+    Ok([kubelet?, kubeadm?])
+}
+
+fn write_checksums(entry: &Path) -> Result<()> {
+    for name in DOWNLOADS {
+        fs::write(entry.join(format!("{name}.sha256")), sha256_file(&entry.join(name))?)?;
+    }
+    Ok(())
+}
+
+fn from_conda_forge(micromamba: &Path, version: &str, names: &[&str], entry: &Path, scratch: &Path) -> Result<()> {
     let prefix = scratch.join("env");
     Command::new(micromamba)
         .args(["create", "--quiet", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"])
         .arg(&prefix)
-        .args(["server", "node", "client"].map(|part| format!("kubernetes-{part}={VERSION}")))
-        .arg("etcd")
+        .args(["server", "node", "client"].map(|part| format!("kubernetes-{part}={version}")))
+        .args(names.iter().filter(|name| **name == "etcd"))
         .env("MAMBA_ROOT_PREFIX", scratch.join("mamba"))
         .text()?;
-    for name in PROGRAMS.into_iter().chain(["etcd"]) {
+    for name in names {
         fs::copy(prefix.join("bin").join(name), entry.join(name))
             .with_context(|| format!("conda-forge's packages hold no {name}"))?;
     }
     Ok(())
 }
 
-fn from_publishers(kubernetes: &str, github: &str, entry: &Path, scratch: &Path) -> Result<()> {
-    for name in PROGRAMS {
-        let url = format!("{kubernetes}/release/v{VERSION}/bin/linux/{ARCH}/{name}");
+fn download_programs(publisher: &str, version: &str, names: &[&str], entry: &Path) -> Result<()> {
+    for name in names {
+        let url = format!("{publisher}/release/v{version}/bin/linux/{ARCH}/{name}");
         let expected = curl(&format!("{url}.sha256")).text()?;
         download(&url, expected.trim(), &entry.join(name))?;
         fs::set_permissions(entry.join(name), Permissions::from_mode(0o755))?;
     }
+    Ok(())
+}
+
+fn from_publishers(kubernetes: &str, github: &str, entry: &Path, scratch: &Path) -> Result<()> {
+    download_programs(kubernetes, VERSION, &PROGRAMS, entry)?;
     let release = format!("{github}/etcd-io/etcd/releases/download/v{PUBLISHED_ETCD}");
     let folder = format!("etcd-v{PUBLISHED_ETCD}-linux-{ARCH}");
     let name = format!("{folder}.tar.gz");

@@ -5,6 +5,7 @@
 mod architecture;
 mod cache;
 pub(super) mod debian_11;
+pub(super) mod kubeadm_images;
 mod kubernetes;
 mod packages;
 mod rootfs;
@@ -18,6 +19,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 pub use self::architecture::ARCH;
 use self::cache::Cache;
+pub use self::kubeadm_images::ETCD_TAG;
 pub use self::seaweedfs::seaweedfs;
 pub use self::vm::VmOs;
 use crate::debian;
@@ -72,6 +74,9 @@ pub struct Prerequisites {
     pub runc: Release,
     pub cni: Release,
     pub kubelet: Release,
+    pub kubeadm: Release,
+    /// The kubelet and kubeadm of each version that a cluster for kubeadm has asked for.
+    pub(super) more_kubernetes: Vec<Release>,
     pub kubectl: Program,
     pub kube_apiserver: Program,
     pub kube_controller_manager: Program,
@@ -113,6 +118,7 @@ impl Prerequisites {
             Ok(Release { path, version, download: dir.join("release"), sha256: read(dir.join("release.sha256"))? })
         };
         let component = |name: &str| Program { path: kubernetes.join(name), version: kubernetes::VERSION.into() };
+        let [kubelet, kubeadm] = kubernetes::releases(kubernetes, kubernetes::VERSION)?;
         Ok(Self {
             cache_entries: [rootfs.clone(), packages.into(), kubernetes.into()],
             rootfs,
@@ -121,12 +127,9 @@ impl Prerequisites {
             containerd_static: None,
             runc: released("runc", "usr/sbin/runc")?,
             cni: released("cni", "usr/lib/cni")?,
-            kubelet: Release {
-                path: kubernetes.join("kubelet"),
-                version: kubernetes::VERSION.into(),
-                download: kubernetes.join("kubelet"),
-                sha256: read(kubernetes.join("kubelet.sha256"))?,
-            },
+            kubelet,
+            kubeadm,
+            more_kubernetes: Vec::new(),
             kubectl: component("kubectl"),
             kube_apiserver: component("kube-apiserver"),
             kube_controller_manager: component("kube-controller-manager"),

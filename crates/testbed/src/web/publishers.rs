@@ -14,7 +14,7 @@ const ASSET_PREFIX: &str = "/github-production-release-asset";
 pub(super) fn answer(builds: &Prerequisites, request: &Request) -> Response {
     let path = request.path.as_str();
     let content = match request.host() {
-        KUBERNETES_HOST => kubernetes(&builds.kubelet, path),
+        KUBERNETES_HOST => kubernetes(builds, path),
         GITHUB_HOST if github(builds, path).is_some() => {
             let location = format!("https://{GITHUB_ASSETS_HOST}{ASSET_PREFIX}{path}?sp=r&sig=testbed");
             return Response::new(302, "").header("Location", location);
@@ -25,14 +25,13 @@ pub(super) fn answer(builds: &Prerequisites, request: &Request) -> Response {
     content.map_or_else(|| Response::status(404), |content| download(request, content))
 }
 
-fn kubernetes(kubelet: &Release, path: &str) -> Option<Content> {
+fn kubernetes(builds: &Prerequisites, path: &str) -> Option<Content> {
     let (version, file) = path.strip_prefix("/release/v")?.split_once(&format!("/bin/linux/{ARCH}/"))?;
-    match file {
-        _ if minor(version)? != minor(&kubelet.version)? => None,
-        "kubelet" => Some(kubelet.download.clone().into()),
-        "kubelet.sha256" => Some(kubelet.sha256.clone().into()),
-        _ => None,
-    }
+    let (name, line) = (file.strip_suffix(".sha256").unwrap_or(file), minor(version)?);
+    let mut releases = [&builds.kubelet, &builds.kubeadm].into_iter().chain(&builds.more_kubernetes);
+    let release = releases
+        .find(|release| release.path.file_name() == Some(name.as_ref()) && minor(&release.version) == Some(line))?;
+    Some(if name == file { release.download.clone().into() } else { release.sha256.clone().into() })
 }
 
 fn github(builds: &Prerequisites, path: &str) -> Option<Content> {
