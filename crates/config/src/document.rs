@@ -72,6 +72,8 @@ section! {
         "wait" wait: Wait,
         /// How a running fleet takes a changed config. Without it, a node takes one at once.
         "rollout" rollout: Rollout,
+        /// What the first run may do to a node that another tool set up.
+        "takeOver" take_over: TakeOver,
     }
 }
 
@@ -366,6 +368,14 @@ section! {
         "ready" ready: bool,
         /// The deadline of each wait: for a server, for systemd's jobs, and for the node. Default: `5m`.
         "timeout" timeout: GoDuration,
+    }
+}
+
+section! {
+    TakeOver {
+        /// The node's settings that may be lost, each as a key or its first parts, such as `kubelet.flags`.
+        /// A take-over that would lose any other setting, which the config does not state, is refused.
+        "discard" discard: Vec<Located<String>>,
     }
 }
 

@@ -7,6 +7,7 @@ use nodeup_host::images::ImageStatus;
 use nodeup_host::systemd::Status;
 use nodeup_host::{Attributes, Found, Owner};
 use nodeup_plan::{Definitions, Goal, Mount, Script, UnitAction, UnitState};
+use nodeup_render::in_effect::InEffect;
 use nodeup_types::{Mode, NodePath, Sha256Digest, UnitName};
 
 use crate::limits::{Free, Limits};
@@ -21,6 +22,13 @@ pub struct Observed {
     pub disk: Disk,
     /// None beneath `--root`, where nothing runs.
     pub machine: Option<Machine>,
+    pub take_over: Option<TakeOver>,
+}
+
+/// The settings of a joined node that another tool has set up, and those that the plan would leave it with.
+pub struct TakeOver {
+    pub old: InEffect,
+    pub new: InEffect,
 }
 
 /// How far the run had come when it looked. A script or a package that is still to come may provide what is missing.

@@ -23,13 +23,13 @@ pub struct PlannedDisk<'a> {
 
 impl<'a> PlannedDisk<'a> {
     /// The disk as it is now.
-    pub(crate) fn unchanged(root: &'a Root) -> Self {
+    pub fn unchanged(root: &'a Root) -> Self {
         let (layout, removed, restored, fetched) = Default::default();
         Self { layout, removed, restored, fetched, run: None, root }
     }
 
     /// The disk as it is now, with any edit to the text of this plan's files undone.
-    pub(crate) fn repaired(root: &'a Root, current: &Plan) -> Self {
+    pub fn repaired(root: &'a Root, current: &Plan) -> Self {
         Self { layout: current.layout(), ..Self::unchanged(root) }
     }
 

@@ -4,14 +4,12 @@
 //! tool has set up.
 
 use std::cmp::Ordering;
-use std::collections::BTreeMap;
 
-use nodeup_types::{NodePath, UnitName};
+use nodeup_types::NodePath;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use crate::definition::read_unit;
-use crate::{Tree, matches_glob, split_words};
+use crate::{Service, Tree, matches_glob};
 
 pub const CONTAINERD_UNIT: &str = "containerd.service";
 pub const KUBELET_UNIT: &str = "kubelet.service";
@@ -31,7 +29,7 @@ pub struct ContainerdConfig {
 impl ContainerdConfig {
     /// None if there is no such service.
     pub fn of_service(tree: &dyn Tree, unit_directory: &NodePath) -> Option<Self> {
-        Some(Self::read(tree, command(CONTAINERD_UNIT, tree, unit_directory)?))
+        Some(Self::read(tree, Service::read(CONTAINERD_UNIT, tree, unit_directory)?.words))
     }
 
     /// For a containerd with this command. A file that is not known, or is no TOML, counts as empty.
@@ -47,6 +45,15 @@ impl ContainerdConfig {
             files.push((path, file));
         }
         Self { words, files }
+    }
+
+    /// The main file and then its imports. Later ones win.
+    pub fn files(&self) -> impl Iterator<Item = &DocumentMut> {
+        self.files.iter().map(|(_, file)| file)
+    }
+
+    pub fn flag(&self, name: &str) -> Option<&str> {
+        flag(&self.words, name)
     }
 
     pub fn imports(&self) -> impl Iterator<Item = &(NodePath, DocumentMut)> {
@@ -98,14 +105,25 @@ pub struct KubeletConfig {
 impl KubeletConfig {
     /// None if there is no such service, or its config is not known.
     pub fn of_service(tree: &dyn Tree, unit_directory: &NodePath) -> Option<Self> {
-        let words = command(KUBELET_UNIT, tree, unit_directory)?;
-        let read = |path: &NodePath| serde_saphyr::from_str::<Value>(&tree.text(path)?).ok();
+        Self::read(tree, Service::read(KUBELET_UNIT, tree, unit_directory)?.words)
+    }
+
+    /// For a kubelet with this command. None if its config is not known.
+    pub fn read(tree: &dyn Tree, words: Vec<String>) -> Option<Self> {
+        // The kubelet takes the last of a repeated key, and installers count on that.
+        let options = || serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+        let read = |path: &NodePath| serde_saphyr::from_str_with_options::<Value>(&tree.text(path)?, options()).ok();
         let main = flag(&words, "config").map_or(Some(Value::Null), |path| read(&path.parse().ok()?))?;
         let directory = flag(&words, "config-dir").and_then(|path| path.parse().ok());
         let mut drop_ins = directory.map(|directory| tree.descendants(&directory)).unwrap_or_default();
         drop_ins.retain(|path| path.name().ends_with(".conf"));
         drop_ins.sort_by(Self::drop_in_order);
         Some(Self { files: [main].into_iter().chain(drop_ins.iter().filter_map(read)).collect(), words })
+    }
+
+    /// The main file and then its drop-ins. Later ones win.
+    pub fn files(&self) -> &[Value] {
+        &self.files
     }
 
     /// The kubelet walks the tree, so `a/b.conf` comes before `a.conf`.
@@ -129,24 +147,6 @@ impl KubeletConfig {
         let value = self.files.iter().rev().map(find).find(|value| !value.is_null())?;
         Some(value.as_str().map_or_else(|| value.to_string(), str::to_owned))
     }
-}
-
-/// The words of a service's command, with its variables put in. None if there is no such service.
-fn command(service: &'static str, tree: &dyn Tree, unit_directory: &NodePath) -> Option<Vec<String>> {
-    let (unit, ..) = read_unit(&UnitName::fixed(service), unit_directory, tree);
-    let paths = unit.values("Service", "EnvironmentFile").into_iter().map(|path| path.trim_start_matches('-').parse());
-    let files: Vec<String> = paths.flatten().filter_map(|path| tree.text(&path)).collect();
-    let stated = unit.values("Service", "Environment").into_iter().filter_map(split_words).flatten();
-    let assignments = stated.chain(files.iter().flat_map(|text| text.lines()).map(str::to_owned));
-    let variables: BTreeMap<String, String> = assignments
-        .filter_map(|line| line.split_once('=').map(|(name, value)| (name.into(), value.replace(['"', '\''], ""))))
-        .collect();
-    let expand = |word: String| {
-        let Some((before, name)) = word.split_once('$') else { return vec![word] };
-        let value = variables.get(name.trim_matches(['{', '}'])).map_or("", String::as_str);
-        format!("{before}{value}").split_whitespace().map(str::to_owned).collect()
-    };
-    Some(split_words(unit.values("Service", "ExecStart").last()?)?.into_iter().flat_map(expand).collect())
 }
 
 /// The last one counts, whether it is written `--name=value` or `--name value`.

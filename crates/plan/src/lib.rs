@@ -29,6 +29,7 @@ mod resource;
 mod rollout;
 mod script;
 mod script_files;
+mod service;
 mod source;
 mod static_pod;
 mod template;
@@ -63,6 +64,7 @@ pub use registry::{CredentialProviders, HOSTS_DIRECTORY, api_host, matches_glob,
 pub use resource::{Content, File, KernelSetting, Unit, UnitSource, Upkeep, Wanted};
 pub use rollout::{Drain, Limit, POOL_LABEL, Rollout, TIMER};
 pub use script::{KUBELET_GATE, Script, Stage, When};
+pub use service::Service;
 pub use source::{Lookup, Reach, Source};
 pub use static_pod::{PodRestart, StaticPod};
 pub use template::{Piece, Template};

@@ -102,6 +102,10 @@ pub struct Plan {
     /// The kubelet's checkpoints, each with the policy that it has to be of.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub checkpoints: BTreeMap<NodePath, String>,
+    /// The keys that its config states or discards. A take-over may change no other setting, unless this is None.
+    /// It matters only before a node has a generation, so it is not stored.
+    #[serde(skip)]
+    pub decided_settings: Option<BTreeSet<String>>,
 }
 
 fn usual_unit_directory() -> NodePath {
@@ -140,6 +144,7 @@ impl Plan {
             file.follows_source = false;
             file.shows_whole = false;
         }
+        plan.decided_settings = None;
         plan.rollout.iter_mut().for_each(|rollout| rollout.secrets = None);
         plan
     }

@@ -34,6 +34,15 @@ impl Data {
         if let Self::List(items) = self { Some(items) } else { None }
     }
 
+    pub(crate) fn to_json(&self) -> Value {
+        match self {
+            Self::Null => Value::Null,
+            Self::Scalar { value, .. } => value.clone(),
+            Self::List(items) => items.iter().map(|item| item.to_json()).collect(),
+            Self::Map(fields) => fields.iter().map(|(name, field)| (name.as_str(), field.to_json())).collect(),
+        }
+    }
+
     /// YAML 1.1's booleans, quoted or not.
     pub(crate) fn boolean(&self) -> Option<bool> {
         match self.text()?.to_ascii_lowercase().as_str() {

@@ -8,6 +8,7 @@ mod environment;
 mod files;
 mod hooks;
 mod images;
+pub mod in_effect;
 mod inheritance;
 mod kernel;
 mod kubeadm;
@@ -54,6 +55,8 @@ pub mod parts {
 
 /// The plan is fit to use only if `problems` has no error afterwards.
 pub fn render(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Plan {
+    // What the node inherits is not the config's decision.
+    let decided_settings = in_effect::decided_settings(&mut Renderer::new(settings, facts, problems));
     let mut settings = settings.clone();
     if let Some(inherited) = &facts.inherited {
         inheritance::use_as_defaults(&mut settings, inherited);
@@ -61,6 +64,7 @@ pub fn render(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Pl
     logins::restrict_mirrors(&mut settings, problems);
     let mut renderer = Renderer::new(&settings, facts, problems);
     renderer.plan.inherited.clone_from(&facts.inherited);
+    renderer.plan.decided_settings = Some(decided_settings);
     os::check(settings.node.os, facts, renderer.problems);
     kernel::render(&mut renderer);
     network::keep_routes(&mut renderer);

@@ -36,6 +36,8 @@ pub struct Settings {
     pub volumes: Vec<Located<Mount>>,
     pub images: Vec<Image>,
     pub rollout: Option<Located<nodeup_plan::Rollout>>,
+    /// The settings that a take-over may lose, each as a key or the start of some.
+    pub discarded: Vec<Located<String>>,
     pub wait_for_ready: bool,
     pub timeout: Option<GoDuration>,
 }

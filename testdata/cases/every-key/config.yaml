@@ -88,3 +88,4 @@ images:
   - archive: {file: /opt/images/tools.tar}
   - archive: {urls: ["https://cache.example.net/pause-%p.tgz?signature=abc"], sha256: cccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccccc}
 wait: {ready: true, timeout: 1m30s}
+takeOver: {discard: [kubelet.flags]}

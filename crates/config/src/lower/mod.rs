@@ -46,6 +46,7 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
         volumes: document.volumes.or_default().into_iter().filter_map(|one| machine::volume(one, problems)).collect(),
         images: document.images.or_default().into_iter().filter_map(|one| machine::image(one, problems)).collect(),
         rollout: document.rollout.located().and_then(|keys| rollout::lower(keys, problems)),
+        discarded: document.take_over.or_default().discard.or_default(),
         wait_for_ready: wait.ready.or_default(),
         timeout,
     };

@@ -10,6 +10,7 @@ mod prerequisites;
 pub(crate) mod restarts;
 mod shared_files;
 mod spegel;
+mod take_over;
 
 use nodeup_plan::{CONTAINERD_UNIT, Plan, UnitAction};
 use nodeup_types::{Invalid, UnitName};
@@ -32,6 +33,7 @@ pub fn decide(
     state: &State,
     intent: Intent,
 ) -> Result<Changeset, Refusal> {
+    take_over::check(plan, observed.take_over.as_ref())?;
     let no_pods = Pods::default();
     let pods = observed.machine.as_ref().map_or(&no_pods, |machine| &machine.pods);
     let changeset = decide_for(plan, resolved, observed, state, intent, pods)?;

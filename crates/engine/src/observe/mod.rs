@@ -7,6 +7,7 @@ mod limits;
 mod pods;
 mod prerequisites;
 pub(crate) mod scripts;
+mod take_over;
 mod units;
 
 use nodeup_host::systemd::Systemd;
@@ -18,6 +19,7 @@ pub(crate) use self::images::images;
 pub(crate) use self::kernel::{dropped_sysctls, sysctls};
 pub(crate) use self::pods::{pods, unselected_pod};
 pub(crate) use self::prerequisites::{is_restricted, mounted_at};
+pub use self::take_over::{foreign_kubelet, overriding_drop_in};
 pub(crate) use self::units::refresh_units;
 use crate::observed::{Machine, Observed, Progress};
 use crate::state::State;
@@ -30,7 +32,10 @@ pub(crate) async fn observe(
     state: &State,
     progress: Progress,
 ) -> Result<Observed, Error> {
-    let Some(systemd) = systemd else { return Ok(Observed { progress, disk: disk(context, state)?, machine: None }) };
+    let take_over = take_over::observe(context, state);
+    let Some(systemd) = systemd else {
+        return Ok(Observed { progress, disk: disk(context, state)?, machine: None, take_over });
+    };
     let scripts = scripts::observe(context, systemd).await?;
     let asks_for_reboot = scripts.iter().any(|script| script.will_ask_for_reboot);
     let (missing_packages, missing_module_packages) = prerequisites::missing_packages(context).await?;
@@ -50,5 +55,5 @@ pub(crate) async fn observe(
         pods,
     };
     // The disk comes last, since looking for a device may have taken minutes.
-    Ok(Observed { progress, disk: disk(context, state)?, machine: Some(machine) })
+    Ok(Observed { progress, disk: disk(context, state)?, machine: Some(machine), take_over })
 }

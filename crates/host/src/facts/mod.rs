@@ -15,7 +15,7 @@ pub use self::addresses::look_up_host_addresses;
 use self::addresses::{interface_addresses, listed_addresses, unstable_addresses};
 use self::login::default_login;
 pub use self::login::look_up_login;
-pub use self::running::{boot_id, has_containers, is_live, is_running, running_units};
+pub use self::running::{boot_id, command_line, has_containers, is_live, is_running, running_units};
 use crate::{Error, Found, Root, kernel, mounts};
 
 const CAP_SYS_RESOURCE: u32 = 24;

@@ -26,6 +26,18 @@ pub fn has_containers(root: &Root) -> bool {
     names.any(|name| name.starts_with("containerd-shim"))
 }
 
+/// The words of the command of the process with this name. A process in a container does not count.
+pub fn command_line(root: &Root, name: &str) -> Option<Vec<String>> {
+    let is_it = |process: &NodePath| {
+        let status = root.text(&process.join("status")).unwrap_or_default();
+        let field = |key: &str| status.lines().find_map(|line| line.strip_prefix(key)).unwrap_or_default().trim();
+        // A process has one ID in each PID namespace that it is in.
+        field("Name:") == name && !field("NSpid:").contains(char::is_whitespace)
+    };
+    let text = root.text(&root.list(&NodePath::fixed("/proc")).into_iter().find(is_it)?.join("cmdline"))?;
+    Some(text.strip_suffix('\0')?.split('\0').map(str::to_owned).collect())
+}
+
 /// Returns the kernel's ID of the current boot, or None beneath `--root`.
 pub fn boot_id(root: &Root) -> Option<String> {
     let id = root.text(&NodePath::fixed("/proc/sys/kernel/random/boot_id"))?;

@@ -111,6 +111,13 @@ pub(crate) struct Install {
 }
 
 #[derive(Debug, Args)]
+pub(crate) struct Import {
+    /// Read the tree beneath this directory, and run nothing and ask no cluster
+    #[arg(long, value_name = "DIR")]
+    pub(crate) root: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
 pub(crate) struct Facts {
     #[command(flatten)]
     pub(crate) machine: Machine,

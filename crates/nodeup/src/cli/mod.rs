@@ -15,7 +15,7 @@ use nodeup_host::Root;
 use nodeup_types::{NodePath, go_boolean};
 
 pub(crate) use self::arguments::{
-    Apply, Doctor, Facts, Fleet, Install, Pin, Prepare, Render, Reset, Rollback, Status, Userdata, Validate,
+    Apply, Doctor, Facts, Fleet, Import, Install, Pin, Prepare, Render, Reset, Rollback, Status, Userdata, Validate,
 };
 use self::config::USUAL_CONFIG;
 use self::spelling::Typed;
@@ -124,6 +124,11 @@ pub(crate) enum Command {
   sudo nodeup install --conf https://config.example.com/node.yaml
   sudo nodeup install --conf - < node.yaml")]
     Install(Install),
+    /// Print a config for this node, which kubeadm or Kubespray has set up
+    #[command(after_help = "Examples:
+  sudo nodeup import > node.yaml
+  sudo nodeup import --root /mnt/disk")]
+    Import(Import),
     /// Do everything but join, for a machine image or a warm pool
     #[command(after_help = "Examples:
   sudo nodeup prepare --conf node.yaml

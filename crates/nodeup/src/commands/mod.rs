@@ -4,6 +4,7 @@ mod doctor;
 mod facts;
 mod fleet;
 mod help;
+mod import;
 mod install;
 mod node;
 mod pin;
@@ -35,6 +36,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
         Command::Validate(arguments) => validate::run(arguments, output).await,
         Command::Userdata(arguments) => userdata::run(arguments, output),
         Command::Install(arguments) => install::run(invocation, arguments).await,
+        Command::Import(arguments) => import::run(invocation, arguments).await,
         Command::Fleet(arguments) => fleet::run(invocation, arguments).await,
         Command::Facts(arguments) => facts::run(arguments, output).await,
         Command::Prepare(arguments) => node::prepare(invocation, arguments).await,

@@ -8,6 +8,7 @@ mod dry_run;
 mod every_key;
 mod files;
 mod golden_files;
+mod import;
 mod install;
 mod kops;
 mod kubeconfigs;

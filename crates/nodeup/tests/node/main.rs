@@ -14,6 +14,7 @@ mod hooks;
 mod hosts;
 mod identity;
 mod images;
+mod import;
 mod inheritance;
 mod joining;
 mod kills;

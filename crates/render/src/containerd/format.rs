@@ -91,7 +91,7 @@ impl ConfigFormat {
     }
 
     /// The key that says whether a runtime uses systemd's cgroups.
-    pub(super) fn cgroup_option(self, runtime: &str) -> [&str; 7] {
+    pub(crate) fn cgroup_option(self, runtime: &str) -> [&str; 7] {
         ["plugins", self.runtime(), "containerd", "runtimes", runtime, "options", "SystemdCgroup"]
     }
 
@@ -108,7 +108,7 @@ impl ConfigFormat {
     }
 
     /// If a key is in a plugin that has another name in this version, returns it under that name.
-    pub(super) fn renamed<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
+    pub(crate) fn renamed<'a>(self, key: &[&'a str]) -> Option<Vec<&'a str>> {
         let mut names = RENAMED.iter().map(|&(old, new)| if self.0 == 2 { (new, old) } else { (old, new) });
         names.find_map(|(from, to)| replace_start(key, &["plugins", from], &["plugins", to]))
     }

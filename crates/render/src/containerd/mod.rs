@@ -28,6 +28,7 @@ pub use image::full_image_name;
 pub use imports::check_containerd_import;
 use paths::{CNI_BIN, CNI_CONFIG};
 pub use runtimes::RUNC;
+pub(crate) use runtimes::keys as runtime_keys;
 
 use crate::component::Component;
 use crate::downloads;

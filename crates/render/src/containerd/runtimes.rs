@@ -46,6 +46,11 @@ pub(super) fn settings(runtimes: &[ContainerRuntime], format: ConfigFormat, prob
     settings
 }
 
+/// The keys of config.toml that these runtimes set, each as `convert` gives it.
+pub(crate) fn keys<T>(runtimes: &[ContainerRuntime], format: ConfigFormat, convert: fn(&[&str]) -> T) -> Vec<T> {
+    settings(runtimes, format, &mut Problems::default()).iter().map(|setting| convert(&setting.key())).collect()
+}
+
 /// Changes each runtime of the type `RUNC_V1` to `RUNC`, which takes the same options. Returns whether there was any.
 pub(super) fn replace_runc_v1(settings: &mut [Setting], version: &Version, problems: &mut Problems) -> bool {
     let found: Vec<usize> = find_removed(settings, version).filter(|it| it.1 == RUNC_V1).map(|it| it.0).collect();

@@ -84,20 +84,13 @@ fn checkpoints(fields: &Fields, kubelet: &Kubelet) -> BTreeMap<NodePath, String>
 fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
     let authentication =
         json!({"anonymous": {"enabled": false}, "webhook": {"enabled": true}, "x509": {"clientCAFile": CA}});
-    // These are the kubelet's own defaults. They are written out because it drops all of them once a config sets one.
-    let eviction = json!({
-        "imagefs.available": "15%",
-        "imagefs.inodesFree": "5%",
-        "memory.available": "100Mi",
-        "nodefs.available": "10%",
-        "nodefs.inodesFree": "5%",
-    });
     let mut config = vec![
         ("authentication", authentication),
         ("authorization", json!({"mode": "Webhook"})),
         ("cgroupDriver", json!("systemd")),
         ("containerRuntimeEndpoint", json!(format!("unix://{}", runtime.socket))),
-        ("evictionHard", eviction),
+        // These are written out because the kubelet drops all of them once a config sets one.
+        ("evictionHard", default_thresholds()),
         ("readOnlyPort", json!(0)),
         ("rotateCertificates", json!(true)),
         ("staticPodPath", json!(MANIFESTS)),
@@ -109,6 +102,17 @@ fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
         config.push(("volumePluginDir", json!("/var/lib/kubelet/volumeplugins")));
     }
     config.into_iter().map(|(name, value)| (name.to_owned(), value)).collect()
+}
+
+/// The kubelet's own `evictionHard`.
+pub(crate) fn default_thresholds() -> Value {
+    json!({
+        "imagefs.available": "15%",
+        "imagefs.inodesFree": "5%",
+        "memory.available": "100Mi",
+        "nodefs.available": "10%",
+        "nodefs.inodesFree": "5%",
+    })
 }
 
 /// The fields that other keys of the config set, each with that key.

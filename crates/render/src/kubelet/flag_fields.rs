@@ -3,7 +3,9 @@
 use std::sync::LazyLock;
 
 use nodeup_types::{Invalid, Located, Origin, Problems, go_boolean};
+use serde_json::Value;
 
+use super::version::NEWEST_KNOWN;
 use super::{fields, flags};
 use crate::schema::{Cursor, Entry, Release};
 use crate::settings::{Data, Fields, Kubelet};
@@ -59,6 +61,14 @@ impl FlagFields {
             set(config, path, Located { value, origin: field.origin.clone() });
         }
     }
+}
+
+/// The field that a flag stands for, as a path such as `logging/verbosity`, with the value that it gives the field.
+pub(crate) fn field_of_flag(name: &str, text: &str) -> Option<(&'static str, Value)> {
+    let flag = Cursor::top(&TABLE, NEWEST_KNOWN).key(name).ok()?.entry();
+    let (path, origin, mut given) = (flag.choices().next()?, Origin::default(), Fields::new());
+    set(&mut given, path, Located { value: read(flag.kind, text, &origin).ok()?, origin });
+    Some((path, fields::at(&fields::typed(&given, NEWEST_KNOWN, &mut Problems::default()), path)?.to_json()))
 }
 
 fn set(fields: &mut Fields, path: &str, field: Located<Data>) {

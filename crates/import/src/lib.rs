@@ -1,0 +1,52 @@
+//! `nodeup import`: a native config for a node that kubeadm or Kubespray has set up. It changes nothing.
+//!
+//! The config starts with the cluster and the programs. It is then rendered, and given whatever the node has and the
+//! plan lacks, until the two agree. So nodeup's defaults are known only to the renderer.
+
+mod carry;
+mod check;
+mod cluster;
+mod draft;
+mod found;
+mod programs;
+mod registration;
+mod spelling;
+mod yaml;
+
+use nodeup_agent::config::facts;
+use nodeup_agent::{Failure, Memory};
+use nodeup_engine::Engine;
+use nodeup_plan::Facts;
+
+use self::cluster::Membership;
+use self::draft::Draft;
+use self::found::Found;
+
+pub struct Imported {
+    /// YAML, with comments.
+    pub config: String,
+    /// What could not be carried over or found out, each with what to do about it.
+    pub notes: Vec<String>,
+    /// The keys for which a take-over with this config would still be refused.
+    pub lost: Vec<String>,
+}
+
+pub async fn import(engine: &Engine) -> Result<Imported, Failure> {
+    let (root, mut draft) = (engine.root(), Draft::default());
+    let found = Found::read(root, &mut draft)?;
+    // The node would keep its sandbox image unasked, but a new node gets it only from the config.
+    let mut facts = Facts { sandbox_image: None, ..facts::measure(root, &Memory::of(engine)?, None)? };
+
+    let membership = Membership::read(&found)?;
+    membership.describe(root, &mut draft);
+    let node = membership.node(root, &mut draft).await;
+    let version = programs::describe(&found, &facts, node.as_ref(), &mut draft);
+    registration::describe(&found, node.as_ref(), &mut draft);
+    if let Some(version) = version.filter(|_| node.is_some()) {
+        facts.inherited = membership.inherited(root, &version, &mut draft).await;
+    }
+
+    carry::carry_settings(&found, &facts, &mut draft);
+    let lost = check::check(&found, &facts, &mut draft);
+    Ok(Imported { config: draft.text(), notes: draft.notes, lost })
+}

@@ -1,0 +1,142 @@
+//! A node that the real kubeadm has joined moves to nodeup.
+
+use std::collections::BTreeSet;
+
+use nodeup_testbed::{IGNORED_PREFLIGHT_ERRORS, wait_for};
+use serde_json::{Value, json};
+
+use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World};
+
+const CONTAINERD_UNIT: &str = "\
+[Service]
+Type=notify
+ExecStart=/usr/bin/containerd
+Delegate=yes
+KillMode=process
+[Install]
+WantedBy=multi-user.target
+";
+const KUBELET_UNIT: &str = "\
+[Service]
+ExecStart=/usr/bin/kubelet
+Restart=always
+RestartSec=1
+[Install]
+WantedBy=multi-user.target
+";
+const DROP_IN: &str = "\
+[Service]
+EnvironmentFile=-/var/lib/kubelet/kubeadm-flags.env
+EnvironmentFile=-/etc/default/kubelet
+ExecStart=
+ExecStart=/usr/bin/kubelet --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf \\
+  --kubeconfig=/etc/kubernetes/kubelet.conf --config=/var/lib/kubelet/config.yaml \\
+  $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS
+";
+/// The usual way to configure containerd: its default config, edited.
+const CONFIGURE_CONTAINERD: &str = r#"
+containerd config default | sed \
+  -e "s|config_path = ''|config_path = '/etc/containerd/certs.d'|" \
+  -e '/SystemdCgroup/d' -e '/runtimes.runc.options/a SystemdCgroup = true' \
+  -e 's/restrict_oom_score_adj = false/restrict_oom_score_adj = true/' \
+  -e 's/max_container_log_line_size = .*/max_container_log_line_size = 32768/' >/etc/containerd/config.toml
+cat >>/etc/containerd/config.toml <<END
+[plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.gpu]
+runtime_type = 'io.containerd.runc.v2'
+options = {BinaryName = '/usr/sbin/runc', SystemdCgroup = true}
+END
+"#;
+
+/// Installs what the packages would, and has kubeadm join the node.
+fn join_by_kubeadm(World { node, cluster, token, .. }: &World) {
+    let programs = cluster.prerequisites();
+    for name in ["containerd", "containerd-shim-runc-v2", "ctr"] {
+        node.install(programs.containerd_2.path.with_file_name(name), &format!("/usr/bin/{name}")).unwrap();
+    }
+    for name in ["host-local", "loopback", "portmap", "ptp"] {
+        node.install(programs.cni.path.join(name), &format!("/opt/cni/bin/{name}")).unwrap();
+    }
+    node.install(&programs.runc.path, "/usr/sbin/runc").unwrap();
+    node.install(&programs.kubelet.path, "/usr/bin/kubelet").unwrap();
+    node.install(&programs.kubeadm.path, "/usr/bin/kubeadm").unwrap();
+
+    let mirror = format!("[host.'{}/v2/mirror/images']\noverride_path = true\n", cluster.registry_url());
+    let flags = format!("KUBELET_EXTRA_ARGS=--node-ip={} --node-labels=pool=gpu --event-qps=7\n", node.address());
+    let patch = "{maxPods: 77, evictionHard: {memory.available: 50Mi}}";
+    for (path, text) in [
+        ("/usr/lib/systemd/system/containerd.service", CONTAINERD_UNIT),
+        ("/usr/lib/systemd/system/kubelet.service", KUBELET_UNIT),
+        ("/usr/lib/systemd/system/kubelet.service.d/10-kubeadm.conf", DROP_IN),
+        ("/etc/containerd/certs.d/images.test/hosts.toml", &mirror),
+        ("/etc/default/kubelet", &flags),
+        ("/etc/patches/kubeletconfiguration+merge.yaml", patch),
+    ] {
+        node.write(path, text, 0o644).unwrap();
+    }
+    node.sh(CONFIGURE_CONTAINERD).unwrap();
+    let (server, hash) = (cluster.api_server().replace("https://", ""), cluster.ca_hash());
+    node.sh(&format!(
+        "sysctl net.ipv4.ip_forward=1; systemctl daemon-reload; systemctl enable kubelet; systemctl enable --now containerd
+         kubeadm join {server} --token {token} --discovery-token-ca-cert-hash {hash} --patches /etc/patches \
+           --ignore-preflight-errors {}",
+        IGNORED_PREFLIGHT_ERRORS.join(",")
+    ))
+    .unwrap();
+}
+
+/// Each field of the kubelet's `/configz`, and each line of `containerd config dump` with its table.
+fn settings(world: &World) -> BTreeSet<String> {
+    let ask = || world.cluster.kubectl(&["get", "--raw", "/api/v1/nodes/node1/proxy/configz"]);
+    let configz = wait_for("the kubelet's settings", TIMEOUT, ask).unwrap().replace("/var/run/", "/run/");
+    let configz: Value = serde_json::from_str(&configz).unwrap();
+    // The Node's taints become those to register with, which has no effect on a node that has joined.
+    let fields = configz["kubeletconfig"].as_object().unwrap().iter().filter(|(name, _)| *name != "registerWithTaints");
+    let mut lines: BTreeSet<String> = fields.map(|(name, value)| format!("{name}: {value}")).collect();
+
+    let (dump, mut table) = (world.node.sh("containerd config dump").unwrap(), "");
+    for line in dump.lines().map(str::trim) {
+        match line.split_once(" = ") {
+            None => table = line,
+            // nodeup adds a directory for drop-ins, and leaves out a runtime's empty options.
+            Some(("imports", _)) => {}
+            Some((_, "''" | "0" | "false")) if table.ends_with(".options]") => {}
+            Some(_) => _ = lines.insert(format!("{table} {line}")),
+        }
+    }
+    lines
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_node_that_kubeadm_joined_is_imported_under_a_running_pod() {
+    let mut world = World::bare();
+    join_by_kubeadm(&world);
+    world.starts_a_pod("app");
+    world.cluster.kubectl(&["label", "node", "node1", "team=a", "node-role.kubernetes.io/gpu="]).unwrap();
+    world.cluster.kubectl(&["taint", "node", "node1", "team=a:PreferNoSchedule"]).unwrap();
+    let (before, pods) = (settings(&world), world.pod_processes());
+    assert!(before.contains("maxPods: 77") && before.iter().any(|line| line.contains("gpu.options] BinaryName")));
+
+    let lost = ["kubelet.config.maxPods: 77", "node.address", "runtimes.gpu.options.BinaryName", "nodeup import"];
+    let invocations = world.invocations(&[CONTAINERD, KUBELET]);
+    world.run("", &["--dry-run"]).assert_fails(2, &lost);
+    world.run("", &[]).assert_fails(2, &lost);
+    assert_eq!(world.invocations(&[CONTAINERD, KUBELET]), invocations);
+
+    let imported: Value = serde_json::from_str(&world.node.sh("nodeup import --output json").unwrap()).unwrap();
+    assert_eq!((&imported["warnings"], &imported["lost"]), (&json!([]), &json!([])), "{imported:#}");
+    world.base = imported["config"].as_str().unwrap().into();
+    let config: Value = serde_saphyr::from_str(&world.base).unwrap();
+    assert_eq!(config["cluster"]["caHash"], world.cluster.ca_hash());
+    assert_eq!(config["node"]["labels"], json!({"pool": "gpu", "team": "a"}));
+    assert_eq!(config["node"]["taints"], json!(["team=a:PreferNoSchedule"]));
+    assert!(config["cluster"]["dns"].is_null(), "the cluster gives it:\n{}", world.base);
+
+    world.change("{}", &[CONTAINERD, KUBELET]);
+    let after = settings(&world);
+    assert!(after == before, "{:#?}\n{}", Vec::from_iter(after.symmetric_difference(&before)), world.base);
+    world.node.sh(&format!("grep -qa -- --node-ip={} /proc/$(pidof kubelet)/cmdline", world.node.address())).unwrap();
+    assert_eq!(world.pod_processes(), pods);
+    assert_eq!(world.get("pod/app", "{.status.containerStatuses[0].restartCount}"), "0");
+    world.starts_a_pod("after");
+}
