@@ -1,33 +1,21 @@
 //! Sends single requests to the API server. Callers decide whether to retry.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use nodeup_fetch::{RequestError, Tls, describe, read_body};
-use nodeup_types::{Secret, Version};
+use nodeup_types::Version;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use reqwest::{Client, ClientBuilder, RequestBuilder, Response, StatusCode};
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{CaBundle, Endpoint, Error, Hosts, client};
+use crate::json::{items, text};
+use crate::{CaBundle, Credential, Endpoint, Error, Hosts, User, client};
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// This time is shared among a name's addresses, so that a dead one leaves time for the others.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(6);
-
-#[derive(Clone, Debug)]
-pub enum Credential {
-    Anonymous,
-    Token(Secret),
-    /// A certificate and its key, in PEM.
-    Certificate(Secret),
-}
-
-impl Credential {
-    pub(crate) fn identity(&self) -> Option<&[u8]> {
-        if let Self::Certificate(pem) = self { Some(pem.expose()) } else { None }
-    }
-}
 
 #[derive(Clone)]
 pub struct Api {
@@ -39,6 +27,8 @@ pub struct Api {
     credential: Credential,
     /// What the token is for, as errors say it. It is None for a bootstrap token.
     purpose: Option<&'static str>,
+    /// What it takes to connect again, with a certificate that a plugin has given.
+    route: Option<Arc<(Endpoint, CaBundle, Hosts)>>,
 }
 
 /// A stream of watch events.
@@ -66,7 +56,9 @@ impl Api {
     /// Returns a client that trusts only `ca`, and uses no proxy but the endpoint's.
     pub fn new(endpoint: &Endpoint, ca: &CaBundle, credential: Credential, hosts: &Hosts) -> Result<Self, Error> {
         let tls = Tls { roots: ca.pem(), identity: credential.identity(), ..Tls::default() };
-        Self::build(endpoint.route(client::direct(), tls, hosts, false)?, endpoint, credential)
+        let has_plugin = matches!(credential, Credential::Plugin(_));
+        let api = Self::build(endpoint.route(client::direct(), tls, hosts, false)?, endpoint, credential)?;
+        Ok(Self { route: has_plugin.then(|| Arc::new((endpoint.clone(), ca.clone(), hosts.clone()))), ..api })
     }
 
     /// Returns a client that trusts any server. It sends no credential, and the caller must verify what it reads.
@@ -82,7 +74,14 @@ impl Api {
     ) -> Result<Self, Error> {
         let client = builder.connect_timeout(CONNECT_TIMEOUT).timeout(REQUEST_TIMEOUT).build();
         let unusable = |error| Error::Malformed(format!("cannot set up TLS for the API server: {}", describe(error)));
-        Ok(Self { client: client.map_err(unusable)?, server: endpoint.server.clone(), base, credential, purpose: None })
+        Ok(Self {
+            client: client.map_err(unusable)?,
+            server: endpoint.server.clone(),
+            base,
+            credential,
+            purpose: None,
+            route: None,
+        })
     }
 
     pub fn with_token_for(self, purpose: &'static str) -> Self {
@@ -93,6 +92,17 @@ impl Api {
         let answer: Value = self.get("/version").await?;
         let version = answer["gitVersion"].as_str().and_then(Version::find_in);
         version.ok_or_else(|| Error::Malformed(format!("{}/version names no version", self.server)))
+    }
+
+    /// Who the server takes this client for. None if it does not tell, as before Kubernetes 1.28.
+    pub async fn user(&self) -> Result<Option<User>, Error> {
+        let review = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"});
+        let answer = match self.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", &review).await {
+            Err(Error::Status { status, .. }) if status.is_client_error() => return Ok(None),
+            answer => answer?,
+        };
+        let user = &answer["status"]["userInfo"];
+        Ok(Some(User { name: text(&user["username"]), groups: items(&user["groups"]).map(text).collect() }))
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(&self, path: &str) -> Result<T, Error> {
@@ -124,7 +134,11 @@ impl Api {
     }
 
     pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<(), Error> {
-        self.send::<IgnoredAny>(self.client.post(format!("{}{path}", self.base)).json(object), path).await.map(drop)
+        self.post(path, object).await.map(drop)
+    }
+
+    pub(crate) async fn post(&self, path: &str, object: &Value) -> Result<Value, Error> {
+        self.send(self.client.post(format!("{}{path}", self.base)).json(object), path).await
     }
 
     pub(crate) async fn delete(&self, path: &str, options: &Value) -> Result<(), Error> {
@@ -147,8 +161,17 @@ impl Api {
     }
 
     async fn dispatch(&self, mut request: RequestBuilder) -> Result<Response, Error> {
-        if let Credential::Token(token) = &self.credential {
-            request = request.bearer_auth(String::from_utf8_lossy(token.expose()));
+        let credential = match &self.credential {
+            Credential::Plugin(plugin) => &Box::pin(plugin.credential()).await?,
+            credential => credential,
+        };
+        match (credential, self.route.as_deref()) {
+            (Credential::Token(token), _) => request = request.bearer_auth(String::from_utf8_lossy(token.expose())),
+            (Credential::Certificate(_), Some((endpoint, ca, hosts))) => {
+                let built = request.build().map_err(|error| self.unreachable(error))?;
+                request = RequestBuilder::from_parts(Self::new(endpoint, ca, credential.clone(), hosts)?.client, built);
+            }
+            _ => {}
         }
         request.send().await.map_err(|error| self.unreachable(error))
     }
@@ -171,6 +194,9 @@ impl Api {
             }
             (StatusCode::UNAUTHORIZED, Credential::Certificate(_), _) => {
                 "the client certificate; check the clock, and that this is the cluster that issued it"
+            }
+            (StatusCode::UNAUTHORIZED, Credential::Plugin(plugin), _) => {
+                &format!("what the exec plugin {plugin:?} gives; check the clock, and that the cluster knows this user")
             }
             _ => {
                 let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();

@@ -8,7 +8,7 @@ use nodeup_types::Sha256Digest;
 use pem::{EncodeConfig, LineEnding};
 use x509_parser::pem::Pem;
 
-use crate::Error;
+use crate::{Error, User};
 
 pub(crate) fn certificates(pem: &[u8]) -> impl Iterator<Item = Pem> {
     Pem::iter_from_buffer(pem).map_while(Result::ok).filter(|block| block.label == "CERTIFICATE")
@@ -96,9 +96,10 @@ impl CaBundle {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ClientCertificate {
-    /// The name of the node that it was issued to.
-    pub node_name: Option<String>,
+    pub user: User,
     pub has_expired: bool,
+    /// When it starts and ends to be valid, in seconds since 1970.
+    validity: (i64, i64),
 }
 
 impl ClientCertificate {
@@ -107,11 +108,18 @@ impl ClientCertificate {
     pub fn parse(pem: &[u8]) -> Option<Self> {
         let block = certificates(pem).next()?;
         let certificate = block.parse_x509().ok()?;
+        let groups = certificate.subject().iter_organization().filter_map(|it| it.as_str().ok().map(str::to_owned));
+        let validity = certificate.validity();
         Some(Self {
-            node_name: common_name(&block.contents)
-                .and_then(|name| name.strip_prefix("system:node:").map(str::to_owned)),
-            has_expired: certificate.validity().not_after < x509_parser::time::ASN1Time::now(),
+            user: User { name: common_name(&block.contents).unwrap_or_default(), groups: groups.collect() },
+            has_expired: validity.not_after < x509_parser::time::ASN1Time::now(),
+            validity: (validity.not_before.timestamp(), validity.not_after.timestamp()),
         })
+    }
+
+    /// Whether it both starts and ends later. Issuers backdate certificates, so the start alone does not tell.
+    pub fn supersedes(&self, other: &Self) -> bool {
+        self.validity.0 > other.validity.0 && self.validity.1 > other.validity.1
     }
 }
 
@@ -148,8 +156,8 @@ mod tests {
     fn a_client_certificate_gives_its_node_and_its_expiry() {
         for (last_year, has_expired) in [(2001, true), (2200, false)] {
             let (pem, key) = issue("system:node:a", last_year);
-            let read = ClientCertificate::parse((key.serialize_pem() + &pem).as_bytes());
-            assert_eq!(read, Some(ClientCertificate { node_name: Some("a".into()), has_expired }));
+            let read = ClientCertificate::parse((key.serialize_pem() + &pem).as_bytes()).unwrap();
+            assert_eq!((read.user.node_name(), read.has_expired), (Some("a"), has_expired));
         }
     }
 }

@@ -36,6 +36,8 @@ pub enum Error {
         "the node is not drained after {timeout}: {obstacle}; make room for its pods, or raise `rollout.drain.timeout`"
     )]
     NotDrained { timeout: nodeup_types::GoDuration, obstacle: String },
+    #[error("the kubeconfig's exec plugin {program} gave no credential: {cause}")]
+    Plugin { program: String, cause: String },
     #[error("{0}")]
     Malformed(String),
 }
@@ -74,7 +76,7 @@ impl From<ControllerError> for Error {
 impl Retryable for Error {
     fn is_retryable(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::Starting(_) => true,
+            Self::Unreachable { .. } | Self::Starting(_) | Self::Plugin { .. } => true,
             Self::Status { status, .. } => status.is_retryable(),
             Self::Controller(error) => error.is_retryable(),
             Self::Unregistered { is_retryable, .. } => *is_retryable,

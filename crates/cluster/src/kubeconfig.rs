@@ -4,10 +4,11 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_types::{NodePath, Secret};
+use nodeup_plan::KubeContext;
+use nodeup_types::{Invalid, NodePath, Secret};
 use serde_json::{Value, json};
 
-use crate::{Credential, Endpoint, Error, Keypair};
+use crate::{Credential, Endpoint, Error, Keypair, Plugin};
 
 /// What the kubelet calls the cluster in a kubeconfig that it writes.
 const KUBELETS_CLUSTER: &str = "default-cluster";
@@ -33,40 +34,18 @@ pub struct Kubeconfig {
 impl Kubeconfig {
     /// Parses a node's kubeconfig, which may not skip TLS verification. `origin` names it in errors.
     pub fn parse(text: &[u8], origin: &str) -> Result<Self, Error> {
-        let kubeconfig = Self::select(&document(text, origin)?, None, origin)?;
-        if kubeconfig.skips_verify() {
-            return Err(malformed(origin, "sets insecure-skip-tls-verify; give the cluster's CA in its place"));
-        }
-        Ok(kubeconfig)
+        Self::of(KubeContext::of_node(text), origin)
+    }
+
+    pub(crate) fn of(context: Result<KubeContext, Invalid>, origin: &str) -> Result<Self, Error> {
+        let KubeContext { cluster_name, cluster, user } = context.map_err(|invalid| malformed(origin, &invalid))?;
+        Ok(Self { cluster_name, cluster, user })
     }
 
     /// Resolves the relative paths in a kubeconfig that was read from `path`.
     pub fn located_at(self, path: &NodePath) -> Self {
         let mut both = resolve_paths(json!({"cluster": self.cluster, "user": self.user}), Path::new(path.as_str()));
         Self { cluster: both["cluster"].take(), user: both["user"].take(), ..self }
-    }
-
-    /// Selects the named context, or the current one if `context` is None.
-    pub(crate) fn select(document: &Value, context: Option<&str>, origin: &str) -> Result<Self, Error> {
-        let malformed = |cause: &str| malformed(origin, cause);
-        let name = context.map_or(document["current-context"].clone(), Value::from);
-        let context = match (entry(document, "contexts", "context", &name), context) {
-            (None, Some(name)) => {
-                return Err(malformed(&format!("has no context {name}; see `kubectl config get-contexts`")));
-            }
-            (found, _) => found.unwrap_or_default(),
-        };
-        let cluster = entry(document, "clusters", "cluster", &context["cluster"]);
-        let cluster = cluster.ok_or_else(|| malformed("has no current cluster; set its current-context"))?;
-        if !cluster["server"].as_str().is_some_and(|server| server.starts_with("https://")) {
-            return Err(malformed("has no https server"));
-        }
-        let schemes = ["http://", "https://", "socks5://"];
-        if setting(&cluster, "proxy-url").is_some_and(|url| !schemes.iter().any(|scheme| url.starts_with(scheme))) {
-            return Err(malformed("has a proxy-url that is no http, https or socks5 URL; write http://HOST:PORT"));
-        }
-        let user = entry(document, "users", "user", &context["user"]).unwrap_or_else(|| json!({}));
-        Ok(Self { cluster_name: context["cluster"].clone(), cluster, user })
     }
 
     pub fn with_token(server: &str, token: &str) -> Self {
@@ -112,7 +91,7 @@ impl Kubeconfig {
         data(&self.user, "client-key", read)
     }
 
-    /// Returns `Anonymous` for a kind of credential that only the kubelet can use, such as an exec plugin.
+    /// Returns `Anonymous` if the user has neither a certificate nor a token. See also [`Self::plugin`].
     pub fn credential(&self, read: ReadFile<'_>) -> Credential {
         if let Some((certificate, key)) = self.client_certificate(read).zip(self.client_key(read)) {
             return Credential::Certificate(Secret::new([certificate, key].join(&b'\n')));
@@ -122,9 +101,24 @@ impl Kubeconfig {
         token.map_or(Credential::Anonymous, |token| Credential::Token(Secret::new(token.trim_ascii())))
     }
 
-    /// Returns the settings of the user's exec credential plugin.
-    pub fn plugin(&self) -> Option<&Value> {
-        self.user.get("exec").filter(|plugin| plugin.is_object())
+    pub fn plugin(&self, read: ReadFile<'_>) -> Option<Plugin> {
+        let settings = self.user.get("exec").filter(|plugin| plugin.is_object())?;
+        Some(Plugin::new(settings.clone(), &self.endpoint(), self.ca(read)))
+    }
+
+    pub fn has_certificate(&self) -> bool {
+        KubeContext::has_certificate(&self.user)
+    }
+
+    /// Checks that the kubelet can log in as its user. `origin` names it in the error.
+    pub fn check_kubelets_user(&self, origin: &str) -> Result<(), Invalid> {
+        let named = |it: Invalid| Invalid::new(format!("the kubeconfig in {origin} {}", it.cause), it.remedy);
+        KubeContext::check_kubelets_user(&self.user).map_err(named)
+    }
+
+    /// The same cluster, with a user whose certificate and key are both in this file.
+    pub fn with_certificate_at(&self, path: &NodePath) -> Self {
+        Self { user: json!({"client-certificate": path, "client-key": path}), ..self.clone() }
     }
 
     /// The kubelet writes its own kubeconfig from the bootstrap one, and leaves out the server's name and the proxy.
@@ -158,12 +152,8 @@ impl Kubeconfig {
     }
 }
 
-pub(crate) fn document(text: &[u8], origin: &str) -> Result<Value, Error> {
-    serde_saphyr::from_slice(text).map_err(|_| malformed(origin, "is not valid YAML"))
-}
-
-fn malformed(origin: &str, cause: &str) -> Error {
-    Error::Malformed(format!("the kubeconfig in {origin} {cause}"))
+pub(crate) fn malformed(origin: &str, invalid: &Invalid) -> Error {
+    Error::Malformed(format!("the kubeconfig in {origin} {invalid}"))
 }
 
 fn text(cluster: &Value, name: &str, user: &Value) -> String {
@@ -178,20 +168,8 @@ fn text(cluster: &Value, name: &str, user: &Value) -> String {
     serde_saphyr::to_string(&document).unwrap_or_else(|_| document.to_string())
 }
 
-/// The entry of a list with this name or, if no name is given, its only entry.
-fn entry(document: &Value, list: &str, field: &str, name: &Value) -> Option<Value> {
-    let entries = document[list].as_array()?;
-    let found = match (name.as_str(), &entries[..]) {
-        (None | Some(""), [only]) => only,
-        (None | Some(""), _) => return None,
-        (Some(name), _) => entries.iter().find(|entry| entry["name"] == name)?,
-    };
-    Some(found[field].clone()).filter(Value::is_object)
-}
-
-/// An empty string counts as unset.
 fn setting<'a>(section: &'a Value, key: &str) -> Option<&'a str> {
-    section[key].as_str().filter(|text| !text.is_empty())
+    KubeContext::setting(section, key)
 }
 
 fn with_endpoint(mut cluster: Value, endpoint: &Endpoint) -> Value {
@@ -274,6 +252,9 @@ mod tests {
     #[test]
     fn an_error_does_not_quote_the_document() {
         let error = Kubeconfig::parse(b"token: hunter2\n  broken: [", "a test").err().unwrap();
-        assert_eq!(error.to_string(), "the kubeconfig in a test is not valid YAML");
+        assert_eq!(
+            error.to_string(),
+            "the kubeconfig in a test is not valid YAML; check it with `kubectl config view`"
+        );
     }
 }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 
 use nodeup_fetch::Tls;
+use nodeup_plan::KubeContext;
 use serde_json::{Value, json};
 
 use crate::json::items;
-use crate::kubeconfig::{document, resolve_paths};
+use crate::kubeconfig::{malformed, resolve_paths};
 use crate::{Api, CaBundle, Credential, Error, Hosts, Kubeconfig, client};
 
 impl Kubeconfig {
@@ -14,7 +15,7 @@ impl Kubeconfig {
     pub fn merge(files: &[(PathBuf, Vec<u8>)], context: Option<&str>) -> Result<Self, Error> {
         let (mut current, mut lists) = (Value::Null, [const { Vec::new() }; 3]);
         for (path, text) in files.iter().filter(|(_, text)| !text.trim_ascii().is_empty()) {
-            let document = document(text, &path.display().to_string())?;
+            let document = KubeContext::document(text).map_err(|it| malformed(&path.display().to_string(), &it))?;
             if current.as_str().is_none_or(str::is_empty) {
                 current = document["current-context"].clone();
             }
@@ -25,7 +26,7 @@ impl Kubeconfig {
         let [clusters, contexts, users] = lists;
         let merged = json!({"current-context": current, "clusters": clusters, "contexts": contexts, "users": users});
         let names: Vec<String> = files.iter().map(|(path, _)| path.display().to_string()).collect();
-        Self::select(&merged, context, &names.join(" and "))
+        Self::of(KubeContext::select(&merged, context), &names.join(" and "))
     }
 
     /// Without a CA the client trusts the OS's, and without a `proxy-url` it uses the environment's proxy.

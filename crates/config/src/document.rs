@@ -15,7 +15,7 @@ use crate::findings::Findings;
 use crate::registries::{CredentialProvider, Registry};
 use crate::shape::Shape;
 use crate::source::Content;
-use crate::values::{ApiVersion, Exclusion, Kind, Named, Network, NodeCloud, OneOrMore, Toml};
+use crate::values::{ApiVersion, Exclusion, JoinBy, Kind, Named, Network, NodeCloud, OneOrMore, Toml};
 use crate::yaml::Node as YamlNode;
 
 pub(crate) static DOCUMENT: LazyLock<Shape> = LazyLock::new(Document::shape);
@@ -88,8 +88,11 @@ section! {
         "ca" ca: Source,
         /// The bootstrap token. It is read only while the node has no valid client certificate.
         "bootstrapToken" bootstrap_token: Source,
-        /// A bootstrap kubeconfig, in place of `apiServer`, `caHash` or `ca`, and `bootstrapToken`.
+        /// A kubeconfig, or k0s' join token, in place of `apiServer`, `caHash` or `ca`, and `bootstrapToken`.
         "kubeconfig" kubeconfig: Source,
+        /// `bootstrap`: the kubelet exchanges the token or `kubeconfig` for a certificate. `kubeconfig`: it logs in
+        /// with `kubeconfig` itself. `kubeadm`: you run kubeadm, after nodeup. Default: `bootstrap`.
+        "joinBy" join_by: JoinBy,
         /// The addresses of the cluster's DNS. Default: from kubeadm's `kubelet-config` ConfigMap.
         "dns" dns: Vec<IpAddr>,
         /// The cluster's domain. Default: from that ConfigMap too, or else `cluster.local`.

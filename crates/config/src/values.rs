@@ -66,6 +66,7 @@ parsed! {
     Exclusion: Shape::Text("text"), exclusion;
     GoDuration: Shape::Text("duration"), str::parse;
     IpAddr: Shape::Text("IP address"), ip_address;
+    JoinBy: Shape::Choice(&WAYS_TO_JOIN), join_by;
     nodeup_plan::Limit: Shape::Text("count or percentage"), str::parse;
     Network: Shape::Text("CIDR"), network;
     NodeCloud: Shape::Choice(&CLOUDS), cloud;
@@ -96,6 +97,21 @@ fn stage(text: &str) -> Result<Stage, Invalid> {
 fn when(text: &str) -> Result<When, Invalid> {
     let whens = [When::Once, When::EveryBoot, When::OnChange];
     whens.into_iter().find(|when| when.name() == text).ok_or_else(|| none_of(&WHENS, text))
+}
+
+const WAYS_TO_JOIN: [&str; 3] = ["bootstrap", "kubeconfig", "kubeadm"];
+
+#[derive(Clone, Copy, Default)]
+pub(crate) enum JoinBy {
+    #[default]
+    Bootstrap,
+    Kubeconfig,
+    Kubeadm,
+}
+
+fn join_by(text: &str) -> Result<JoinBy, Invalid> {
+    let mut ways = WAYS_TO_JOIN.into_iter().zip([JoinBy::Bootstrap, JoinBy::Kubeconfig, JoinBy::Kubeadm]);
+    ways.find(|(name, _)| *name == text).map(|(_, way)| way).ok_or_else(|| none_of(&WAYS_TO_JOIN, text))
 }
 
 fn none_of(choices: &[&'static str], text: &str) -> Invalid {

@@ -12,7 +12,7 @@ use nodeup_agent::Failure;
 use nodeup_agent::units::AGENT_UNITS;
 use nodeup_engine::PlannedFiles;
 use nodeup_host::program::Program;
-use nodeup_plan::{Body, CONTAINERD_UNIT, Entry, HOSTS_DIRECTORY, KUBELET_UNIT, View};
+use nodeup_plan::{Body, CONTAINERD_UNIT, Entry, HOSTS_DIRECTORY, KUBELET_DROP_IN, KUBELET_UNIT, View};
 use nodeup_types::{NodePath, redact_url};
 
 use crate::check::TIME_LIMIT;
@@ -62,6 +62,7 @@ pub(super) async fn gather(files: PlannedFiles<'_>) -> Vec<(String, String)> {
     for (path, entry) in plan.layout() {
         _ = writeln!(listing, "{} {path}", if root.exists(&path) { "present" } else { "missing" });
         let is_shown = OF_PLAN.contains(&path.as_str())
+            || path.name() == KUBELET_DROP_IN
             || path.beneath(HOSTS_DIRECTORY).is_some() && path.name() == "hosts.toml"
             || matches!(entry, Entry::File(_)) && [CONTAINERD_UNIT, KUBELET_UNIT].contains(&path.name());
         if let View::File { body: Body::Text(text), .. } = plan.view(&path, &entry)

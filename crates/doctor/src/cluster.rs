@@ -9,7 +9,7 @@ use nodeup_engine::resolve::{check_skew, identity_request, read_source};
 use nodeup_engine::{Error, PlannedFiles};
 use nodeup_fetch::describe;
 use nodeup_host::facts;
-use nodeup_identity::{KubeletIdentity, ca_source, credential_of, parse_kubeconfig, read_file};
+use nodeup_identity::{KubeletIdentity, ca_source, credential_of, own_credential, parse_kubeconfig, read_file};
 use nodeup_plan::{Bootstrap, Content, Issued, Join, Reach, Source, Trust};
 use nodeup_types::{BootstrapToken, Secret};
 use reqwest::{Proxy, Url};
@@ -51,6 +51,9 @@ pub(super) async fn check(files: PlannedFiles<'_>, target: &Target) -> Vec<Check
         checks.iter_mut().filter(|check| check.verdict == Verdict::Failed).for_each(|it| it.verdict = Verdict::Warning);
     }
     match &plan.join {
+        Some(join) if join.awaits_kubeadm() => {
+            checks.push(Check::skipped(API_SERVER, "kubeadm has not joined this machine yet"));
+        }
         Some(join) => {
             let checker =
                 Checker { files, join, joined: KubeletIdentity::read(files.context.root, join), hosts: &hosts };
@@ -169,7 +172,15 @@ impl Checker<'_> {
 
     /// A joined node does without a source that has gone.
     async fn kubeconfig(&self) -> Result<Option<Kubeconfig>, Error> {
-        let Bootstrap::Kubeconfig(source) = &self.join.bootstrap else { return Ok(None) };
+        let source = match &self.join.bootstrap {
+            Bootstrap::Kubeconfig(source) | Bootstrap::Direct(source) => source,
+            Bootstrap::Kubeadm => {
+                return Ok(
+                    KubeletIdentity::read_even_if_expired(self.files.context.root, self.join).map(|it| it.kubeconfig)
+                );
+            }
+            _ => return Ok(None),
+        };
         match (self.read(source, "cluster.kubeconfig").await, &self.joined) {
             (Err(_), Some(joined)) => Ok(Some(joined.kubeconfig.clone())),
             (text, _) => Ok(Some(parse_kubeconfig(&text?, source)?)),
@@ -188,10 +199,11 @@ impl Checker<'_> {
                 }
             }
             Bootstrap::Token { trust: Trust::Bundle(source), .. } => read(source, "cluster.ca").await?,
-            Bootstrap::Kubeconfig(origin) => match given {
+            Bootstrap::Kubeconfig(origin) | Bootstrap::Direct(origin) => match given {
                 Some(given) => read(&ca_source(given, origin)?, "cluster.kubeconfig").await?,
                 None => Vec::new(),
             },
+            Bootstrap::Kubeadm => given.and_then(|own| own.ca(&|path| read_file(root, path))).unwrap_or_default(),
             Bootstrap::Enrolled => self.issued().map(|(_, ca)| ca.clone().into_bytes()).unwrap_or_default(),
         };
         Ok(CaBundle::parse(&pem, "the config")?)
@@ -199,17 +211,26 @@ impl Checker<'_> {
 
     /// None for a kOps node that has no certificate.
     async fn credential(&self, given: Option<Kubeconfig>) -> Result<Option<(Credential, &str)>, Error> {
-        let read = |path: &str| read_file(self.files.context.root, path);
+        let own = |kubeconfig| own_credential(self.files.context.root, self.files.context.plan, kubeconfig);
         Ok(match (&self.joined, &self.join.bootstrap) {
-            (Some(joined), _) => Some((joined.kubeconfig.credential(&read), "the kubelet's certificate")),
+            (Some(joined), _) => Some(match own(&joined.kubeconfig) {
+                token @ Credential::Token(_) => (token, "the kubelet's token"),
+                plugin @ Credential::Plugin(_) => (plugin, "what the kubelet's exec plugin gives"),
+                certificate => (certificate, "the kubelet's certificate"),
+            }),
+            (None, Bootstrap::Kubeadm) => None,
             (None, Bootstrap::Token { token, .. }) => {
                 let token = BootstrapToken::parse(&self.read(token, "cluster.bootstrapToken").await?)?;
                 Some((Credential::Token(Secret::new(token.expose())), "the bootstrap token"))
             }
             (None, _) => {
-                let Some(given) = given else { return Ok(None) };
+                let Some(given) = &given else { return Ok(None) };
                 let request = identity_request(self.files.context, self.files.state);
-                Some((credential_of(&request, &given, "cluster.kubeconfig").await?, "the bootstrap kubeconfig"))
+                Some(match credential_of(&request, given, "cluster.kubeconfig").await? {
+                    credential if !self.join.is_direct() => (credential, "the bootstrap kubeconfig"),
+                    Credential::Anonymous => (own(given), "the config's kubeconfig"),
+                    credential => (credential, "the config's kubeconfig"),
+                })
             }
         })
     }
@@ -218,12 +239,19 @@ impl Checker<'_> {
         let has_expired = self.joined.is_none()
             && KubeletIdentity::read_even_if_expired(self.files.context.root, self.join).is_some();
         if has_expired {
-            let remedy = "check the clock; then run nodeup, which joins again with the config's credential";
+            let remedy = match self.join.bootstrap {
+                Bootstrap::Kubeadm => "check the clock; then run `kubeadm reset`, and join again",
+                _ => "check the clock; then run nodeup, which joins again with the config's credential",
+            };
             checks.push(Check::failed(CREDENTIAL, "the kubelet's certificate has expired", remedy));
         }
         let accepted = async {
             let Some((credential, what)) = self.credential(given).await? else { return Ok(None) };
-            let api = Api::new(server, ca, credential, self.hosts)?;
+            let mut api = Api::new(server, ca, credential, self.hosts)?;
+            if self.join.is_direct() {
+                api = api.with_token_for("the kubelet");
+                api.user().await?.map_or(Ok(()), |user| user.check_is_node(&self.join.node_name))?;
+            }
             Ok::<_, Error>(Some((api.version().await?, api, what)))
         };
         match accepted.await {

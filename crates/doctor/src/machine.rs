@@ -5,7 +5,7 @@ use nodeup_engine::{CACHE_DIRECTORY, PlannedDisk, PlannedFiles};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Found, Root, cri};
 use nodeup_plan::{CONTAINERD_UNIT, KUBELET_UNIT, KubeletConfig, Plan, PodSettings, Wanted};
-use nodeup_types::{NodePath, UnitName};
+use nodeup_types::NodePath;
 
 use crate::Check;
 
@@ -143,7 +143,8 @@ async fn units(generation: &Plan) -> Vec<Check> {
     let mut checks = Vec::new();
     for (name, unit) in generation.units.iter().filter(|(_, unit)| unit.wanted == Wanted::Running) {
         let Ok(status) = systemd.status(name).await else { continue };
-        let is_daemon = [CONTAINERD_UNIT, KUBELET_UNIT].map(UnitName::fixed).contains(name);
+        let is_daemon =
+            name.as_str() == CONTAINERD_UNIT || (name.as_str() == KUBELET_UNIT && !generation.awaits_kubeadm());
         if status.has_failed() || is_daemon && !status.is_active() {
             let report = if unit.required { Check::failed } else { Check::warning };
             let message = format!("{name} is {} ({})", status.active, status.sub);
@@ -165,7 +166,7 @@ mod tests {
     use std::time::Duration;
 
     use nodeup_plan::File;
-    use nodeup_types::{GoDuration, Mode};
+    use nodeup_types::{GoDuration, Mode, UnitName};
 
     use super::*;
     use crate::Verdict;

@@ -5,16 +5,17 @@ use std::time::Duration;
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, containers, cri, facts, teardown};
 use nodeup_plan::{
-    Action, Body, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
+    Action, Body, Bootstrap, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
     UNIT_SEARCH_PATH, UnitAction, View,
 };
-use nodeup_types::{GoDuration, Mode, NodePath, UnitName};
+use nodeup_types::{GoDuration, Invalid, Mode, NodePath, UnitName};
 
 use crate::apply::{kubelet_data, run_job, run_script};
 use crate::state::{DIRECTORY, Phase, State};
 use crate::{Context, Engine, Error, Intent, Purpose, Report, Run};
 
 const TIMEOUT: GoDuration = GoDuration(Duration::from_secs(120));
+const API_SERVER: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
 /// A reset has two halves, so that the Node can be deleted between them.
 pub struct Reset<'a> {
@@ -34,6 +35,7 @@ impl<'a> Reset<'a> {
         engine.lock().await?;
         let state = State::load(engine.root(), report)?;
         check_has_record(engine.root(), &state)?;
+        check_kubeadm_has_left(engine.root(), &state)?;
         Ok(Some(Self { engine, systemd, state, report }))
     }
 
@@ -83,6 +85,7 @@ impl<'a> Reset<'a> {
     pub async fn preview(engine: &Engine, report: &Report) -> Result<(Plan, Difference), Error> {
         let (root, mut state) = (engine.root(), State::load(engine.root(), report)?);
         check_has_record(root, &state)?;
+        check_kubeadm_has_left(root, &state)?;
         state.begin_reset();
         let plan = empty_plan(&state);
         let run = Run::new(engine, &plan, state.clone(), Intent::to(Purpose::Reconcile), report).await?;
@@ -133,6 +136,15 @@ fn check_has_record(root: &Root, state: &State) -> Result<(), Error> {
         let how = if is_running { "running" } else { "installed" };
         let remedy = "apply this node's config, which takes it over, and then reset";
         return Err(Error::Failed(format!("the kubelet is {how}, but nodeup has no record of it; {remedy}")));
+    }
+    Ok(())
+}
+
+/// A control plane that someone else's kubeadm has built has an etcd member, which only that kubeadm removes.
+fn check_kubeadm_has_left(root: &Root, state: &State) -> Result<(), Invalid> {
+    let join = state.plan.as_ref().and_then(|plan| plan.join.as_ref());
+    if join.is_some_and(|join| join.bootstrap == Bootstrap::Kubeadm) && root.exists(&NodePath::fixed(API_SERVER)) {
+        return Err(Invalid::new("kubeadm has made this node a control plane", "run `kubeadm reset` first"));
     }
     Ok(())
 }

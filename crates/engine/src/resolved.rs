@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_fetch::Asset;
 use nodeup_plan::{ClusterDns, Lookup};
-use nodeup_types::{Mode, NodePath, Sha256Digest};
+use nodeup_types::{Mode, NodePath, Secret, Sha256Digest};
 
 #[derive(Clone, Default)]
 pub struct Resolved {
@@ -23,9 +23,11 @@ pub struct Resolved {
     /// The names of the downloads that a dry run has left out, and that a real run would fetch.
     pub missing_downloads: BTreeSet<String>,
     pub dns: Option<ClusterDns>,
-    /// A new text for the kubelet's own kubeconfig, if that has to point at another server or CA.
+    /// A new text for the kubelet's own kubeconfig, if that has to have another server, CA or user.
     pub kubeconfig: Option<String>,
-    /// The kubelet has a valid client certificate.
+    /// A certificate and its key that are to become the current ones of the kubelet's store.
+    pub certificate: Option<Secret>,
+    /// The kubelet has a valid credential.
     pub is_joined: bool,
 }
 

@@ -212,7 +212,11 @@ impl<'a> Run<'a> {
         state.finish_boot();
         state.approve();
         state.save(context.root)?;
-        apply::queue_last_scripts(context, systemd).await?;
+        if context.plan.awaits_kubeadm() {
+            tracing::info!("this machine is ready for `kubeadm join` or `kubeadm init`, which starts the kubelet");
+        } else {
+            apply::queue_last_scripts(context, systemd).await?;
+        }
         apply::ask_cloud(context, state, std::mem::take(&mut self.last_cloud_steps)).await
     }
 

@@ -106,6 +106,9 @@ fn add_plan(redactor: &mut Redactor, files: PlannedFiles<'_>, plan: &Plan, sourc
         };
         redactor.add_possible_credentials(&text.unwrap_or_default());
     }
+    if let Some(join) = plan.join.as_ref().filter(|join| join.is_direct()) {
+        redactor.add_possible_credentials(&root.text(&join.kubeconfig).unwrap_or_default());
+    }
     plan.downloads.values().flat_map(|download| &download.urls).for_each(|url| redactor.add_possible_credentials(url));
 }
 

@@ -27,7 +27,8 @@ impl Leaving {
     /// Finds out first whether the Node can be deleted, and then empties it.
     pub async fn drain(engine: &Engine, operator: Option<Api>, report: &Report) -> Result<Self, Error> {
         let state = engine.state()?;
-        let Some((plan, join)) = state.plan.as_ref().and_then(|plan| Some((plan, plan.join.as_ref()?))) else {
+        let plan = state.plan.as_ref().filter(|plan| !plan.awaits_kubeadm());
+        let Some((plan, join)) = plan.and_then(|plan| Some((plan, plan.join.as_ref()?))) else {
             return Err(Invalid::new("this machine is no node that nodeup has joined", "leave out --drain").into());
         };
         let api = match (operator, Member::of(engine, plan, &state, report)) {

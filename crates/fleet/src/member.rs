@@ -31,7 +31,7 @@ impl<'a> Member<'a> {
         let former = claimed.or(state.plan.as_ref().and_then(|plan| plan.rollout.as_ref()));
         let leaving = former.map(|former| Rollout { config: UNNAMED.into(), secrets: None, ..former.clone() });
         let (rollout, node) = (plan.rollout.clone().or(leaving)?, &plan.join.as_ref()?.node_name);
-        engine.root().is_machine().then_some(Self { engine, plan, rollout, report, node })
+        (engine.root().is_machine() && !plan.awaits_kubeadm()).then_some(Self { engine, plan, rollout, report, node })
     }
 
     pub fn has_joined(&self) -> bool {
@@ -43,8 +43,7 @@ impl<'a> Member<'a> {
     }
 
     pub(crate) fn own_api(&self) -> Result<Api, Error> {
-        let kubelet =
-            self.kubelet().ok_or_else(|| Error::Failed("the kubelet has no valid client certificate".into()))?;
+        let kubelet = self.kubelet().ok_or_else(|| Error::Failed("the kubelet has no valid credential".into()))?;
         Ok(kubelet.api(self.engine.root(), self.plan)?)
     }
 

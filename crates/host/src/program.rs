@@ -63,6 +63,13 @@ impl Program {
         Self { has_group: true, ..program }
     }
 
+    /// Prepares a program that an operator has chosen, and that may talk to the terminal.
+    pub fn interactive<S: AsRef<str>>(name: &str, arguments: impl IntoIterator<Item = S>) -> Self {
+        let mut program = Self::new(name, arguments);
+        program.command.env_clear().envs(std::env::vars_os()).stdin(Stdio::inherit()).stderr(Stdio::inherit());
+        program
+    }
+
     pub fn environment(mut self, variables: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Self {
         self.command.envs(variables.iter().map(|(name, value)| (name, value)));
         self

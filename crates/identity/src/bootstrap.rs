@@ -44,8 +44,7 @@ impl Reader<'_> {
 
     pub(crate) async fn kubeconfig(&self, source: &Source) -> Result<Access, Error> {
         const KEY: &str = "cluster.kubeconfig";
-        let is_same = self.previous().is_none_or(|previous| *previous == self.join.bootstrap);
-        let installed = self.kubelet.filter(|_| is_same);
+        let installed = self.kubelet.filter(|_| self.is_unchanged());
         let kubeconfig = match (self.read(source, KEY, installed.is_some()).await?, installed) {
             (Lookup::Pending | Lookup::Skipped, Some(kubelet)) => Lookup::Known(kubelet.kubeconfig.clone()),
             (text, _) => text.try_map(|text| parse_kubeconfig(&text, source))?,
@@ -72,6 +71,10 @@ impl Reader<'_> {
 
     pub(crate) fn previous(&self) -> Option<&Bootstrap> {
         Some(&self.request.previous?.join.as_ref()?.bootstrap)
+    }
+
+    pub(crate) fn is_unchanged(&self) -> bool {
+        self.previous().is_none_or(|previous| *previous == self.join.bootstrap)
     }
 
     /// The CA on the disk of a node that has joined.

@@ -3,12 +3,14 @@
 
 use nodeup_cluster::{Api, CaBundle, Credential, Endpoint, Kubeconfig};
 use nodeup_fetch::retry;
-use nodeup_plan::{Bootstrap, ClusterDns, Content, Join, Lookup, Plan, Trust};
-use nodeup_types::NodePath;
+use nodeup_plan::{Bootstrap, ClusterDns, Content, Join, KUBELET_CONFIG, Lookup, Plan, Source, Trust};
+use nodeup_types::{NodePath, Secret};
 
 use crate::bootstrap::Reader;
 use crate::certificates::{self, Certificates};
 use crate::{DiscoveredCa, Error, KubeletIdentity, Request, credential_of, read_file};
+
+const JOINS_NOTHING: &str = "--root joins nothing: the first run on the machine adds what the kubelet needs to join";
 
 #[derive(Default)]
 pub struct Credentials {
@@ -17,8 +19,12 @@ pub struct Credentials {
     pub dns: Lookup<ClusterDns>,
     /// A new text for the kubelet's own kubeconfig, if that has to point at another server or CA.
     pub new_kubeconfig: Option<String>,
-    /// The node has joined, and is to use another server or CA.
+    /// A certificate and its key that are to become the current ones of the kubelet's store.
+    pub new_certificate: Option<Secret>,
+    /// The node has joined, and is to use another server, CA or credential.
     pub is_moving: bool,
+    /// The kubelet logs in by a token or a plugin, which it would drop if it were to rotate a certificate.
+    lacks_certificate: bool,
     ca: Lookup<CaBundle>,
     bootstrap_kubeconfig: Lookup<String>,
     certificates: Certificates,
@@ -38,6 +44,11 @@ impl Credentials {
         let access = match &join.bootstrap {
             Bootstrap::Token { server, trust, token } => reader.token(server, trust, token).await?,
             Bootstrap::Kubeconfig(source) => reader.kubeconfig(source).await?,
+            Bootstrap::Direct(source) => {
+                let found = Box::pin(Self::direct(&reader, source)).await?;
+                return Ok(Self { kubelet, certificates, ..found });
+            }
+            Bootstrap::Kubeadm => return Ok(Self { certificates, ..Self::from_kubeadm(request, kubelet) }),
             Bootstrap::Enrolled => return Self::enrolled(request, join, kubelet, certificates),
         };
         let credential = match (&kubelet, access.kubeconfig.known()) {
@@ -46,18 +57,11 @@ impl Credentials {
             (None, None) => None,
         };
         let mut found = Self { ca: access.ca, certificates, endpoint: access.endpoint, credential, ..Self::default() };
-        let awaits_dns = request.plan.files.values().any(|file| matches!(file.content, Content::AwaitingDns { .. }));
-        if awaits_dns {
-            found.dns = found.find_dns(&reader).await?;
-        }
-
-        // Beneath `--root`, a kubelet must not be able to join with a config that is not complete.
-        let lacks_dns = awaits_dns && matches!(found.dns, Lookup::Skipped);
-        let is_complete = !lacks_dns && !join.is_provisional && !matches!(found.ca, Lookup::Skipped);
+        let is_complete = found.complete(&reader).await?;
         match &kubelet {
-            None if !is_complete || matches!(access.kubeconfig, Lookup::Skipped) => (request.warn)(
-                "--root joins nothing: the first run on the machine adds what the kubelet needs to join".into(),
-            ),
+            None if !is_complete || matches!(access.kubeconfig, Lookup::Skipped) => {
+                (request.warn)(JOINS_NOTHING.into())
+            }
             None => {
                 found.bootstrap_kubeconfig =
                     access.kubeconfig.map(|given| given.text_for(&given.endpoint(), &join.ca_file));
@@ -69,12 +73,88 @@ impl Credentials {
                 {
                     found.new_kubeconfig = Some(kubelet.kubeconfig.text_for(endpoint, &join.ca_file));
                 }
-                let cas = reader.installed_ca().zip(found.ca.known());
-                let has_new_ca = cas.is_some_and(|(installed, wanted)| installed.pem() != wanted.pem());
-                found.is_moving = has_new_ca || found.new_kubeconfig.is_some();
+                found.is_moving = found.has_new_ca(&reader) || found.new_kubeconfig.is_some();
             }
         }
         Ok(Self { kubelet, ..found })
+    }
+
+    /// Adds the DNS settings, and says whether the kubelet then has all that it needs. Beneath `--root`, it must not
+    /// be able to join with less.
+    async fn complete(&mut self, reader: &Reader<'_>) -> Result<bool, Error> {
+        let awaits_dns = awaits_dns(reader.request.plan);
+        if awaits_dns {
+            self.dns = self.find_dns(reader).await?;
+        }
+        let lacks_dns = awaits_dns && matches!(self.dns, Lookup::Skipped);
+        Ok(!lacks_dns && !reader.join.is_provisional && !matches!(self.ca, Lookup::Skipped))
+    }
+
+    fn has_new_ca(&self, reader: &Reader<'_>) -> bool {
+        reader.installed_ca().zip(self.ca.known()).is_some_and(|(installed, wanted)| installed.pem() != wanted.pem())
+    }
+
+    /// The given kubeconfig becomes the kubelet's own.
+    async fn direct(reader: &Reader<'_>, source: &Source) -> Result<Self, Error> {
+        let (request, join) = (reader.request, reader.join);
+        let access = reader.kubeconfig(source).await?;
+        let mut found = Self { ca: access.ca, endpoint: access.endpoint, ..Self::default() };
+        let login = match access.kubeconfig.known() {
+            Some(given) => reader.login(given, source).await?,
+            None => None,
+        };
+        let is_known = login.is_some();
+        if let Some((login, endpoint)) = login.zip(found.endpoint.as_ref()) {
+            let text = login.kubeconfig.text_for(endpoint, &join.ca_file);
+            found.new_kubeconfig = (request.root.text(&join.kubeconfig).as_ref() != Some(&text)).then_some(text);
+            found.new_certificate = login.new_certificate;
+            found.lacks_certificate = !login.kubeconfig.has_certificate();
+            found.credential = Some(login.credential);
+        }
+        found.try_plugin(reader).await?;
+        if !(found.complete(reader).await? && is_known) {
+            found.new_kubeconfig = None;
+            found.new_certificate = None;
+            if reader.kubelet.is_none() && !request.root.is_machine() {
+                (request.warn)(JOINS_NOTHING.into());
+            }
+        }
+        let has_new_files = found.new_kubeconfig.is_some() || found.new_certificate.is_some();
+        found.is_moving = reader.kubelet.is_some() && (has_new_files || found.has_new_ca(reader));
+        Ok(found)
+    }
+
+    /// A new node's plugin may need what this run is going to install, so that run does without the API server until
+    /// it verifies the node. A node that works is given no plugin that does not.
+    async fn try_plugin(&mut self, reader: &Reader<'_>) -> Result<(), Error> {
+        let Some(Credential::Plugin(plugin)) = &self.credential else { return Ok(()) };
+        if self.new_kubeconfig.is_none() || reader.offline_answer::<()>().is_some() {
+            return Ok(());
+        }
+        let Err(error) = plugin.credential().await else { return Ok(()) };
+        let remedy = match reader.kubelet {
+            Some(_) => "if the config installs that plugin, do so in one change, and name it in the next",
+            None if awaits_dns(reader.request.plan) => "if the config installs that plugin, also set `cluster.dns`",
+            None => {
+                tracing::info!("the API server is asked once the node's files are in place, since {error}");
+                self.credential = None;
+                return Ok(());
+            }
+        };
+        Err(Error::Failed(format!("{error}\n{remedy}")))
+    }
+
+    /// kubeadm has written everything, if it has run.
+    fn from_kubeadm(request: &Request<'_>, kubelet: Option<KubeletIdentity>) -> Self {
+        let (read, own) = (|path: &str| read_file(request.root, path), kubelet.as_ref().map(|it| &it.kubeconfig));
+        let ca = own.and_then(|own| CaBundle::parse(&own.ca(&read)?, "").ok());
+        Self {
+            ca: ca.map_or(Lookup::Skipped, Lookup::Known),
+            endpoint: own.map(Kubeconfig::endpoint),
+            credential: own.map(|own| own.credential(&read)),
+            kubelet,
+            ..Self::default()
+        }
     }
 
     /// The kubelet's kubeconfig is a file of the plan, and the node has joined if that keeps its certificate.
@@ -118,6 +198,16 @@ impl Credentials {
             Content::ClusterCa => Some(self.ca.clone().map(|ca| ca.pem().to_vec())),
             Content::BootstrapKubeconfig => Some(self.bootstrap_kubeconfig.clone().map(String::into_bytes)),
             Content::Issued { .. } | Content::Stored(_) => Some(self.certificates.content(path)),
+            _ if self.lacks_certificate && path.as_str() == KUBELET_CONFIG => {
+                let text = match content {
+                    Content::Text(text) => text.clone(),
+                    Content::AwaitingDns { text, domain } => Content::complete_dns(text, *domain, self.dns.known()),
+                    _ => return None,
+                };
+                Some(Lookup::Known(
+                    text.replace("\nrotateCertificates: true\n", "\nrotateCertificates: false\n").into(),
+                ))
+            }
             _ => None,
         }
     }
@@ -131,7 +221,8 @@ impl Credentials {
         let (Some(endpoint), Some(ca), Some(credential)) = (&self.endpoint, self.ca.known(), &self.credential) else {
             return Ok(None);
         };
-        Ok(Some(Api::new(endpoint, ca, credential.clone(), &plan.hosts)?))
+        let api = Api::new(endpoint, ca, credential.clone(), &plan.hosts)?;
+        Ok(Some(if plan.join.as_ref().is_some_and(Join::is_direct) { api.with_token_for("the kubelet") } else { api }))
     }
 
     /// The CA, if the plan finds it by its pins. Later runs then need not ask the cluster for it.
@@ -139,6 +230,10 @@ impl Credentials {
         let Bootstrap::Token { trust: Trust::Pins(pins), .. } = &plan.join.as_ref()?.bootstrap else { return None };
         Some(DiscoveredCa { pins: pins.clone(), pem: String::from_utf8_lossy(self.ca.known()?.pem()).into() })
     }
+}
+
+fn awaits_dns(plan: &Plan) -> bool {
+    plan.files.values().any(|file| matches!(file.content, Content::AwaitingDns { .. }))
 }
 
 fn check_kubelet(request: &Request<'_>, join: &Join, kubelet: Option<&KubeletIdentity>) -> Result<(), Error> {

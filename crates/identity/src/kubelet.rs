@@ -1,16 +1,22 @@
 //! The kubelet's own credential, which a node has once it has joined.
 
-use nodeup_cluster::{Api, CaBundle, ClientCertificate, Kubeconfig};
+use std::sync::Arc;
+
+use nodeup_cluster::{Api, CaBundle, ClientCertificate, Credential, Kubeconfig};
 use nodeup_host::Root;
-use nodeup_plan::{BOOTSTRAP_KUBECONFIG, Join, Plan};
+use nodeup_plan::{
+    BOOTSTRAP_KUBECONFIG, Bootstrap, Content, Join, KUBELET_ENVIRONMENT, KUBELET_UNIT, Plan, Proxy,
+    environment_variables,
+};
 use nodeup_types::{Invalid, Mode, NodePath};
 
 use crate::Error;
 
-/// The kubelet's own kubeconfig, with a certificate that has not expired.
+/// The kubelet's own kubeconfig, with a credential that has not expired.
 pub struct KubeletIdentity {
     pub kubeconfig: Kubeconfig,
-    certificate: ClientCertificate,
+    /// None if a direct kubeconfig has a token or a plugin in its place.
+    certificate: Option<ClientCertificate>,
     /// The file lacks the `tls-server-name` or `proxy-url` that the kubelet joined with, and that `kubeconfig` has.
     pub is_incomplete: bool,
 }
@@ -18,19 +24,24 @@ pub struct KubeletIdentity {
 impl KubeletIdentity {
     /// None if the node has not joined, or its certificate has expired.
     pub fn read(root: &Root, join: &Join) -> Option<Self> {
-        Self::read_even_if_expired(root, join).filter(|joined| !joined.certificate.has_expired)
+        Self::read_even_if_expired(root, join)
+            .filter(|joined| joined.certificate.as_ref().is_none_or(|it| !it.has_expired))
     }
 
     pub fn read_even_if_expired(root: &Root, join: &Join) -> Option<Self> {
         let kubeconfig = Kubeconfig::parse(&root.read(&join.kubeconfig).ok()??, join.kubeconfig.as_str()).ok()?;
-        let certificate = ClientCertificate::parse(&kubeconfig.client_certificate(&|path| read_file(root, path))?)?;
+        let certificate = if join.is_direct() && !kubeconfig.has_certificate() {
+            kubeconfig.check_kubelets_user("").ok().map(|()| None)?
+        } else {
+            Some(ClientCertificate::parse(&kubeconfig.client_certificate(&|path| read_file(root, path))?)?)
+        };
         let completed = || {
             // It lies beside the kubelet's own kubeconfig, wherever a dialect has that.
             let path = join.kubeconfig.parent()?.join(NodePath::fixed(BOOTSTRAP_KUBECONFIG).name());
             let bootstrap = root.read(&path).ok()??;
             kubeconfig.completed_from(&Kubeconfig::parse(&bootstrap, path.as_str()).ok()?)
         };
-        let completed = completed();
+        let completed = if join.is_direct() || join.bootstrap == Bootstrap::Kubeadm { None } else { completed() };
         Some(Self { is_incomplete: completed.is_some(), kubeconfig: completed.unwrap_or(kubeconfig), certificate })
     }
 
@@ -46,13 +57,18 @@ impl KubeletIdentity {
     pub fn api(&self, root: &Root, plan: &Plan) -> Result<Api, Error> {
         let read = |path: &str| read_file(root, path);
         let ca = CaBundle::parse(&self.kubeconfig.ca(&read).unwrap_or_default(), "the kubelet's kubeconfig")?;
-        Ok(Api::new(&self.kubeconfig.endpoint(), &ca, self.kubeconfig.credential(&read), &plan.hosts)?)
+        let credential = own_credential(root, plan, &self.kubeconfig);
+        Ok(Api::new(&self.kubeconfig.endpoint(), &ca, credential, &plan.hosts)?.with_token_for("the kubelet"))
+    }
+
+    fn node_name(&self) -> Option<&str> {
+        self.certificate.as_ref()?.user.node_name()
     }
 
     /// The certificate names the Node, so the config cannot give it another name.
     pub fn check_name(&self, join: &Join) -> Result<(), Invalid> {
-        match &self.certificate.node_name {
-            Some(name) if *name != join.node_name && !join.node_name.is_empty() => Err(Invalid::new(
+        match self.node_name() {
+            Some(name) if name != join.node_name && !join.node_name.is_empty() => Err(Invalid::new(
                 format!("this machine joined as {name}, and a Node cannot be renamed to {}", join.node_name),
                 format!("set `node.name: {name}`, or first drain and delete the Node and run `nodeup reset`"),
             )),
@@ -64,6 +80,37 @@ impl KubeletIdentity {
 /// The API as the kubelet reaches it, for a caller that does without it on a node that has not joined.
 pub fn kubelet_api(root: &Root, plan: &Plan) -> Option<Api> {
     KubeletIdentity::read(root, plan.join.as_ref()?)?.api(root, plan).ok()
+}
+
+/// What the kubelet logs in with if this kubeconfig is its own. Beneath `--root` no plugin is run.
+pub fn own_credential(root: &Root, plan: &Plan, kubeconfig: &Kubeconfig) -> Credential {
+    let read = |path: &str| read_file(root, path);
+    match (kubeconfig.credential(&read), kubeconfig.plugin(&read)) {
+        (Credential::Anonymous, Some(plugin)) if root.is_machine() => {
+            Credential::Plugin(Arc::new(plugin.unattended(environment(root, plan))))
+        }
+        (credential, _) => credential,
+    }
+}
+
+/// The variables that the kubelet has, and so passes on to its plugin.
+fn environment(root: &Root, plan: &Plan) -> Vec<(String, String)> {
+    let text = |path: NodePath| match &plan.files.get(&path)?.content {
+        Content::Text(text) => Some(text.clone()),
+        Content::Secret(secret) => String::from_utf8(secret.expose().to_vec()).ok(),
+        _ => root.text(&path),
+    };
+    let proxy = plan.files.contains_key(&Proxy::drop_in(KUBELET_UNIT)).then_some(Proxy::ENVIRONMENT);
+    let texts = [KUBELET_ENVIRONMENT].into_iter().chain(proxy).map(NodePath::fixed).filter_map(text);
+    [("HOME".into(), "/root".into())].into_iter().chain(texts.flat_map(|text| environment_variables(&text))).collect()
+}
+
+/// kubeadm names a node that it joins, and does so after nodeup has made the plan.
+pub fn take_name_from_kubeadm(root: &Root, plan: &mut Plan) {
+    if let Some(join) = plan.join.as_mut().filter(|join| join.bootstrap == Bootstrap::Kubeadm) {
+        let kubelet = KubeletIdentity::read_even_if_expired(root, join);
+        join.node_name = kubelet.as_ref().and_then(KubeletIdentity::node_name).unwrap_or_default().into();
+    }
 }
 
 /// Reads a file that a kubeconfig names.

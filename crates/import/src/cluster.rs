@@ -40,7 +40,10 @@ impl Membership {
         let read = |file: &str| read_file(found.root, file);
         let ca = CaBundle::parse(&kubeconfig.ca(&read).unwrap_or_default(), path.as_str()).map_err(refuse)?;
         let certificate = kubeconfig.client_certificate(&read).and_then(|pem| ClientCertificate::parse(&pem));
-        let name = certificate.as_ref().and_then(|it| it.node_name.clone()).or_else(|| found.flag("hostname-override"));
+        let name = certificate
+            .as_ref()
+            .and_then(|it| it.user.node_name().map(str::to_owned))
+            .or_else(|| found.flag("hostname-override"));
         Ok(Self { path, kubeconfig, ca, certificate, name })
     }
 

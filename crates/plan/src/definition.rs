@@ -7,8 +7,8 @@ use derive_more::Deref;
 use nodeup_types::{NodePath, UnitName};
 
 use crate::{
-    Causes, Change, Content, Entry, KUBELET_GATE, Layout, Mount, Plan, UNIT_SEARCH_PATH, UnitFile, Upkeep, Wanted,
-    split_words,
+    Bootstrap, Causes, Change, Content, Entry, KUBELET_CONFIG, KUBELET_GATE, Layout, Mount, Plan, UNIT_SEARCH_PATH,
+    UnitFile, Upkeep, Wanted, given_certificate, split_words,
 };
 
 /// Where systemd looks for a command that is given without a directory.
@@ -101,13 +101,14 @@ impl Definitions {
     pub fn new(plan: &Plan, tree: &dyn Tree, is_joined: bool) -> Self {
         let is_inert =
             |path: &NodePath| is_joined && plan.files.get(path).is_some_and(|f| f.upkeep == Upkeep::UntilJoined);
-        let mut units = BTreeMap::new();
+        let (mut units, kubelet) = (BTreeMap::new(), UnitName::fixed("kubelet.service"));
         for (name, unit) in &plan.units {
             let (file, mut inputs, command_from) = read_unit(name, &plan.unit_directory, tree);
             inputs.retain(|path| !unit.indifferent_to.contains(path) && !is_inert(path) && !holds_others(name));
             let overridden_by =
                 command_from.filter(|path| path.name() != name.as_str() && !plan.files.contains_key(path));
             let goal = match unit.wanted {
+                Wanted::Running if *name == kubelet && plan.awaits_kubeadm() => Goal::Follow,
                 Wanted::Running => Goal::Run,
                 Wanted::Defined => Goal::Follow,
                 Wanted::Disabled | Wanted::Masked => Goal::Stop,
@@ -121,9 +122,15 @@ impl Definitions {
                 definitions.follow(name).inputs.insert(path.clone());
             }
         }
-        // The kubelet writes this file itself, so it is no input; but an edit by us has to reach it.
-        let kubeconfig = plan.join.iter().map(|join| (join.kubeconfig.clone(), UnitName::fixed("kubelet.service")));
-        definitions.other_readers.extend(kubeconfig);
+        if let Some(join) = &plan.join {
+            // The kubelet writes these itself, so they are no inputs; but an edit by us has to reach it.
+            let certificate = join.is_direct().then(|| plan.kubelet_certificate());
+            let own = certificate.into_iter().flat_map(|link| [given_certificate(&link), link]);
+            definitions.other_readers.extend(own.chain([join.kubeconfig.clone()]).map(|path| (path, kubelet.clone())));
+            if join.bootstrap == Bootstrap::Kubeadm {
+                definitions.follow(kubelet).inputs.insert(NodePath::fixed(KUBELET_CONFIG));
+            }
+        }
         definitions.without_scripts(plan)
     }
 

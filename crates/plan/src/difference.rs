@@ -6,7 +6,7 @@ use nodeup_types::{Access, Mode, NodePath};
 
 use crate::{
     Body, Causes, Change, Content, Definitions, Effect, Entry, HOSTS_FILE, Image, Layout, Mount, Plan, PodRestart,
-    Script, UnitAction, UnitState, View, Wanted, When, unit_actions,
+    Script, Stage, UnitAction, UnitState, View, Wanted, When, unit_actions,
 };
 
 /// What separates a machine from a plan.
@@ -35,7 +35,7 @@ impl Difference {
             differs.then(|| Change { path: path.clone(), before, after, rewrites })
         };
         let mut changes: Vec<Change> = paths.into_iter().filter_map(change).collect();
-        let server_change = old.and_then(|old| server_change(old, new));
+        let server_change = old.and_then(|old| server_change(old, new)).or_else(|| direct_change(old, new));
         let nothing = Plan::new(new.timeout);
         let base = old.unwrap_or(&nothing);
         changes.extend(server_change.into_iter().chain(hosts_change(base, new)));
@@ -117,6 +117,13 @@ fn server_change(old: &Plan, new: &Plan) -> Option<Change> {
     (was != is).then(|| Change { path, before: view(was), after: view(is), rewrites: true })
 }
 
+/// A kubeconfig that the kubelet takes as its own is written on the node, and is no file of the plan.
+fn direct_change(old: Option<&Plan>, new: &Plan) -> Option<Change> {
+    let join = new.join.as_ref().filter(|join| join.is_direct() && old.and_then(Plan::bootstrap) != new.bootstrap())?;
+    let view = View::File { mode: Mode::PRIVATE, owner: "root".into(), group: "root".into(), body: Body::Secret };
+    Some(Change { path: join.kubeconfig.clone(), before: old.map(|_| view.clone()), after: Some(view), rewrites: true })
+}
+
 /// Only the block is shown, since the rest of the file is the machine's.
 fn hosts_change(old: &Plan, new: &Plan) -> Option<Change> {
     let view = |plan: &Plan| {
@@ -132,6 +139,8 @@ impl Plan {
     fn script_runs_since(&self, old: &Self, changes: &[Change]) -> Vec<UnitAction> {
         let rewritten: BTreeSet<_> = changes.iter().filter(|change| change.rewrites).map(|it| &it.path).collect();
         let known = old.scripts_by_unit();
+        let is_put_off =
+            |script: &Script| script.stage == Stage::AfterReady && self.awaits_kubeadm() && old.join.is_none();
         let run = |script: &Script| {
             if !known.contains_key(&script.unit) {
                 return Some(script.action(&[]));
@@ -139,7 +148,11 @@ impl Plan {
             let changed: Vec<NodePath> = script.inputs().into_iter().filter(|path| rewritten.contains(path)).collect();
             (script.when != When::Once && !changed.is_empty()).then(|| script.action(&changed))
         };
-        self.scripts.iter().filter(|script| !script.stage.is_of_reset()).filter_map(run).collect()
+        self.scripts
+            .iter()
+            .filter(|script| !script.stage.is_of_reset() && !is_put_off(script))
+            .filter_map(run)
+            .collect()
     }
 
     /// From a node that has `old`, and no package, user or image that `old` did not ask for.

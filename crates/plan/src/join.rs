@@ -29,6 +29,17 @@ pub struct Join {
     pub wait_for_ready: bool,
 }
 
+impl Join {
+    pub fn is_direct(&self) -> bool {
+        matches!(self.bootstrap, Bootstrap::Direct(_))
+    }
+
+    /// Such a node has no name until kubeadm has joined it, and then has the one in its certificate.
+    pub fn awaits_kubeadm(&self) -> bool {
+        self.bootstrap == Bootstrap::Kubeadm && self.node_name.is_empty()
+    }
+}
+
 /// Where the cluster is, and the credential that lets a new node in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +50,10 @@ pub enum Bootstrap {
         token: Source,
     },
     Kubeconfig(Source),
+    /// The kubelet logs in with this kubeconfig's own credential.
+    Direct(Source),
+    /// Someone else runs kubeadm, which writes the kubelet's config and credentials.
+    Kubeadm,
     /// [`crate::Plan::enrolment`] gives the kubelet its certificate, and its kubeconfig is a file of the plan.
     Enrolled,
 }
@@ -47,9 +62,15 @@ impl Bootstrap {
     pub fn sources(&self) -> Vec<&Source> {
         match self {
             Self::Token { trust: Trust::Bundle(ca), token, .. } => vec![ca, token],
-            Self::Token { token: only, .. } | Self::Kubeconfig(only) => vec![only],
-            Self::Enrolled => Vec::new(),
+            Self::Token { token: only, .. } | Self::Kubeconfig(only) | Self::Direct(only) => vec![only],
+            Self::Enrolled | Self::Kubeadm => Vec::new(),
         }
+    }
+
+    /// Whether the two need the same files and flags, so that one can take the other's place in a plan.
+    pub fn is_like(&self, other: &Self) -> bool {
+        let way = |bootstrap: &Self| (matches!(bootstrap, Self::Direct(_)), *bootstrap == Self::Kubeadm);
+        way(self) == way(other)
     }
 }
 

@@ -8,9 +8,10 @@ use nodeup_types::{Access, Account, GoDuration, NodePath, Sha256Digest, UNIT_DIR
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
+use crate::kubelet_files::current_certificate;
 use crate::{
     Bootstrap, CloudTask, Content, CredentialProviders, Download, Enrolment, File, Image, Inherited, Issuance, Join,
-    KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit,
+    KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile, UnitSource, split_words,
 };
 
 /// A node stores its plan, so the serialized form is part of the state's format: a new field needs a default.
@@ -120,6 +121,20 @@ impl Plan {
     /// None if no kubelet is to run.
     pub fn node_name(&self) -> Option<&str> {
         self.join.as_ref().map(|join| &join.node_name).or(self.unregistered_name.as_ref()).map(String::as_str)
+    }
+
+    /// The link to the kubelet's current client certificate and key.
+    pub fn kubelet_certificate(&self) -> NodePath {
+        let command = match self.units.get(&UnitName::fixed("kubelet.service")).map(|unit| &unit.source) {
+            Some(UnitSource::Text(text)) => UnitFile::parse(text).value("Service", "ExecStart").and_then(split_words),
+            _ => None,
+        };
+        current_certificate(&command.unwrap_or_default())
+    }
+
+    /// Whether the kubelet is left for kubeadm to start.
+    pub fn awaits_kubeadm(&self) -> bool {
+        self.join.as_ref().is_some_and(Join::awaits_kubeadm)
     }
 
     /// The file at a path, or else the archive that is unpacked above it.

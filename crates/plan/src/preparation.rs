@@ -2,7 +2,9 @@
 
 use nodeup_types::{NodePath, UnitName};
 
-use crate::{Content, Image, KUBELET_GATE, Plan, Stage, TIMER, Unit, UnitSource, Upkeep, Wanted};
+use crate::{
+    Content, Image, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_GATE, Plan, Stage, TIMER, Unit, UnitSource, Upkeep, Wanted,
+};
 
 impl Plan {
     /// It has nothing that names the machine or lets it in, and nothing that could start the kubelet.
@@ -26,9 +28,10 @@ impl Plan {
         // The OS may have a unit of its own, and have enabled it.
         self.units.insert(kubelet, Unit::new(UnitSource::Os(None), Wanted::Disabled));
 
-        let of_the_kubelet = [KUBELET_GATE, "/var/lib/kubelet/config.yaml"].map(NodePath::fixed);
+        let of_the_kubelet = [KUBELET_GATE, KUBELET_CONFIG].map(NodePath::fixed);
         self.files.retain(|path, file| {
-            file.upkeep != Upkeep::UntilJoined && file.content != Content::ClusterCa && !of_the_kubelet.contains(path)
+            let is_of_kubelet = of_the_kubelet.contains(path) || path.name() == KUBELET_DROP_IN;
+            file.upkeep != Upkeep::UntilJoined && file.content != Content::ClusterCa && !is_of_kubelet
         });
         // A node leaves the sandbox image to its first pod, when the registry may be away.
         self.pinned_images.iter().for_each(|name| _ = self.images.entry(name.clone()).or_insert(Image::Pull));

@@ -64,8 +64,10 @@ impl Plan {
                 let pins: Vec<String> = pins.iter().map(|pin| format!("sha256:{pin}")).collect();
                 format!("the CA in cluster-info whose key has {}", pins.join(" or "))
             }
-            Some(Bootstrap::Kubeconfig(source)) => format!("the CA of the kubeconfig in {source}"),
-            Some(Bootstrap::Enrolled) | None => "the cluster's CA".into(),
+            Some(Bootstrap::Kubeconfig(source) | Bootstrap::Direct(source)) => {
+                format!("the CA of the kubeconfig in {source}")
+            }
+            Some(Bootstrap::Enrolled | Bootstrap::Kubeadm) | None => "the cluster's CA".into(),
         })
     }
 
@@ -80,7 +82,7 @@ impl Plan {
     pub(crate) fn server(&self) -> Option<&str> {
         match self.bootstrap()? {
             Bootstrap::Token { server, .. } => Some(server),
-            Bootstrap::Kubeconfig(_) | Bootstrap::Enrolled => None,
+            _ => None,
         }
     }
 }

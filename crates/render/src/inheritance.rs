@@ -17,6 +17,7 @@ pub(crate) fn use_as_defaults(settings: &mut Settings, inherited: &Inherited) {
         ("clusterDomain", settings.cluster.domain.is_some()),
         ("failSwapOn", has_swap == Some(true)),
         ("memorySwap", has_swap == Some(false)),
+        ("rotateCertificates", settings.cluster.lacks_certificate()),
     ];
     kubelet.retain(|name, _| !set_by_other_keys.contains(&(name, true)));
     settings.kubelet.config =

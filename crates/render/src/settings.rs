@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
-use nodeup_plan::{Architecture, Bootstrap, Cloud, Content, File, Mount, Source, Stage, Taint, When};
+use nodeup_plan::{Architecture, Bootstrap, Cloud, Content, File, KubeContext, Mount, Source, Stage, Taint, When};
 use nodeup_types::{GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 pub use crate::data::{Data, Fields};
@@ -48,6 +48,11 @@ impl Settings {
         self.timeout.unwrap_or(GoDuration(Duration::from_secs(300)))
     }
 
+    /// Whether someone else runs kubeadm to join the node.
+    pub fn is_joined_by_kubeadm(&self) -> bool {
+        self.cluster.bootstrap == Some(Bootstrap::Kubeadm)
+    }
+
     /// Whether a hook's text contains this name, in which case the hook may write that file.
     pub(crate) fn a_hook_mentions(&self, name: &str) -> bool {
         self.hooks.iter().any(|hook| match &hook.form {
@@ -85,6 +90,15 @@ pub struct Cluster {
     pub dns: Vec<IpAddr>,
     pub domain: Option<Located<String>>,
     pub networks: Vec<String>,
+}
+
+impl Cluster {
+    /// Whether the kubelet is known to log in by a token or a plugin. Only the node can tell for a kubeconfig that is
+    /// not in the config.
+    pub(crate) fn lacks_certificate(&self) -> bool {
+        let Some(Bootstrap::Direct(Source::Inline(text))) = &self.bootstrap else { return false };
+        KubeContext::of_node(text.expose()).is_ok_and(|context| !KubeContext::has_certificate(&context.user))
+    }
 }
 
 #[derive(Clone, Debug, Default)]

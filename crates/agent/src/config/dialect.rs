@@ -75,10 +75,12 @@ impl Config {
 
     /// The plan, with the config's warnings shown and put in the report.
     pub fn plan(&self, facts: &Facts, access: Access<'_>) -> Result<Plan, Failure> {
-        match self {
-            Self::Native(config) => native::plan(config, facts, access),
-            Self::Kops(config) => Ok(access.accept(config.render(facts))?),
-        }
+        let mut plan = match self {
+            Self::Native(config) => native::plan(config, facts, access)?,
+            Self::Kops(config) => access.accept(config.render(facts))?,
+        };
+        access.engine.inspect(|engine| nodeup_identity::take_name_from_kubeadm(engine.root(), &mut plan));
+        Ok(plan)
     }
 
     /// What `--facts` says, or else what the machine and its cloud do.

@@ -197,9 +197,12 @@ pub(super) async fn apply_plan(engine: &Engine, plan: &Plan, is_forced: bool, re
         state.save(engine.root())?;
     }
     let intent = Intent { is_forced, ..Intent::to(Purpose::Apply) };
-    check_cluster_settings(&Context::new(engine, plan, intent, report)).await?;
+    let context = Context::new(engine, plan, intent, report);
+    check_cluster_settings(&context).await?;
     match Member::of(engine, plan, &state, report) {
-        Some(member) => Box::pin(turn::apply(&member, intent)).await,
-        None => Box::pin(generation::apply(engine, plan, intent, report)).await,
+        Some(member) => Box::pin(turn::apply(&member, intent)).await?,
+        None => Box::pin(generation::apply(engine, plan, intent, report)).await?,
     }
+    // A node whose exec plugin came with this run could not ask before.
+    check_cluster_settings(&context).await
 }

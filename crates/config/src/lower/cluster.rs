@@ -1,6 +1,8 @@
 //! The `cluster` key.
 
-use nodeup_plan::{Bootstrap, Trust};
+use std::mem::take;
+
+use nodeup_plan::{Bootstrap, KubeContext, Source, Trust};
 use nodeup_render::settings;
 use nodeup_types::{BootstrapToken, Invalid, Located, Origin, redact_url};
 use serde_json::Value;
@@ -8,19 +10,25 @@ use serde_json::Value;
 use super::checks::checked;
 use crate::document::Cluster;
 use crate::findings::Findings;
+use crate::values::JoinBy;
 
 pub(super) fn lower(
     Located { value: mut cluster, origin }: Located<Cluster>,
     problems: &mut Findings,
 ) -> settings::Cluster {
-    let bootstrap = if cluster.kubeconfig.is_absent() {
-        by_token(&mut cluster, &origin, problems)
-    } else {
-        cluster.api_server.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
-        cluster.ca_hash.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
-        cluster.ca.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
-        cluster.bootstrap_token.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
-        cluster.kubeconfig.located().map(|it| Bootstrap::Kubeconfig(checked(it, check_kubeconfig, problems)))
+    let is_unknown = cluster.join_by.is_invalid();
+    let bootstrap = match take(&mut cluster.join_by).or_default() {
+        _ if is_unknown => None,
+        JoinBy::Bootstrap if cluster.kubeconfig.is_absent() => by_token(&mut cluster, &origin, problems),
+        JoinBy::Bootstrap => {
+            let check = |text: &[u8]| check_kubeconfig(text, |_| Ok(()));
+            kubeconfig(&mut cluster, &origin, problems).map(|it| Bootstrap::Kubeconfig(checked(it, check, problems)))
+        }
+        JoinBy::Kubeconfig => {
+            let check = |text: &[u8]| check_kubeconfig(text, KubeContext::check_kubelets_user);
+            kubeconfig(&mut cluster, &origin, problems).map(|it| Bootstrap::Direct(checked(it, check, problems)))
+        }
+        JoinBy::Kubeadm => Some(by_kubeadm(&cluster, problems)),
     };
     settings::Cluster {
         bootstrap,
@@ -30,8 +38,25 @@ pub(super) fn lower(
     }
 }
 
+fn kubeconfig(cluster: &mut Cluster, origin: &Origin, problems: &mut Findings) -> Option<Located<Source>> {
+    cluster.api_server.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+    cluster.ca_hash.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+    cluster.ca.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+    cluster.bootstrap_token.refuse_beside("kubeconfig", &cluster.kubeconfig, problems);
+    take(&mut cluster.kubeconfig).required("kubeconfig", origin, "add the one that the kubelet is to use", problems)
+}
+
+fn by_kubeadm(cluster: &Cluster, problems: &mut Findings) -> Bootstrap {
+    let Cluster { api_server, ca_hash, ca, bootstrap_token, kubeconfig, .. } = cluster;
+    let given = [api_server.origin(), ca_hash.origin(), ca.origin(), bootstrap_token.origin(), kubeconfig.origin()];
+    for origin in given.into_iter().flatten() {
+        let remedy = "give it to kubeadm instead; a later layer removes a key with `null`";
+        problems.error(origin, "with `joinBy: kubeadm`, nodeup joins nothing", remedy);
+    }
+    Bootstrap::Kubeadm
+}
+
 fn by_token(cluster: &mut Cluster, origin: &Origin, problems: &mut Findings) -> Option<Bootstrap> {
-    use std::mem::take;
     let from_kubeadm = "`kubeadm token create --print-join-command` prints it";
     cluster.ca.refuse_beside("caHash", &cluster.ca_hash, problems);
 
@@ -59,31 +84,19 @@ fn check_pem(pem: &[u8]) -> Result<(), Invalid> {
     }
 }
 
-/// The node picks the current context's cluster. What is wrong with every cluster is wrong with that one too.
-fn check_kubeconfig(text: &[u8]) -> Result<(), Invalid> {
-    let document: Value =
-        serde_saphyr::from_slice(text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text)).unwrap_or_default();
-    let clusters = document["clusters"].as_array().into_iter().flatten();
-    let not_one =
-        Invalid::new("this is not a kubeconfig", "give the YAML itself, or write {file: PATH} or {base64: …}");
-    clusters.map(|entry| check_cluster(&entry["cluster"])).reduce(Result::or).unwrap_or(Err(not_one))
-}
-
-fn check_cluster(cluster: &Value) -> Result<(), Invalid> {
-    let setting = |key: &str| cluster[key].as_str().unwrap_or_default();
-    let is_proxy = |url: &str| ["http://", "https://", "socks5://"].iter().any(|scheme| url.starts_with(scheme));
-    let (cause, remedy) = if !setting("server").starts_with("https://") {
-        ("has no https server", "write server: https://HOST:PORT")
-    } else if cluster["insecure-skip-tls-verify"] == true {
-        ("sets insecure-skip-tls-verify", "give the cluster's CA in its place")
-    } else if setting("certificate-authority-data").is_empty() && !setting("certificate-authority").starts_with('/') {
-        ("has no CA", "embed it as certificate-authority-data, or write its path from / as certificate-authority")
-    } else if !setting("proxy-url").is_empty() && !is_proxy(setting("proxy-url")) {
-        ("has a proxy-url that is no http, https or socks5 URL", "write http://HOST:PORT")
-    } else {
-        return Ok(());
+fn check_kubeconfig(text: &[u8], check_user: fn(&Value) -> Result<(), Invalid>) -> Result<(), Invalid> {
+    let check = |KubeContext { cluster, user, .. }| {
+        // Only a kubeconfig that comes from a file has a directory for a relative path to start at.
+        let has_whole_path =
+            KubeContext::setting(&cluster, "certificate-authority").is_some_and(|it| it.starts_with('/'));
+        if KubeContext::setting(&cluster, "certificate-authority-data").is_none() && !has_whole_path {
+            let remedy = "embed it as certificate-authority-data, or write its path from / as certificate-authority";
+            return Err(Invalid::new("has no CA", remedy));
+        }
+        check_user(&user)
     };
-    Err(Invalid::new(format!("this kubeconfig {cause}"), remedy))
+    let named = |invalid: Invalid| Invalid::new(format!("this kubeconfig {}", invalid.cause), invalid.remedy);
+    KubeContext::of_node(text).and_then(check).map_err(named)
 }
 
 /// kubeadm prints the address without a scheme, so one is not needed.

@@ -27,7 +27,7 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
     let kubelet = document.kubelet.required("kubelet", &origin, "add it, with the version to run", problems);
     let wait = document.wait.or_default();
     let timeout = wait.timeout.located().map(|timeout| checks::nonzero_timeout(timeout, problems));
-    let settings = Settings {
+    let mut settings = Settings {
         cluster: cluster.map(|cluster| cluster::lower(cluster, problems)).unwrap_or_default(),
         node: node(document.node.or_default(), problems),
         kubelet: kubelet.map(|section| self::kubelet(section, problems)).unwrap_or_default(),
@@ -50,6 +50,9 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
         wait_for_ready: wait.ready.or_default(),
         timeout,
     };
+    if settings.is_joined_by_kubeadm() {
+        settings.kubeadm.get_or_insert_default();
+    }
     rollout::refuse_public_kubeconfig(&settings, problems);
     settings
 }

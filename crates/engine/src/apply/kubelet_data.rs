@@ -1,7 +1,10 @@
 //! What the kubelet has written, told from what else is in its directory.
 
 use nodeup_host::Root;
-use nodeup_plan::{KUBELET_DIRECTORY, Plan};
+use nodeup_plan::{
+    BOOTSTRAP_KUBECONFIG, Bootstrap, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, KUBELET_DIRECTORY, Plan,
+    given_certificate,
+};
 use nodeup_types::NodePath;
 
 use crate::Context;
@@ -45,6 +48,19 @@ pub(crate) fn list(root: &Root, state: &State) -> Vec<NodePath> {
     let (usual, own) = (NodePath::fixed(KUBELET_DIRECTORY), directory(plan));
     let kubeconfig = plan.join.iter().map(|join| join.kubeconfig.clone()).filter(|path| !plan.files.contains_key(path));
     let mut paths: Vec<NodePath> = kubeconfig.chain([usual.join("pki")]).collect();
+    match &plan.join {
+        Some(join) if join.bootstrap == Bootstrap::Kubeadm => {
+            let of_kubeadm = [BOOTSTRAP_KUBECONFIG, KUBELET_CONFIG, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG];
+            let of_kubeadm = of_kubeadm.map(NodePath::fixed).into_iter().chain([join.ca_file.clone()]);
+            paths.extend(of_kubeadm.filter(|path| !plan.files.contains_key(path)));
+        }
+        Some(join) if join.is_direct() => {
+            let link = plan.kubelet_certificate();
+            let is_elsewhere = |path: &NodePath| path.parent() != Some(usual.join("pki"));
+            paths.extend([given_certificate(&link), link].into_iter().filter(is_elsewhere));
+        }
+        _ => {}
+    }
     paths.extend(NAMES.iter().map(|name| own.join(name)).filter(|path| *path != usual.join("pki")));
     // It keeps this one here whatever its directory is.
     paths.extend((own != usual).then(|| usual.join("device-plugins")));

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use nodeup_host::{Attributes, Found, Owner};
-use nodeup_plan::{Body, Content, Entry, File, Lookup, Plan, Upkeep, View};
+use nodeup_plan::{Body, Content, Entry, File, Lookup, Plan, Upkeep, View, given_certificate};
 use nodeup_types::{Mode, NodePath, UNIT_DIRECTORY};
 
 use crate::Resolved;
@@ -56,7 +56,7 @@ impl<'a> Targets<'a> {
                 Entry::File(file) => targets.add_file(path, &file, view),
             }
         }
-        targets.add_kubeconfig();
+        targets.add_kubelets_credentials();
         targets.add_links_of_os_units();
         targets.add_disabled_links();
         targets.add_dropped();
@@ -178,13 +178,25 @@ impl<'a> Targets<'a> {
         }
     }
 
-    fn add_kubeconfig(&mut self) {
-        let Some((join, text)) = self.plan.join.as_ref().zip(self.resolved.kubeconfig.clone()) else { return };
-        let (data, attributes) = (Data::Bytes(text.into_bytes()), Attributes::new());
-        let file = DesiredFile { data, mode: Mode::PRIVATE, owner: None, is_secret: true, attributes };
-        let view = View::File { mode: file.mode, owner: "root".into(), group: "root".into(), body: Body::Secret };
-        let target = Target { is_managed: false, ..Target::new(Desired::File(file), Some(view)) };
-        self.by_path.insert(join.kubeconfig.clone(), target);
+    /// The kubelet may write these too, so they are no files of nodeup's, and are never put back.
+    fn add_kubelets_credentials(&mut self) {
+        let Some(join) = &self.plan.join else { return };
+        let mut add = |path, target| _ = self.by_path.insert(path, Target { is_managed: false, ..target });
+        let secret = |bytes: &[u8]| {
+            let (data, attributes) = (Data::Bytes(bytes.to_vec()), Attributes::new());
+            let file = DesiredFile { data, mode: Mode::PRIVATE, owner: None, is_secret: true, attributes };
+            let view = View::File { mode: file.mode, owner: "root".into(), group: "root".into(), body: Body::Secret };
+            Target::new(Desired::File(file), Some(view))
+        };
+        if let Some(text) = &self.resolved.kubeconfig {
+            add(join.kubeconfig.clone(), secret(text.as_bytes()));
+        }
+        if let Some(pem) = &self.resolved.certificate {
+            let link = self.plan.kubelet_certificate();
+            let file = given_certificate(&link);
+            add(link, Target::link(file.as_str()));
+            add(file, secret(pem.expose()));
+        }
     }
 
     /// A package brings its unit, and may or may not enable it.

@@ -13,8 +13,8 @@ use crate::state::{CloudStep, State};
 pub(super) fn scripts(plan: &Plan, machine: &Machine, findings: &mut Findings) -> ScriptRuns {
     let mut runs = ScriptRuns::default();
     for found in &machine.scripts {
-        if !found.is_under_way {
-            let is_early = found.script.stage.precedes_kubelet();
+        let is_early = found.script.stage.precedes_kubelet();
+        if !found.is_under_way && (is_early || !plan.awaits_kubeadm()) {
             if is_early { &mut runs.before_kubelet } else { &mut runs.after_ready }.extend(found.due.clone());
         }
         // Nothing has drained a node whose kubelet has run, so it is not rebooted. The runner decides in the same way.

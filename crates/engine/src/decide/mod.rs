@@ -5,6 +5,7 @@ mod effects;
 mod files;
 mod findings;
 mod images;
+mod kubeadm;
 mod pods;
 mod prerequisites;
 pub(crate) mod restarts;
@@ -63,6 +64,7 @@ fn decide_for(
     findings.unless_scripts_provide(files.check_obstacles(|path| !prerequisites.will_cover(path)))?;
     findings.warnings.extend(files.warnings.iter().cloned());
     findings.warnings.extend(effects::ignored_imports(plan, &observed.disk));
+    findings.warnings.extend(kubeadm::replaced_config(plan, &observed.disk, state));
 
     let is_change = state.is_changed_by(plan, resolved);
     let mut changeset = Changeset {

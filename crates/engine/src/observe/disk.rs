@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nodeup_host::{Accounts, Found, Owner, Root, mounts};
 use nodeup_plan::{
     ContainerdConfig, Content, Entry, HOSTS_DIRECTORY, HOSTS_FILE, Layout, UNIT_SEARCH_PATH, Unit, UnitFile,
-    UnitSource, Wanted,
+    UnitSource, Wanted, given_certificate,
 };
 use nodeup_types::{NodePath, Sha256Digest, UNIT_DIRECTORY};
 use serde_json::Value;
@@ -32,6 +32,10 @@ pub(crate) fn disk(context: &Context<'_>, state: &State) -> Result<Disk, Error> 
     reader.add_spegel();
     if let Some(join) = context.plan.join.as_ref().filter(|_| context.resolved.kubeconfig.is_some()) {
         reader.add(&join.kubeconfig, true);
+    }
+    if context.resolved.certificate.is_some() {
+        let link = context.plan.kubelet_certificate();
+        [given_certificate(&link), link].iter().for_each(|path| reader.add(path, true));
     }
     let ancestors: BTreeSet<NodePath> = reader.disk.paths.keys().flat_map(NodePath::ancestors).collect();
     ancestors.iter().for_each(|path| reader.add(path, false));

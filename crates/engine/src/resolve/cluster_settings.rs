@@ -14,7 +14,11 @@ const JOINED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The plan's join, if this run is the one to ask.
 fn first_to_ask<'a>(context: &Context<'a>) -> Option<&'a Join> {
-    let join = context.plan.join.as_ref().filter(|join| join.bootstrap != Bootstrap::Enrolled)?;
+    let join = context
+        .plan
+        .join
+        .as_ref()
+        .filter(|join| !matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Kubeadm))?;
     let may_ask = context.root.is_machine() && context.intent.purpose == Purpose::Apply;
     (may_ask && !context.engine.has_read_cluster_settings.replace(true)).then_some(join)
 }
@@ -38,8 +42,8 @@ pub async fn check_cluster_settings(context: &Context<'_>) -> Result<(), Error> 
 pub(super) async fn of_new_node(context: &Context<'_>, credentials: &Credentials) -> Result<Option<Inherited>, Error> {
     let known = &context.plan.inherited;
     if credentials.kubelet.is_none()
-        && let Some(join) = first_to_ask(context)
         && let Some(api) = credentials.api(context.plan)?
+        && let Some(join) = first_to_ask(context)
     {
         return Ok(
             retry(context.plan.timeout.0, async || api.inherited(&join.kubelet_version, known.as_ref()).await).await?

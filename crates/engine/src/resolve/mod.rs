@@ -88,6 +88,7 @@ fn add_credentials(context: &mut Context<'_>, credentials: &Credentials) {
     }
     resolved.dns = credentials.dns.known().cloned();
     resolved.kubeconfig.clone_from(&credentials.new_kubeconfig);
+    resolved.certificate.clone_from(&credentials.new_certificate);
     resolved.is_joined = credentials.kubelet.is_some();
     api_proxy::complete_environment(context, credentials);
 }

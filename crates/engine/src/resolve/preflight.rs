@@ -20,6 +20,9 @@ const OVERRIDE: &str = "`kubelet.allowSkew: true` overrides this";
 /// Nor does a node whose API server is one of its own pods.
 pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Credentials) -> Result<(), Error> {
     let Some(join) = context.plan.join.as_ref() else { return Ok(()) };
+    if credentials.kubelet.is_some() {
+        check_against_earlier_join(join, state)?;
+    }
     if !context.root.is_machine() || context.plan.runs_api_server() {
         return Ok(());
     }
@@ -33,6 +36,11 @@ pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Cr
     let time_limit = context.plan.timeout.0;
     // This also tries the address, the CA and the credential, which the kubelet would only retry in its own log.
     let server = retry(time_limit, async || api.version().await).await?;
+    if join.is_direct()
+        && let Some(user) = retry(time_limit, async || api.user().await).await?
+    {
+        user.check_is_node(&join.node_name)?;
+    }
     if keeps_version {
         return Ok(());
     }
@@ -47,6 +55,23 @@ pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Cr
         && let Some(refusal) = retry(time_limit, async || undrained(&api, join).await).await?
     {
         return Err(refusal.into());
+    }
+    Ok(())
+}
+
+/// Refuses what a node that nodeup has joined cannot become without a reset.
+fn check_against_earlier_join(join: &Join, state: &State) -> Result<(), Invalid> {
+    let Some(earlier) = state.plan.as_ref().and_then(|plan| plan.join.as_ref()) else { return Ok(()) };
+    let anew = "first drain and delete the Node and run `nodeup reset`";
+    if join.bootstrap == Bootstrap::Kubeadm && earlier.bootstrap != Bootstrap::Kubeadm {
+        let cause = "nodeup has joined this node, so it lacks the files that `joinBy: kubeadm` leaves to kubeadm";
+        return Err(Invalid::new(cause, format!("keep `cluster` as it was, or {anew}")));
+    }
+    // A token or a plugin does not say whose it is, as a certificate does.
+    let (old, new) = (&earlier.node_name, &join.node_name);
+    if join.is_direct() && state.history.phase.has_been_good() && old != new && !old.is_empty() && !new.is_empty() {
+        let cause = format!("this machine joined as {old}, and a Node cannot be renamed to {new}");
+        return Err(Invalid::new(cause, format!("set `node.name: {old}`, or {anew}")));
     }
     Ok(())
 }

@@ -154,7 +154,9 @@ fn is_credential(content: &Content) -> bool {
 
 /// Credentials are never rolled back, since the cluster may no longer accept the old ones.
 fn keep_credentials(previous: &mut Plan, current: &Plan, exists: &dyn Fn(&NodePath) -> bool) {
-    if let Some((then, now)) = previous.join.as_mut().zip(current.join.as_ref()) {
+    if let Some((then, now)) = previous.join.as_mut().zip(current.join.as_ref())
+        && then.bootstrap.is_like(&now.bootstrap)
+    {
         then.bootstrap = now.bootstrap.clone();
     }
     let ca_file = current.join.as_ref().map(|join| &join.ca_file);

@@ -66,7 +66,7 @@ impl Phase {
     }
 
     /// Whether the generation has ever been verified, and so is one to roll back to.
-    pub(super) fn has_been_good(&self) -> bool {
+    pub(crate) fn has_been_good(&self) -> bool {
         matches!(self.before_rollback(), Self::Good | Self::Restored)
     }
 

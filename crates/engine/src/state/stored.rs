@@ -82,7 +82,7 @@ impl State {
         let saved = root.read(&path)?;
         if let Some(stored) = saved.as_ref().map(|bytes| Stored::parse(bytes, &path)).transpose()?.flatten() {
             root.load_hashes(&stored.hashes);
-            return Ok(stored.into());
+            return Ok(Self::from(stored).with_name_from_kubeadm(root));
         }
         let spare = root.read(&spare_path)?.map(|bytes| Stored::parse(&bytes, &spare_path)).transpose()?.flatten();
         match (saved, &spare) {
@@ -91,7 +91,13 @@ impl State {
             (Some(_), None) => report.warn(format!("{path} is damaged; starting again from what is on disk")),
             (None, None) => {}
         }
-        Ok(spare.unwrap_or_default().into())
+        Ok(Self::from(spare.unwrap_or_default()).with_name_from_kubeadm(root))
+    }
+
+    fn with_name_from_kubeadm(mut self, root: &Root) -> Self {
+        let previous = self.0.history.previous.iter_mut().map(|previous| &mut previous.plan);
+        self.0.plan.iter_mut().chain(previous).for_each(|plan| nodeup_identity::take_name_from_kubeadm(root, plan));
+        self
     }
 
     /// A file whose bytes would stay the same is not written.

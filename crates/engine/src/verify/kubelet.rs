@@ -26,13 +26,21 @@ pub(super) async fn wait(
     systemd: &Systemd,
     state: &mut State,
 ) -> Result<Option<(Api, Option<Node>)>, Error> {
-    let Some(join) = &context.plan.join else { return Ok(None) };
+    let Some(join) = context.plan.join.as_ref().filter(|join| !join.awaits_kubeadm()) else { return Ok(None) };
     // A turn ends once the node can take pods again, if it could before.
     let is_in_turn = state.has_slot() && state.history.health_before != Health::NotReady;
     let join = &Join { wait_for_ready: join.wait_for_ready || is_in_turn, ..join.clone() };
     // A node's own API server may need a quorum of etcd, and so nodes that are made only once this one is done.
     let is_alone = context.plan.runs_api_server() && !join.wait_for_ready;
-    let mut kubelet = Kubelet { context, join, is_alone, api: None, first_lease: None, reported: None };
+    let mut kubelet = Kubelet {
+        context,
+        join,
+        is_alone,
+        api: None,
+        first_lease: None,
+        reported: None,
+        is_user_checked: !join.is_direct(),
+    };
     let node = kubelet.verify(systemd, state).await?;
     Ok(kubelet.api.map(|api| (api, node)))
 }
@@ -60,6 +68,7 @@ struct Kubelet<'a> {
     first_lease: Option<(String, Option<Lease>)>,
     /// The invocation that has reported, and since when that is known.
     reported: Option<(String, Instant)>,
+    is_user_checked: bool,
 }
 
 /// What is still lacking, or an error that waiting will not end.
@@ -144,10 +153,15 @@ impl Kubelet<'_> {
                 joined.api(self.context.root, self.context.plan).map_err(|error| NotWorking::Fatal(error.into()))?,
             );
         }
+        let is_verified = state.boot.verified_kubelet.as_ref() == Some(&status.invocation);
+        if let Some(api) = self.api.as_ref().filter(|_| !is_verified && !self.is_user_checked) {
+            let checked = api.user().await?.map_or(Ok(()), |user| user.check_is_node(&self.join.node_name));
+            checked.map_err(|invalid| NotWorking::Fatal(Error::Unhealthy(invalid.to_string())))?;
+            self.is_user_checked = true;
+        }
         if !passes_health_check(self.join).await {
             return Err(lacks("its health check fails"));
         }
-        let is_verified = state.boot.verified_kubelet.as_ref() == Some(&status.invocation);
         if is_verified && !self.join.wait_for_ready {
             return Ok(None);
         }

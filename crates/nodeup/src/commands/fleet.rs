@@ -7,7 +7,7 @@ use crate::cli::{Fleet, Invocation};
 use crate::show;
 
 pub(super) async fn run(invocation: &Invocation, arguments: &Fleet) -> Result<Status, Failure> {
-    let api = kubeconfig::api(arguments.kubeconfig.as_deref(), arguments.context.as_deref())?;
+    let api = kubeconfig::api(arguments.kubeconfig.as_deref(), arguments.context.as_deref()).await?;
     let (mut pools, members) = look(&api, arguments.pool.as_deref()).await.map_err(failed)?;
     let Some(action) = &arguments.action else {
         let (text, json) = (show::fleet::text(&pools, &members), show::fleet::json(&pools, &members));

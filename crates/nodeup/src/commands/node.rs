@@ -72,7 +72,10 @@ pub(super) async fn reset(invocation: &Invocation, arguments: &Reset) -> Result<
     if !arguments.yes && Engine::manages(engine.root()) {
         confirm()?;
     }
-    let operator = arguments.kubeconfig.as_deref().map(|path| kubeconfig::api(Some(path), None)).transpose()?;
+    let operator = match arguments.kubeconfig.as_deref() {
+        Some(path) => Some(kubeconfig::api(Some(path), None).await?),
+        None => None,
+    };
     invocation.output.finish(&run::reset(&engine, arguments.drain, operator).await?)
 }
 

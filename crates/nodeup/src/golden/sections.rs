@@ -24,14 +24,13 @@ pub(super) fn sections(plan: &Plan) -> String {
         let credential = match &join.bootstrap {
             Bootstrap::Token { server, token, .. } => format!("{server}, with the token from {token}"),
             Bootstrap::Kubeconfig(source) => format!("by the kubeconfig from {source}"),
+            Bootstrap::Direct(source) => format!("directly, as the user of the kubeconfig from {source}"),
+            Bootstrap::Kubeadm => "when kubeadm is run".into(),
             Bootstrap::Enrolled => "with a certificate from kops-controller".into(),
         };
         let goal = if join.wait_for_ready { "Ready" } else { "registered" };
-        _ = writeln!(
-            text,
-            "\n[cluster]\njoin {credential}\nwait up to {} until {} is {goal}",
-            plan.timeout, join.node_name
-        );
+        let node = if join.awaits_kubeadm() { "a node that has joined" } else { &join.node_name };
+        _ = writeln!(text, "\n[cluster]\njoin {credential}\nwait up to {} until {node} is {goal}", plan.timeout);
         _ = writeln!(text, "kubelet {}{}", join.kubelet_version, if join.allow_skew { ", skew allowed" } else { "" });
     }
     if let Some(proxy) = &plan.proxy {

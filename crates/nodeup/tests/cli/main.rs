@@ -3,6 +3,7 @@
 
 mod archives;
 mod cases;
+mod direct_kubeconfig;
 mod downloads;
 mod dry_run;
 mod every_key;
@@ -10,6 +11,7 @@ mod files;
 mod golden_files;
 mod import;
 mod install;
+mod joined_by_kubeadm;
 mod kops;
 mod kubeconfigs;
 mod kubelet_files;

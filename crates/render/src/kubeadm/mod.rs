@@ -1,6 +1,7 @@
 //! kubeadm, and the control plane that it builds.
 
 pub(crate) mod program;
+mod worker;
 
 use crate::renderer::Renderer;
 
@@ -8,4 +9,5 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     if renderer.settings.kubeadm.is_some() {
         program::install(renderer);
     }
+    worker::render(renderer);
 }

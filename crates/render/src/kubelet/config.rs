@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::fields::HEADER;
 use super::identity::{Identity, is_dns_name};
 use super::paths::{CA, CONFIG, MANIFESTS};
-use super::{effective, fields, shutdown, swap};
+use super::{beneath_kubeadm, effective, fields, shutdown, swap};
 use crate::containerd::Runtime;
 use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
 use crate::settings::{Data, Fields, Kubelet};
@@ -28,11 +28,20 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
         let cause = "the kubelet ignores this, since `node.taints` replaces it";
         renderer.problems.warn(&field.origin, cause, "move these to `node.taints`");
     }
-    let mut config = defaults(renderer, runtime);
+    let (mut config, is_drop_in) = (defaults(renderer, runtime), renderer.settings.is_joined_by_kubeadm());
+    if is_drop_in {
+        beneath_kubeadm::keep_own(&mut config);
+    }
     merge(&mut config, fields);
     let effective = effective::merge_and_check(renderer, runtime, fields, &config);
     if effective.is_complete {
-        renderer.plan.checkpoints = checkpoints(&effective.fields, kubelet);
+        renderer.plan.checkpoints = checkpoints(&effective.fields, kubelet, is_drop_in);
+    }
+    if let Some(field) = effective.fields.get("rotateCertificates").filter(|field| field.boolean() == Some(true))
+        && renderer.settings.cluster.lacks_certificate()
+    {
+        let cause = "a kubelet that rotates a certificate drops the token or the plugin of `cluster.kubeconfig`";
+        renderer.problems.error(&field.origin, cause, "remove it");
     }
     for (name, (key, value)) in from_other_keys(renderer, identity) {
         if let Some(field) = fields.get(name) {
@@ -42,6 +51,9 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
     }
     swap::render(renderer, &mut config, &effective);
     shutdown::render(renderer, &config);
+    if is_drop_in {
+        add_removals(&mut config, fields);
+    }
 
     let mut text = BANNER.to_owned();
     for (name, expected) in HEADER {
@@ -56,7 +68,7 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
         text += "# containerd has the other cgroup driver, which a kubelet that asks it follows.\n";
     }
     let knows_dns = config.contains_key("clusterDNS");
-    if knows_dns {
+    if knows_dns && !is_drop_in {
         config.entry("clusterDomain").or_insert(DEFAULT_DOMAIN.into());
     }
     match serde_saphyr::to_string(&config) {
@@ -64,21 +76,23 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
         Err(error) => renderer.problems.error(&Origin::key("kubelet.config"), error.to_string(), "simplify it"),
     }
     let domain = !config.contains_key("clusterDomain");
-    let content = if knows_dns { Content::Text(text) } else { Content::AwaitingDns { text, domain } };
-    renderer.file(CONFIG, File::new(content).restarts(UnitName::fixed(KUBELET_UNIT)));
+    let content = if knows_dns || is_drop_in { Content::Text(text) } else { Content::AwaitingDns { text, domain } };
+    let path = if is_drop_in { beneath_kubeadm::drop_in(renderer) } else { Some(NodePath::fixed(CONFIG)) };
+    renderer.plan.files.extend(path.map(|path| (path, File::new(content).restarts(UnitName::fixed(KUBELET_UNIT)))));
     healthz_url(&effective.fields)
 }
 
 /// Returns each checkpoint file with the policy that it must have. The kubelet exits on a checkpoint of another policy.
-fn checkpoints(fields: &Fields, kubelet: &Kubelet) -> BTreeMap<NodePath, String> {
+/// A policy that a drop-in does not state is not known.
+fn checkpoints(fields: &Fields, kubelet: &Kubelet, is_drop_in: bool) -> BTreeMap<NodePath, String> {
     let directory = kubelet.root_dir.clone().unwrap_or(NodePath::fixed(KUBELET_DIRECTORY));
     let managers =
         [("cpu_manager_state", "cpuManagerPolicy", "none"), ("memory_manager_state", "memoryManagerPolicy", "None")];
     let checkpoint = |(file, field, default): (&str, &str, &str)| {
         let policy = fields.get(field).and_then(|field| field.text()).filter(|policy| !policy.is_empty());
-        (directory.join(file), policy.unwrap_or(default).to_owned())
+        Some((directory.join(file), policy.or((!is_drop_in).then_some(default))?.to_owned()))
     };
-    managers.into_iter().map(checkpoint).collect()
+    managers.into_iter().filter_map(checkpoint).collect()
 }
 
 fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
@@ -92,7 +106,7 @@ fn defaults(renderer: &Renderer<'_>, runtime: &Runtime) -> Map<String, Value> {
         // These are written out because the kubelet drops all of them once a config sets one.
         ("evictionHard", default_thresholds()),
         ("readOnlyPort", json!(0)),
-        ("rotateCertificates", json!(true)),
+        ("rotateCertificates", json!(!renderer.settings.cluster.lacks_certificate())),
         ("staticPodPath", json!(MANIFESTS)),
     ];
     if renderer.facts.systemd_resolved {
@@ -143,6 +157,23 @@ fn merge(config: &mut Map<String, Value>, fields: &Fields) {
             }
             (Data::Map(inner), Some(Value::Object(default))) => merge(default, inner),
             (data, _) => _ = config.insert(name.clone(), to_json(data)),
+        }
+    }
+}
+
+/// A drop-in is a JSON merge patch, so it takes a null to remove what kubeadm has set.
+fn add_removals(config: &mut Map<String, Value>, fields: &Fields) {
+    for (name, field) in fields {
+        match (&field.value, config.get_mut(name)) {
+            (Data::Null, _) => _ = config.insert(name.clone(), Value::Null),
+            (Data::Map(inner), Some(Value::Object(written))) if inner.is_empty() && name == "evictionHard" => {
+                let defaults = default_thresholds();
+                written.extend(
+                    defaults.as_object().into_iter().flatten().map(|(signal, _)| (signal.clone(), Value::Null)),
+                );
+            }
+            (Data::Map(inner), Some(Value::Object(written))) => add_removals(written, inner),
+            _ => {}
         }
     }
 }

@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 
 use super::fields::{self, HEADER};
 use super::gates::Gates;
+use super::paths::DROP_INS;
 use crate::data::{self, Data, Fields};
 use crate::os::is_within;
 use crate::renderer::Renderer;
@@ -13,7 +14,7 @@ use crate::settings::{Settings, UserFile};
 
 /// Returns `--config-dir`. The kubelet exits if it is missing, and reads the files beneath it only at its start.
 pub(crate) fn directory(settings: &Settings) -> Option<NodePath> {
-    settings.kubelet.flag("config-dir")?.parse().ok()
+    settings.kubelet.flag("config-dir").or(settings.is_joined_by_kubeadm().then_some(DROP_INS))?.parse().ok()
 }
 
 pub(crate) fn is_drop_in(path: &NodePath, directory: &NodePath) -> bool {
@@ -33,8 +34,8 @@ pub(super) fn merge_into(renderer: &mut Renderer<'_>, config: &mut Fields) -> bo
     let looked_up = &renderer.facts.looked_up;
     let is_foreign = |path: &NodePath| is_drop_in(path, &directory) && entries.iter().all(|entry| entry.path != *path);
     // Without facts from the node, a directory that the config leaves empty is assumed to be filled by something else.
-    let has_others =
-        if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { entries.is_empty() };
+    let is_left_empty = entries.is_empty() && !settings.is_joined_by_kubeadm();
+    let has_others = if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { is_left_empty };
     let overlaps =
         |tree: NodePath| is_within(directory.as_str(), tree.as_str()) || is_within(tree.as_str(), directory.as_str());
     let may_get_others = renderer.own_files().filter_map(UserFile::unpacked_into).any(overlaps)

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::sync::LazyLock;
 
-use nodeup_plan::{BOOTSTRAP_KUBECONFIG, Taint};
+use nodeup_plan::{BOOTSTRAP_KUBECONFIG, Bootstrap, Taint};
 use nodeup_types::{Invalid, Severity, go_boolean};
 
 use super::identity::Identity;
-use super::paths::{CONFIG, KUBECONFIG};
+use super::paths::{CONFIG, DROP_INS, KUBECONFIG};
 use super::providers::{CONFIG_FLAG, DIRECTORY_FLAG};
 use super::values::is_pseudo_filesystem;
 use super::version::severity_of_unknown;
@@ -47,11 +47,14 @@ const NEVER_EMPTY: [&str; 9] = [
 pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec<String> {
     check_together(renderer);
     let kubelet = &renderer.settings.kubelet;
-    let mut flags = BTreeMap::from([
-        ("bootstrap-kubeconfig", BOOTSTRAP_KUBECONFIG),
-        ("config", CONFIG),
-        ("kubeconfig", KUBECONFIG),
-    ]);
+    let mut flags = BTreeMap::from([("config", CONFIG), ("kubeconfig", KUBECONFIG)]);
+    let bootstrap = &renderer.settings.cluster.bootstrap;
+    if !matches!(bootstrap, Some(Bootstrap::Direct(_))) {
+        flags.insert("bootstrap-kubeconfig", BOOTSTRAP_KUBECONFIG);
+    }
+    if *bootstrap == Some(Bootstrap::Kubeadm) && kubelet.flag("config-dir").is_none() {
+        flags.insert("config-dir", DROP_INS);
+    }
     flags.extend((!identity.name.is_empty()).then_some(("hostname-override", identity.name.as_str())));
     flags.extend(kubelet.root_dir.iter().map(|directory| ("root-dir", directory.as_str())));
     flags.extend(identity.address.iter().map(|address| ("node-ip", address.as_str())));

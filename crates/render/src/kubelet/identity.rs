@@ -46,7 +46,7 @@ impl Identity {
         // When an image is built there is no host name yet, and each machine's kubelet will use its own.
         let hostname = (facts.measured || !facts.hostname.is_empty()).then_some("$(hostname)");
         let name = node.cloud.and_then(cloud::node_name).or(hostname).map(|text| default("node.name", text));
-        let name = (node.name.clone().or(name))
+        let name = (node.name.clone().or(name).filter(|_| !settings.is_joined_by_kubeadm()))
             .and_then(|name| problems.check(&name.origin, expander.identifier(&name).and_then(node_name)));
 
         let has_own_id = kubelet.config.contains_key("providerID") || kubelet.flag("provider-id").is_some();

@@ -1,5 +1,6 @@
 //! The kubelet: its binary, config, environment, credentials and unit.
 
+mod beneath_kubeadm;
 mod cloud;
 mod config;
 mod drop_ins;
@@ -20,7 +21,7 @@ mod values;
 mod version;
 
 use nodeup_plan::{
-    BOOTSTRAP_KUBECONFIG, Content, Facts, File, Join, KUBELET_ENVIRONMENT, Unit, UnitSource, Upkeep, Wanted,
+    BOOTSTRAP_KUBECONFIG, Bootstrap, Content, Facts, File, Join, KUBELET_ENVIRONMENT, Unit, UnitSource, Upkeep, Wanted,
 };
 use nodeup_types::{Mode, NodePath, Problems, UnitName};
 
@@ -51,24 +52,33 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let arguments = flags::arguments(renderer, &identity);
 
     let unit = UnitName::fixed(KUBELET_UNIT);
-    let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
-    renderer.file(CA, File::new(Content::ClusterCa).restarts(unit.clone()));
-    renderer.file(BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone()));
+    if !settings.is_joined_by_kubeadm() {
+        renderer.file(CA, File::new(Content::ClusterCa).restarts(unit.clone()));
+    }
+    if !matches!(settings.cluster.bootstrap, Some(Bootstrap::Direct(_) | Bootstrap::Kubeadm)) {
+        let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
+        renderer.file(BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone()));
+    }
     renderer.file(KUBELET_ENVIRONMENT, environment);
     renderer.file(REGISTRATION, File::text(flags::registration(&identity)).upkeep(Upkeep::UntilJoined));
     renderer.plan.directories.insert(NodePath::fixed(MANIFESTS));
     renderer.plan.directories.extend(drop_in_directory(settings));
     renderer.plan.kubelet_directory.clone_from(&settings.kubelet.root_dir);
 
-    let words = [binary.as_str()].into_iter().chain(arguments.iter().map(String::as_str));
-    let command = words.map(exec_argument).collect::<Vec<_>>().join(" \\\n  ");
-    let text = format!(
-        include_str!("kubelet.service.in"),
-        BANNER = BANNER,
-        ENVIRONMENT = KUBELET_ENVIRONMENT,
-        REGISTRATION = REGISTRATION,
-        command = command,
-    );
+    let program = exec_argument(binary.as_str());
+    let arguments = arguments.iter().map(|word| exec_argument(word)).collect::<Vec<_>>().join(" \\\n  ");
+    let text = match settings.is_joined_by_kubeadm() {
+        true => beneath_kubeadm::unit(renderer, &program, &arguments),
+        false => format!(
+            include_str!("kubelet.service.in"),
+            BANNER = BANNER,
+            conditions = "",
+            ENVIRONMENT = KUBELET_ENVIRONMENT,
+            REGISTRATION = REGISTRATION,
+            more_files = "",
+            command = format!("{program} \\\n  {arguments}"),
+        ),
+    };
     renderer.plan.units.insert(unit, Unit::new(UnitSource::Text(text), Wanted::Running).required());
 
     let version = version::check(settings, renderer.problems);

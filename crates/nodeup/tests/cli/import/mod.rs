@@ -249,3 +249,13 @@ fn what_nodeup_cannot_run_or_read_is_refused() {
     workspace.run("import --root node").exits(2).says(&["/run/crio.sock", "only containerd"]);
     workspace.run("import --root elsewhere").exits(2).says(&["no kubelet.service"]);
 }
+
+#[test]
+fn a_take_over_that_leaves_the_join_to_kubeadm_loses_nothing_of_the_kubelets() {
+    let by_kubeadm = "cluster: {joinBy: kubeadm, apiServer: null, ca: null, bootstrapToken: null}";
+    let keys = lost(&node(trees::kubeadm), by_kubeadm);
+    assert!(
+        !keys.is_empty() && !keys.iter().any(|key| key.starts_with("kubelet") || key.starts_with("node")),
+        "{keys:?}"
+    );
+}

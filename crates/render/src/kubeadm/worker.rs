@@ -1,0 +1,21 @@
+//! What `kubeadm upgrade node` reads on a worker that nodeup has joined to a kubeadm cluster.
+//!
+//! kubeadm writes the kubelet's config anew from the cluster's ConfigMap, with the instance file merged over it. Here
+//! that file is a link to nodeup's config, so the node keeps its settings. No unit reads either file.
+
+use nodeup_plan::{File, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, Upkeep};
+use nodeup_types::NodePath;
+
+use crate::renderer::Renderer;
+
+pub(super) fn render(renderer: &mut Renderer<'_>) {
+    let is_taken =
+        |path: &str| renderer.plan.files.contains_key(path) || renderer.own_files().any(|it| it.path.as_str() == path);
+    if renderer.plan.inherited.is_none() || is_taken(KUBEADM_INSTANCE_CONFIG) || is_taken(KUBEADM_FLAGS) {
+        return;
+    }
+    renderer.plan.links.insert(NodePath::fixed(KUBEADM_INSTANCE_CONFIG), NodePath::fixed(KUBELET_CONFIG));
+    // kubeadm 1.35.0 refuses this file without a flag. One that kubeadm has written stays.
+    let flags = File::text(format!("KUBELET_KUBEADM_ARGS=\"--config={KUBELET_CONFIG}\"\n"));
+    renderer.file(KUBEADM_FLAGS, flags.upkeep(Upkeep::Seed));
+}
