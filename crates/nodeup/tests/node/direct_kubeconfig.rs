@@ -53,7 +53,7 @@ fn script(status: &Value) -> String {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_given_certificate_leads_to_a_pod_and_never_replaces_the_one_that_it_is_rotated_for() {
+fn slow_lane_a_given_certificate_leads_to_a_pod_and_never_replaces_the_one_that_it_is_rotated_for() {
     let world = World::bare();
     let [certificate, key] = ageing_certificate(&world).map(|pem| STANDARD.encode(pem));
     let user = json!({"client-certificate-data": certificate, "client-key-data": key});
@@ -132,4 +132,26 @@ fn slow_lane_a_token_of_k0s_shape_leads_to_a_pod() {
     world.apply(&layer("bootstrap", &*token));
     world.starts_a_pod("app");
     world.assert_idempotent(&layer("bootstrap", token), &WATCHED);
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_nodes_own_token_leads_to_a_pod_as_it_is_and_from_a_plugin() {
+    let mut world = World::bare();
+    // Each run is checked not to print it.
+    world.token = world.cluster.node_token().unwrap();
+    let given = layer("kubeconfig", kubeconfig(&world, &json!({"token": world.token})));
+    world.run(&layers(&[&given, "node: {name: other}"]), &[]).assert_fails(2, &["has to be for system:node:other"]);
+    world.apply(&given);
+    world.starts_a_pod("app");
+    doctor(&world.node, "").assert("ok", "accepts the kubelet's token");
+    world.run(&layers(&[&given, "node: {name: other}"]), &[]).assert_fails(2, &["joined as node1"]);
+    let wrong = layer("kubeconfig", kubeconfig(&world, &json!({"token": "wrong"})));
+    world.run(&wrong, &[]).assert_fails(1, &["refuses the token for the kubelet"]);
+
+    world.node.write("/usr/local/bin/log-in", script(&json!({"token": world.token})), 0o700).unwrap();
+    let by_plugin = layer("kubeconfig", kubeconfig(&world, &plugin("/usr/local/bin/log-in")));
+    let ran = world.change(&layers(&[&by_plugin, "kubelet: {environment: {REGION: north}}"]), &WATCHED);
+    assert_eq!(ran.units(), ["restart kubelet.service"]);
+    world.starts_a_pod("by-plugin");
 }

@@ -10,12 +10,15 @@ use anyhow::Result;
 
 use super::ClusterOptions;
 use super::api::{Api, SERVER_NAME};
+use crate::digest::random_hex;
 use crate::kops::CLUSTER_NAME;
 use crate::network::{API_HOST, API_PORT, GATEWAY, nth_address};
 use crate::pki::Authority;
 use crate::prerequisites::{Prerequisites, Program};
 use crate::sandbox::{self, Daemon};
 use crate::wait::scaled;
+
+pub(super) const NODE_TOKEN_FILE: &str = "node-token.csv";
 
 pub(super) struct ControlPlane {
     api_server: Mutex<(Command, Option<Daemon>)>,
@@ -28,6 +31,7 @@ impl ControlPlane {
         let sandbox = &api.sandbox;
         let pki = sandbox.dir.join("pki");
         write_serving_certificate(&pki, ca, options)?;
+        fs::write(pki.join(NODE_TOKEN_FILE), format!("{},system:node:node1,node1,system:nodes\n", random_hex(32)?))?;
         let command = |program: &Program| {
             let mut command = sandbox::clean(&program.path);
             command.current_dir(&pki);
@@ -97,6 +101,7 @@ fn api_server_flags(options: &ClusterOptions) -> Vec<String> {
     ];
     let mut flags = fixed.map(String::from).to_vec();
     flags.extend([
+        format!("--token-auth-file={NODE_TOKEN_FILE}"),
         format!("--advertise-address={GATEWAY}"),
         format!("--secure-port={API_PORT}"),
         format!("--service-account-issuer=https://kubernetes.default.svc.{}", options.cluster_domain),

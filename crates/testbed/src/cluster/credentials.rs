@@ -3,43 +3,13 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
+use anyhow::Result;
 use rcgen::{KeyPair, PKCS_ECDSA_P256_SHA256};
 use serde_json::json;
 
-use super::Cluster;
 use super::api::SERVER_NAME;
 use crate::network::{API_PORT, GATEWAY};
-use crate::node::Node;
 use crate::pki::Authority;
-
-const ADMIN_CONF: &str = "/etc/kubernetes/admin.conf";
-
-impl Cluster {
-    /// The key pairs that kubeadm takes from `/etc/kubernetes/pki`, in PEM, by their paths below that directory.
-    pub fn ca_files(&self) -> Vec<(&'static str, String)> {
-        self.ca_files.clone()
-    }
-
-    /// Talks to the API server with the CA and the credentials in this node's `admin.conf` from now on.
-    /// [`ca_pem`](Self::ca_pem) and [`ca_hash`](Self::ca_hash) do not change.
-    pub fn administer(&self, node: &Node) -> Result<()> {
-        let kubeconfig = node.read(ADMIN_CONF)?;
-        for (file, field) in [
-            ("ca.crt", "certificate-authority-data:"),
-            ("admin.crt", "client-certificate-data:"),
-            ("admin.key", "client-key-data:"),
-        ] {
-            let data =
-                kubeconfig.lines().find_map(|line| STANDARD.decode(line.trim().strip_prefix(field)?.trim()).ok());
-            let data = data.with_context(|| format!("{ADMIN_CONF} on {} has no line `{field} BASE64`", node.name()))?;
-            fs::write(self.dir().join("pki").join(file), data)?;
-        }
-        Ok(())
-    }
-}
 
 /// Makes the shared key pairs, and writes them to `dir` with the administrator's kubeconfig.
 pub(super) fn create(dir: &Path, ca: &Authority) -> Result<Vec<(&'static str, String)>> {

@@ -1,5 +1,6 @@
 //! A control plane, a registry and a file server on a private network, ready for nodes to join.
 
+mod administration;
 mod api;
 mod balancer;
 mod control_plane;

@@ -1,14 +1,21 @@
-//! Bootstrap tokens, as `kubeadm token` makes them.
+//! Bootstrap tokens, as `kubeadm token` makes them, and a token that is a node's own.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
 
 use super::Cluster;
+use super::control_plane::NODE_TOKEN_FILE;
 use super::kubeadm::BOOTSTRAPPERS;
 use crate::digest::random_hex;
 use crate::wait::{TIMEOUT, wait_for};
 
 impl Cluster {
+    /// A token of the user `system:node:node1`, as an authenticator outside Kubernetes would give one.
+    pub fn node_token(&self) -> Result<String> {
+        let line = std::fs::read_to_string(self.dir().join("pki").join(NODE_TOKEN_FILE))?;
+        Ok(line.split(',').next().unwrap_or_default().into())
+    }
+
     /// Makes a bootstrap token, and returns once `cluster-info` carries its signature.
     pub fn create_token(&self) -> Result<String> {
         let (id, secret) = (random_hex(6)?, random_hex(16)?);
