@@ -8,6 +8,7 @@ pub(super) mod debian_11;
 pub(super) mod kubeadm_images;
 mod kubernetes;
 mod packages;
+mod release;
 mod rootfs;
 mod seaweedfs;
 pub(super) mod vm;
@@ -20,6 +21,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 pub use self::architecture::ARCH;
 use self::cache::Cache;
 pub use self::kubeadm_images::ETCD_TAG;
+pub use self::release::Release;
 pub use self::seaweedfs::seaweedfs;
 pub use self::vm::VmOs;
 use crate::debian;
@@ -46,19 +48,6 @@ pub struct Program {
     pub path: PathBuf,
     /// Its real upstream version, such as `2.1.9`.
     pub version: String,
-}
-
-/// A cached build of something that nodes download.
-#[derive(Clone, Debug)]
-pub struct Release {
-    /// The program itself; for the CNI plugins, their directory.
-    pub path: PathBuf,
-    /// Its real upstream version, whichever version a node asks for.
-    pub version: String,
-    /// The file that its publisher's address serves.
-    pub download: PathBuf,
-    /// The SHA-256 of `download`.
-    pub sha256: String,
 }
 
 /// Where the prerequisites are, and their versions.
