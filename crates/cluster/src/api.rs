@@ -111,15 +111,7 @@ impl Api {
 
     /// `accept` is a list of media types, the preferred one first.
     pub(crate) async fn get_as<T: DeserializeOwned>(&self, accept: &str, path: &str) -> Result<T, Error> {
-        let url = format!("{}{path}", self.base);
-        let attempt = async || self.send(self.client.get(&url).header(ACCEPT, accept), path).await;
-        match attempt().await {
-            // Until it has read its tokens and roles, a server that is starting refuses everyone.
-            Err(refusal @ (Error::Unauthorized { .. } | Error::Status { status: StatusCode::FORBIDDEN, .. })) => {
-                if self.is_starting().await { Err(Error::Starting(Box::new(refusal))) } else { attempt().await }
-            }
-            outcome => outcome,
-        }
+        self.send(self.client.get(format!("{}{path}", self.base)).header(ACCEPT, accept), path).await
     }
 
     /// Asks `/readyz`. A server that refuses anonymous requests does not tell, and is taken to be ready.
@@ -141,6 +133,17 @@ impl Api {
         self.send(self.client.post(format!("{}{path}", self.base)).json(object), path).await
     }
 
+    pub(crate) async fn create_if_absent(&self, path: &str, object: &Value) -> Result<(), Error> {
+        match self.create(path, object).await {
+            Err(error) if error.has_status(StatusCode::CONFLICT) => Ok(()),
+            created => created,
+        }
+    }
+
+    pub(crate) async fn create_own_namespace(&self) -> Result<(), Error> {
+        self.create_if_absent("/api/v1/namespaces", &serde_json::json!({"metadata": {"name": "nodeup-system"}})).await
+    }
+
     pub(crate) async fn delete(&self, path: &str, options: &Value) -> Result<(), Error> {
         self.send::<IgnoredAny>(self.client.delete(format!("{}{path}", self.base)).json(options), path).await.map(drop)
     }
@@ -157,7 +160,14 @@ impl Api {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder, path: &str) -> Result<T, Error> {
-        self.read(self.dispatch(request).await?, path).await
+        let (again, attempt) = (request.try_clone(), async |request| self.read(self.dispatch(request).await?, path).await);
+        match (attempt(request).await, again) {
+            // Until it has read its tokens and roles, a server that is starting refuses everyone.
+            (Err(refusal), Some(again)) if refusal.is_denial() => {
+                if self.is_starting().await { Err(Error::Starting(Box::new(refusal))) } else { attempt(again).await }
+            }
+            (outcome, _) => outcome,
+        }
     }
 
     async fn dispatch(&self, mut request: RequestBuilder) -> Result<Response, Error> {

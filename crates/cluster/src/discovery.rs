@@ -9,7 +9,7 @@ use serde_json::Value;
 use crate::{Api, CaBundle, Credential, Endpoint, Error, Hosts, Kubeconfig};
 
 const CLUSTER_INFO: &str = "/api/v1/namespaces/kube-public/configmaps/cluster-info";
-const KUBEADM_CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
+pub(crate) const KUBEADM_CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubeadm-config";
 const KUBELET_CONFIG: &str = "/api/v1/namespaces/kube-system/configmaps/kubelet-config";
 
 /// Reads `cluster-info` twice. The first answer only supplies the pinned certificates; the bundle comes from
@@ -73,7 +73,7 @@ impl Api {
     }
 }
 
-async fn config_map_entry(api: &Api, path: &str, key: &str) -> Result<String, Error> {
+pub(crate) async fn config_map_entry(api: &Api, path: &str, key: &str) -> Result<String, Error> {
     let config_map: Value = api.get(path).await?;
     let entry = config_map["data"][key].as_str().map(str::to_owned);
     entry.ok_or_else(|| Error::Malformed(format!("{path} has no entry `{key}`")))

@@ -38,6 +38,8 @@ pub enum Error {
     NotDrained { timeout: nodeup_types::GoDuration, obstacle: String },
     #[error("the kubeconfig's exec plugin {program} gave no credential: {cause}")]
     Plugin { program: String, cause: String },
+    #[error("etcd at {url}: {cause}")]
+    Etcd { url: String, cause: String },
     #[error("{0}")]
     Malformed(String),
 }
@@ -45,6 +47,10 @@ pub enum Error {
 impl Error {
     pub fn is_not_found(&self) -> bool {
         self.has_status(StatusCode::NOT_FOUND)
+    }
+
+    pub(crate) fn is_denial(&self) -> bool {
+        matches!(self, Self::Unauthorized { .. }) || self.has_status(StatusCode::FORBIDDEN)
     }
 
     pub(crate) fn has_status(&self, wanted: StatusCode) -> bool {
@@ -76,7 +82,7 @@ impl From<ControllerError> for Error {
 impl Retryable for Error {
     fn is_retryable(&self) -> bool {
         match self {
-            Self::Unreachable { .. } | Self::Starting(_) | Self::Plugin { .. } => true,
+            Self::Unreachable { .. } | Self::Starting(_) | Self::Plugin { .. } | Self::Etcd { .. } => true,
             Self::Status { status, .. } => status.is_retryable(),
             Self::Controller(error) => error.is_retryable(),
             Self::Unregistered { is_retryable, .. } => *is_retryable,

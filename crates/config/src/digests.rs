@@ -11,9 +11,10 @@ use crate::secrets::conceal_for_digest;
 use crate::yaml::{self, Node};
 
 /// The keys that differ between the nodes of a pool that have the same config.
-const PER_MACHINE: [(&str, &str); 6] = [
+const PER_MACHINE: [(&str, &str); 7] = [
     ("cluster", "bootstrapToken"),
     ("cluster", "kubeconfig"),
+    ("controlPlane", "init"),
     ("node", "address"),
     ("node", "name"),
     ("node", "providerID"),

@@ -9,6 +9,7 @@ use nodeup_render::Os;
 use nodeup_render::settings::{Fields, Mirror, ProxyUser};
 use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
 
+use crate::control_plane::ControlPlane;
 use crate::download::Download;
 use crate::field::{Field, read_at, section};
 use crate::findings::Findings;
@@ -38,6 +39,8 @@ section! {
         "cluster" cluster: Cluster,
         /// The node's name, addresses, labels and taints.
         "node" node: Node,
+        /// Makes the node a control plane, which kubeadm builds. `{}` joins, or keeps, one that has its keys on disk.
+        "controlPlane" control_plane: ControlPlane,
         /// The kubelet.
         "kubelet" kubelet: Kubelet,
         /// containerd and its mirrors.
@@ -48,7 +51,8 @@ section! {
         "cni" cni: Program,
         /// crictl, and an `/etc/crictl.yaml` for this node. `{}` asks for the release of the kubelet's minor version.
         "crictl" crictl: Program,
-        /// kubeadm, for a node that needs it. Its version defaults to the kubelet's. `{}` installs it on any node.
+        /// kubeadm, for a node that needs it. `{}` installs it on any node. Its version is a control plane's version,
+        /// and defaults to the kubelet's.
         "kubeadm" kubeadm: Program,
         /// Scripts and systemd units of your own, and units of the OS to turn off. Layers merge them by `name`.
         "hooks" hooks: Vec<Located<Hook>>,
@@ -70,7 +74,8 @@ section! {
         "images" images: Vec<Located<Image>>,
         /// What a run waits for, and for how long.
         "wait" wait: Wait,
-        /// How a running fleet takes a changed config. Without it, a node takes one at once.
+        /// How a running fleet takes a changed config. Without it, a worker takes one at once.
+        /// A control plane is always in the pool `control-plane`, and needs none of these keys.
         "rollout" rollout: Rollout,
         /// What the first run may do to a node that another tool set up.
         "takeOver" take_over: TakeOver,
@@ -105,7 +110,8 @@ section! {
 
 section! {
     Node {
-        /// A name of your choice, which the `roles` of hooks and files are matched against. Default: `worker`.
+        /// A name of your choice, which the `roles` of hooks and files are matched against.
+        /// Default: `worker`, or `control-plane`.
         "role" role: String,
         /// Turns on the external cloud provider, and gives the cloud's facts and the defaults of `name` and
         /// `providerID`. Default: `none`, which `metal` also means.

@@ -1,6 +1,7 @@
 //! The native config dialect: bytes to layered, checked settings. No I/O.
 
 mod config;
+mod control_plane;
 mod diagnostic;
 mod digests;
 mod document;

@@ -46,7 +46,9 @@ fn hide_hashes_and_arguments(node: &Node, is_secret: bool) -> Node {
         Value::Map(_) => node.map_values(|Pair { key, node, .. }| match (&**key, node.items()) {
             ("sha256", _) if is_secret => hidden(node),
             ("exec", [program, _, ..]) => node.with(Value::List(Rc::new(vec![program.clone(), hidden(program)]))),
-            ("bootstrapToken" | "kubeconfig" | "password" | "key", _) => hide_hashes_and_arguments(node, true),
+            ("bootstrapToken" | "kubeconfig" | "password" | "key" | "certificateKey" | "caFiles", _) => {
+                hide_hashes_and_arguments(node, true)
+            }
             _ => hide_hashes_and_arguments(node, is_secret),
         }),
         _ => node.clone(),
@@ -138,6 +140,8 @@ fn replacement(text: &str, path: &[&str], is_marked: bool) -> Option<String> {
 fn is_wholly_secret(text: &str, path: &[&str], is_marked: bool) -> bool {
     match path {
         ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => true,
+        ["controlPlane", "certificateKey"] => true,
+        ["controlPlane", "caFiles", name] => name.ends_with(".key"),
         ["containerd", "registries", _, "auth", "password"] | ["containerd", "registries", _, "client", "key"] => true,
         ["files", "content"] | ["kubelet", "credentialProviders", "env", "value"] => is_marked,
         ["kubelet" | "hooks", "environment", name] => is_secret_variable(name, text),

@@ -1,6 +1,7 @@
 //! How each type of value is read.
 
 use std::net::IpAddr;
+use std::num::NonZeroU16;
 
 use nodeup_plan::{Cloud, Stage, Taint, When};
 use nodeup_render::Os;
@@ -71,6 +72,7 @@ parsed! {
     Network: Shape::Text("CIDR"), network;
     NodeCloud: Shape::Choice(&CLOUDS), cloud;
     NodePath: Shape::Text("path"), str::parse;
+    NonZeroU16: Shape::Text("port"), port;
     Os: Shape::Choice(&Os::NAMES), str::parse;
     ProxyUser: Shape::Choice(&ProxyUser::NAMES), proxy_user;
     Sha256Digest: Shape::Text("SHA-256"), str::parse;
@@ -84,6 +86,10 @@ parsed! {
 fn ip_address(text: &str) -> Result<IpAddr, Invalid> {
     text.parse()
         .map_err(|_| Invalid::new(format!("`{text}` is not an IP address"), "write one such as 10.96.0.10 or fd00::a"))
+}
+
+fn port(text: &str) -> Result<NonZeroU16, Invalid> {
+    text.parse().map_err(|_| Invalid::new(format!("`{text}` is not a port"), "write 1 to 65535"))
 }
 
 const STAGES: [&str; 5] = ["before-install", "before-kubelet", "after-ready", "before-reset", "after-reset"];

@@ -140,7 +140,9 @@ impl Checker<'_> {
         let failed = |error: Error| Check::failed(API_SERVER, error.to_string(), "check `cluster` in the config");
         let given = self.kubeconfig().await.map_err(|error| checks.push(failed(error))).ok()?;
         let endpoint = match (&self.join.bootstrap, self.issued(), &given) {
-            (Bootstrap::Token { server, .. }, ..) | (_, Some((server, _)), _) => Endpoint::at(server),
+            (Bootstrap::Token { server, .. } | Bootstrap::Founder { server }, ..) | (_, Some((server, _)), _) => {
+                Endpoint::at(server)
+            }
             (.., given) => given.as_ref()?.endpoint(),
         };
         let server = &endpoint.server;
@@ -204,6 +206,7 @@ impl Checker<'_> {
                 None => Vec::new(),
             },
             Bootstrap::Kubeadm => given.and_then(|own| own.ca(&|path| read_file(root, path))).unwrap_or_default(),
+            Bootstrap::Founder { .. } => installed().unwrap_or_default(),
             Bootstrap::Enrolled => self.issued().map(|(_, ca)| ca.clone().into_bytes()).unwrap_or_default(),
         };
         Ok(CaBundle::parse(&pem, "the config")?)

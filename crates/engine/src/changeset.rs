@@ -33,6 +33,8 @@ pub struct Changeset {
     pub scripts: ScriptRuns,
     pub units: UnitChanges,
     pub static_pods: StaticPodChanges,
+    /// Each of these has its moment: before the writes, before the kubelet starts, or after it.
+    pub kubeadm: nodeup_kubeadm::Changes,
     pub last_cloud_steps: Vec<CloudStep>,
 
     /// The plan, or what its sources give, differs from the current generation.
@@ -40,6 +42,8 @@ pub struct Changeset {
     /// A change that touches no path stays the same generation, so that the previous one is not given up for it.
     pub begins_generation: bool,
     pub impact: Impact,
+    /// Running pods would not survive it.
+    pub needs_drain: bool,
     pub warnings: Vec<String>,
     /// What would refuse the run if no script or package were still to come that may put it right.
     pub deferred_refusals: Vec<String>,
@@ -145,10 +149,12 @@ impl Changeset {
             scripts,
             units,
             static_pods,
+            kubeadm,
             last_cloud_steps,
             is_change: _,
             begins_generation: _,
             impact: _,
+            needs_drain: _,
             warnings: _,
             deferred_refusals: _,
         } = self;
@@ -161,6 +167,7 @@ impl Changeset {
         effects.extend(disables_swap.then_some(Effect::DisableSwap));
         effects.extend(commands.iter().map(|command| Effect::Run { command: command.clone() }));
         effects.extend(images.effects.iter().cloned());
+        effects.extend(kubeadm.steps.iter().cloned().map(Effect::Kubeadm));
         effects.extend(last_cloud_steps.iter().map(ask_cloud));
         if let Some(Turn { pool, drains }) = turn {
             effects.push(Effect::TakeSlot { pool: pool.clone() });

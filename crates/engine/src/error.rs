@@ -43,6 +43,8 @@ pub enum Error {
 #[derive(Debug)]
 pub struct SlotRequest {
     pub impact: Impact,
+    /// Running pods would not survive the change.
+    pub needs_drain: bool,
     /// Hashes of what the config's sources and its cluster give now, and did not give the current generation.
     pub new_inputs: Vec<Sha256Digest>,
 }
@@ -106,6 +108,21 @@ impl From<nodeup_cluster::Error> for Error {
             Self::Transient(error.to_string())
         } else {
             nodeup_identity::Error::from(error).into()
+        }
+    }
+}
+
+impl From<nodeup_kubeadm::Error> for Error {
+    fn from(error: nodeup_kubeadm::Error) -> Self {
+        Self::Failed(error.to_string())
+    }
+}
+
+impl From<nodeup_kubeadm::Refusal> for Refusal {
+    fn from(refusal: nodeup_kubeadm::Refusal) -> Self {
+        match refusal {
+            nodeup_kubeadm::Refusal::Config(invalid) => Self::Config(invalid),
+            nodeup_kubeadm::Refusal::Cluster(cause) => Self::Machine(cause),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! What a run is for, and how far it may go.
 
-use nodeup_plan::{Plan, Reach};
+use nodeup_plan::{Drain, Plan, Reach};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Intent {
@@ -37,6 +37,13 @@ pub enum Impact {
     Disruption,
 }
 
+impl Impact {
+    /// Whether a pool with this `drain` drains the node first.
+    pub fn drains(self, drain: Option<&Drain>, needs_drain: bool) -> bool {
+        self == Self::Disruption && drain.is_some_and(|drain| needs_drain || !drain.is_on_demand)
+    }
+}
+
 impl Intent {
     /// A real run that may do anything.
     pub fn to(purpose: Purpose) -> Self {
@@ -54,6 +61,11 @@ impl Intent {
             Purpose::Reconcile => self.allowed == Impact::Repair,
             Purpose::Boot | Purpose::Rollback => true,
         }
+    }
+
+    /// A control plane gets a new version or new settings only from a config, or when someone asks for the earlier one.
+    pub(crate) fn may_upgrade(self, is_on_trial: bool) -> bool {
+        matches!(self.purpose, Purpose::Apply | Purpose::Rollback) || is_on_trial
     }
 
     /// Whether the node's pool is going to drain it before anything is disrupted.

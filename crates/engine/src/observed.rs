@@ -132,6 +132,8 @@ pub struct Machine {
     pub images: Images,
     pub units: Units,
     pub pods: Pods,
+    /// None unless the plan has one, and this run is to see to it.
+    pub control_plane: Option<nodeup_kubeadm::Observed>,
 }
 
 /// What its markers and systemd say of a hook that is a script.

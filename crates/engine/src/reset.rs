@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, containers, cri, facts, teardown};
+use nodeup_kubeadm::{Leaving, owned_files};
 use nodeup_plan::{
     Action, Body, Bootstrap, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
     UNIT_SEARCH_PATH, UnitAction, View,
@@ -39,6 +40,11 @@ impl<'a> Reset<'a> {
         Ok(Some(Self { engine, systemd, state, report }))
     }
 
+    /// For a control plane. It refuses to take a member from etcd unless the node `drains`, and that is safe.
+    pub async fn check_etcd(&self, drains: bool) -> Result<Option<Leaving>, Error> {
+        check_etcd(self.engine.root(), &self.state, drains).await
+    }
+
     /// The first half: the `before-reset` scripts run, and then the kubelet and the pods stop.
     pub async fn stop(&mut self) -> Result<(), Error> {
         if let Some(plan) = self.state.plan.as_ref().filter(|_| !self.state.history.phase.is_reset()) {
@@ -50,10 +56,21 @@ impl<'a> Reset<'a> {
         self.report.step("stop pods", stop_pods(systemd, plan, self.report)).await
     }
 
+    /// Comes between the halves, so that a cluster's last copy of its data is not deleted with the node.
+    pub async fn keep_etcd_data(&self, leaving: &Leaving) -> Result<(), Error> {
+        if let Some(copy) = leaving.keep_data(&self.state.control_plane).await? {
+            self.report.warn(format!("etcd's data is kept in {copy}; it holds the cluster's Secrets"));
+        }
+        Ok(())
+    }
+
     /// The second half. With `leaves_marker`, a state stays that keeps nodeup's unit from making a node again.
     pub async fn remove(self, leaves_marker: bool) -> Result<(), Error> {
         let (root, state, report) = (self.engine.root(), &self.state, self.report);
         report.step("remove the kubelet's data", self.remove_kubelet_data()).await?;
+        let mut without_control_plane = state.clone();
+        without_control_plane.forget_control_plane();
+        without_control_plane.save(root)?;
         let last_scripts = state.plan.as_ref().map(|plan| plan.only_scripts_of(Stage::AfterReset));
         let last_scripts = last_scripts.filter(|plan| !plan.scripts.is_empty());
         self.converge(last_scripts.as_ref().unwrap_or(&empty_plan(state))).await?;
@@ -82,21 +99,23 @@ impl<'a> Reset<'a> {
     }
 
     /// The plan that a reset applies, and what it would do.
-    pub async fn preview(engine: &Engine, report: &Report) -> Result<(Plan, Difference), Error> {
+    pub async fn preview(engine: &Engine, drains: bool, report: &Report) -> Result<(Plan, Difference), Error> {
         let (root, mut state) = (engine.root(), State::load(engine.root(), report)?);
         check_has_record(root, &state)?;
         check_kubeadm_has_left(root, &state)?;
+        let leaving = check_etcd(root, &state, drains).await?;
         state.begin_reset();
         let plan = empty_plan(&state);
         let run = Run::new(engine, &plan, state.clone(), Intent::to(Purpose::Reconcile), report).await?;
         let mut difference = run.preview().await?.difference();
-        difference.changes.extend(kubelet_data::list(root, &state).into_iter().map(|path| removal(root, path)));
+        difference.changes.extend(data(root, &state).into_iter().map(|path| removal(root, path)));
         if let Some(current) = state.plan.as_ref().filter(|_| root.is_machine()) {
             let scripts = current.scripts.iter().filter(|script| script.stage.is_of_reset());
             difference.units.extend(scripts.map(|script| script.action(&[])));
             let mounts = current.mounts.iter().rev().map(|mount| Effect::Unmount { path: mount.path.clone() });
             difference.effects.extend([Effect::StopPods].into_iter().chain(mounts));
         }
+        difference.effects.extend(leaving.filter(Leaving::removes_member).map(|_| Effect::LeaveEtcd));
         Ok((plan, difference))
     }
 
@@ -117,7 +136,7 @@ impl<'a> Reset<'a> {
 
     async fn remove_kubelet_data(&self) -> Result<(), Error> {
         let root = self.engine.root();
-        for path in kubelet_data::list(root, &self.state) {
+        for path in data(root, &self.state) {
             let change = removal(root, path);
             teardown::unmount(root, &change.path).await?;
             teardown::remove_tree(root, &change.path)?;
@@ -125,6 +144,19 @@ impl<'a> Reset<'a> {
         }
         Ok(())
     }
+}
+
+async fn check_etcd(root: &Root, state: &State, drains: bool) -> Result<Option<Leaving>, Error> {
+    match state.plan.as_ref().filter(|_| !state.control_plane.is_empty() && root.is_machine()) {
+        Some(plan) => Ok(Some(Box::pin(Leaving::check(root, plan, drains)).await?)),
+        None => Ok(None),
+    }
+}
+
+/// What the kubelet and kubeadm have written.
+fn data(root: &Root, state: &State) -> Vec<NodePath> {
+    let of_kubeadm = state.plan.iter().flat_map(|plan| owned_files(root, plan, &state.control_plane));
+    kubelet_data::list(root, state).into_iter().chain(of_kubeadm).collect()
 }
 
 /// With no record of what to remove, a reset would report success over a node that runs on.

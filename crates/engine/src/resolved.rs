@@ -29,6 +29,8 @@ pub struct Resolved {
     pub certificate: Option<Secret>,
     /// The kubelet has a valid credential.
     pub is_joined: bool,
+    /// None unless the plan makes this machine a control plane.
+    pub role: Option<nodeup_kubeadm::Role>,
 }
 
 /// The paths that a download gives the node: one file, or the members of an archive.

@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use nodeup_host::facts;
 use nodeup_host::systemd::{Status, Systemd};
+use nodeup_kubeadm::Moment;
 use nodeup_plan::{KUBELET_UNIT, Plan, Reach, Stage};
 use nodeup_types::UnitName;
 
-use crate::apply::{self, Starter};
+use crate::apply::{self, KubeadmSteps, Starter};
 use crate::changeset::Changeset;
 use crate::observed::{Progress, Units};
 use crate::state::{CloudStep, Health, State};
@@ -133,6 +134,7 @@ impl<'a> Run<'a> {
             commands,
             units,
             static_pods,
+            kubeadm,
             last_cloud_steps,
             begins_generation,
             // These come before this phase, or are not steps.
@@ -141,6 +143,7 @@ impl<'a> Run<'a> {
             prerequisites: _,
             is_change: _,
             impact: _,
+            needs_drain: _,
             warnings: _,
             deferred_refusals: _,
             // A script's markers are read again at its stage, since systemd may have run it by then.
@@ -156,6 +159,10 @@ impl<'a> Run<'a> {
         }
         apply::ask_cloud(context, state, first_cloud_steps).await?;
         apply::try_sysctls(context, state, &kernel)?;
+        let kubeadm = KubeadmSteps::new(context, kubeadm, pod_removal.is_some());
+        if let Some(systemd) = &self.systemd {
+            kubeadm.take(Moment::BeforeWrites, context, systemd, state).await?;
+        }
         if let Some((removal, systemd)) = pod_removal.zip(self.systemd.as_ref()) {
             // A pod may have come while the images were fetched.
             check_pods(context, state).await?;
@@ -187,10 +194,12 @@ impl<'a> Run<'a> {
         apply::restore_selinux_labels(context, state).await?;
         apply::set_kernel(context, state, &kernel)?;
         apply::set_host(context, hostname, disables_swap).await?;
-        if report.step("start units", start(context, systemd, state, &mut observed_units)).await? == Activity::None {
+        let starting = start(context, systemd, state, &mut observed_units, &kubeadm);
+        if report.step("start units", starting).await? == Activity::None && !kubeadm.any_at(Moment::AfterKubelet) {
             self.idle_units = observed_units.statuses;
         }
         state.finish_units(context.plan);
+        kubeadm.take(Moment::AfterKubelet, context, systemd, state).await?;
         apply::restart_static_pods(context, systemd, state, static_pods.restarts).await
     }
 
@@ -249,6 +258,7 @@ impl<'a> Run<'a> {
         let settings = self.state.plan.as_ref().and_then(|current| plan.inherited_since(current));
         Error::NeedsSlot(SlotRequest {
             impact: changeset.impact,
+            needs_drain: changeset.needs_drain,
             new_inputs: sourced.into_values().chain(settings).collect(),
         })
     }
@@ -275,6 +285,7 @@ async fn start(
     systemd: &Systemd,
     state: &mut State,
     units: &mut Units,
+    kubeadm: &KubeadmSteps,
 ) -> Result<Activity, Error> {
     let needed_reload = state.restarts.needs_reload;
     apply::reload(context, systemd, state).await?;
@@ -286,6 +297,10 @@ async fn start(
         apply::place_images_in_new_runtime(context, systemd, state).await?;
     }
     starter.run_scripts(state, Stage::BeforeKubelet).await?;
+    if kubeadm.any_at(Moment::BeforeKubelet) {
+        starter.start_containerd(state).await?;
+        kubeadm.take(Moment::BeforeKubelet, context, systemd, state).await?;
+    }
     // A run that has done nothing need not look at the units again.
     if !needed_reload && context.report.is_empty() && starter.is_idle(state) {
         return Ok(Activity::None);

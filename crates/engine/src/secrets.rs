@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_host::program::quote;
 use nodeup_host::systemd::failure_log;
-use nodeup_plan::{AGENT_ENVIRONMENT, Content, Plan, Source, UnitSource, environment_variables};
+use nodeup_plan::{AGENT_ENVIRONMENT, Content, ControlPlane, Plan, Source, UnitSource, environment_variables};
 use nodeup_render::parts::BANNER;
 use nodeup_types::{NodePath, Redactor, Sha256Digest, UnitName, is_secret_variable};
 
@@ -108,6 +108,11 @@ fn add_plan(redactor: &mut Redactor, files: PlannedFiles<'_>, plan: &Plan, sourc
     }
     if let Some(join) = plan.join.as_ref().filter(|join| join.is_direct()) {
         redactor.add_possible_credentials(&root.text(&join.kubeconfig).unwrap_or_default());
+    }
+    for source in plan.control_plane.iter().flat_map(ControlPlane::sources) {
+        if let Source::Inline(content) = source {
+            redactor.add_secret_text(&String::from_utf8_lossy(content.expose()));
+        }
     }
     plan.downloads.values().flat_map(|download| &download.urls).for_each(|url| redactor.add_possible_credentials(url));
 }

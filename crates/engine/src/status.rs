@@ -111,7 +111,8 @@ fn expiries(root: &Root, plan: &Plan) -> Vec<Expiry> {
         .iter()
         .filter(|(_, file)| matches!(&file.content, Content::Issued { part, .. } if *part != Issued::Key));
     let joined = plan.join.iter().flat_map(|join| [&join.ca_file, &join.kubeconfig]);
-    let paths: BTreeSet<&NodePath> = joined.chain(issued.map(|(path, _)| path)).collect();
+    let of_kubeadm = Vec::from_iter(plan.control_plane.iter().flat_map(|_| nodeup_kubeadm::certificate_files()));
+    let paths: BTreeSet<&NodePath> = joined.chain(&of_kubeadm).chain(issued.map(|(path, _)| path)).collect();
     let expiry = |path: &NodePath| {
         let bytes = read(path.as_str())?;
         let embedded = || first_expiry(&Kubeconfig::parse(&bytes, "").ok()?.client_certificate(&read)?);

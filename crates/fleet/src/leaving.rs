@@ -13,7 +13,8 @@ use nodeup_types::{GoDuration, Invalid};
 use crate::Member;
 use crate::member::TIME_LIMIT;
 
-const DRAIN: Drain = Drain { grace_period: None, timeout: GoDuration(Duration::from_secs(600)), taint: None };
+const DRAIN: Drain =
+    Drain { grace_period: None, timeout: GoDuration(Duration::from_secs(600)), taint: None, is_on_demand: false };
 const REMEDY: &str =
     "give --kubeconfig with the right to delete Nodes, or drain and delete it yourself and leave out --drain";
 
@@ -46,7 +47,8 @@ impl Leaving {
         // A reset that was killed has stopped the kubelet, and no pod would end.
         let is_running = facts::is_running(engine.root(), KUBELET_UNIT);
         if is_running && let Some(kubelet) = KubeletIdentity::read(engine.root(), join) {
-            let own = kubelet.api(engine.root(), plan)?;
+            // A control plane's kubelet has the node's own API server, which stops once it has left etcd.
+            let own = if plan.control_plane.is_some() { api.clone() } else { kubelet.api(engine.root(), plan)? };
             retry(TIME_LIMIT, async || own.cordon(&node).await).await?;
             own.evict_pods(&node, plan.rollout.as_ref().and_then(|rollout| rollout.drain.as_ref()).unwrap_or(&DRAIN))
                 .await?;

@@ -13,7 +13,7 @@ const POLL: Duration = Duration::from_millis(50);
 /// Held by one run at a time. The kernel releases it when the run ends, however it ends.
 #[derive(Debug)]
 pub struct Lock {
-    _directory: File,
+    pub(crate) directory: File,
 }
 
 impl Lock {
@@ -35,7 +35,7 @@ impl Lock {
             }
             match file.try_lock() {
                 Ok(()) if file.metadata().is_ok_and(|metadata| metadata.nlink() == 0) => {}
-                Ok(()) => return Ok(Self { _directory: file }),
+                Ok(()) => return Ok(Self { directory: file }),
                 Err(TryLockError::Error(cause)) => return Err(cannot("lock", directory)(cause)),
                 Err(TryLockError::WouldBlock) => {}
             }

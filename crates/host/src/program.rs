@@ -9,7 +9,7 @@ use nix::unistd::Pid;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::Command;
 
-use crate::{Error, cannot};
+use crate::{Error, Lock, cannot};
 
 /// The timeout for a program that should finish at once.
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(90);
@@ -73,6 +73,12 @@ impl Program {
     pub fn environment(mut self, variables: &[(impl AsRef<OsStr>, impl AsRef<OsStr>)]) -> Self {
         self.command.envs(variables.iter().map(|(name, value)| (name, value)));
         self
+    }
+
+    /// The program shares the lock, so that it stays held if nodeup is killed and the program runs on.
+    pub fn holding(self, lock: &Lock) -> Result<Self, Error> {
+        let shared = lock.directory.try_clone().map_err(cannot("share a lock with", &self.name))?;
+        Ok(self.input(shared))
     }
 
     pub(crate) fn input(mut self, input: impl Into<Stdio>) -> Self {

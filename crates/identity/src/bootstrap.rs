@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_cluster::{CaBundle, Credential, Endpoint, Kubeconfig, discover_ca};
-use nodeup_fetch::retry;
+use nodeup_cluster::{CaBundle, Credential, Endpoint, Kubeconfig, discover_ca, retry_while_founding};
 use nodeup_plan::{Bootstrap, Join, Lookup, Reach, Source, Trust};
 use nodeup_types::{BootstrapToken, Invalid, Secret, Sha256Digest};
 
@@ -113,7 +112,7 @@ impl Reader<'_> {
         if let Some(answer) = kept.map(Lookup::Known).or_else(|| self.offline_answer()) {
             return Ok(answer);
         }
-        Ok(Lookup::Known(retry(self.request.plan.timeout.0, async || discover_ca(server, pins).await).await?))
+        Ok(Lookup::Known(retry_while_founding(self.request.plan.timeout.0, async || discover_ca(server, pins).await).await?))
     }
 }
 

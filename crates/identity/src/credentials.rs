@@ -26,6 +26,8 @@ pub struct Credentials {
     /// The kubelet logs in by a token or a plugin, which it would drop if it were to rotate a certificate.
     lacks_certificate: bool,
     ca: Lookup<CaBundle>,
+    /// The file that holds `ca` is another program's.
+    keeps_ca_file: bool,
     bootstrap_kubeconfig: Lookup<String>,
     certificates: Certificates,
     endpoint: Option<Endpoint>,
@@ -37,6 +39,9 @@ impl Credentials {
         let certificates = certificates::resolve(request).await?;
         let Some(join) = &request.plan.join else { return Ok(Self { certificates, ..Self::default() }) };
         let kubelet = KubeletIdentity::read(request.root, join);
+        if request.plan.control_plane.is_some() && (request.is_own_issuer || kubelet.is_some()) {
+            return Self::of_control_plane(request, join, kubelet).await;
+        }
         if join.bootstrap != Bootstrap::Enrolled {
             check_kubelet(request, join, kubelet.as_ref())?;
         }
@@ -50,6 +55,7 @@ impl Credentials {
             }
             Bootstrap::Kubeadm => return Ok(Self { certificates, ..Self::from_kubeadm(request, kubelet) }),
             Bootstrap::Enrolled => return Self::enrolled(request, join, kubelet, certificates),
+            Bootstrap::Founder { .. } => return Ok(Self::default()),
         };
         let credential = match (&kubelet, access.kubeconfig.known()) {
             (Some(kubelet), _) => Some(kubelet.kubeconfig.credential(&|path| read_file(request.root, path))),
@@ -157,6 +163,26 @@ impl Credentials {
         }
     }
 
+    /// kubeadm keeps a control plane's CA and kubeconfigs, and its kubelet uses the node's own API server.
+    async fn of_control_plane(
+        request: &Request<'_>,
+        join: &Join,
+        kubelet: Option<KubeletIdentity>,
+    ) -> Result<Self, Error> {
+        let Some(joined) = &kubelet else { return Ok(Self::default()) };
+        joined.check_name(join)?;
+        let reader = Reader { request, join, kubelet: Some(joined) };
+        let mut found = Self {
+            ca: reader.installed_ca().map_or(Lookup::Skipped, Lookup::Known),
+            keeps_ca_file: true,
+            endpoint: Some(joined.kubeconfig.endpoint()),
+            credential: Some(joined.kubeconfig.credential(&|path| read_file(request.root, path))),
+            ..Self::default()
+        };
+        found.complete(&reader).await?;
+        Ok(Self { kubelet, ..found })
+    }
+
     /// The kubelet's kubeconfig is a file of the plan, and the node has joined if that keeps its certificate.
     fn enrolled(
         request: &Request<'_>,
@@ -195,6 +221,7 @@ impl Credentials {
     /// The content of a file of the plan. None if that file is no credential.
     pub fn content(&self, path: &NodePath, content: &Content) -> Option<Lookup<Vec<u8>>> {
         match content {
+            Content::ClusterCa if self.keeps_ca_file => Some(Lookup::Skipped),
             Content::ClusterCa => Some(self.ca.clone().map(|ca| ca.pem().to_vec())),
             Content::BootstrapKubeconfig => Some(self.bootstrap_kubeconfig.clone().map(String::into_bytes)),
             Content::Issued { .. } | Content::Stored(_) => Some(self.certificates.content(path)),

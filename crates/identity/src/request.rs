@@ -16,6 +16,8 @@ pub struct Request<'a> {
     /// What earlier runs have learned from the cluster.
     pub known_ca: Option<&'a DiscoveredCa>,
     pub known_dns: Option<&'a ClusterDns>,
+    /// The node is a control plane, or founds one, so kubeadm issues its credentials on the node itself.
+    pub is_own_issuer: bool,
     pub reach: Reach,
     pub sources: &'a dyn Sources,
     pub warn: Box<dyn Fn(String) + 'a>,

@@ -112,7 +112,7 @@ fn server_change(old: &Plan, new: &Plan) -> Option<Change> {
         let body = Body::Summary(format!("the kubelet's kubeconfig for {server}"));
         Some(View::File { mode: Mode::PRIVATE, owner: "root".into(), group: "root".into(), body })
     };
-    let (was, is) = (old.server()?, new.server()?);
+    let (was, is) = (old.server()?, new.server().filter(|_| new.control_plane.is_none())?);
     let path = new.join.as_ref()?.kubeconfig.clone();
     (was != is).then(|| Change { path, before: view(was), after: view(is), rewrites: true })
 }
@@ -192,6 +192,8 @@ impl Plan {
         effects.extend(rebooting.map(|script| Effect::Reboot { hook: script.unit.clone() }));
         let tasks = self.cloud_tasks.iter().filter(|task| !old.cloud_tasks.contains(task));
         effects.extend(tasks.map(|task| Effect::AskCloud { task: task.clone() }));
+        let steps = self.control_plane.iter().flat_map(|new| new.steps_since(old.control_plane.as_ref()));
+        effects.extend(steps.map(Effect::Kubeadm));
         effects
     }
 

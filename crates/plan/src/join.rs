@@ -56,6 +56,10 @@ pub enum Bootstrap {
     Kubeadm,
     /// [`crate::Plan::enrolment`] gives the kubelet its certificate, and its kubeconfig is a file of the plan.
     Enrolled,
+    /// The node founds the cluster, and has nothing to join one with.
+    Founder {
+        server: String,
+    },
 }
 
 impl Bootstrap {
@@ -63,7 +67,7 @@ impl Bootstrap {
         match self {
             Self::Token { trust: Trust::Bundle(ca), token, .. } => vec![ca, token],
             Self::Token { token: only, .. } | Self::Kubeconfig(only) | Self::Direct(only) => vec![only],
-            Self::Enrolled | Self::Kubeadm => Vec::new(),
+            Self::Enrolled | Self::Kubeadm | Self::Founder { .. } => Vec::new(),
         }
     }
 

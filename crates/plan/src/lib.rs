@@ -5,6 +5,8 @@
 mod action;
 mod change;
 mod cloud;
+mod cluster_configuration;
+mod control_plane;
 mod daemons;
 mod definition;
 mod difference;
@@ -42,6 +44,10 @@ mod view;
 pub use action::{Action, Causes, Job, UnitAction, UnitState};
 pub use change::{Body, Change, ChangeKind, View};
 pub use cloud::{Cloud, CloudTask, Instance, InstanceNeeds};
+pub use cluster_configuration::{ClusterConfiguration, KUBEADM_API};
+pub use control_plane::{
+    ADMIN_KUBECONFIG, CONTROL_PLANE_POOL, ControlPlane, Founding, KUBEADM_PATCHES, KubeadmStep, SHARED_KEYS,
+};
 pub use daemons::{
     BOOTSTRAP_KUBECONFIG, CONTAINERD_CONFIG, CONTAINERD_UNIT, ContainerdConfig, KUBELET_DIRECTORY, KUBELET_ENVIRONMENT,
     KUBELET_UNIT, KubeletConfig,

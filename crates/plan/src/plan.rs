@@ -10,7 +10,7 @@ use smart_default::SmartDefault;
 
 use crate::kubelet_files::current_certificate;
 use crate::{
-    Bootstrap, CloudTask, Content, CredentialProviders, Download, Enrolment, File, Image, Inherited, Issuance, Join,
+    Bootstrap, CloudTask, Content, ControlPlane, CredentialProviders, Download, Enrolment, File, Image, Inherited, Issuance, Join,
     KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile, UnitSource, split_words,
 };
 
@@ -107,6 +107,8 @@ pub struct Plan {
     /// It matters only before a node has a generation, so it is not stored.
     #[serde(skip)]
     pub decided_settings: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub control_plane: Option<ControlPlane>,
 }
 
 fn usual_unit_directory() -> NodePath {
@@ -162,6 +164,12 @@ impl Plan {
         plan.decided_settings = None;
         plan.rollout.iter_mut().for_each(|rollout| rollout.secrets = None);
         plan
+    }
+
+    /// Whether this plan gives a node that has `current` a kubelet of another minor version.
+    pub fn changes_kubelet_minor(&self, current: Option<&Self>) -> bool {
+        let minor = |plan: &Self| Some(plan.join.as_ref()?.kubelet_version.line());
+        current.and_then(minor).zip(minor(self)).is_some_and(|(old, new)| old != new)
     }
 
     /// The hash of the cluster's settings in this plan, unless `earlier` was rendered with the same.

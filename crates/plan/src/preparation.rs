@@ -35,6 +35,6 @@ impl Plan {
         });
         // A node leaves the sandbox image to its first pod, when the registry may be away.
         self.pinned_images.iter().for_each(|name| _ = self.images.entry(name.clone()).or_insert(Image::Pull));
-        Self { join: None, is_preparation: true, ..self }
+        Self { join: None, control_plane: None, is_preparation: true, ..self }
     }
 }

@@ -34,6 +34,9 @@ pub struct Drain {
     pub grace_period: Option<GoDuration>,
     pub timeout: GoDuration,
     pub taint: Option<Taint>,
+    /// It is only for a change that running pods would not survive, and not for every restart.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_on_demand: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]

@@ -67,7 +67,7 @@ impl Plan {
             Some(Bootstrap::Kubeconfig(source) | Bootstrap::Direct(source)) => {
                 format!("the CA of the kubeconfig in {source}")
             }
-            Some(Bootstrap::Enrolled | Bootstrap::Kubeadm) | None => "the cluster's CA".into(),
+            Some(Bootstrap::Enrolled | Bootstrap::Kubeadm | Bootstrap::Founder { .. }) | None => "the cluster's CA".into(),
         })
     }
 
@@ -79,9 +79,9 @@ impl Plan {
         self.join.as_ref().map(|join| &join.bootstrap)
     }
 
-    pub(crate) fn server(&self) -> Option<&str> {
+    pub fn server(&self) -> Option<&str> {
         match self.bootstrap()? {
-            Bootstrap::Token { server, .. } => Some(server),
+            Bootstrap::Token { server, .. } | Bootstrap::Founder { server } => Some(server),
             _ => None,
         }
     }

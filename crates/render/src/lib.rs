@@ -59,14 +59,15 @@ pub fn render(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Pl
     let decided_settings = in_effect::decided_settings(&mut Renderer::new(settings, facts, problems));
     let mut settings = settings.clone();
     // kubeadm gives the cluster's settings to a node that it joins.
-    let inherited = facts.inherited.as_ref().filter(|_| !settings.is_joined_by_kubeadm());
-    if let Some(inherited) = inherited {
+    let inherited = facts.inherited.clone().filter(|_| !settings.is_joined_by_kubeadm());
+    let inherited = inherited.or_else(|| kubeadm::expected_settings(&settings));
+    if let Some(inherited) = &inherited {
         inheritance::use_as_defaults(&mut settings, inherited);
     }
     logins::restrict_mirrors(&mut settings, problems);
     let mut renderer = Renderer::new(&settings, facts, problems);
     renderer.plan.decided_settings = Some(decided_settings);
-    renderer.plan.inherited = inherited.cloned();
+    renderer.plan.inherited = inherited;
     os::check(settings.node.os, facts, renderer.problems);
     kernel::render(&mut renderer);
     network::keep_routes(&mut renderer);

@@ -35,7 +35,7 @@ fn add_exclusions(renderer: &mut Renderer<'_>, proxy: &settings::Proxy) {
     let cluster = &renderer.settings.cluster;
     let direct = &mut renderer.plan.no_proxy;
     // An API server that a kubeconfig names is added later, on the node.
-    if let Some(Bootstrap::Token { server, .. }) = &cluster.bootstrap {
+    if let Some(Bootstrap::Token { server, .. } | Bootstrap::Founder { server }) = &cluster.bootstrap {
         direct.extend(Proxy::exclusion_for(server).map(str::to_owned));
     }
     let field = renderer.settings.kubelet.config.get("clusterDomain").and_then(|field| field.text());

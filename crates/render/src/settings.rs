@@ -26,6 +26,7 @@ pub struct Settings {
     pub crictl: Option<Program>,
     /// None unless the config asks for it, or for something that needs it.
     pub kubeadm: Option<Program>,
+    pub control_plane: Option<Located<ControlPlane>>,
     pub hooks: Vec<Hook>,
     pub files: Vec<UserFile>,
     pub proxy: Option<Proxy>,
@@ -68,6 +69,10 @@ impl Settings {
         let mut sources: Vec<&Source> = self.cluster.bootstrap.iter().flat_map(Bootstrap::sources).collect();
         sources.extend(self.proxy.iter().map(|proxy| &proxy.url.value).chain(&self.trusted_cas));
         sources.extend(self.rollout.iter().map(|rollout| &rollout.kubeconfig));
+        for control_plane in self.control_plane.iter().map(|located| &located.value) {
+            sources.extend(control_plane.ca_files.values().chain(&control_plane.certificate_key));
+            sources.extend(&control_plane.token);
+        }
         for file in &self.files {
             if let Content::Sourced { source, .. } = &file.file.content {
                 sources.push(source);
@@ -99,6 +104,23 @@ impl Cluster {
         let Some(Bootstrap::Direct(Source::Inline(text))) = &self.bootstrap else { return false };
         KubeContext::of_node(text.expose()).is_ok_and(|context| !KubeContext::has_certificate(&context.user))
     }
+}
+
+#[derive(Clone, Debug)]
+pub struct ControlPlane {
+    /// It may found the cluster.
+    pub init: bool,
+    /// The bootstrap token that it then creates.
+    pub token: Option<Source>,
+    pub token_lifetime: Option<GoDuration>,
+    pub configuration: Option<Fields>,
+    pub kube_proxy: Option<Fields>,
+    /// The text of each patch, by its file's name.
+    pub patches: Pairs,
+    pub certificate_key: Option<Source>,
+    pub ca_files: BTreeMap<String, Source>,
+    pub port: u16,
+    pub ignored_preflight_errors: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default)]

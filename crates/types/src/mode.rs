@@ -12,6 +12,7 @@ pub struct Mode(u32);
 impl Mode {
     pub const PUBLIC: Self = Self(0o644);
     pub const PRIVATE: Self = Self(0o600);
+    pub const PRIVATE_DIRECTORY: Self = Self(0o700);
     pub const EXECUTABLE: Self = Self(0o755);
 
     /// Takes the permission bits of an `st_mode`.

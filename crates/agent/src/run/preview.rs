@@ -41,7 +41,7 @@ impl Preview {
     }
 
     pub async fn of_reset(engine: &Engine, drains: bool, report: &Report) -> Result<Self, Failure> {
-        let (plan, mut difference) = Reset::preview(engine, report).await?;
+        let (plan, mut difference) = Reset::preview(engine, drains, report).await?;
         if drains {
             difference.effects.extend([Effect::Drain, Effect::DeleteNode]);
         }
@@ -97,7 +97,8 @@ pub(super) async fn preview_plan(
     report: &Report,
 ) -> Result<Difference, Error> {
     let has_joined = plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(engine.root(), join).is_some());
-    let allowed = if has_joined && !is_forced { Impact::Repair } else { Impact::Disruption };
+    let takes_turn = has_joined && !is_forced && !engine.state()?.is_building(engine.root(), plan);
+    let allowed = if takes_turn { Impact::Repair } else { Impact::Disruption };
     let intent = Intent { purpose: Purpose::Apply, allowed, reach: Reach::Disk, is_forced };
     check_cluster_settings(&Context::new(engine, plan, intent, report)).await?;
     let mut state = State::load(engine.root(), report)?;

@@ -3,6 +3,7 @@
 use nodeup_cluster::Api;
 use nodeup_engine::{Engine, Report, Reset};
 use nodeup_fleet::Leaving;
+use nodeup_plan::Effect;
 
 use super::Attempt;
 use crate::{Failure, status, units};
@@ -12,11 +13,19 @@ pub async fn reset(engine: &Engine, drains: bool, operator: Option<Api>) -> Resu
     let work = async |report: &Report| {
         let Some(mut reset) = Reset::new(engine, report).await? else { return Ok(()) };
         let leaves_marker = units::is_installed(engine.root());
+        let etcd = reset.check_etcd(drains).await?;
         let leaving = match drains {
             true => Some(report.step("drain", Leaving::drain(engine, operator, report)).await?),
             false => None,
         };
+        if let Some(etcd) = etcd.as_ref().filter(|etcd| etcd.removes_member()) {
+            report.step("leave etcd", etcd.remove_member()).await?;
+            report.did(Effect::LeaveEtcd);
+        }
         reset.stop().await?;
+        if let Some(etcd) = &etcd {
+            reset.keep_etcd_data(etcd).await?;
+        }
         if let Some(leaving) = leaving {
             leaving.delete_node(report).await?;
         }

@@ -58,7 +58,7 @@ pub(super) async fn roll_back_if_needed(
     let (root, mut state) = (engine.root(), State::load(engine.root(), report)?);
     if !state.history.phase.is_on_trial() || state.history.phase.is_rolling_back() {
         return Err(cause);
-    } else if state.plan.as_ref().is_some_and(Plan::runs_api_server) {
+    } else if state.plan.as_ref().is_some_and(Plan::runs_api_server) || state.has_changed_control_plane() {
         // What looks like a fault may be an upgrade that only goes forward.
         return Err(Error::Unhealthy(format!("{cause}\n`nodeup rollback` goes back to the generation before")));
     }

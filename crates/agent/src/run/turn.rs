@@ -21,7 +21,7 @@ enum Outcome {
 
 /// A first boot takes no turn, and neither does a run with `--force`.
 pub(super) async fn apply(member: &Member<'_>, intent: Intent) -> Result<(), Error> {
-    let is_first_boot = !member.has_joined();
+    let is_first_boot = !member.has_joined() || member.engine.state()?.is_building(member.engine.root(), member.plan);
     let result = match is_first_boot || intent.is_forced {
         true => generation::apply(member.engine, member.plan, intent, member.report).await.map(|()| Outcome::Applied),
         false => apply_in_turn(member).await,
@@ -74,7 +74,7 @@ async fn take_turn(member: &Member<'_>, mut request: SlotRequest) -> Result<Outc
         Turn::Taken | Turn::NotYet => return Err(Error::NeedsSlot(request)),
     }
     loop {
-        let is_drained = drains && request.impact == Impact::Disruption;
+        let is_drained = request.impact.drains(member.rollout.drain.as_ref(), request.needs_drain);
         if is_drained {
             report.step("drain", member.drain(&pool)).await.inspect_err(|error| member.abort_turn(error))?;
             if let Some(why) = member.why_held(&pool, &names).await? {
@@ -108,6 +108,10 @@ async fn apply_up_to(member: &Member<'_>, allowed: Impact) -> Result<(), Error> 
 /// For a turn that has failed before its first write. One that has rolled back has its mark in the state.
 async fn after_failure(member: &Member<'_>, error: &Error, mark: &str, is_drained: bool) {
     let Ok(state) = member.engine.state() else { return };
+    // A control plane that has broken does not roll back, and the next one must not follow it.
+    if error.calls_for_rollback() && member.plan.control_plane.is_some() && state.has(member.plan) {
+        _ = member.mark(mark, &error.to_string()).await.inspect_err(|error| member.report.warn(error.to_string()));
+    }
     if state.has(member.plan) || state.is_held_against(member.plan) || matches!(error, Error::Rebooting(_)) {
         return;
     }

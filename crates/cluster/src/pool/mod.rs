@@ -249,8 +249,11 @@ impl Pool {
     async fn create(&self, name: &str, owner: Option<(&str, &str)>) -> Result<(), Error> {
         let owner = owner.map(|(name, uid)| json!([{"apiVersion": "v1", "kind": "Node", "name": name, "uid": uid}]));
         let lease = json!({"metadata": {"name": name, "labels": {POOL_LABEL: self.name}, "ownerReferences": owner}});
-        match self.api.create(LEASES, &lease).await {
-            Err(error) if error.has_status(StatusCode::CONFLICT) => Ok(()),
+        match self.api.create_if_absent(LEASES, &lease).await {
+            // Control planes take turns as the administrator, with no manifest applied for that.
+            Err(error) if error.is_not_found() && self.api.create_own_namespace().await.is_ok() => {
+                self.api.create_if_absent(LEASES, &lease).await
+            }
             created => created,
         }
     }

@@ -9,17 +9,22 @@ use serde_json::Value;
 
 use super::checks::checked;
 use crate::document::Cluster;
+use crate::field::KeyValue;
 use crate::findings::Findings;
 use crate::values::JoinBy;
 
 pub(super) fn lower(
     Located { value: mut cluster, origin }: Located<Cluster>,
+    control_plane: Option<&mut Located<settings::ControlPlane>>,
     problems: &mut Findings,
 ) -> settings::Cluster {
+    if let Some(section) = &control_plane {
+        check_way_to_join(&cluster, section, problems);
+    }
     let is_unknown = cluster.join_by.is_invalid();
     let bootstrap = match take(&mut cluster.join_by).or_default() {
         _ if is_unknown => None,
-        JoinBy::Bootstrap if cluster.kubeconfig.is_absent() => by_token(&mut cluster, &origin, problems),
+        JoinBy::Bootstrap if cluster.kubeconfig.is_absent() => by_token(&mut cluster, &origin, control_plane, problems),
         JoinBy::Bootstrap => {
             let check = |text: &[u8]| check_kubeconfig(text, |_| Ok(()));
             kubeconfig(&mut cluster, &origin, problems).map(|it| Bootstrap::Kubeconfig(checked(it, check, problems)))
@@ -56,20 +61,54 @@ fn by_kubeadm(cluster: &Cluster, problems: &mut Findings) -> Bootstrap {
     Bootstrap::Kubeadm
 }
 
-fn by_token(cluster: &mut Cluster, origin: &Origin, problems: &mut Findings) -> Option<Bootstrap> {
+fn check_way_to_join(cluster: &Cluster, section: &Located<settings::ControlPlane>, problems: &mut Findings) {
+    if let KeyValue::Given(Located { value: JoinBy::Kubeconfig | JoinBy::Kubeadm, origin }) = &cluster.join_by {
+        problems.error(origin, "with `controlPlane`, nodeup has kubeadm join the node", "remove one of the two");
+    } else if let Some(origin) = cluster.kubeconfig.origin().filter(|_| section.init) {
+        let cause = "a cluster that is yet to be founded has no kubeconfig";
+        problems.error(origin, cause, "give `cluster.apiServer` in its place, or remove `controlPlane.init`");
+    }
+}
+
+fn by_token(
+    cluster: &mut Cluster,
+    origin: &Origin,
+    mut control_plane: Option<&mut Located<settings::ControlPlane>>,
+    problems: &mut Findings,
+) -> Option<Bootstrap> {
     let from_kubeadm = "`kubeadm token create --print-join-command` prints it";
     cluster.ca.refuse_beside("caHash", &cluster.ca_hash, problems);
 
     let server = take(&mut cluster.api_server).required("apiServer", origin, from_kubeadm, problems);
     let server = server.and_then(|server| problems.check(&server.origin, server_url(&server)));
-    let trust = if cluster.ca.is_absent() {
+    let own_ca = control_plane.as_ref().and_then(|control_plane| control_plane.ca_files.get("ca.crt")).cloned();
+    let names_a_ca = !cluster.ca.is_absent() || !cluster.ca_hash.is_absent();
+    control_plane.take_if(|control_plane| !control_plane.init);
+    if let Some(founder) = control_plane.take_if(|_| names_a_ca && own_ca.is_none()) {
+        let cause = "the config names a CA whose key it lacks, so that cluster exists, and `init` founds none";
+        problems.warn(&founder.origin, cause, "remove `init`, or give that CA in `controlPlane.caFiles`");
+        founder.value.init = false;
+    }
+    let is_founder = control_plane.is_some();
+    let token = match take(&mut cluster.bootstrap_token) {
+        token if is_founder => token.located(),
+        token => token.required("bootstrapToken", origin, from_kubeadm, problems),
+    };
+    let token = token.map(|token| checked(token, |text| BootstrapToken::parse(text).map(drop), problems));
+    if let Some(founder) = control_plane {
+        founder.value.token.clone_from(&token);
+        if own_ca.is_none() || token.is_none() {
+            return Some(Bootstrap::Founder { server: server? });
+        }
+    }
+    let trust = if !names_a_ca && own_ca.is_some() {
+        own_ca.map(Trust::Bundle)
+    } else if cluster.ca.is_absent() {
         let remedy = format!("{from_kubeadm}; or give the CA itself as `ca`");
         take(&mut cluster.ca_hash).required("caHash", origin, &remedy, problems).map(|pins| Trust::Pins(pins.value.0))
     } else {
         take(&mut cluster.ca).located().map(|ca| Trust::Bundle(checked(ca, check_pem, problems)))
     };
-    let token = take(&mut cluster.bootstrap_token).required("bootstrapToken", origin, from_kubeadm, problems);
-    let token = token.map(|token| checked(token, |text| BootstrapToken::parse(text).map(drop), problems));
     Some(Bootstrap::Token { server: server?, trust: trust?, token: token? })
 }
 

@@ -2,6 +2,7 @@
 
 mod checks;
 mod cluster;
+mod control_plane;
 mod files;
 mod hooks;
 mod machine;
@@ -27,8 +28,14 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
     let kubelet = document.kubelet.required("kubelet", &origin, "add it, with the version to run", problems);
     let wait = document.wait.or_default();
     let timeout = wait.timeout.located().map(|timeout| checks::nonzero_timeout(timeout, problems));
+    let (mut control_plane, is_tainted) =
+        document.control_plane.located().map(|keys| control_plane::lower(keys, problems)).unzip();
+    let rollout = match &control_plane {
+        Some(control_plane) => rollout::of_control_plane(document.rollout.located(), &control_plane.origin, problems),
+        None => document.rollout.located().and_then(|keys| rollout::lower(keys, problems)),
+    };
     let mut settings = Settings {
-        cluster: cluster.map(|cluster| cluster::lower(cluster, problems)).unwrap_or_default(),
+        cluster: cluster.map(|cluster| cluster::lower(cluster, control_plane.as_mut(), problems)).unwrap_or_default(),
         node: node(document.node.or_default(), problems),
         kubelet: kubelet.map(|section| self::kubelet(section, problems)).unwrap_or_default(),
         containerd: containerd(document.containerd.or_default(), problems),
@@ -45,13 +52,17 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
         packages: document.packages.or_default(),
         volumes: document.volumes.or_default().into_iter().filter_map(|one| machine::volume(one, problems)).collect(),
         images: document.images.or_default().into_iter().filter_map(|one| machine::image(one, problems)).collect(),
-        rollout: document.rollout.located().and_then(|keys| rollout::lower(keys, problems)),
         discarded: document.take_over.or_default().discard.or_default(),
+        control_plane: None,
+        rollout,
         wait_for_ready: wait.ready.or_default(),
         timeout,
     };
     if settings.is_joined_by_kubeadm() {
         settings.kubeadm.get_or_insert_default();
+    }
+    if let Some((control_plane, is_tainted)) = control_plane.zip(is_tainted) {
+        control_plane::add(&mut settings, control_plane, is_tainted);
     }
     rollout::refuse_public_kubeconfig(&settings, problems);
     settings

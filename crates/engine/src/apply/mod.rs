@@ -1,5 +1,6 @@
 //! Carries out the steps of a changeset. `run.rs` has their order.
 
+mod control_plane;
 mod early_units;
 mod effects;
 mod files;
@@ -18,6 +19,7 @@ mod take_over;
 mod units;
 mod volumes;
 
+pub(crate) use control_plane::KubeadmSteps;
 pub(crate) use early_units::{remove_early_links, write_units_early};
 pub(crate) use effects::{ask_cloud, remove_checkpoints, run_commands, set_host};
 pub(crate) use files::{begin_generation, commit, record_pending_writes};

@@ -74,6 +74,9 @@ fn decide_for(
         begins_generation: begins_generation(state, is_change, !files.edits.is_empty()),
         prerequisites,
         files,
+        needs_drain: protection.needs_drain
+            || protection.removal.is_some()
+            || plan.changes_kubelet_minor(state.plan.as_ref()),
         pod_removal: protection.removal,
         ..Changeset::default()
     };
@@ -85,7 +88,7 @@ fn decide_for(
     if let Some(rollout) = &plan.rollout
         && changeset.impact > intent.allowed
     {
-        let drains = rollout.drain.is_some() && changeset.impact == Impact::Disruption;
+        let drains = changeset.impact.drains(rollout.drain.as_ref(), changeset.needs_drain);
         changeset.turn = Some(Turn { pool: rollout.pool.clone(), drains });
     }
     Ok(Changeset { warnings: findings.warnings, deferred_refusals: findings.deferred_refusals, ..changeset })
@@ -96,7 +99,21 @@ pub(crate) fn check(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -> 
     if intent.purpose == Purpose::Apply && !intent.is_forced {
         check_hashes_follow_versions(plan, state)?;
     }
+    if intent.purpose == Purpose::Apply {
+        check_role_stays(plan, state)?;
+    }
     pods::protect(plan, pods, state, intent)
+}
+
+/// Its etcd member would run on, with nothing to upgrade it or to renew its certificates.
+fn check_role_stays(plan: &Plan, state: &State) -> Result<(), Invalid> {
+    let was_control_plane = state.plan.as_ref().is_some_and(|current| current.control_plane.is_some());
+    let record = &state.control_plane;
+    if was_control_plane && plan.control_plane.is_none() && (record.applied.is_some() || record.has_passed_preflight) {
+        let cause = "this node is a control plane, and the config has no `controlPlane`";
+        return Err(Invalid::new(cause, "put that back, or first run `nodeup reset --drain`"));
+    }
+    Ok(())
 }
 
 /// Downloads go by their hash, so a new version with the old hash would leave the old one running.
@@ -138,6 +155,9 @@ fn with_running_machine(
     let mut units = restarts::decide(plan, &machine.units, state, &changes, intent.purpose);
     restarts::add_other_causes(&mut units, covered, stops_kubelet);
     restarts::check(plan, &units, findings)?;
+    let kubeadm = machine.control_plane.as_ref().map(|it| nodeup_kubeadm::decide(plan, it, &state.control_plane));
+    let mut kubeadm = kubeadm.transpose()?.unwrap_or_default();
+    findings.warnings.append(&mut kubeadm.warnings);
     Ok(Changeset {
         images: images(plan, &machine.images, state, &changes),
         first_cloud_steps,
@@ -148,6 +168,7 @@ fn with_running_machine(
         scripts: effects::scripts(plan, machine, findings),
         units,
         static_pods: effects::static_pods(plan, state, &changes),
+        kubeadm,
         last_cloud_steps,
         ..changeset
     })
@@ -157,6 +178,7 @@ fn impact(changeset: &Changeset, plan: &Plan, machine: &Machine, state: &State) 
     let disrupts = changeset.units.actions.iter().any(UnitAction::disrupts)
         || !changeset.static_pods.restarts.is_empty()
         || changeset.pod_removal.is_some()
+        || changeset.kubeadm.disrupts
         || scripts_disrupt(plan, &machine.scripts, state);
     if disrupts {
         Impact::Disruption

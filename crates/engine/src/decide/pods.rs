@@ -15,7 +15,7 @@ const LEAST_POD_MEMORY: f64 = 64.0 * 1024.0 * 1024.0;
 
 pub(crate) struct Protection {
     pub(crate) removal: Option<PodRemoval>,
-    /// The change would cost pods their place without restarting anything.
+    /// The change would cost pods their place, though it may restart nothing.
     pub(crate) needs_drain: bool,
 }
 
@@ -25,8 +25,9 @@ pub(super) fn protect(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -
         check_drained(plan, pods, state, intent)?;
     }
     check_thresholds(pods)?;
+    let room = check_room(plan, pods, intent);
     if !awaits_drain {
-        check_room(plan, pods, intent)?;
+        room.clone()?;
     }
     if intent.purpose == Purpose::Apply {
         check_memory_is_left(pods)?;
@@ -38,7 +39,7 @@ pub(super) fn protect(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -
         because: pods.fatal_changes.clone(),
         volumes: pods.old_kubelet_directory.as_ref().map(|directory| directory.join("pods")),
     });
-    Ok(Protection { removal, needs_drain: pods.unselected.is_some() })
+    Ok(Protection { removal, needs_drain: pods.unselected.is_some() || room.is_err() })
 }
 
 /// A pod that the new labels no longer admit would run on, and be killed at the kubelet's next start.

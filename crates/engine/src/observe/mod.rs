@@ -23,7 +23,7 @@ pub use self::take_over::{foreign_kubelet, overriding_drop_in};
 pub(crate) use self::units::refresh_units;
 use crate::observed::{Machine, Observed, Progress};
 use crate::state::State;
-use crate::{Context, Error};
+use crate::{Context, Error, Purpose};
 
 /// `systemd` is None beneath `--root`.
 pub(crate) async fn observe(
@@ -53,7 +53,16 @@ pub(crate) async fn observe(
         images: images(context, state).await?,
         units: units?,
         pods,
+        control_plane: Box::pin(control_plane(context, state)).await,
     };
     // The disk comes last, since looking for a device may have taken minutes.
     Ok(Observed { progress, disk: disk(context, state)?, machine: Some(machine), take_over })
+}
+
+/// A boot that has not read its config yet, and a rollback after a failure, leave the control plane as it is.
+async fn control_plane(context: &Context<'_>, state: &State) -> Option<nodeup_kubeadm::Observed> {
+    let purpose = context.intent.purpose;
+    let role = context.resolved.role.filter(|_| purpose != Purpose::Boot && !state.undoes_a_failure(purpose))?;
+    let may_upgrade = context.intent.may_upgrade(state.history.phase.is_on_trial());
+    Some(nodeup_kubeadm::observe(context.root, context.plan, &state.control_plane, role, may_upgrade).await)
 }

@@ -11,6 +11,7 @@ mod unpack;
 
 use futures_util::future::try_join;
 use nodeup_identity::Credentials;
+use nodeup_kubeadm::Role;
 use nodeup_plan::{Lookup, Reach};
 use nodeup_types::Sha256Digest;
 
@@ -29,6 +30,7 @@ pub(crate) async fn resolve(
     while_downloading: impl AsyncFnOnce(&Context<'_>, &mut State) -> Result<(), Error>,
 ) -> Result<(), Error> {
     read_sources(context, state).await?;
+    context.resolved.role = Role::find(context.root, context.plan, &state.control_plane).await?;
     let missing = downloads::missing(context, state);
     if context.intent.reach == Reach::Disk {
         let credentials = Credentials::resolve(&identity_request(context, state)).await?;

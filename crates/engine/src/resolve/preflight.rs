@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use nodeup_cluster::Api;
+use nodeup_cluster::{Api, retry_while_founding};
 use nodeup_fetch::{Retryable, retry};
 use nodeup_host::facts;
 use nodeup_identity::Credentials;
+use nodeup_kubeadm::{Role, check_joinable};
 use nodeup_plan::{Bootstrap, Join};
 use nodeup_types::{Invalid, Version};
 
@@ -35,7 +36,7 @@ pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Cr
     let Some(api) = credentials.api(context.plan)? else { return Ok(()) };
     let time_limit = context.plan.timeout.0;
     // This also tries the address, the CA and the credential, which the kubelet would only retry in its own log.
-    let server = retry(time_limit, async || api.version().await).await?;
+    let server = retry_while_founding(time_limit, async || api.version().await).await?;
     if join.is_direct()
         && let Some(user) = retry(time_limit, async || api.user().await).await?
     {
@@ -44,8 +45,15 @@ pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Cr
     if keeps_version {
         return Ok(());
     }
-    if !join.allow_skew {
-        check_skew(&join.kubelet_version, &server)?;
+    match &context.plan.control_plane {
+        Some(wanted) if context.resolved.role == Some(Role::Joiner) => check_joinable(&api, wanted, time_limit).await?,
+        // Its own API server is upgraded before its kubelet.
+        Some(_) => {}
+        None if join.allow_skew => {}
+        None => {
+            check_skew(&join.kubelet_version, &server)?;
+            wait_for_control_planes(&api, &join.kubelet_version, time_limit).await?;
+        }
     }
     if !is_joined && join.bootstrap != Bootstrap::Enrolled {
         refuse_taken_name(context, &api, &join.node_name).await?;
@@ -85,6 +93,17 @@ pub(super) async fn preview(context: &Context<'_>, state: &State, credentials: &
     };
     context.report.warn(format!("a run needs the API server for this change: {cause}"));
     Ok(())
+}
+
+/// The server that has answered may be the only one that has been upgraded yet.
+async fn wait_for_control_planes(api: &Api, kubelet: &Version, time_limit: Duration) -> Result<(), Error> {
+    match retry(time_limit, async || api.oldest_api_server().await).await? {
+        Some(oldest) if kubelet.line() > oldest.line() => Err(Error::Failed(format!(
+            "kubelet {kubelet} waits for the control planes, of which one still runs {oldest}; \
+             if none does, run `kubectl delete configmap -n nodeup-system upgrade`"
+        ))),
+        _ => Ok(()),
+    }
 }
 
 /// This is not the config's fault: a machine that has just been replaced stays Ready for about a minute.

@@ -7,6 +7,7 @@ use futures_util::future::LocalBoxFuture;
 use nodeup_host::Root;
 use nodeup_host::program::{LARGEST_OUTPUT, Program};
 use nodeup_identity::{Request, Sources};
+use nodeup_kubeadm::Role;
 use nodeup_plan::{AGENT_ENVIRONMENT, Checksum, Content, Lookup, OS_BUNDLES, Reach, Source, environment_variables};
 use nodeup_types::{Mode, NodePath, Secret};
 
@@ -29,6 +30,7 @@ pub fn identity_request<'a>(context: &'a Context<'a>, state: &'a State) -> Reque
         previous: state.plan.as_ref(),
         known_ca: state.cluster.ca.as_ref(),
         known_dns: state.cluster.dns.as_ref(),
+        is_own_issuer: matches!(context.resolved.role, Some(Role::Member | Role::Founder)),
         reach: context.intent.reach,
         sources: context,
         warn: Box::new(|warning| context.report.warn(warning)),

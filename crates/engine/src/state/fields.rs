@@ -51,6 +51,7 @@ pub struct Fields {
     pub runtimes: Runtimes,
     pub claim: Option<SlotClaim>,
     pub cluster: Cluster,
+    pub control_plane: nodeup_kubeadm::Record,
     pub boot: Boot,
 }
 

@@ -3,6 +3,7 @@
 //! Any module can read a [`State`]'s fields. Only the methods in this folder, its transitions, can change them.
 
 mod bookkeeping;
+mod control_plane;
 mod fields;
 mod files;
 mod generations;

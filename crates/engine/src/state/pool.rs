@@ -15,7 +15,9 @@ impl State {
 
     /// What the node may still do to finish a turn that an earlier run has begun.
     pub fn granted_impact(&self) -> Impact {
-        let is_unfinished = !self.history.phase.is_verified() || !self.restarts.pending.is_empty();
+        let is_unfinished = !self.history.phase.is_verified()
+            || !self.restarts.pending.is_empty()
+            || self.control_plane.pending.is_some();
         match &self.claim {
             Some(SlotClaim { is_granted: true, keeps_pods: true, .. }) if is_unfinished => Impact::Change,
             Some(SlotClaim { is_granted: true, .. }) if is_unfinished => Impact::Disruption,

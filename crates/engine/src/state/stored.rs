@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_fetch::Asset;
 use nodeup_host::{KnownHashes, Root};
+use nodeup_kubeadm::Record;
 use nodeup_plan::Plan;
 use nodeup_types::{Mode, NodePath, Sha256Digest, UnitName};
 use serde::{Deserialize, Serialize};
@@ -37,6 +38,8 @@ struct Stored {
     runtimes: Runtimes,
     claim: Option<SlotClaim>,
     cluster: Cluster,
+    #[serde(skip_serializing_if = "Record::is_empty")]
+    control_plane: Record,
     boot: StoredBoot,
     /// They spare the next run from reading the large programs.
     hashes: KnownHashes,
@@ -154,6 +157,7 @@ impl From<Stored> for State {
             runtimes: stored.runtimes,
             claim: stored.claim,
             cluster: stored.cluster,
+            control_plane: stored.control_plane,
             boot: stored.boot.rest,
         })
     }
@@ -178,6 +182,7 @@ impl From<Fields> for Stored {
             runtimes: state.runtimes,
             claim: state.claim,
             cluster: state.cluster,
+            control_plane: state.control_plane,
             boot: StoredBoot { inputs: state.restarts.inputs, rest: state.boot },
             hashes: KnownHashes::new(),
         }

@@ -45,6 +45,16 @@ pub(super) async fn wait(
     Ok(kubelet.api.map(|api| (api, node)))
 }
 
+/// Waits only until the kubelet can run static pods, which takes no API server.
+pub(crate) async fn wait_for_kubelet(context: &Context<'_>, systemd: &Systemd) -> Result<(), Error> {
+    let Some(join) = &context.plan.join else { return Ok(()) };
+    let mut watch = Watch::new(KUBELET_UNIT);
+    while !(watch.status(context, systemd).await?.is_active() && passes_health_check(join).await) {
+        watch.pause(context, "its health check fails").await?;
+    }
+    Ok(())
+}
+
 pub(super) async fn passes_health_check(join: &Join) -> bool {
     let Some(url) = &join.healthz_url else { return true };
     let once = Fetcher::new(Options { silence: HEALTH_CHECK_TIMEOUT, ..Options::new(Duration::ZERO) });

@@ -19,6 +19,7 @@ use nodeup_host::systemd::{Status, Systemd};
 use nodeup_types::UnitName;
 
 pub(crate) use self::baseline::Before;
+pub(crate) use self::kubelet::wait_for_kubelet;
 pub(crate) use self::watch::wait_for_runtime;
 use crate::state::{Baseline, Runtimes, State};
 use crate::{Context, Error, PlannedFiles};
@@ -59,7 +60,11 @@ async fn check_services(
         if let Some(socket) = &context.plan.cri_socket {
             wait_for_runtime(context, systemd, socket).await?;
         }
-        kubelet::wait(context, systemd, state).await
+        let reported = kubelet::wait(context, systemd, state).await?;
+        if context.plan.control_plane.is_some() {
+            nodeup_kubeadm::wait_until_healthy(context.root, context.plan.timeout.0).await?;
+        }
+        Ok::<_, Error>(reported)
     };
     let working = working.await;
     let reconcile = async {

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use nodeup_plan::{Bootstrap, Image, Leaf, Mount, MountSource, Plan, Script, Source, Usage, Wanted};
+use nodeup_plan::{Bootstrap, ControlPlane, Image, Leaf, Mount, MountSource, Plan, Script, Source, Usage, Wanted};
 use nodeup_types::{Account, redact_url};
 
 use crate::show;
@@ -26,6 +26,7 @@ pub(super) fn sections(plan: &Plan) -> String {
             Bootstrap::Kubeconfig(source) => format!("by the kubeconfig from {source}"),
             Bootstrap::Direct(source) => format!("directly, as the user of the kubeconfig from {source}"),
             Bootstrap::Kubeadm => "when kubeadm is run".into(),
+            Bootstrap::Founder { server } => format!("{server}, as its founder"),
             Bootstrap::Enrolled => "with a certificate from kops-controller".into(),
         };
         let goal = if join.wait_for_ready { "Ready" } else { "registered" };
@@ -49,7 +50,7 @@ pub(super) fn sections(plan: &Plan) -> String {
 }
 
 /// Those that most plans are without.
-fn optional(plan: &Plan) -> [(&'static str, Vec<String>); 9] {
+fn optional(plan: &Plan) -> [(&'static str, Vec<String>); 10] {
     let image = |(name, image): (&String, &Image)| {
         let how = if *image == Image::Pull { "pull" } else { "import" };
         format!("{how} {name}{}", if plan.pinned_images.contains(name) { ", pinned" } else { "" })
@@ -71,6 +72,7 @@ fn optional(plan: &Plan) -> [(&'static str, Vec<String>); 9] {
         ("users", plan.accounts.iter().map(user).collect()),
         ("hosts", hosts.collect()),
         ("certificates", certificates(plan)),
+        ("control plane", plan.control_plane.iter().flat_map(control_plane).collect()),
         ("rollout", plan.rollout.iter().flat_map(rollout).collect()),
         ("machine", name.chain(swap).chain(plan.cloud_tasks.iter().map(ToString::to_string)).collect()),
     ]
@@ -94,6 +96,20 @@ fn mount(Mount { path, source, options }: &Mount) -> String {
     format!("{path} {source} {}", options.join(",")).trim_end().to_owned()
 }
 
+fn control_plane(wanted: &ControlPlane) -> Vec<String> {
+    let address = wanted.address.map_or("the default route's address".into(), |address| address.to_string());
+    let mut lines = vec![format!("version {}, on port {} of {address}", wanted.version, wanted.port)];
+    if let Some(founding) = &wanted.founding {
+        lines.push(format!("found the cluster, unless one answers at {}", founding.endpoint));
+        lines.extend(founding.token_lifetime.map(|lifetime| format!("the bootstrap token lasts {lifetime}")));
+        lines.extend(founding.kube_proxy.as_ref().map(|fields| format!("kube-proxy {fields}")));
+    }
+    lines.extend(wanted.certificate_key.iter().map(|source| format!("the certificate key from {source}")));
+    lines.extend(wanted.ca_files.iter().map(|(name, source)| format!("{name} from {source}")));
+    lines.extend(wanted.ignored_preflight_errors.iter().map(|check| format!("ignore the check {check}")));
+    lines
+}
+
 fn rollout(rollout: &nodeup_plan::Rollout) -> Vec<String> {
     let mut lines = vec![
         format!("config {}", rollout.config),
@@ -103,7 +119,8 @@ fn rollout(rollout: &nodeup_plan::Rollout) -> Vec<String> {
         ),
     ];
     if let Some(drain) = &rollout.drain {
-        lines.push(format!("drain for up to {}", drain.timeout));
+        let when = if drain.is_on_demand { ", where pods would not survive" } else { "" };
+        lines.push(format!("drain for up to {}{when}", drain.timeout));
         lines.extend(drain.grace_period.map(|period| format!("give each pod {period}")));
         lines.extend(drain.taint.as_ref().map(|taint| format!("taint with {taint}")));
     }

@@ -178,7 +178,7 @@ fn add_removals(config: &mut Map<String, Value>, fields: &Fields) {
     }
 }
 
-fn to_json(data: &Data) -> Value {
+pub(crate) fn to_json(data: &Data) -> Value {
     match data {
         Data::Null => Value::Null,
         Data::Scalar { value, .. } => value.clone(),

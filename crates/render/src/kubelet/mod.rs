@@ -20,6 +20,8 @@ mod template;
 mod values;
 mod version;
 
+use std::net::IpAddr;
+
 use nodeup_plan::{
     BOOTSTRAP_KUBECONFIG, Bootstrap, Content, Facts, File, Join, KUBELET_ENVIRONMENT, Unit, UnitSource, Upkeep, Wanted,
 };
@@ -33,6 +35,7 @@ use crate::quote::exec_argument;
 use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
 use crate::settings::Settings;
 pub(crate) use config::default_thresholds;
+pub(crate) use config::to_json;
 pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
 pub(crate) use flag_fields::field_of_flag;
 use identity::Identity;
@@ -40,7 +43,7 @@ pub(crate) use identity::is_dns_name;
 pub use named_files::look_up;
 use paths::{CA, KUBECONFIG, MANIFESTS, REGISTRATION};
 pub use values::quantity;
-pub(crate) use version::release;
+pub(crate) use version::{release, severity_of_unknown};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
@@ -55,7 +58,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     if !settings.is_joined_by_kubeadm() {
         renderer.file(CA, File::new(Content::ClusterCa).restarts(unit.clone()));
     }
-    if !matches!(settings.cluster.bootstrap, Some(Bootstrap::Direct(_) | Bootstrap::Kubeadm)) {
+    if !matches!(settings.cluster.bootstrap, Some(Bootstrap::Direct(_) | Bootstrap::Kubeadm | Bootstrap::Founder { .. })) {
         let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
         renderer.file(BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone()));
     }
@@ -100,6 +103,12 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
 /// Returns what the node's identity lacks and a booting machine may still get, such as `a host name`.
 pub fn awaited(settings: &Settings, facts: &Facts) -> Option<String> {
     Identity::new(settings, facts, &mut Problems::default()).awaited
+}
+
+/// The node's first address, if the config gives or implies one.
+pub(crate) fn node_address(settings: &Settings, facts: &Facts) -> Option<IpAddr> {
+    let addresses = Identity::new(settings, facts, &mut Problems::default()).address?;
+    addresses.split(',').next()?.parse().ok().filter(|address: &IpAddr| !address.is_unspecified())
 }
 
 fn binary(renderer: &mut Renderer<'_>) -> NodePath {

@@ -16,7 +16,7 @@ pub(crate) fn release(settings: &Settings) -> Release {
 }
 
 /// An unknown name or value is only a warning for a release newer than the tables, which may have added it.
-pub(super) fn severity_of_unknown(release: Release) -> Severity {
+pub(crate) fn severity_of_unknown(release: Release) -> Severity {
     if release > NEWEST_KNOWN { Severity::Warning } else { Severity::Error }
 }
 

@@ -1,0 +1,143 @@
+//! Takes kubeadm's steps, and records how far they have come.
+
+use std::fs::File;
+
+use nodeup_host::facts;
+use nodeup_host::systemd::Systemd;
+use nodeup_kubeadm::{Changes, Kubeadm, Moment, Operation, Secrets};
+use nodeup_plan::{ControlPlane, Effect, KUBELET_UNIT, KubeadmStep, Reach, Source};
+use nodeup_types::{BootstrapToken, Mode, NodePath, Secret};
+
+use crate::resolve::read_source;
+use crate::state::State;
+use crate::{Context, Error, verify};
+
+pub(crate) struct KubeadmSteps {
+    changes: Changes,
+    has_running_kubelet: bool,
+}
+
+impl KubeadmSteps {
+    /// `stops_kubelet` says that the run is going to stop it before its writes.
+    pub(crate) fn new(context: &Context<'_>, changes: Changes, stops_kubelet: bool) -> Self {
+        let is_needed = changes.operation.is_some() && !stops_kubelet;
+        Self { has_running_kubelet: is_needed && facts::is_running(context.root, KUBELET_UNIT), changes }
+    }
+
+    pub(crate) fn any_at(&self, moment: Moment) -> bool {
+        !self.changes.at(moment, self.has_running_kubelet).is_empty()
+    }
+
+    pub(crate) async fn take(
+        &self,
+        moment: Moment,
+        context: &Context<'_>,
+        systemd: &Systemd,
+        state: &mut State,
+    ) -> Result<(), Error> {
+        let steps = self.changes.at(moment, self.has_running_kubelet);
+        let (Some(operation), Some(wanted), false) =
+            (&self.changes.operation, &context.plan.control_plane, steps.is_empty())
+        else {
+            return Ok(());
+        };
+        let work = async {
+            let (root, secrets) = (context.root, read_secrets(context, wanted, &steps).await?);
+            let kubeadm = Kubeadm::new(root, (context.plan, wanted), operation, &state.control_plane, secrets).await?;
+            if moment == Moment::BeforeWrites {
+                return check_ahead(context, wanted, kubeadm, &steps).await;
+            } else if moment == Moment::AfterKubelet {
+                verify::wait_for_kubelet(context, systemd).await?;
+            } else {
+                verify::wait_for_runtime(context, systemd, &context.runtime_socket()).await?;
+            }
+            if *operation != Operation::Adopt && state.control_plane.pending.as_ref() != Some(operation) {
+                kubeadm.begin()?;
+                state.begin_kubeadm(operation);
+                state.save(root)?;
+            }
+            for step in &steps {
+                if let Err(error) = take_step(context, &kubeadm, step).await {
+                    return Err(after_failure(context, &kubeadm, state, error).await);
+                }
+                if **step == KubeadmStep::Preflight {
+                    state.pass_kubeadms_preflight();
+                    state.save(root)?;
+                }
+            }
+            if steps.last().copied() == self.changes.steps.last() {
+                state.finish_kubeadm(kubeadm.finish().await?);
+            }
+            state.save(root)
+        };
+        context.report.step("run kubeadm", work).await
+    }
+}
+
+async fn take_step(context: &Context<'_>, kubeadm: &Kubeadm<'_>, step: &KubeadmStep) -> Result<(), Error> {
+    Box::pin(kubeadm.take(step)).await?;
+    context.report.did(Effect::Kubeadm(step.clone()));
+    Ok(())
+}
+
+/// An upgrade's checks come before any write, so they use a copy of the kubeadm that is yet to be installed.
+async fn check_ahead(
+    context: &Context<'_>,
+    wanted: &ControlPlane,
+    mut kubeadm: Kubeadm<'_>,
+    steps: &[&KubeadmStep],
+) -> Result<(), Error> {
+    let (root, copy) = (context.root, format!("{}.next", wanted.kubeadm).parse::<NodePath>()?);
+    let new = context.resolved.unpacked.get(&wanted.kubeadm).and_then(|unpacked| Some(unpacked.files.first()?.1));
+    if let Some(new) = new.filter(|new| root.digest(&wanted.kubeadm) != Some(*new)) {
+        let (staged, stored) = (root.stage(&copy)?, context.stored_file(new));
+        let content =
+            File::open(&stored).map_err(|it| Error::Failed(format!("cannot read {}: {it}", stored.display())))?;
+        staged.fill(content, Mode::EXECUTABLE, None)?;
+        staged.commit()?;
+        kubeadm = kubeadm.with_program(copy.clone());
+    }
+    let checks = async {
+        for step in steps {
+            take_step(context, &kubeadm, step).await?;
+        }
+        Ok(())
+    };
+    let checked = checks.await;
+    root.remove(&copy)?;
+    checked
+}
+
+/// An upgrade that has been undone calls for a rollback of the node's files too. Anything else is left to be finished.
+async fn after_failure(context: &Context<'_>, kubeadm: &Kubeadm<'_>, state: &mut State, error: Error) -> Error {
+    match Box::pin(kubeadm.undo()).await {
+        Ok(false) => error,
+        Ok(true) => {
+            state.undo_kubeadm();
+            let undone = Error::Unhealthy(format!("{error}\nThe control plane has its earlier manifests again"));
+            state.save(context.root).err().unwrap_or(undone)
+        }
+        Err(second) => Error::Unhealthy(format!("{error}\nPutting the earlier manifests back failed too: {second}")),
+    }
+}
+
+/// A control plane that has been built needs none of them, so they may be gone by then.
+async fn read_secrets(context: &Context<'_>, wanted: &ControlPlane, steps: &[&KubeadmStep]) -> Result<Secrets, Error> {
+    let read = async |source: &Source, key: &str| {
+        let content = read_source(context, source, key, Reach::Network).await?;
+        Ok::<_, Error>(Secret::new(content.known().cloned().unwrap_or_default()))
+    };
+    let has = |wanted: &[KubeadmStep]| steps.iter().any(|step| wanted.contains(step));
+    let (founds, mut secrets) = (has(&[KubeadmStep::PrepareInit, KubeadmStep::FinishInit]), Secrets::default());
+    if let Some(source) = wanted.founding.as_ref().and_then(|founding| founding.token.as_ref()).filter(|_| founds) {
+        let token = BootstrapToken::parse(read(source, "cluster.bootstrapToken").await?.expose())?;
+        secrets.token = Some(Secret::new(token.expose()));
+    }
+    if let Some(source) = wanted.certificate_key.as_ref().filter(|_| founds || has(&[KubeadmStep::PrepareJoin])) {
+        secrets.certificate_key = Some(read(source, "controlPlane.certificateKey").await?);
+    }
+    for (name, source) in wanted.ca_files.iter().filter(|_| has(&[KubeadmStep::WriteCaFiles])) {
+        secrets.ca_files.insert(name.clone(), read(source, "controlPlane.caFiles").await?);
+    }
+    Ok(secrets)
+}

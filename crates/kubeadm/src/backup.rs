@@ -1,0 +1,72 @@
+//! A copy of the manifests and certificates from before an upgrade or a renewal. kubeadm moves and rewrites them in
+//! place, and restores nothing if it is killed.
+
+use nodeup_host::{Root, teardown};
+use nodeup_types::{Mode, NodePath};
+
+use crate::files::{Leaf, kubernetes};
+use crate::manifest::{COMPONENTS, ETCD};
+use crate::{Error, Manifest};
+
+const DIRECTORY: &str = "/var/lib/nodeup/control-plane";
+
+fn copy_of(path: &NodePath) -> NodePath {
+    NodePath::fixed(DIRECTORY).join(path.beneath("/etc/kubernetes").unwrap_or(path.name()))
+}
+
+pub(crate) fn save(root: &Root) -> Result<(), Error> {
+    teardown::remove_tree(root, &NodePath::fixed(DIRECTORY))?;
+    for path in COMPONENTS.map(Manifest::path).into_iter().chain(Leaf::all().flat_map(|leaf| leaf.files)) {
+        root.read(&path)?.map(|bytes| root.write(&copy_of(&path), &bytes, Mode::PRIVATE)).transpose()?;
+    }
+    let earlier = Vec::from_iter(kubeadms_copies(root).map(|path| path.to_string()));
+    Ok(root.write(&earlier_copies(), earlier.join("\n").as_bytes(), Mode::PRIVATE).map(drop)?)
+}
+
+/// Puts back each manifest and certificate that is missing or half written.
+pub(crate) fn repair(root: &Root) -> Result<(), Error> {
+    let manifests = COMPONENTS.into_iter().filter(|it| Manifest::read(root, it).is_none()).map(Manifest::path);
+    let leaves = Leaf::all().filter(|leaf| leaf.expiry(root).is_none()).flat_map(|leaf| leaf.files);
+    leaves.chain(manifests).try_for_each(|path| put_back(root, &path))
+}
+
+/// Puts back every manifest, as kubeadm does after an error. An etcd that has been upgraded cannot go back.
+pub(crate) fn restore(root: &Root) -> Result<(), Error> {
+    repair(root)?;
+    let may_go_back = |component: &&str| *component != ETCD || !has_new_image(root, ETCD);
+    COMPONENTS.into_iter().filter(may_go_back).try_for_each(|component| put_back(root, &Manifest::path(component)))
+}
+
+/// Whether a component of Kubernetes has another manifest than before.
+pub(crate) fn has_new_manifests(root: &Root) -> bool {
+    let mut paths = COMPONENTS.into_iter().filter(|component| *component != ETCD).map(Manifest::path);
+    paths.any(|path| root.digest(&path) != root.digest(&copy_of(&path)))
+}
+
+/// Removes the copies of etcd's data that kubeadm has made since [`save`]. It never does, and there is a snapshot.
+pub(crate) fn prune(root: &Root) -> Result<(), Error> {
+    let Some(earlier) = root.text(&earlier_copies()) else { return Ok(()) };
+    for path in kubeadms_copies(root).filter(|path| !earlier.lines().any(|line| line == path.as_str())) {
+        teardown::remove_tree(root, &path)?;
+    }
+    Ok(())
+}
+
+fn earlier_copies() -> NodePath {
+    NodePath::fixed(DIRECTORY).join("earlier-backups")
+}
+
+fn kubeadms_copies(root: &Root) -> impl Iterator<Item = NodePath> {
+    root.list(&kubernetes("tmp")).into_iter().filter(|path| path.name().starts_with("kubeadm-"))
+}
+
+fn has_new_image(root: &Root, component: &str) -> bool {
+    let old = root.text(&copy_of(&Manifest::path(component))).and_then(|text| Manifest::parse(text.as_bytes()));
+    old.zip(Manifest::read(root, component)).is_some_and(|(old, new)| old.image() != new.image())
+}
+
+fn put_back(root: &Root, path: &NodePath) -> Result<(), Error> {
+    let mode = if path.name().ends_with(".crt") { Mode::PUBLIC } else { Mode::PRIVATE };
+    root.read(&copy_of(path))?.map(|bytes| root.write(path, &bytes, mode)).transpose()?;
+    Ok(())
+}

@@ -1,0 +1,266 @@
+//! Decides a control plane's steps. Nothing here does any I/O.
+
+use nodeup_plan::{ClusterConfiguration, Content, ControlPlane, KUBEADM_PATCHES, KubeadmStep, Plan};
+use nodeup_types::{Invalid, Version};
+
+use crate::hand_edits::hand_edits;
+use crate::role::mismatch;
+use crate::{Applied, Cluster, Observed, Operation, Record, Role};
+
+/// kubeadm would write these into the manifests, and the cluster would not work with what it has stored.
+const FIXED: [&str; 7] = [
+    "caCertificateValidityPeriod",
+    "clusterName",
+    "encryptionAlgorithm",
+    "etcd.local.dataDir",
+    "networking.dnsDomain",
+    "networking.podSubnet",
+    "networking.serviceSubnet",
+];
+/// Certificates are renewed with this part of their lifetime left: four months of a year.
+const DUE: u64 = 3;
+/// With only this part left, they no longer wait for a turn, which a node may never get.
+const URGENT: u64 = 12;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    pub operation: Option<Operation>,
+    pub steps: Vec<KubeadmStep>,
+    /// It restarts a control plane that works, and so has to wait for its turn.
+    pub disrupts: bool,
+    pub warnings: Vec<String>,
+}
+
+/// The places in a run at which steps are taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    BeforeWrites,
+    BeforeKubelet,
+    AfterKubelet,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error(transparent)]
+    Config(#[from] Invalid),
+    /// The same config may work once the cluster has changed.
+    #[error("{0}")]
+    Cluster(String),
+}
+
+impl Changes {
+    /// An upgrade needs a kubelet, and where it can it takes the old one, which must not be newer than its API server.
+    pub fn at(&self, moment: Moment, has_running_kubelet: bool) -> Vec<&KubeadmStep> {
+        use KubeadmStep::*;
+        let is_upgrade = matches!(self.operation, Some(Operation::Upgrade { .. }));
+        let moment_of = |step: &KubeadmStep| match step {
+            Snapshot | Preflight if is_upgrade => Moment::BeforeWrites,
+            _ if is_upgrade && !has_running_kubelet => Moment::AfterKubelet,
+            FinishInit | FinishJoin | UseOwnServer | Adopt | RestartPods | FinalizeKubelet => Moment::AfterKubelet,
+            _ => Moment::BeforeKubelet,
+        };
+        self.steps.iter().filter(|step| moment_of(step) == moment).collect()
+    }
+
+    fn of(operation: Operation, steps: Vec<KubeadmStep>, disrupts: bool) -> Self {
+        Self { operation: Some(operation), steps, disrupts, warnings: Vec::new() }
+    }
+}
+
+pub fn decide(plan: &Plan, observed: &Observed, record: &Record) -> Result<Changes, Refusal> {
+    let Some(wanted) = &plan.control_plane else { return Ok(Changes::default()) };
+    if observed.role != Role::Member {
+        return build(wanted, observed, record);
+    }
+    let mut changes = match (&record.pending, &record.applied, &observed.cluster) {
+        (Some(Operation::Upgrade { version, is_first }), Some(applied), _) => {
+            resume(wanted, applied, version, *is_first)?
+        }
+        (Some(Operation::Renew), ..) if record.differs_from(wanted) => {
+            let cause = "a renewal of the certificates was interrupted; apply the node's earlier config to finish it";
+            return Err(Refusal::Cluster(cause.into()));
+        }
+        (.., Some(Err(cause))) => {
+            let expired = observed.certificates_last.is_some_and(|left| left <= 0);
+            let remedy =
+                if expired { "; its certificates have expired, and its earlier config renews them" } else { "" };
+            return Err(Refusal::Cluster(format!("the control plane stays as it is: {cause}{remedy}")));
+        }
+        (_, None, Some(Ok(cluster))) => adopt(wanted, observed, cluster)?,
+        (_, Some(applied), Some(Ok(cluster))) => upgrade(plan, wanted, observed, applied, cluster)?,
+        (.., None) => renew(observed, record),
+    };
+    changes.warnings.extend(settings_without_effect(plan, wanted, observed, record));
+    Ok(changes)
+}
+
+fn build(wanted: &ControlPlane, observed: &Observed, record: &Record) -> Result<Changes, Refusal> {
+    let founds = observed.role == Role::Founder;
+    let has_keys =
+        wanted.certificate_key.is_some() || wanted.ca_files.contains_key("sa.key") || observed.has_service_account_key;
+    if founds && wanted.founding.is_none() {
+        let cause = "this node has begun to found a cluster, and the config no longer lets it";
+        return Err(Invalid::new(cause, "put `controlPlane.init` back, or run `nodeup reset` first").into());
+    } else if !founds && observed.has_kubelet_certificate && record.pending.is_none() {
+        let cause = "this node has joined as a worker, and cannot become a control plane under its pods";
+        return Err(Invalid::new(cause, "first run `nodeup reset --drain`").into());
+    } else if !founds && !has_keys {
+        let cause = "a control plane joins with the keys that the others have";
+        return Err(Invalid::new(cause, "give `controlPlane.caFiles` or `controlPlane.certificateKey`").into());
+    }
+    let mut steps = wanted.first_steps(founds);
+    if record.has_passed_preflight {
+        steps.retain(|step| !matches!(step, KubeadmStep::WriteCaFiles | KubeadmStep::Preflight));
+    }
+    Ok(Changes::of(if founds { Operation::Init } else { Operation::Join }, steps, false))
+}
+
+fn adopt(wanted: &ControlPlane, observed: &Observed, cluster: &Cluster) -> Result<Changes, Refusal> {
+    let mut own = cluster.kubeadm.clone();
+    own.version = observed.running_version().unwrap_or(own.version);
+    match mismatch(wanted, &own) {
+        Some(mismatch) => Err(Refusal::Cluster(format!("a control plane is taken over as it is, and {mismatch}"))),
+        None => Ok(Changes::of(Operation::Adopt, vec![KubeadmStep::Adopt], false)),
+    }
+}
+
+fn upgrade(
+    plan: &Plan,
+    wanted: &ControlPlane,
+    observed: &Observed,
+    applied: &Applied,
+    cluster: &Cluster,
+) -> Result<Changes, Refusal> {
+    let (running, published) = (observed.running_version().unwrap_or(applied.version.clone()), &cluster.kubeadm);
+    check_step(&running, &wanted.version)?;
+    let new = wanted.configuration.as_ref().unwrap_or(&published.configuration);
+    check_fixed_keys(&applied.configuration, new)?;
+    let is_first = published.version != wanted.version;
+    let behind = cluster.api_servers.iter().find(|(_, version)| version.line().1 + 1 < wanted.version.line().1);
+    let cause = if is_first && published.version != running {
+        format!("the cluster has gone to {0}; use {0} here first", published.version)
+    } else if let Some((node, version)) = behind {
+        format!("{node} still runs {version}, two minor versions behind; upgrade it first")
+    } else if ![new, &applied.configuration].contains(&&published.configuration) {
+        format!(
+            "the ConfigMap kubeadm-config has been changed elsewhere, and the config would undo {}; \
+             put the same in `controlPlane.clusterConfiguration`",
+            new.differences(&published.configuration).join(", ")
+        )
+    } else if let Some(fault) = &cluster.etcd_fault {
+        fault.clone()
+    } else {
+        check_hand_edits(plan, observed, applied, new)?;
+        let operation = Operation::Upgrade { version: wanted.version.clone(), is_first };
+        return Ok(Changes::of(operation, wanted.upgrade_steps(&applied.configuration, is_first), true));
+    };
+    Err(Refusal::Cluster(format!("the control plane stays as it is: {cause}")))
+}
+
+fn resume(wanted: &ControlPlane, applied: &Applied, begun: &Version, is_first: bool) -> Result<Changes, Refusal> {
+    if *begun != wanted.version {
+        let cause = format!("an upgrade of the control plane to {begun} has begun, and only goes forward");
+        return Err(Invalid::new(cause, format!("finish it with the version {begun} first")).into());
+    }
+    if let Some(new) = &wanted.configuration {
+        check_fixed_keys(&applied.configuration, new)?;
+    }
+    // The snapshot and the checks came before it began.
+    let mut steps = wanted.upgrade_steps(&applied.configuration, is_first);
+    steps.retain(|step| !matches!(step, KubeadmStep::Snapshot | KubeadmStep::Preflight));
+    steps.insert(0, KubeadmStep::Repair);
+    if wanted.configuration.is_some() && !steps.contains(&KubeadmStep::UploadConfiguration) {
+        // The config may have changed back since its upload.
+        steps.insert(1, KubeadmStep::UploadConfiguration);
+    }
+    Ok(Changes::of(Operation::Upgrade { version: begun.clone(), is_first }, steps, true))
+}
+
+fn renew(observed: &Observed, record: &Record) -> Changes {
+    let (Some(applied), Some(left)) = (&record.applied, observed.certificates_last) else { return Changes::default() };
+    let is_within = |part| left < (applied.configuration.certificate_lifetime().as_secs() / part).cast_signed();
+    let is_resumed = record.pending == Some(Operation::Renew);
+    if !is_resumed && !is_within(DUE) && observed.has_kubelet_certificate {
+        return Changes::default();
+    } else if !observed.has_ca_key {
+        let days = left.max(0) / (24 * 3600);
+        let warning =
+            format!("certificates expire in {days} days, and there is no ca.key here; have your CA renew them");
+        return Changes { warnings: vec![warning], ..Changes::default() };
+    }
+    let mut steps = Vec::from_iter(is_resumed.then_some(KubeadmStep::Repair));
+    steps.push(KubeadmStep::Renew);
+    steps.extend((!observed.has_kubelet_certificate).then_some(KubeadmStep::ReissueKubelet));
+    steps.push(KubeadmStep::RestartPods);
+    steps.extend((is_resumed || !observed.has_kubelet_certificate).then_some(KubeadmStep::FinalizeKubelet));
+    Changes::of(Operation::Renew, steps, !is_resumed && !is_within(URGENT) && observed.has_kubelet_certificate)
+}
+
+fn check_step(running: &Version, wanted: &Version) -> Result<(), Invalid> {
+    let ((major, from), (_, to)) = (running.line(), wanted.line());
+    if to < from {
+        let cause = format!("the control plane runs {running}, and cannot go back to {wanted}");
+        Err(Invalid::new(cause, format!("use {major}.{from} or {major}.{}", from + 1)))
+    } else if to > from + 1 {
+        let cause = format!("the control plane runs {running}, and {wanted} would skip a minor version");
+        Err(Invalid::new(cause, format!("upgrade every control plane to {major}.{} first", from + 1)))
+    } else {
+        Ok(())
+    }
+}
+
+fn check_fixed_keys(old: &ClusterConfiguration, new: &ClusterConfiguration) -> Result<(), Invalid> {
+    let mut keys = old.differences(new);
+    keys.retain(|key| FIXED.contains(&key.as_str()));
+    if old.get("/etcd/external").is_some() != new.get("/etcd/external").is_some() {
+        keys.push("etcd.external".into());
+    }
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let cause = format!("{} cannot change in a cluster that runs", keys.join(", "));
+    Err(Invalid::new(cause, "put that back in `controlPlane.clusterConfiguration`, or build a new cluster"))
+}
+
+fn check_hand_edits(
+    plan: &Plan,
+    observed: &Observed,
+    applied: &Applied,
+    new: &ClusterConfiguration,
+) -> Result<(), Refusal> {
+    let patches = plan.files.iter().filter(|(path, _)| path.beneath(KUBEADM_PATCHES).is_some());
+    let patches: String = patches
+        .filter_map(|(_, file)| if let Content::Text(text) = &file.content { Some(&**text) } else { None })
+        .collect();
+    let edited = observed.manifests.iter().filter(|(name, it)| applied.manifests.get(**name) != Some(&it.digest));
+    let edits = edited.flat_map(|(name, manifest)| hand_edits(name, manifest, [&applied.configuration, new], &patches));
+    let edits = Vec::from_iter(edits).join(", ");
+    if edits.is_empty() {
+        return Ok(());
+    }
+    Err(Refusal::Cluster(format!(
+        "kubeadm would write the manifests anew, and drop {edits}; add each to `controlPlane.clusterConfiguration` or \
+         `controlPlane.patches`, or take it out of /etc/kubernetes/manifests"
+    )))
+}
+
+/// kubeadm reads these only when it builds a control plane.
+fn settings_without_effect(plan: &Plan, wanted: &ControlPlane, observed: &Observed, record: &Record) -> Vec<String> {
+    let mut warnings = Vec::new();
+    if let Some(server) = plan.server()
+        && let Some(known) = observed.server.as_ref().filter(|known| known.trim_end_matches(":443") != server)
+    {
+        warnings.push(format!("this control plane keeps the endpoint {known}, whatever `cluster.apiServer` says"));
+    }
+    if let Some((address, port)) = observed.manifests.get("kube-apiserver").and_then(|manifest| manifest.address())
+        && port != wanted.port
+    {
+        warnings.push(format!("the API server stays at port {port} of {address}; to move it, replace this node"));
+    }
+    if let Some((founding, applied)) = wanted.founding.as_ref().zip(record.applied.as_ref())
+        && applied.kube_proxy.as_ref().is_some_and(|had| founding.kube_proxy.as_ref().is_some_and(|new| new != had))
+    {
+        warnings.push("`kubeProxyConfiguration` only founds a cluster; edit the ConfigMap kube-proxy instead".into());
+    }
+    warnings
+}

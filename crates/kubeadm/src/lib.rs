@@ -1,0 +1,33 @@
+//! Builds, upgrades and renews a control plane by driving kubeadm.
+//!
+//! It has the engine's shape: [`observe`] looks, [`decide`] gives the steps without any I/O, and [`Kubeadm`] takes
+//! them. kubeadm records no progress, so the [`Record`] does, and each step can be taken again after a kill.
+//! No step runs `kubeadm reset`, and only a node that may found a cluster runs `kubeadm init`.
+
+mod backup;
+mod decide;
+mod documents;
+mod error;
+mod etcd;
+mod files;
+mod hand_edits;
+mod health;
+mod leave;
+mod manifest;
+mod observe;
+mod record;
+mod role;
+mod snapshot;
+mod steps;
+
+pub use decide::{Changes, Moment, Refusal, decide};
+pub use documents::Secrets;
+pub use error::Error;
+pub use files::{admin_api, certificate_files};
+pub use health::wait_until_healthy;
+pub use leave::{Leaving, owned_files};
+pub use manifest::Manifest;
+pub use observe::{Cluster, Observed, observe};
+pub use record::{Applied, Operation, Record};
+pub use role::{Role, check_joinable};
+pub use steps::Kubeadm;

@@ -1,0 +1,99 @@
+//! The manifests of a control plane's static pods, as they are on the disk.
+
+use std::collections::BTreeMap;
+
+use nodeup_host::Root;
+use nodeup_types::{NodePath, Sha256Digest, Version};
+use serde_json::Value;
+
+use crate::files::kubernetes;
+
+pub(crate) const ETCD: &str = "etcd";
+pub(crate) const API_SERVER: &str = "kube-apiserver";
+/// In the order in which they depend on one another.
+pub(crate) const COMPONENTS: [&str; 4] = [ETCD, API_SERVER, "kube-controller-manager", "kube-scheduler"];
+
+#[derive(Clone, Debug)]
+pub struct Manifest {
+    pub(crate) digest: Sha256Digest,
+    pod: Value,
+}
+
+impl Manifest {
+    pub(crate) fn path(component: &str) -> NodePath {
+        kubernetes("manifests").join(format!("{component}.yaml"))
+    }
+
+    pub fn parse(text: &[u8]) -> Option<Self> {
+        let manifest = Self { digest: Sha256Digest::of(text), pod: serde_saphyr::from_slice(text).ok()? };
+        manifest.container()["image"].is_string().then_some(manifest)
+    }
+
+    pub(crate) fn read(root: &Root, component: &str) -> Option<Self> {
+        Self::parse(&root.read(&Self::path(component)).ok()??)
+    }
+
+    pub(crate) fn read_all(root: &Root) -> BTreeMap<&'static str, Self> {
+        COMPONENTS.into_iter().filter_map(|component| Some((component, Self::read(root, component)?))).collect()
+    }
+
+    fn container(&self) -> &Value {
+        &self.pod["spec"]["containers"][0]
+    }
+
+    pub(crate) fn image(&self) -> &str {
+        self.container()["image"].as_str().unwrap_or_default()
+    }
+
+    pub(crate) fn version(&self) -> Option<Version> {
+        Version::find_in(self.image().split('@').next()?.rsplit(':').next()?)
+    }
+
+    /// Each with its value, and without its dashes.
+    pub(crate) fn flags(&self) -> impl Iterator<Item = (&str, &str)> {
+        let words = items(&self.container()["command"]).chain(items(&self.container()["args"]));
+        words
+            .filter_map(|word| word.as_str()?.strip_prefix("--"))
+            .map(|flag| flag.split_once('=').unwrap_or((flag, "")))
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> Option<&str> {
+        self.flags().filter(|(flag, _)| *flag == name).last().map(|(_, value)| value)
+    }
+
+    pub(crate) fn volumes(&self) -> impl Iterator<Item = &str> {
+        names(&self.pod["spec"]["volumes"])
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+        names(&self.container()["env"])
+    }
+
+    /// What the kubelet asks to learn that the component is ready or, if it does not ask that, alive.
+    pub(crate) fn probe_url(&self) -> Option<String> {
+        let container = self.container();
+        let get = ["readinessProbe", "livenessProbe"].iter().find_map(|probe| container[probe].get("httpGet"))?;
+        let named = || items(&container["ports"]).find(|port| port["name"] == get["port"])?["containerPort"].as_u64();
+        let (host, port) = (get["host"].as_str().unwrap_or("127.0.0.1"), get["port"].as_u64().or_else(named)?);
+        let scheme = get["scheme"].as_str().unwrap_or("http").to_lowercase();
+        Some(format!("{scheme}://{}:{port}{}", bracketed(host), get["path"].as_str()?))
+    }
+
+    /// Of an API server: where it listens on this node.
+    pub(crate) fn address(&self) -> Option<(&str, u16)> {
+        self.flag("advertise-address").zip(self.flag("secure-port")?.parse().ok())
+    }
+}
+
+/// A host as a URL has it.
+pub(crate) fn bracketed(host: &str) -> String {
+    if host.contains(':') { format!("[{host}]") } else { host.into() }
+}
+
+pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+fn names(list: &Value) -> impl Iterator<Item = &str> {
+    items(list).filter_map(|item| item["name"].as_str())
+}

@@ -1,0 +1,81 @@
+//! One call of kubeadm.
+
+use nodeup_host::program::{LONG_TIMEOUT, Program, quote};
+use nodeup_host::{Lock, Root};
+use nodeup_types::{Mode, NodePath, Redactor};
+use serde_json::Value;
+
+use crate::Error;
+use crate::documents::Secrets;
+
+/// It is private, and does not outlast a boot.
+pub(super) const SCRATCH: &str = "/run/nodeup/kubeadm";
+
+pub(super) struct Command<'a> {
+    root: &'a Root,
+    program: &'a NodePath,
+    lock: &'a Lock,
+    words: String,
+    flags: Vec<String>,
+    documents: Vec<Value>,
+    redactor: Redactor,
+}
+
+impl<'a> Command<'a> {
+    pub(super) async fn lock(root: &Root) -> Result<Lock, Error> {
+        Ok(Lock::acquire(root, &NodePath::fixed(SCRATCH), LONG_TIMEOUT).await?)
+    }
+
+    pub(super) fn new(root: &'a Root, program: &'a NodePath, lock: &'a Lock, words: &str) -> Self {
+        let (flags, documents, redactor) = Default::default();
+        Self { root, program, lock, words: words.into(), flags, documents, redactor }
+    }
+
+    pub(super) fn hiding(mut self, secrets: &Secrets) -> Self {
+        for secret in secrets.token.iter().chain(&secrets.certificate_key) {
+            self.redactor.add(String::from_utf8_lossy(secret.expose()).trim());
+        }
+        self
+    }
+
+    pub(super) fn flag(mut self, flag: impl Into<String>) -> Self {
+        self.flags.push(flag.into());
+        self
+    }
+
+    /// Hidden phases have no subcommand, so a whole command is run with the other phases skipped.
+    pub(super) fn skipping(self, phases: &[&str]) -> Self {
+        self.flag(format!("--skip-phases={}", phases.join(",")))
+    }
+
+    /// They go in a private file, since they may hold secrets.
+    pub(super) fn with_config(self, documents: impl Into<Vec<Value>>) -> Self {
+        Self { documents: documents.into(), ..self }.flag(format!("--config={SCRATCH}/config.yaml"))
+    }
+
+    /// kubeadm has a deadline for each of its own waits.
+    pub(super) async fn run(self) -> Result<(), Error> {
+        let config = NodePath::fixed(SCRATCH).join("config.yaml");
+        let text = Vec::from_iter(self.documents.iter().map(Value::to_string)).join("\n---\n");
+        self.root.write(&config, format!("---\n{text}\n").as_bytes(), Mode::PRIVATE)?;
+        // kubeadm would copy a proxy's variables into the static pods, and looks for the kubelet in PATH.
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        let mut variables = Vec::from_iter(
+            names.filter(|name| name.to_lowercase().ends_with("_proxy")).map(|name| (name, String::new())),
+        );
+        let directory = self.program.parent().map(|directory| directory.to_string()).unwrap_or_default();
+        let path = format!("{directory}:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+        variables.extend([("PATH".into(), path), ("KUBECONFIG".into(), String::new())]);
+
+        let arguments = self.words.split(' ').chain(self.flags.iter().map(String::as_str));
+        let program = Program::new(self.program.as_str(), arguments).environment(&variables).holding(self.lock)?;
+        let output = program.run(LONG_TIMEOUT).await;
+        self.root.remove(&config)?;
+        let output = output?;
+        if output.status.success() {
+            return Ok(());
+        }
+        let cause = quote(&self.redactor.redact(&output.stderr));
+        Err(Error::Failed(format!("`kubeadm {}` failed with {}{cause}", self.words, output.status)))
+    }
+}

@@ -1,0 +1,119 @@
+//! Takes a control plane's steps. Each can be taken again after a kill.
+
+mod build;
+mod command;
+mod renew;
+mod upgrade;
+
+use nodeup_cluster::KubeadmConfig;
+use nodeup_fetch::retry;
+use nodeup_host::{Lock, Root};
+use nodeup_plan::{ControlPlane, KubeadmStep, Plan};
+use nodeup_types::NodePath;
+
+use self::command::Command;
+use crate::documents::{Documents, Secrets};
+use crate::files::admin_api;
+use crate::{Applied, Error, Manifest, Operation, Record, backup};
+
+pub struct Kubeadm<'a> {
+    root: &'a Root,
+    plan: &'a Plan,
+    wanted: &'a ControlPlane,
+    operation: &'a Operation,
+    /// As it was before the operation.
+    applied: Option<Applied>,
+    secrets: Secrets,
+    program: NodePath,
+    lock: Lock,
+}
+
+impl<'a> Kubeadm<'a> {
+    /// Waits for any kubeadm that a killed run has left behind.
+    pub async fn new(
+        root: &'a Root,
+        (plan, wanted): (&'a Plan, &'a ControlPlane),
+        operation: &'a Operation,
+        record: &Record,
+        secrets: Secrets,
+    ) -> Result<Self, Error> {
+        let (lock, applied) = (Command::lock(root).await?, record.applied.clone());
+        Ok(Self { root, plan, wanted, operation, applied, secrets, program: wanted.kubeadm.clone(), lock })
+    }
+
+    /// For the steps that come before the new kubeadm is in its place.
+    pub fn with_program(self, program: NodePath) -> Self {
+        Self { program, ..self }
+    }
+
+    /// Comes before the operation is recorded as pending.
+    pub fn begin(&self) -> Result<(), Error> {
+        match self.operation {
+            Operation::Upgrade { .. } | Operation::Renew => backup::save(self.root),
+            Operation::Init | Operation::Join | Operation::Adopt => Ok(()),
+        }
+    }
+
+    pub async fn take(&self, step: &KubeadmStep) -> Result<(), Error> {
+        match step {
+            KubeadmStep::WriteCaFiles => self.write_ca_files(),
+            KubeadmStep::Preflight => match self.operation {
+                Operation::Upgrade { is_first, .. } => self.check_upgrade(*is_first).await,
+                _ => self.check_machine().await,
+            },
+            KubeadmStep::PrepareInit => self.prepare_init().await,
+            KubeadmStep::FinishInit => self.finish_init().await,
+            KubeadmStep::PrepareJoin => self.prepare_join().await,
+            KubeadmStep::FinishJoin => self.finish_join().await,
+            KubeadmStep::UseOwnServer => self.use_own_server().await,
+            KubeadmStep::Adopt => Ok(()),
+            KubeadmStep::Snapshot => self.snapshot().await,
+            KubeadmStep::Repair => self.repair().await,
+            KubeadmStep::UploadConfiguration => self.upload_configuration().await,
+            KubeadmStep::Reissue { certificate } => self.reissue(certificate).await,
+            KubeadmStep::UpgradeCluster { .. } => self.upgrade(true).await,
+            KubeadmStep::UpgradeNode { .. } => self.upgrade(false).await,
+            KubeadmStep::Renew => self.renew().await,
+            KubeadmStep::ReissueKubelet => self.reissue_kubelet().await,
+            KubeadmStep::RestartPods => self.restart_pods().await,
+            KubeadmStep::FinalizeKubelet => self.finalize_kubelet().await,
+        }
+    }
+
+    /// What the static pods are made from once every step has been taken.
+    pub async fn finish(&self) -> Result<Applied, Error> {
+        if let (Operation::Renew, Some(applied)) = (self.operation, &self.applied) {
+            return Ok(applied.clone());
+        }
+        let is_adopted = *self.operation == Operation::Adopt;
+        // Someone may have edited the manifests that are taken over.
+        let manifests = Manifest::read_all(self.root).into_iter().filter(|_| !is_adopted);
+        let kube_proxy = match &self.applied {
+            Some(applied) => applied.kube_proxy.clone(),
+            None => self.wanted.founding.as_ref().map(|founding| founding.kube_proxy.clone().unwrap_or_default()),
+        };
+        Ok(Applied {
+            version: self.wanted.version.clone(),
+            configuration: match &self.wanted.configuration {
+                Some(configuration) => configuration.clone(),
+                None => self.published().await?.configuration,
+            },
+            patches: self.wanted.patches.filter(|_| !is_adopted),
+            kube_proxy,
+            manifests: manifests.map(|(component, manifest)| (component.into(), manifest.digest)).collect(),
+        })
+    }
+
+    fn documents(&self) -> Documents<'_> {
+        Documents { plan: self.plan, wanted: self.wanted, secrets: &self.secrets }
+    }
+
+    fn command(&self, words: &str) -> Command<'_> {
+        Command::new(self.root, &self.program, &self.lock, words).hiding(&self.secrets)
+    }
+
+    async fn published(&self) -> Result<KubeadmConfig, Error> {
+        let api = admin_api(self.root, self.plan)?;
+        Ok(retry(self.plan.timeout.0, async || api.kubeadm_config().await).await?)
+    }
+}
