@@ -68,8 +68,8 @@ impl Etcd {
 
     /// As the first endpoint to answer has them. That takes no quorum.
     pub async fn members(&self) -> Result<Vec<EtcdMember>, Error> {
-        let ask = |url| Box::pin(self.call(url, "cluster/member/list", json!({})));
-        let (mut answer, _) = select_ok(self.endpoints.iter().map(ask)).await?;
+        let asking = self.endpoints.iter().map(|url| Box::pin(self.call(url, "cluster/member/list", json!({}))));
+        let (mut answer, _) = select_ok(asking).await?;
         serde_json::from_value(answer["members"].take()).map_err(|_| Error::Malformed("etcd lists no members".into()))
     }
 

@@ -178,7 +178,7 @@ fn resume(wanted: &ControlPlane, applied: &Applied, begun: &Version, is_first: b
 
 fn renew(observed: &Observed, record: &Record) -> Changes {
     let (Some(applied), Some(left)) = (&record.applied, observed.certificates_last) else { return Changes::default() };
-    let is_within = |part| left < (applied.configuration.certificate_lifetime().as_secs() / part).cast_signed();
+    let is_within = |part: u64| left < (applied.configuration.certificate_lifetime().as_secs() / part).cast_signed();
     let is_resumed = record.pending == Some(Operation::Renew);
     if !is_resumed && !is_within(DUE) && observed.has_kubelet_certificate {
         return Changes::default();

@@ -5,6 +5,7 @@
 mod availability;
 mod avoided_work;
 mod boot;
+mod control_plane;
 mod deadlines;
 mod debian_11;
 mod direct_kubeconfig;

@@ -1,0 +1,72 @@
+//! nodeup and kubeadm are killed in each phase of an init, a join and an upgrade, and the next run goes on.
+
+use nodeup_testbed::{Node, sha256};
+
+use super::site::{INIT, NEW, OLD, Site, assert_idle, members, run};
+use crate::world::is_slow_lane;
+
+/// It runs the real kubeadm, and kills that and nodeup at the first line of each phase that it has not seen before.
+const KILLER: &str = r#"#!/bin/bash
+coproc { exec /opt/kubeadm-VERSION "$@" <&3; } 3<&0
+real=$COPROC_PID
+while read -r phase word _; do
+  [[ $phase == '[upgrade/staticpods]' ]] || word=
+  point="VERSION $1 $phase $word"
+  if [[ $phase == \[*\] ]] && ! grep -qxF "$point" /var/kills; then
+    echo "$point" >>/var/kills
+    kill -KILL "$real" "$PPID"
+    exit 1
+  fi
+done <&"${COPROC[0]}"
+wait "$real"
+"#;
+
+fn killing_kubeadm(site: &Site, nodes: &[&Node], version: &str) -> String {
+    for node in nodes {
+        let url = format!("https://dl.k8s.io/release/v{version}/bin/linux/{}/kubeadm", nodeup_testbed::ARCH);
+        node.sh(&format!("touch /var/kills; curl -fsSo /opt/kubeadm-{version} {url}; chmod +x /opt/kubeadm-*"))
+            .unwrap();
+    }
+    let script = KILLER.replace("VERSION", version);
+    let url = site.cluster.publish(&format!("killer-{version}"), script.clone());
+    format!("kubeadm: {{download: {{urls: ['{url}'], sha256: {}}}}}", sha256(script))
+}
+
+/// Runs nodeup until it ends by itself, which has to be a success.
+#[track_caller]
+fn apply_through_kills(node: &Node, config: &[&str], phases: &[&str]) {
+    let ended = std::iter::repeat_with(|| run(node, config, "")).take(60).find(|ran| ran.status != 137).unwrap();
+    let kills = node.read("/var/kills").unwrap();
+    assert_eq!(ended.status, 0, "after these kills:\n{kills}{}", ended.log);
+    for phase in phases {
+        assert!(kills.contains(phase), "no kill in {phase}:\n{kills}");
+    }
+    assert_idle(node, config);
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_an_init_a_join_and_an_upgrade_are_finished_after_a_kill_in_each_phase() {
+    if !is_slow_lane() {
+        return;
+    }
+    let site = Site::new(&[OLD, NEW]);
+    let (first, second) = (site.boot("first"), site.boot("second"));
+    let key = format!("controlPlane: {{certificateKey: {}}}", sha256("a key"));
+    let [old, new] =
+        [OLD, NEW].map(|version| (site.without_keys(version), killing_kubeadm(&site, &[&first, &second], version)));
+
+    apply_through_kills(&first, &[&old.0, &key, &old.1, INIT], &["[certs]", "[etcd]", "[upload-certs]", "[addons]"]);
+    site.cluster.administer(&first).unwrap();
+    let ca = serde_json::json!({"cluster": {"ca": first.read("/etc/kubernetes/pki/ca.crt").unwrap()}}).to_string();
+    run(&second, &[&old.0, &key, INIT], "").assert_fails(1, &["founds no second cluster"]);
+    apply_through_kills(&second, &[&old.0, &key, &old.1, &ca], &["[download-certs]", "join [etcd]"]);
+    assert_eq!(members(&first), ["first", "second"]);
+
+    apply_through_kills(&first, &[&new.0, &key, &new.1, INIT], &["[upgrade/staticpods] Moving", "[upgrade/addon]"]);
+    apply_through_kills(&second, &[&new.0, &key, &new.1, &ca], &["[upgrade/staticpods] Moving", "[addons]"]);
+    assert_eq!(site.get("nodes -o=jsonpath={.items[*].status.nodeInfo.kubeletVersion}").matches(NEW).count(), 2);
+    assert_eq!(site.get("nodes -o=jsonpath={.items[*].spec.unschedulable}"), "");
+    assert_eq!(members(&second), ["first", "second"]);
+    site.cluster.run_pod(&second, "probe", "registry.k8s.io/busybox:1").unwrap();
+}
