@@ -76,10 +76,15 @@ impl Documents<'_> {
     }
 
     /// A new version gets new certificates, as kubeadm has it. A changed flag does not.
-    pub(crate) fn upgrade(&self, renews: bool) -> Value {
+    pub(crate) fn upgrade(&self, old: &ClusterConfiguration, renews: bool) -> Value {
+        let mut ignored = self.wanted.ignored_preflight_errors.clone();
+        // kubeadm checks a CoreDNS that it has been told to leave alone, and fails if there is none.
+        if old.get("/dns/disabled").is_some() {
+            ignored.extend(["CoreDNSMigration", "CoreDNSUnsupportedPlugins"].map(String::from));
+        }
         let node = json!({
             "certificateRenewal": renews,
-            "ignorePreflightErrors": self.wanted.ignored_preflight_errors,
+            "ignorePreflightErrors": ignored,
             "imagePullSerial": false,
             "patches": self.patches(),
         });

@@ -31,7 +31,7 @@ impl Kubeadm<'_> {
     pub(super) async fn check_upgrade(&self, is_first: bool) -> Result<(), Error> {
         self.announce_socket().await?;
         let words = if is_first { "upgrade apply phase preflight --yes" } else { "upgrade node phase preflight" };
-        self.command(words).with_config([self.documents().upgrade(false)]).run().await
+        self.command(words).with_config([self.upgrade_document(false)]).run().await
     }
 
     pub(super) async fn repair(&self) -> Result<(), Error> {
@@ -99,11 +99,16 @@ impl Kubeadm<'_> {
         }
         let command = self.command(if is_first { "upgrade apply --yes" } else { "upgrade node" });
         let command =
-            command.with_config([self.documents().upgrade(old.is_some() && self.root.exists(&pki("ca.key")))]);
+            command.with_config([self.upgrade_document(old.is_some() && self.root.exists(&pki("ca.key")))]);
         command.skipping(&["preflight", "kubelet-config"]).run().await?;
         wait_until_healthy(self.root, time_limit).await?;
         self.publish_versions().await?;
         backup::prune(self.root)
+    }
+
+    fn upgrade_document(&self, renews: bool) -> Value {
+        let old = self.applied.as_ref().map(|applied| applied.configuration.clone());
+        self.documents().upgrade(&old.unwrap_or_default(), renews)
     }
 
     async fn publish_versions(&self) -> Result<(), Error> {

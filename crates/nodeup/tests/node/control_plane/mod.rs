@@ -15,7 +15,7 @@ use crate::world::{agent_result, layers, user_data};
 fn a_control_plane_and_a_worker_come_from_user_data_and_a_service_answers() {
     let site = Site::new(&[NEW]);
     let boot = |name: &str, config: &str| {
-        let user_data = Some(user_data(&site.cluster, config, &["--conf", "-", "--format", "cloud-init"]));
+        let user_data = Some(user_data(&site.cluster, config, &["--conf", "-", "--embed-secrets"]));
         site.cluster.boot(NodeOptions { user_data, wait_for_startup: false, ..NodeOptions::named(name) }).unwrap()
     };
     let (first, worker) =
