@@ -112,7 +112,9 @@ impl Reader<'_> {
         if let Some(answer) = kept.map(Lookup::Known).or_else(|| self.offline_answer()) {
             return Ok(answer);
         }
-        Ok(Lookup::Known(retry_while_founding(self.request.plan.timeout.0, async || discover_ca(server, pins).await).await?))
+        Ok(Lookup::Known(
+            retry_while_founding(self.request.plan.timeout.0, async || discover_ca(server, pins).await).await?,
+        ))
     }
 }
 

@@ -105,6 +105,9 @@ pub struct Facts {
     /// These facts were read from the running machine, so what they lack is missing rather than unknown.
     #[serde(skip)]
     pub measured: bool,
+    /// nodeup was started by hand on a machine that does not have its unit.
+    #[serde(skip)]
+    pub lacks_agent_unit: bool,
     /// Whether the machine has each file that the kubelet's settings name. Empty away from the machine.
     #[serde(skip)]
     pub looked_up: BTreeMap<NodePath, bool>,

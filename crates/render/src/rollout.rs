@@ -19,7 +19,14 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
          [Timer]\nUnit={AGENT_UNIT}\nOnActiveSec={least}ms\nOnUnitInactiveSec={least}ms\nRandomizedDelaySec={spread}ms\n\
          AccuracySec=1s\n\n[Install]\nWantedBy=timers.target\n"
     );
-    let timer = Unit::new(UnitSource::Text(text), Wanted::Running);
+    let lacks_unit = renderer.facts.lacks_agent_unit;
+    if lacks_unit {
+        let purpose =
+            if renderer.settings.control_plane.is_some() { "renews its certificates" } else { "reads the config" };
+        let cause = format!("this machine has no {AGENT_UNIT}, so no timer {purpose}");
+        renderer.problems.warn(&rollout.origin, cause, "run `nodeup install` with this config");
+    }
+    let timer = Unit::new(UnitSource::Text(text), if lacks_unit { Wanted::Defined } else { Wanted::Running });
     if renderer.plan.units.insert(UnitName::fixed(TIMER), timer).is_some() {
         renderer.problems.error(
             &rollout.origin,

@@ -99,6 +99,8 @@ impl Config {
             (None, Self::Native(config)) => native::measure(config.settings(), engine.root(), memory, access).await?,
             (None, Self::Kops(config)) => config.measure(engine.root(), memory, access).await?,
         };
-        Ok(Facts { inherited: memory.state.target_plan().and_then(|plan| plan.inherited.clone()), ..facts })
+        let inherited = memory.state.target_plan().and_then(|plan| plan.inherited.clone());
+        let lacks_agent_unit = engine.root().is_machine() && !crate::units::is_installed(engine.root());
+        Ok(Facts { inherited, lacks_agent_unit, ..facts })
     }
 }

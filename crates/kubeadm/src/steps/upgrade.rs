@@ -98,8 +98,7 @@ impl Kubeadm<'_> {
             retry(time_limit, async || api.publish_oldest_api_server(Some(old)).await).await?;
         }
         let command = self.command(if is_first { "upgrade apply --yes" } else { "upgrade node" });
-        let command =
-            command.with_config([self.upgrade_document(old.is_some() && self.root.exists(&pki("ca.key")))]);
+        let command = command.with_config([self.upgrade_document(old.is_some() && self.root.exists(&pki("ca.key")))]);
         command.skipping(&["preflight", "kubelet-config"]).run().await?;
         wait_until_healthy(self.root, time_limit).await?;
         self.publish_versions().await?;
