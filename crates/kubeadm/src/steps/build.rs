@@ -7,6 +7,7 @@ use nodeup_plan::{ADMIN_KUBECONFIG, Action, BOOTSTRAP_KUBECONFIG, KUBELET_UNIT, 
 use nodeup_types::{Mode, NodePath, UnitName};
 
 use super::Kubeadm;
+use super::command::Command;
 use crate::etcd::Store;
 use crate::files::{Leaf, admin_api, is_whole_pem, kubeconfig, kubernetes, pki};
 use crate::health::wait_until_healthy;
@@ -51,12 +52,8 @@ impl Kubeadm<'_> {
     }
 
     pub(super) async fn prepare_init(&self) -> Result<(), Error> {
-        self.clear_earlier_attempt()?;
-        self.command("init")
-            .with_config(self.founding())
-            .skipping(&[&NEVER_INIT[..], &FINISH_INIT].concat())
-            .run()
-            .await
+        let skipped = [&NEVER_INIT[..], &FINISH_INIT].concat();
+        self.prepare(|| self.command("init").with_config(self.founding()).skipping(&skipped)).await
     }
 
     pub(super) async fn finish_init(&self) -> Result<(), Error> {
@@ -75,10 +72,9 @@ impl Kubeadm<'_> {
         if self.root.exists(&Manifest::path(ETCD)) {
             return Ok(());
         }
-        self.clear_earlier_attempt()?;
-        let command = self.command("join").with_config([self.documents().join(BOOTSTRAP_KUBECONFIG)]);
+        let command = || self.command("join").with_config([self.documents().join(BOOTSTRAP_KUBECONFIG)]);
         let skipped = [&NEVER_JOIN[..], &["preflight", "etcd-join", "control-plane-join"]].concat();
-        command.skipping(&skipped).run().await.map_err(|error| match self.secrets.certificate_key {
+        self.prepare(|| command().skipping(&skipped)).await.map_err(|error| match self.secrets.certificate_key {
             Some(_) => Error::Failed(format!(
                 "{error}\nThe keys that were uploaded for `controlPlane.certificateKey` last two hours; to upload them \
                  again, run `kubeadm init phase upload-certs --upload-certs --certificate-key KEY` on a control plane"
@@ -163,22 +159,31 @@ impl Kubeadm<'_> {
         Ok(())
     }
 
-    /// kubeadm stops at half a pair, and at a certificate that lacks a name which the config has gained since.
-    fn clear_earlier_attempt(&self) -> Result<(), Error> {
-        // Without the CA's key, whatever is here is from an external CA and cannot be made again.
-        if !self.root.exists(&pki("ca.key")) {
+    /// kubeadm keeps what an earlier attempt has left. It stops at half a pair, and at a certificate that lacks a name
+    /// which the config has gained since. Pods may be using the files, so they are cleared only then.
+    async fn prepare<'a>(&'a self, command: impl Fn() -> Command<'a>) -> Result<(), Error> {
+        let is_first_attempt = !Leaf::all().flat_map(|leaf| leaf.files).any(|path| self.root.exists(&path));
+        self.clear_half_keys()?;
+        match command().run().await {
+            // Without the CA's key, whatever is here is from an external CA and cannot be made again.
+            Err(_) if !is_first_attempt && self.root.exists(&pki("ca.key")) => {
+                let kubelets = (*self.operation == Operation::Init).then(|| kubernetes("kubelet.conf"));
+                Leaf::all().flat_map(|leaf| leaf.files).chain(kubelets).try_for_each(|path| self.root.remove(&path))?;
+                command().run().await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// kubeadm writes every key before any manifest, so no pod has used a key that is cleared here.
+    fn clear_half_keys(&self) -> Result<(), Error> {
+        let has_pods = [ETCD, API_SERVER].iter().any(|component| self.root.exists(&Manifest::path(component)));
+        if *self.operation != Operation::Init || has_pods {
             return Ok(());
         }
-        let mut stale = Vec::from_iter(Leaf::all().flat_map(|leaf| leaf.files));
-        // kubeadm writes every key before any manifest. So no pod has used a key that is cleared here.
-        let has_pods = [ETCD, API_SERVER].iter().any(|component| self.root.exists(&Manifest::path(component)));
-        if *self.operation == Operation::Init && !has_pods {
-            let is_whole = |name: &&str| self.root.text(&pki(name)).is_some_and(|pem| is_whole_pem(pem.as_bytes()));
-            let is_half = |pair: &&[&str; 2]| self.root.exists(&pki(pair[1])) && !pair.iter().all(is_whole);
-            stale.extend(SHARED_KEYS.iter().filter(is_half).flatten().map(|name| pki(name)));
-            stale.push(kubernetes("kubelet.conf"));
-        }
-        Ok(stale.iter().try_for_each(|path| self.root.remove(path))?)
+        let is_whole = |name: &&str| self.root.text(&pki(name)).is_some_and(|pem| is_whole_pem(pem.as_bytes()));
+        let is_half = |pair: &&[&str; 2]| self.root.exists(&pki(pair[1])) && !pair.iter().all(is_whole);
+        Ok(SHARED_KEYS.iter().filter(is_half).flatten().try_for_each(|name| self.root.remove(&pki(name)))?)
     }
 
     fn founding(&self) -> Vec<serde_json::Value> {
