@@ -160,11 +160,16 @@ impl Api {
     }
 
     async fn send<T: DeserializeOwned>(&self, request: RequestBuilder, path: &str) -> Result<T, Error> {
-        let (again, attempt) = (request.try_clone(), async |request| self.read(self.dispatch(request).await?, path).await);
+        let (again, attempt) =
+            (request.try_clone(), async |request| self.read(self.dispatch(request).await?, path).await);
         match (attempt(request).await, again) {
             // Until it has read its tokens and roles, a server that is starting refuses everyone.
             (Err(refusal), Some(again)) if refusal.is_denial() => {
-                if self.is_starting().await { Err(Error::Starting(Box::new(refusal))) } else { attempt(again).await }
+                if self.is_starting().await {
+                    Err(Error::Starting(Box::new(refusal)))
+                } else {
+                    attempt(again).await
+                }
             }
             (outcome, _) => outcome,
         }

@@ -103,7 +103,7 @@ fn walk(node: &Node, path: &[&str], key: &str, is_marked: bool, keys: &mut Vec<S
         Value::Map(_) => {
             let is_marked = is_marked || (path == ["files"] && is_secret_file(node));
             let has_secret_name = || node.get("name").and_then(Node::text).is_some_and(names_a_secret);
-            let is_marked = is_marked || (path.ends_with(&["env"]) && has_secret_name());
+            let is_marked = is_marked || (matches!(path, [.., "env" | "extraEnvs"]) && has_secret_name());
             let dot = if key.is_empty() { "" } else { "." };
             let shows_whole = path == ["files"] && node.get("secret").and_then(Node::boolean) == Some(false);
             node.map_values(|pair| {
@@ -141,6 +141,7 @@ fn is_wholly_secret(text: &str, path: &[&str], is_marked: bool) -> bool {
     match path {
         ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => true,
         ["controlPlane", "certificateKey"] => true,
+        ["controlPlane", .., "extraEnvs", "value"] => is_marked,
         ["controlPlane", "caFiles", name] => name.ends_with(".key"),
         ["containerd", "registries", _, "auth", "password"] | ["containerd", "registries", _, "client", "key"] => true,
         ["files", "content"] | ["kubelet", "credentialProviders", "env", "value"] => is_marked,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use nodeup_cluster::{Api, EtcdMember};
 use nodeup_fetch::retry;
 use nodeup_host::Root;
-use nodeup_plan::Plan;
+use nodeup_plan::{KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, Plan};
 use nodeup_types::{NodePath, Version};
 
 use crate::etcd::Store;
@@ -116,8 +116,7 @@ pub fn owned_files(root: &Root, plan: &Plan, record: &Record) -> Vec<NodePath> {
     if record.is_empty() {
         return Vec::new();
     }
-    let of_kubelet =
-        ["instance-config.yaml", "kubeadm-flags.env"].map(|name| NodePath::fixed("/var/lib/kubelet").join(name));
+    let of_kubelet = [KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS].map(NodePath::fixed);
     let kubeconfigs = Leaf::all().flat_map(|leaf| leaf.files).filter(|path| path.name().ends_with(".conf"));
     let has_built = record.has_passed_preflight || record.applied.is_some();
     let manifests = COMPONENTS.into_iter().filter(|_| has_built).map(Manifest::path);

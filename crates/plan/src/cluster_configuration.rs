@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use nodeup_types::{GoDuration, Version};
+use nodeup_types::{GoDuration, Version, names_a_secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -64,6 +64,13 @@ impl ClusterConfiguration {
     /// The text there, or kubeadm's default.
     pub fn text(&self, place: &str) -> &str {
         self.get(place).and_then(Value::as_str).or(default_at(place)).unwrap_or_default()
+    }
+
+    /// Whether a variable that it gives a component is named like a secret.
+    pub fn holds_secret(&self) -> bool {
+        let sections = ["/apiServer", "/controllerManager", "/scheduler", "/etcd/local"];
+        let lists = sections.iter().filter_map(|section| self.get(&format!("{section}/extraEnvs"))?.as_array());
+        lists.flatten().any(|it| it.get("value").is_some() && it["name"].as_str().is_some_and(names_a_secret))
     }
 
     pub fn certificate_lifetime(&self) -> Duration {

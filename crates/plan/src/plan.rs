@@ -10,8 +10,9 @@ use smart_default::SmartDefault;
 
 use crate::kubelet_files::current_certificate;
 use crate::{
-    Bootstrap, CloudTask, Content, ControlPlane, CredentialProviders, Download, Enrolment, File, Image, Inherited, Issuance, Join,
-    KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile, UnitSource, split_words,
+    Bootstrap, CloudTask, Content, ControlPlane, CredentialProviders, Download, Enrolment, File, Image, Inherited,
+    Issuance, Join, KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile, UnitSource,
+    split_words,
 };
 
 /// A node stores its plan, so the serialized form is part of the state's format: a new field needs a default.

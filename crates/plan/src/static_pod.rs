@@ -8,7 +8,7 @@ use nodeup_types::NodePath;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::{Body, Change, Content, Plan, Upkeep, View};
+use crate::{Body, Change, ClusterConfiguration, Content, Plan, Upkeep, View};
 
 #[derive(Clone, Debug)]
 pub struct StaticPod {
@@ -18,7 +18,8 @@ pub struct StaticPod {
     pub name: String,
     /// The host's paths that each container mounts.
     mounts: BTreeMap<String, Vec<String>>,
-    document: Value,
+    /// None if kubeadm writes the manifest.
+    document: Option<Value>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -42,11 +43,13 @@ impl Plan {
             Content::Secret(secret) => StaticPod::parse(path, secret.expose()),
             _ => None,
         });
-        pods.collect()
+        let configuration = self.control_plane.as_ref().map(|it| it.configuration.clone().unwrap_or_default());
+        pods.chain(configuration.iter().flat_map(StaticPod::of_kubeadm)).collect()
     }
 
+    /// By a manifest of the plan's own, and not by one that kubeadm writes.
     pub fn runs_api_server(&self) -> bool {
-        self.static_pods().iter().any(|pod| pod.name == "kube-apiserver")
+        self.static_pods().iter().any(|pod| pod.name == "kube-apiserver" && pod.document.is_some())
     }
 }
 
@@ -70,8 +73,28 @@ impl StaticPod {
             namespace: metadata["namespace"].as_str().unwrap_or("default").into(),
             name: metadata["name"].as_str()?.into(),
             mounts: mounts.collect(),
-            document,
+            document: Some(document),
         })
+    }
+
+    /// Those that may mount a file of the plan. The API server mounts all of `pki`.
+    fn of_kubeadm(configuration: &ClusterConfiguration) -> [Self; 3] {
+        let pod = |name: &str, section: &str, always: Option<&str>| {
+            let volumes = configuration.get(&format!("/{section}/extraVolumes")).into_iter().flat_map(items);
+            let paths = volumes.filter_map(|volume| volume["hostPath"].as_str()).chain(always);
+            Self {
+                manifest: NodePath::fixed("/etc/kubernetes/manifests").join(format!("{name}.yaml")),
+                namespace: "kube-system".into(),
+                name: name.into(),
+                mounts: [(name.into(), paths.map(|path| path.trim_end_matches('/').into()).collect())].into(),
+                document: None,
+            }
+        };
+        [
+            pod("kube-apiserver", "apiServer", Some("/etc/kubernetes/pki")),
+            pod("kube-controller-manager", "controllerManager", None),
+            pod("kube-scheduler", "scheduler", None),
+        ]
     }
 
     /// The containers that mount any of these paths.
@@ -85,11 +108,14 @@ impl StaticPod {
         let mut because = BTreeSet::new();
         if let Some(change) = changes.iter().find(|change| change.path == self.manifest && change.rewrites) {
             let is_respelled = matches!(change.before.as_ref()?, View::File { body: Body::Text(old), .. }
-                if meaning(old.as_bytes()).as_ref() == Some(&self.document));
+                if meaning(old.as_bytes()) == self.document);
             because.extend((!is_respelled).then(|| self.manifest.clone()));
         }
         let is_read = |change: &&Change| {
+            // kubeadm replaces its pod for the flag that names a new file, and for one that no longer does.
+            let is_edit = change.before.is_some() && change.after.is_some();
             change.rewrites
+                && (is_edit || self.document.is_some())
                 && change.after != Some(View::Directory)
                 && plan.files.get(&change.path).is_none_or(|file| file.upkeep != Upkeep::Seed)
                 && self.mounts.values().any(|mounts| covers(mounts, &change.path))

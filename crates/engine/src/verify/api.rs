@@ -16,7 +16,10 @@ pub(super) async fn answers(context: &Context<'_>) -> bool {
 }
 
 pub(super) async fn still_answers(context: &Context<'_>, has_answered: bool) -> Result<(), Error> {
-    if has_answered && let Some(Err(error)) = ask(context, TIME_LIMIT.min(context.plan.timeout.0)).await {
+    // A control plane's own API server may be restarting for the change.
+    let time_limit = context.plan.timeout.0;
+    let time_limit = if context.plan.control_plane.is_some() { time_limit } else { time_limit.min(TIME_LIMIT) };
+    if has_answered && let Some(Err(error)) = ask(context, time_limit).await {
         return Err(Error::CutOff(format!("the API server answered before the change, and does not now: {error}")));
     }
     Ok(())

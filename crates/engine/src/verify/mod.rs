@@ -62,7 +62,10 @@ async fn check_services(
         }
         let reported = kubelet::wait(context, systemd, state).await?;
         if context.plan.control_plane.is_some() {
-            nodeup_kubeadm::wait_until_healthy(context.root, context.plan.timeout.0).await?;
+            let healthy = nodeup_kubeadm::wait_until_healthy(context.root, context.plan.timeout.0).await;
+            // etcd may be waiting for the other control planes, which is no fault of this one.
+            let has_worked = state.baseline.as_ref().is_some_and(|baseline| baseline.api_answered);
+            healthy.map_err(|error| if has_worked { Error::Unhealthy(error.to_string()) } else { error.into() })?;
         }
         Ok::<_, Error>(reported)
     };

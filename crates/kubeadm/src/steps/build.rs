@@ -3,7 +3,9 @@
 use nodeup_cluster::Endpoint;
 use nodeup_fetch::retry;
 use nodeup_host::systemd::Systemd;
-use nodeup_plan::{ADMIN_KUBECONFIG, Action, BOOTSTRAP_KUBECONFIG, KUBELET_UNIT, SHARED_KEYS};
+use nodeup_plan::{
+    ADMIN_KUBECONFIG, Action, BOOTSTRAP_KUBECONFIG, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_UNIT, SHARED_KEYS,
+};
 use nodeup_types::{Mode, NodePath, UnitName};
 
 use super::Kubeadm;
@@ -145,13 +147,13 @@ impl Kubeadm<'_> {
 
     /// kubeadm reads these at an upgrade. nodeup's kubelet does not.
     fn write_kubelet_files(&self) -> Result<(), Error> {
-        let (directory, node) = (NodePath::fixed("/var/lib/kubelet"), self.plan.node_name().unwrap_or_default());
+        let node = self.plan.node_name().unwrap_or_default();
         let instance = format!(
             "apiVersion: kubelet.config.k8s.io/v1beta1\nkind: KubeletConfiguration\ncontainerRuntimeEndpoint: {}\n",
             serde_json::json!(self.documents().cri_socket())
         );
-        self.root.write(&directory.join("instance-config.yaml"), instance.as_bytes(), Mode::PUBLIC)?;
-        let flags = directory.join("kubeadm-flags.env");
+        self.root.write(&NodePath::fixed(KUBEADM_INSTANCE_CONFIG), instance.as_bytes(), Mode::PUBLIC)?;
+        let flags = NodePath::fixed(KUBEADM_FLAGS);
         if !self.root.exists(&flags) {
             let text = format!("KUBELET_KUBEADM_ARGS=\"--hostname-override={node}\"\n");
             self.root.write(&flags, text.as_bytes(), Mode::PUBLIC)?;

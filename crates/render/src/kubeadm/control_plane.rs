@@ -44,7 +44,8 @@ pub(super) fn render(
     }
     if let Some(configuration) = &configuration {
         let text = serde_saphyr::to_string(&configuration.document(version, endpoint.as_deref())).unwrap_or_default();
-        renderer.file(CONFIGURATION, File::text(BANNER.to_owned() + &text));
+        let text = BANNER.to_owned() + &text;
+        renderer.file(CONFIGURATION, if configuration.holds_secret() { File::secret(text) } else { File::text(text) });
     }
     let founding = endpoint.filter(|_| settings.init).map(|endpoint| Founding {
         endpoint,

@@ -9,12 +9,9 @@ pub(crate) use self::control_plane::expected_settings;
 use crate::renderer::Renderer;
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
-    if renderer.settings.kubeadm.is_none() {
-        return;
+    let kubeadm = renderer.settings.kubeadm.is_some().then(|| program::install(renderer));
+    match renderer.settings.control_plane.as_ref().zip(kubeadm) {
+        Some((settings, kubeadm)) => renderer.plan.control_plane = control_plane::render(renderer, settings, kubeadm),
+        None => worker::render(renderer),
     }
-    let kubeadm = program::install(renderer);
-    if let Some(settings) = &renderer.settings.control_plane {
-        renderer.plan.control_plane = control_plane::render(renderer, settings, kubeadm);
-    }
-    worker::render(renderer);
 }

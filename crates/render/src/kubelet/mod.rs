@@ -58,7 +58,10 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     if !settings.is_joined_by_kubeadm() {
         renderer.file(CA, File::new(Content::ClusterCa).restarts(unit.clone()));
     }
-    if !matches!(settings.cluster.bootstrap, Some(Bootstrap::Direct(_) | Bootstrap::Kubeadm | Bootstrap::Founder { .. })) {
+    if !matches!(
+        settings.cluster.bootstrap,
+        Some(Bootstrap::Direct(_) | Bootstrap::Kubeadm | Bootstrap::Founder { .. })
+    ) {
         let bootstrap = File::new(Content::BootstrapKubeconfig).mode(Mode::PRIVATE).upkeep(Upkeep::UntilJoined);
         renderer.file(BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone()));
     }

@@ -79,6 +79,38 @@ fn slow_lane_a_control_plane_takes_new_settings_and_undoes_those_that_break_it()
 
 #[test]
 #[ignore = "needs root on Linux"]
+fn slow_lane_a_control_plane_is_taken_over_and_restarts_for_a_file_that_it_mounts() {
+    if !is_slow_lane() {
+        return;
+    }
+    let site = Site::new(&[NEW]);
+    let (node, base) = (site.boot("first"), site.control_plane(NEW));
+    let audit = api_server(
+        "extraArgs: [{name: audit-policy-file, value: /etc/audit.d/policy}, {name: audit-log-path, value: '-'}], \
+         extraVolumes: [{name: audit, hostPath: /etc/audit.d, mountPath: /etc/audit.d}]",
+    );
+    let policy = |level: &str| {
+        let text = format!("{{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{{level: {level}}}]}}");
+        format!("files: [{{path: /etc/audit.d/policy, content: '{text}'}}]\nwait: {{timeout: 90s}}")
+    };
+    apply(&node, &[&base, INIT, &audit, &policy("None")]);
+
+    // With no state, it is a control plane that someone else has built.
+    node.sh("rm -r /var/lib/nodeup").unwrap();
+    let before = containers(&node);
+    run(&node, &[&base, &policy("None")], "").assert_fails(1, &["taken over as it is", "apiServer.extraArgs"]);
+    assert!(steps(&apply(&node, &[&base, &audit, &policy("None")])).contains(&"adopt"));
+    assert_eq!(containers(&node), before);
+
+    let ran = apply(&node, &[&base, &audit, &policy("Metadata")]);
+    assert!(ran.report["pods"].to_string().contains("kube-apiserver"), "{:#}", ran.report);
+    node.sh("grep -rq audit.k8s.io/v1 /var/log/pods/kube-system_kube-apiserver-*").unwrap();
+    run(&node, &[&base, &audit, &policy("Nonsense")], "").assert_fails(1, &["back on generation"]);
+    site.get("nodes");
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
 fn slow_lane_certificates_renew_themselves_and_the_last_control_plane_keeps_its_data() {
     if !is_slow_lane() {
         return;

@@ -1,0 +1,29 @@
+apiVersion: nodeup/v1
+kind: NodeConfig
+cluster:
+  apiServer: k8s.example.net:6443
+  bootstrapToken: "<secret>"
+node:
+  address: 192.0.2.10
+kubelet:
+  version: 1.33.4
+controlPlane:
+  init: true
+  tokenTTL: 0s
+  port: 8443
+  certificateKey: "<secret>"
+  ignorePreflightErrors:
+    - NumCPU
+  kubeProxyConfiguration:
+    mode: nftables
+  patches:
+    "etcd+merge.yaml": "metadata: {labels: {team: platform}}"
+  clusterConfiguration:
+    imageRepository: images.example.net/k8s
+    networking:
+      serviceSubnet: 10.32.0.0/16
+      dnsDomain: k8s.internal
+    apiServer:
+      extraArgs:
+        - name: audit-log-maxage
+          value: 30

@@ -1,0 +1,3 @@
+controlPlane:
+  clusterConfiguration:
+    scheduler: {extraEnvs: [{name: CLOUD_SECRET, value: opensesame}]}
