@@ -27,3 +27,7 @@ controlPlane:
       extraArgs:
         - name: audit-log-maxage
           value: 30
+    scheduler:
+      extraEnvs:
+        - name: CLOUD_SECRET
+          value: "<secret>"
