@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, containers, cri, facts, teardown};
-use nodeup_kubeadm::{Leaving, owned_files};
+use nodeup_kubeadm::{Departure, owned_files};
 use nodeup_plan::{
     Action, Body, Bootstrap, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
     UNIT_SEARCH_PATH, UnitAction, View,
@@ -41,7 +41,7 @@ impl<'a> Reset<'a> {
     }
 
     /// For a control plane. It refuses to take a member from etcd unless the node `drains`, and that is safe.
-    pub async fn check_etcd(&self, drains: bool) -> Result<Option<Leaving>, Error> {
+    pub async fn check_etcd(&self, drains: bool) -> Result<Option<Departure>, Error> {
         check_etcd(self.engine.root(), &self.state, drains).await
     }
 
@@ -57,8 +57,8 @@ impl<'a> Reset<'a> {
     }
 
     /// Comes between the halves, so that a cluster's last copy of its data is not deleted with the node.
-    pub async fn keep_etcd_data(&self, leaving: &Leaving) -> Result<(), Error> {
-        if let Some(copy) = leaving.keep_data(&self.state.control_plane).await? {
+    pub async fn keep_etcd_data(&self, departure: &Departure) -> Result<(), Error> {
+        if let Some(copy) = departure.keep_data(&self.state.control_plane).await? {
             self.report.warn(format!("etcd's data is kept in {copy}; it holds the cluster's Secrets"));
         }
         Ok(())
@@ -103,7 +103,7 @@ impl<'a> Reset<'a> {
         let (root, mut state) = (engine.root(), State::load(engine.root(), report)?);
         check_has_record(root, &state)?;
         check_kubeadm_has_left(root, &state)?;
-        let leaving = check_etcd(root, &state, drains).await?;
+        let departure = check_etcd(root, &state, drains).await?;
         state.begin_reset();
         let plan = empty_plan(&state);
         let run = Run::new(engine, &plan, state.clone(), Intent::to(Purpose::Reconcile), report).await?;
@@ -115,7 +115,7 @@ impl<'a> Reset<'a> {
             let mounts = current.mounts.iter().rev().map(|mount| Effect::Unmount { path: mount.path.clone() });
             difference.effects.extend([Effect::StopPods].into_iter().chain(mounts));
         }
-        difference.effects.extend(leaving.filter(Leaving::removes_member).map(|_| Effect::LeaveEtcd));
+        difference.effects.extend(departure.filter(Departure::removes_member).map(|_| Effect::LeaveEtcd));
         Ok((plan, difference))
     }
 
@@ -146,9 +146,9 @@ impl<'a> Reset<'a> {
     }
 }
 
-async fn check_etcd(root: &Root, state: &State, drains: bool) -> Result<Option<Leaving>, Error> {
+async fn check_etcd(root: &Root, state: &State, drains: bool) -> Result<Option<Departure>, Error> {
     match state.plan.as_ref().filter(|_| !state.control_plane.is_empty() && root.is_machine()) {
-        Some(plan) => Ok(Some(Box::pin(Leaving::check(root, plan, drains)).await?)),
+        Some(plan) => Ok(Some(Box::pin(Departure::check(root, plan, drains)).await?)),
         None => Ok(None),
     }
 }

@@ -131,6 +131,8 @@ impl Member<'_> {
     /// Fails for a while after that. The unit restarts a failed run within seconds, and each would drain the node.
     pub fn check_backoff(&self) -> Result<(), Error> {
         let period = self.rollout.every.map_or(BACKOFF, |every| every.0);
+        // A control plane's timer is slow, and the other nodes' upgrade waits for it.
+        let period = if self.plan.control_plane.is_some() { period.min(BACKOFF) } else { period };
         match &self.engine.state()?.boot.aborted_turn {
             Some(turn) if turn.config == self.rollout.config && turn.at.elapsed().is_ok_and(|age| age < period) => {
                 let period = GoDuration(period);

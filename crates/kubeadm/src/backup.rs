@@ -30,10 +30,17 @@ pub(crate) fn repair(root: &Root) -> Result<(), Error> {
     leaves.chain(manifests).try_for_each(|path| put_back(root, &path))
 }
 
-/// Puts back every manifest, as kubeadm does after an error. An etcd that has been upgraded cannot go back.
-pub(crate) fn restore(root: &Root) -> Result<(), Error> {
+/// Puts back the certificates whose names a configuration gives.
+pub(crate) fn restore_names(root: &Root) -> Result<(), Error> {
+    let mut files = ["apiserver", "etcd/peer", "etcd/server"].into_iter().flat_map(|name| Leaf::named(name).files);
+    files.try_for_each(|path| put_back(root, &path))
+}
+
+/// Puts back every manifest, as kubeadm does after an error.
+pub(crate) fn restore(root: &Root, keeps_new_etcd: bool) -> Result<(), Error> {
     repair(root)?;
-    let may_go_back = |component: &&str| *component != ETCD || !has_new_image(root, ETCD);
+    restore_names(root)?;
+    let may_go_back = |component: &&str| *component != ETCD || !(keeps_new_etcd && has_new_image(root, ETCD));
     COMPONENTS.into_iter().filter(may_go_back).try_for_each(|component| put_back(root, &Manifest::path(component)))
 }
 
@@ -43,7 +50,15 @@ pub(crate) fn has_new_manifests(root: &Root) -> bool {
     paths.any(|path| root.digest(&path) != root.digest(&copy_of(&path)))
 }
 
-/// Removes the copies of etcd's data that kubeadm has made since [`save`]. It never does, and there is a snapshot.
+/// Whether kubeadm has replaced a manifest, though it may have put that back.
+pub(crate) fn has_moved_manifests(root: &Root) -> bool {
+    let saved = root.changed_at(&earlier_copies());
+    let is_moved =
+        |path: NodePath| root.exists(&copy_of(&path)) && root.changed_at(&path).is_none_or(|at| Some(at) > saved);
+    COMPONENTS.map(Manifest::path).into_iter().any(is_moved)
+}
+
+/// Removes the copies of etcd's data that kubeadm has made since [`save`]. kubeadm would keep them for ever.
 pub(crate) fn prune(root: &Root) -> Result<(), Error> {
     let Some(earlier) = root.text(&earlier_copies()) else { return Ok(()) };
     for path in kubeadms_copies(root).filter(|path| !earlier.lines().any(|line| line == path.as_str())) {

@@ -7,20 +7,10 @@ use crate::hand_edits::hand_edits;
 use crate::role::mismatch;
 use crate::{Applied, Cluster, Observed, Operation, Record, Role};
 
-/// kubeadm would write these into the manifests, and the cluster would not work with what it has stored.
-const FIXED: [&str; 7] = [
-    "caCertificateValidityPeriod",
-    "clusterName",
-    "encryptionAlgorithm",
-    "etcd.local.dataDir",
-    "networking.dnsDomain",
-    "networking.podSubnet",
-    "networking.serviceSubnet",
-];
-/// Certificates are renewed with this part of their lifetime left: four months of a year.
-const DUE: u64 = 3;
-/// With only this part left, they no longer wait for a turn, which a node may never get.
-const URGENT: u64 = 12;
+/// Certificates are renewed once this much of their lifetime is left: four months of a year.
+const DUE: f64 = 1.0 / 3.0;
+/// With only this much left, they no longer wait for a turn, which a node may never get.
+const URGENT: f64 = 1.0 / 12.0;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Changes {
@@ -81,7 +71,7 @@ pub fn decide(plan: &Plan, observed: &Observed, record: &Record) -> Result<Chang
             return Err(Refusal::Cluster(cause.into()));
         }
         (.., Some(Err(cause))) => {
-            let expired = observed.certificates_last.is_some_and(|left| left <= 0);
+            let expired = observed.seconds_left.is_some_and(|left| left <= 0);
             let remedy =
                 if expired { "; its certificates have expired, and its earlier config renews them" } else { "" };
             return Err(Refusal::Cluster(format!("the control plane stays as it is: {cause}{remedy}")));
@@ -132,9 +122,9 @@ fn upgrade(
     cluster: &Cluster,
 ) -> Result<Changes, Refusal> {
     let (running, published) = (observed.running_version().unwrap_or(applied.version.clone()), &cluster.kubeadm);
-    check_step(&running, &wanted.version)?;
+    wanted.check_step_from(&running)?;
     let new = wanted.configuration.as_ref().unwrap_or(&published.configuration);
-    check_fixed_keys(&applied.configuration, new)?;
+    new.check_change_from(&applied.configuration)?;
     let is_first = published.version != wanted.version;
     let behind = cluster.api_servers.iter().find(|(_, version)| version.line().1 + 1 < wanted.version.line().1);
     let cause = if is_first && published.version != running {
@@ -163,7 +153,7 @@ fn resume(wanted: &ControlPlane, applied: &Applied, begun: &Version, is_first: b
         return Err(Invalid::new(cause, format!("finish it with the version {begun} first")).into());
     }
     if let Some(new) = &wanted.configuration {
-        check_fixed_keys(&applied.configuration, new)?;
+        new.check_change_from(&applied.configuration)?;
     }
     // The snapshot and the checks came before it began.
     let mut steps = wanted.upgrade_steps(&applied.configuration, is_first);
@@ -177,10 +167,9 @@ fn resume(wanted: &ControlPlane, applied: &Applied, begun: &Version, is_first: b
 }
 
 fn renew(observed: &Observed, record: &Record) -> Changes {
-    let (Some(applied), Some(left)) = (&record.applied, observed.certificates_last) else { return Changes::default() };
-    let is_within = |part: u64| left < (applied.configuration.certificate_lifetime().as_secs() / part).cast_signed();
+    let (Some(applied), Some(left)) = (&record.applied, observed.seconds_left) else { return Changes::default() };
     let is_resumed = record.pending == Some(Operation::Renew);
-    if !is_resumed && !is_within(DUE) && observed.has_kubelet_certificate {
+    if !is_resumed && !is_within(DUE, applied, left) && observed.has_kubelet_certificate {
         return Changes::default();
     } else if !observed.has_ca_key {
         let days = left.max(0) / (24 * 3600);
@@ -193,33 +182,19 @@ fn renew(observed: &Observed, record: &Record) -> Changes {
     steps.extend((!observed.has_kubelet_certificate).then_some(KubeadmStep::ReissueKubelet));
     steps.push(KubeadmStep::RestartPods);
     steps.extend((is_resumed || !observed.has_kubelet_certificate).then_some(KubeadmStep::FinalizeKubelet));
-    Changes::of(Operation::Renew, steps, !is_resumed && !is_within(URGENT) && observed.has_kubelet_certificate)
+    Changes::of(
+        Operation::Renew,
+        steps,
+        !is_resumed && !is_within(URGENT, applied, left) && observed.has_kubelet_certificate,
+    )
 }
 
-fn check_step(running: &Version, wanted: &Version) -> Result<(), Invalid> {
-    let ((major, from), (_, to)) = (running.line(), wanted.line());
-    if to < from {
-        let cause = format!("the control plane runs {running}, and cannot go back to {wanted}");
-        Err(Invalid::new(cause, format!("use {major}.{from} or {major}.{}", from + 1)))
-    } else if to > from + 1 {
-        let cause = format!("the control plane runs {running}, and {wanted} would skip a minor version");
-        Err(Invalid::new(cause, format!("upgrade every control plane to {major}.{} first", from + 1)))
-    } else {
-        Ok(())
-    }
+pub fn is_renewal_urgent(record: &Record, seconds_left: i64) -> bool {
+    record.applied.as_ref().is_some_and(|applied| is_within(URGENT, applied, seconds_left))
 }
 
-fn check_fixed_keys(old: &ClusterConfiguration, new: &ClusterConfiguration) -> Result<(), Invalid> {
-    let mut keys = old.differences(new);
-    keys.retain(|key| FIXED.contains(&key.as_str()));
-    if old.get("/etcd/external").is_some() != new.get("/etcd/external").is_some() {
-        keys.push("etcd.external".into());
-    }
-    if keys.is_empty() {
-        return Ok(());
-    }
-    let cause = format!("{} cannot change in a cluster that runs", keys.join(", "));
-    Err(Invalid::new(cause, "put that back in `controlPlane.clusterConfiguration`, or build a new cluster"))
+fn is_within(share: f64, applied: &Applied, seconds_left: i64) -> bool {
+    (seconds_left as f64) < applied.configuration.certificate_lifetime().as_secs_f64() * share
 }
 
 fn check_hand_edits(

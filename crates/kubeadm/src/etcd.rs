@@ -3,19 +3,21 @@
 use nodeup_cluster::{Api, Etcd, EtcdMember};
 use nodeup_host::Root;
 use nodeup_identity::read_file;
+use nodeup_plan::Plan;
 
 use crate::manifest::{API_SERVER, ETCD, bracketed};
 use crate::{Error, Manifest};
 
-pub(crate) struct Store {
-    pub(crate) etcd: Etcd,
+pub(crate) struct Members {
+    pub(crate) client: Etcd,
     /// This node's own member has this URL, or is going to. None if etcd is external to kubeadm.
     peer_url: Option<String>,
+    name: String,
 }
 
-impl Store {
+impl Members {
     /// With `api`, the other control planes' members can answer in place of this node's own.
-    pub(crate) async fn connect(root: &Root, api: Option<&Api>) -> Result<Self, Error> {
+    pub(crate) async fn connect(root: &Root, plan: &Plan, api: Option<&Api>) -> Result<Self, Error> {
         let unknown = || Error::Failed(format!("{} names no etcd", Manifest::path(API_SERVER)));
         let server = Manifest::read(root, API_SERVER).ok_or_else(unknown)?;
         let mut endpoints =
@@ -32,8 +34,8 @@ impl Store {
         endpoints.extend(others);
         let read = |flag: &str| read_file(root, server.flag(flag)?);
         let identity = read("etcd-certfile").zip(read("etcd-keyfile")).map(|pair| [pair.0, pair.1].join(&b'\n'));
-        let etcd = Etcd::new(endpoints, &read("etcd-cafile").unwrap_or_default(), identity.as_deref())?;
-        Ok(Self { etcd, peer_url })
+        let client = Etcd::new(endpoints, &read("etcd-cafile").unwrap_or_default(), identity.as_deref())?;
+        Ok(Self { client, peer_url, name: plan.node_name().unwrap_or_default().into() })
     }
 
     pub(crate) fn is_external(&self) -> bool {
@@ -41,24 +43,26 @@ impl Store {
     }
 
     /// This node's own member if it has one, and the others.
-    pub(crate) async fn members(&self) -> Result<(Option<EtcdMember>, Vec<EtcdMember>), Error> {
-        let mut others = self.etcd.members().await?;
+    pub(crate) async fn own_and_others(&self) -> Result<(Option<EtcdMember>, Vec<EtcdMember>), Error> {
+        let mut others = self.client.members().await?;
         let own = others.iter().position(|member| self.peer_url.iter().any(|url| member.peer_urls.contains(url)));
+        // A restore from a snapshot, or a machine that had this name before, may have given it another URL.
+        let own = own.or_else(|| others.iter().position(|member| member.name == self.name));
         Ok((own.map(|index| others.remove(index)), others))
     }
 
     pub(crate) async fn check_every_member(&self) -> Result<(), Error> {
         if self.is_external() {
-            for url in self.etcd.endpoints() {
-                self.etcd.check(url).await?;
+            for url in self.client.endpoints() {
+                self.client.check(url).await?;
             }
             return Ok(());
         }
-        self.check(&self.etcd.members().await?).await
+        self.check(&self.client.members().await?).await
     }
 
     pub(crate) async fn check(&self, members: &[EtcdMember]) -> Result<(), Error> {
-        let faults = Vec::from_iter(self.etcd.faults(members).await.into_iter().flatten());
+        let faults = Vec::from_iter(self.client.faults(members).await.into_iter().flatten());
         if faults.is_empty() {
             return Ok(());
         }
@@ -73,13 +77,22 @@ impl Store {
             return Err(Error::Failed(format!("{member} is the last member of etcd that works")));
         }
         // The answer may be lost, or be that it has gone already. The lists tell.
-        let refusal = self.etcd.at(urls.clone()).remove(member).await.err();
+        let refusal = self.client.at(urls.clone()).remove(member).await.err();
         for url in urls {
-            if self.etcd.at(vec![url]).members().await?.iter().any(|listed| listed.peer_urls == member.peer_urls) {
+            if self.client.at(vec![url]).members().await?.iter().any(|listed| listed.peer_urls == member.peer_urls) {
                 let cause = refusal.map(|refusal| format!(": {refusal}")).unwrap_or_default();
                 return Err(Error::NotYet(format!("{member} is still a member of etcd{cause}")));
             }
         }
         Ok(())
     }
+}
+
+/// Comes before this node's pods are stopped. If its own member does not answer, that takes nothing from the quorum.
+pub async fn check_other_members(root: &Root, plan: &Plan) -> Result<(), Error> {
+    let Some(etcd) = Members::connect(root, plan, None).await.ok().filter(|etcd| !etcd.is_external()) else {
+        return Ok(());
+    };
+    let Ok((_, others)) = etcd.own_and_others().await else { return Ok(()) };
+    etcd.check(&others).await
 }

@@ -30,7 +30,7 @@ pub(crate) fn pki(name: &str) -> NodePath {
 
 /// A certificate that kubeadm issues and renews.
 pub(crate) struct Leaf {
-    /// It comes first. A kubeconfig holds the key too.
+    /// The certificate's file and the key's, or one kubeconfig that holds both.
     pub(crate) files: Vec<NodePath>,
 }
 
@@ -77,7 +77,7 @@ pub(crate) fn kubeconfig(root: &Root, path: &NodePath) -> Option<Kubeconfig> {
 }
 
 /// The API at the cluster's endpoint, as its administrator.
-pub fn admin_api(root: &Root, plan: &Plan) -> Result<Api, Error> {
+pub(crate) fn admin_api(root: &Root, plan: &Plan) -> Result<Api, Error> {
     let read = |path: &str| read_file(root, path);
     let admin = kubeconfig(root, &NodePath::fixed(ADMIN_KUBECONFIG)).ok_or_else(|| {
         Error::Failed(format!("{ADMIN_KUBECONFIG} cannot be read; run `kubeadm init phase kubeconfig admin` as root"))

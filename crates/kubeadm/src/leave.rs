@@ -2,72 +2,44 @@
 
 use std::time::Duration;
 
-use nodeup_cluster::{Api, EtcdMember};
+use nodeup_cluster::EtcdMember;
 use nodeup_fetch::retry;
 use nodeup_host::Root;
 use nodeup_plan::{KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, Plan};
-use nodeup_types::{NodePath, Version};
+use nodeup_types::NodePath;
 
-use crate::etcd::Store;
+use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, kubernetes};
 use crate::manifest::COMPONENTS;
+use crate::versions::publish_versions;
 use crate::{Error, Manifest, Record, snapshot};
 
 /// etcd refuses to remove a member until the others have been connected for a few seconds.
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
-pub struct Leaving {
+pub struct Departure {
     root: Root,
     plan: Plan,
-    /// This node's member, and the others that are healthy. None if there is nothing to remove.
-    removal: Option<(Store, EtcdMember, Vec<EtcdMember>)>,
-    /// The cluster goes on without this node, and so has its data.
-    is_survived: bool,
+    /// None if there is no member to remove, or no cluster to remove it from.
+    removal: Option<Removal>,
 }
 
-impl Leaving {
+struct Removal {
+    etcd: Members,
+    own: EtcdMember,
+    /// The other members that are healthy.
+    others: Vec<EtcdMember>,
+}
+
+impl Departure {
     /// Changes nothing. It refuses to take a member from an etcd that works, unless that is in order and asked for.
     pub async fn check(root: &Root, plan: &Plan, drains: bool) -> Result<Self, Error> {
-        let nothing = |is_survived| Ok(Self { root: root.clone(), plan: plan.clone(), removal: None, is_survived });
-        let asking = async {
-            let store = match Store::connect(root, admin_api(root, plan).ok().as_ref()).await {
-                Ok(store) => store,
-                Err(_) => Store::connect(root, None).await?,
-            };
-            let members = if store.is_external() { Default::default() } else { store.members().await? };
-            Ok::<_, Error>((store, members))
-        };
-        let (store, (own, others)) = match asking.await {
+        let removal = match list_members(root, plan).await {
+            Ok(Some((etcd, own, others))) => Removal::check(etcd, own, others, drains).await?,
             Err(error) if drains => return Err(Error::Failed(format!("the node stays, since {error}"))),
-            Err(_) => return nothing(false),
-            Ok(found) => found,
+            Ok(None) | Err(_) => None,
         };
-        let Some(own) = own else { return nothing(true) };
-        let voters = Vec::from_iter(others.into_iter().filter(|other| !other.is_learner));
-        let faults = store.etcd.faults(&voters).await;
-        let healthy = Vec::from_iter(voters.iter().zip(&faults).filter(|it| it.1.is_none()).map(|it| it.0.clone()));
-        let cause = match (drains || own.is_learner, healthy.len()) {
-            (false, 0) => return nothing(false),
-            (false, _) => "this node is a member of an etcd that works, and that would miss it; add --drain".into(),
-            (true, _) if voters.is_empty() => {
-                "this is the cluster's last control plane; to end the cluster, leave out --drain".into()
-            }
-            (true, count) if count * 2 <= voters.len() => {
-                format!(
-                    "without this node etcd would have no quorum: {}",
-                    Vec::from_iter(faults.into_iter().flatten()).join(", and ")
-                )
-            }
-            (true, _) => {
-                return Ok(Self {
-                    root: root.clone(),
-                    plan: plan.clone(),
-                    removal: Some((store, own, healthy)),
-                    is_survived: true,
-                });
-            }
-        };
-        Err(Error::Failed(cause))
+        Ok(Self { root: root.clone(), plan: plan.clone(), removal })
     }
 
     pub fn removes_member(&self) -> bool {
@@ -75,29 +47,56 @@ impl Leaving {
     }
 
     pub async fn remove_member(&self) -> Result<(), Error> {
-        let Some((store, own, others)) = &self.removal else { return Ok(()) };
-        let (api, node) = (admin_api(&self.root, &self.plan)?, self.plan.node_name().unwrap_or_default());
-        retry(TIME_LIMIT, async || publish_versions(&api, node, None).await).await?;
-        retry(TIME_LIMIT, async || store.remove(own, others).await).await
+        let Some(Removal { etcd, own, others }) = &self.removal else { return Ok(()) };
+        publish_versions(&self.root, &self.plan, None).await?;
+        retry(TIME_LIMIT, async || etcd.remove(own, others).await).await
     }
 
-    /// Comes once etcd has stopped. Unless the cluster goes on, its data may be here alone.
+    /// Comes once etcd has stopped. Unless the other members have just been seen to go on, the data may be here alone.
     pub async fn keep_data(&self, record: &Record) -> Result<Option<NodePath>, Error> {
         let database = data(&self.plan, record).map(|member| member.join("snap/db"));
-        match database.filter(|database| !self.is_survived && self.root.exists(database)) {
+        match database.filter(|database| self.removal.is_none() && self.root.exists(database)) {
             Some(database) => snapshot::copy(&self.root, &self.root.locate(&database)?).await.map(Some),
             None => Ok(None),
         }
     }
 }
 
-/// Tells the workers whether the API servers are of one minor version. `own` is None for a node that leaves.
-pub(crate) async fn publish_versions(api: &Api, node: &str, own: Option<Version>) -> Result<(), Error> {
-    let mut servers = api.api_servers().await?;
-    servers.remove(node);
-    let versions = Vec::from_iter(servers.into_values().chain(own));
-    let oldest = versions.iter().min().filter(|oldest| versions.iter().any(|other| other.line() != oldest.line()));
-    Ok(api.publish_oldest_api_server(oldest).await?)
+impl Removal {
+    async fn check(
+        etcd: Members,
+        own: EtcdMember,
+        others: Vec<EtcdMember>,
+        drains: bool,
+    ) -> Result<Option<Self>, Error> {
+        let voters = Vec::from_iter(others.into_iter().filter(|other| !other.is_learner));
+        let faults = etcd.client.faults(&voters).await;
+        let healthy = Vec::from_iter(voters.iter().zip(&faults).filter(|it| it.1.is_none()).map(|it| it.0.clone()));
+        let is_wanted = drains || own.is_learner;
+        let cause = if !is_wanted && healthy.is_empty() {
+            return Ok(None);
+        } else if !is_wanted {
+            "this node is a member of an etcd that works, and that would miss it; add --drain".into()
+        } else if voters.is_empty() {
+            "this is the cluster's last control plane; to end the cluster, leave out --drain".into()
+        } else if healthy.len() * 2 <= voters.len() {
+            let faults = Vec::from_iter(faults.into_iter().flatten()).join(", and ");
+            format!("without this node etcd would have no quorum: {faults}")
+        } else {
+            return Ok(Some(Self { etcd, own, others: healthy }));
+        };
+        Err(Error::Failed(cause))
+    }
+}
+
+/// This node's member and the others. None if it has none.
+async fn list_members(root: &Root, plan: &Plan) -> Result<Option<(Members, EtcdMember, Vec<EtcdMember>)>, Error> {
+    let etcd = match Members::connect(root, plan, admin_api(root, plan).ok().as_ref()).await {
+        Ok(etcd) => etcd,
+        Err(_) => Members::connect(root, plan, None).await?,
+    };
+    let (own, others) = if etcd.is_external() { Default::default() } else { etcd.own_and_others().await? };
+    Ok(own.map(|own| (etcd, own, others)))
 }
 
 /// None unless kubeadm has found that directory empty, or the node was taken over with it.

@@ -11,7 +11,7 @@ use nodeup_plan::{ADMIN_KUBECONFIG, ControlPlane, Plan};
 use nodeup_types::{NodePath, Version};
 use time::OffsetDateTime;
 
-use crate::etcd::Store;
+use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, kubeconfig, pki};
 use crate::manifest::API_SERVER;
 use crate::{Error, Manifest, Record, Role};
@@ -24,7 +24,7 @@ pub struct Observed {
     pub role: Role,
     pub manifests: BTreeMap<&'static str, Manifest>,
     /// The seconds until the first certificate that kubeadm renews expires.
-    pub certificates_last: Option<i64>,
+    pub seconds_left: Option<i64>,
     pub has_kubelet_certificate: bool,
     pub has_ca_key: bool,
     pub has_service_account_key: bool,
@@ -48,7 +48,7 @@ impl Observed {
     }
 
     /// Whether the node is a control plane that the plan is yet to take over or to change.
-    pub(crate) fn differs_from(&self, wanted: &ControlPlane, record: &Record) -> bool {
+    pub(crate) fn is_due_for_change(&self, wanted: &ControlPlane, record: &Record) -> bool {
         self.role == Role::Member
             && (record.applied.as_ref().is_none_or(|applied| applied.differs_from(wanted))
                 || self.running_version().is_some_and(|running| running != wanted.version))
@@ -57,18 +57,17 @@ impl Observed {
 
 /// `may_upgrade` is false for a run that is to leave the control plane's version and settings as they are.
 pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_upgrade: bool) -> Observed {
-    let first_expiry = Leaf::all().filter_map(|leaf| leaf.expiry(root)).min();
     let mut observed = Observed {
         role,
         manifests: Manifest::read_all(root),
-        certificates_last: first_expiry.map(|expiry| expiry - OffsetDateTime::now_utc().unix_timestamp()),
+        seconds_left: seconds_left(root),
         has_kubelet_certificate: plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(root, join).is_some()),
         has_ca_key: root.exists(&pki("ca.key")),
         has_service_account_key: root.exists(&pki("sa.key")) || plan.files.contains_key(&pki("sa.key")),
         server: kubeconfig(root, &NodePath::fixed(ADMIN_KUBECONFIG)).map(|admin| admin.server().to_owned()),
         cluster: None,
     };
-    let differs = plan.control_plane.as_ref().is_some_and(|wanted| observed.differs_from(wanted, record));
+    let differs = plan.control_plane.as_ref().is_some_and(|wanted| observed.is_due_for_change(wanted, record));
     // What has begun is finished without the cluster, which may be down until it is.
     if may_upgrade && differs && record.pending.is_none() {
         let asking = retry(TIME_LIMIT.min(plan.timeout.0), async || ask_cluster(root, plan).await);
@@ -77,9 +76,14 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
     observed
 }
 
+/// Until the first certificate that kubeadm renews expires.
+pub fn seconds_left(root: &Root) -> Option<i64> {
+    Some(Leaf::all().filter_map(|leaf| leaf.expiry(root)).min()? - OffsetDateTime::now_utc().unix_timestamp())
+}
+
 async fn ask_cluster(root: &Root, plan: &Plan) -> Result<Cluster, Error> {
     let api = admin_api(root, plan)?;
-    let etcd = async { Store::connect(root, None).await?.check_every_member().await };
+    let etcd = async { Members::connect(root, plan, None).await?.check_every_member().await };
     let (kubeadm, api_servers, etcd) = tokio::join!(api.kubeadm_config(), api.api_servers(), etcd);
     Ok(Cluster { kubeadm: kubeadm?, api_servers: api_servers?, etcd_fault: etcd.err().map(|error| error.to_string()) })
 }

@@ -50,7 +50,7 @@ impl Case {
         let observed = Observed {
             role: Role::Member,
             manifests: api_server("1.33.4", &["--allow-privileged=true"]),
-            certificates_last: Some(300 * DAY),
+            seconds_left: Some(300 * DAY),
             has_kubelet_certificate: true,
             has_ca_key: true,
             has_service_account_key: true,
@@ -209,15 +209,12 @@ fn an_upgrade_that_has_begun_is_finished_without_the_cluster() {
 #[test]
 fn certificates_are_renewed_in_turn_unless_that_cannot_wait() {
     check(&[
-        (|case| case.observed.certificates_last = Some(123 * DAY), ""),
-        (|case| case.observed.certificates_last = Some(121 * DAY), "turn renew restart-pods"),
-        (|case| case.observed.certificates_last = Some(29 * DAY), "renew restart-pods"),
+        (|case| case.observed.seconds_left = Some(123 * DAY), ""),
+        (|case| case.observed.seconds_left = Some(121 * DAY), "turn renew restart-pods"),
+        (|case| case.observed.seconds_left = Some(29 * DAY), "renew restart-pods"),
         (|case| case.observed.has_kubelet_certificate = false, "renew reissue-kubelet restart-pods finalize-kubelet"),
         (|case| case.record.pending = Some(Operation::Renew), "repair renew restart-pods finalize-kubelet"),
-        (
-            |case| (case.observed.certificates_last, case.observed.has_ca_key) = (Some(DAY), false),
-            "…have your CA renew",
-        ),
+        (|case| (case.observed.seconds_left, case.observed.has_ca_key) = (Some(DAY), false), "…have your CA renew"),
     ]);
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use ipnet::IpNet;
-use nodeup_types::{GoDuration, Version, names_a_secret};
+use nodeup_types::{GoDuration, Invalid, Version, names_a_secret};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
@@ -24,6 +24,16 @@ const DEFAULTS: [(&str, &str); 9] = [
     ("/imageRepository", "registry.k8s.io"),
     ("/networking/dnsDomain", "cluster.local"),
     ("/networking/serviceSubnet", "10.96.0.0/12"),
+];
+/// kubeadm would write these into the manifests, and the cluster would not work with what it has stored.
+const FIXED: [&str; 7] = [
+    "caCertificateValidityPeriod",
+    "clusterName",
+    "encryptionAlgorithm",
+    "etcd.local.dataDir",
+    "networking.dnsDomain",
+    "networking.podSubnet",
+    "networking.serviceSubnet",
 ];
 /// Each list of names, with kubeadm's name for the certificate that has them.
 const NAMES: [(&str, &str); 3] = [
@@ -80,6 +90,19 @@ impl ClusterConfiguration {
     /// The keys at which the two differ, such as `apiServer.extraArgs`.
     pub fn differences(&self, other: &Self) -> Vec<String> {
         differences(Some(&self.0), Some(&other.0))
+    }
+
+    pub fn check_change_from(&self, old: &Self) -> Result<(), Invalid> {
+        let mut keys = old.differences(self);
+        keys.retain(|key| FIXED.contains(&key.as_str()));
+        if old.get("/etcd/external").is_some() != self.get("/etcd/external").is_some() {
+            keys.push("etcd.external".into());
+        }
+        if keys.is_empty() {
+            return Ok(());
+        }
+        let cause = format!("{} cannot change in a cluster that runs", keys.join(", "));
+        Err(Invalid::new(cause, "put that back in `controlPlane.clusterConfiguration`, or build a new cluster"))
     }
 
     pub(crate) fn renamed_certificates<'a>(&'a self, new: &'a Self) -> impl Iterator<Item = &'static str> + 'a {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use derive_more::Display;
-use nodeup_types::{GoDuration, NodePath, Sha256Digest, Version};
+use nodeup_types::{GoDuration, Invalid, NodePath, Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -129,6 +129,29 @@ impl ControlPlane {
             KubeadmStep::UpgradeNode { version }
         });
         steps
+    }
+
+    /// A control plane goes forward by one minor version at most, and never back by one.
+    pub fn check_step_from(&self, running: &Version) -> Result<(), Invalid> {
+        let ((major, from), wanted) = (running.line(), &self.version);
+        if wanted.line().1 < from {
+            let cause = format!("the control plane runs {running}, and cannot go back to {wanted}");
+            Err(Invalid::new(cause, format!("use {major}.{from} or {major}.{}", from + 1)))
+        } else if wanted.line().1 > from + 1 {
+            let cause = format!("the control plane runs {running}, and {wanted} would skip a minor version");
+            Err(Invalid::new(cause, format!("upgrade every control plane to {major}.{} first", from + 1)))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The refusals that need no machine.
+    pub fn check_change_from(&self, old: &Self) -> Result<(), Invalid> {
+        self.check_step_from(&old.version)?;
+        self.configuration
+            .as_ref()
+            .zip(old.configuration.as_ref())
+            .map_or(Ok(()), |(new, old)| new.check_change_from(old))
     }
 
     /// The steps on the first node to go from `old` to this, where there is no machine to look at.

@@ -82,6 +82,9 @@ impl Apply<'_> {
             }
             _ = turn::end_open_turn(engine, report).await.inspect_err(|error| report.warn(error.to_string()));
         }
+        if result.is_err() {
+            generation::renew_if_urgent(engine, report).await;
+        }
         if let Err(failure) = &result
             && !matches!(failure, Failure::Waiting | Failure::Rebooting(_))
             && let Ok(state) = engine.state()

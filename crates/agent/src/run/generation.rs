@@ -76,6 +76,18 @@ pub(super) async fn finish_boot(engine: &Engine, report: &Report) {
     }
 }
 
+/// A config that cannot be read, or that is refused for months, must not let a control plane's certificates expire.
+pub(super) async fn renew_if_urgent(engine: &Engine, report: &Report) {
+    if let Ok(state) = engine.state()
+        && let Some(plan) =
+            state.target_plan().filter(|_| engine.root().is_machine() && !state.history.phase.is_reset())
+        && state.is_renewal_urgent(engine.root())
+        && let Err(error) = reconcile(engine, plan, Impact::Repair, report).await
+    {
+        report.warn(format!("the control plane's certificates are near their end, and were not renewed: {error}"));
+    }
+}
+
 /// The first release stored a hold without its config's hash. If such a hold is against this plan's config, it gets
 /// that hash, and this says so.
 pub(super) fn identify_old_hold(state: &mut State, plan: &Plan) -> bool {

@@ -84,6 +84,9 @@ impl Apply<'_> {
         let old = old.ok_or(diagnostics)?;
         let Installed { versions, sandbox_image } = Installed::by(&old);
         let plan = config.plan(&Facts { installed_versions: versions, sandbox_image, ..facts }, access)?;
+        if let Some((new, old)) = plan.control_plane.as_ref().zip(old.control_plane.as_ref()) {
+            new.check_change_from(old)?;
+        }
         let difference = Difference::between(Some(&old), &plan);
         Ok(Preview { plan, difference, against: Against::Config(other.origin()) })
     }

@@ -4,7 +4,7 @@ use std::fs::File;
 
 use nodeup_host::facts;
 use nodeup_host::systemd::Systemd;
-use nodeup_kubeadm::{Changes, Kubeadm, Moment, Operation, Secrets};
+use nodeup_kubeadm::{Aftermath, Changes, Kubeadm, Moment, Operation, Secrets};
 use nodeup_plan::{ControlPlane, Effect, KUBELET_UNIT, KubeadmStep, Reach, Source};
 use nodeup_types::{BootstrapToken, Mode, NodePath, Secret};
 
@@ -108,17 +108,18 @@ async fn check_ahead(
     checked
 }
 
-/// An upgrade that has been undone calls for a rollback of the node's files too. Anything else is left to be finished.
+/// An upgrade that has been undone calls for a rollback of the node's files too.
 async fn after_failure(context: &Context<'_>, kubeadm: &Kubeadm<'_>, state: &mut State, error: Error) -> Error {
-    match Box::pin(kubeadm.undo()).await {
-        Ok(false) => error,
-        Ok(true) => {
-            state.undo_kubeadm();
-            let undone = Error::Unhealthy(format!("{error}\nThe control plane has its earlier manifests again"));
-            state.save(context.root).err().unwrap_or(undone)
+    let error = match Box::pin(kubeadm.undo()).await {
+        Aftermath::Unfinished => return error,
+        Aftermath::Broken(second) => {
+            return Error::Unhealthy(format!("{error}\nPutting the earlier manifests back failed too: {second}"));
         }
-        Err(second) => Error::Unhealthy(format!("{error}\nPutting the earlier manifests back failed too: {second}")),
-    }
+        Aftermath::NotBegun => error,
+        Aftermath::Undone => Error::Unhealthy(format!("{error}\nThe control plane has its earlier manifests again")),
+    };
+    state.undo_kubeadm();
+    state.save(context.root).err().unwrap_or(error)
 }
 
 /// A control plane that has been built needs none of them, so they may be gone by then.

@@ -9,7 +9,7 @@ use nodeup_types::{NodePath, UnitName};
 use super::jobs::run_job;
 use crate::changeset::PodRemoval;
 use crate::state::State;
-use crate::{Context, Error, verify};
+use crate::{Context, Error, Purpose, verify};
 
 /// Comes before the first write, while the runtime still knows the pods. The kubelet stays stopped.
 pub(crate) async fn remove_pods(
@@ -19,6 +19,9 @@ pub(crate) async fn remove_pods(
     removal: PodRemoval,
 ) -> Result<(), Error> {
     let (kubelet, timeout) = (UnitName::fixed(KUBELET_UNIT), context.plan.timeout);
+    if context.plan.control_plane.is_some() && context.intent.purpose != Purpose::Rollback {
+        Box::pin(nodeup_kubeadm::check_other_members(context.root, context.plan)).await?;
+    }
     run_job(systemd, Action::Stop, &kubelet, timeout).await?;
     let removing = async {
         if let Some(socket) = context.running_socket(state)

@@ -18,6 +18,11 @@ impl State {
         previous.is_some_and(|previous| self.control_plane.differs_from(previous))
     }
 
+    pub fn is_renewal_urgent(&self, root: &Root) -> bool {
+        let seconds_left = self.control_plane.applied.as_ref().and_then(|_| nodeup_kubeadm::seconds_left(root));
+        seconds_left.is_some_and(|left| nodeup_kubeadm::is_renewal_urgent(&self.control_plane, left))
+    }
+
     /// Comes before kubeadm's first write.
     pub(crate) fn begin_kubeadm(&mut self, operation: &Operation) {
         self.0.control_plane.pending = Some(operation.clone());

@@ -12,6 +12,7 @@ use nodeup_plan::{ControlPlane, KubeadmStep, Plan};
 use nodeup_types::NodePath;
 
 use self::command::Command;
+pub use self::upgrade::Aftermath;
 use crate::documents::{Documents, Secrets};
 use crate::files::admin_api;
 use crate::{Applied, Error, Manifest, Operation, Record, backup};

@@ -6,7 +6,7 @@ use nodeup_types::NodePath;
 use serde_json::Value;
 
 use super::Kubeadm;
-use crate::etcd::Store;
+use crate::etcd::Members;
 use crate::files::kubernetes;
 use crate::manifest::{API_SERVER, COMPONENTS, ETCD};
 use crate::{Error, Manifest, health};
@@ -33,7 +33,7 @@ impl Kubeadm<'_> {
         let (Some(socket), Some(node)) = (&self.plan.cri_socket, self.plan.node_name()) else { return Ok(()) };
         for component in COMPONENTS.into_iter().filter(|component| self.root.exists(&Manifest::path(component))) {
             if component == ETCD
-                && let Err(fault) = Store::connect(self.root, None).await?.check_every_member().await
+                && let Err(fault) = Members::connect(self.root, self.plan, None).await?.check_every_member().await
             {
                 tracing::warn!("etcd is not restarted, and takes its new certificates at each new connection: {fault}");
                 continue;

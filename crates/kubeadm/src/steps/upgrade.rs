@@ -10,11 +10,11 @@ use serde_json::Value;
 
 use super::Kubeadm;
 use super::command::SCRATCH;
-use crate::etcd::Store;
+use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, pki};
-use crate::health::wait_until_healthy;
-use crate::leave::publish_versions;
-use crate::manifest::API_SERVER;
+use crate::health::{wait_for, wait_until_healthy};
+use crate::manifest::{API_SERVER, ETCD};
+use crate::versions::publish_versions;
 use crate::{Error, Manifest, Operation, backup, snapshot};
 
 /// After kubeadm has failed, pods that work answer within this.
@@ -22,24 +22,33 @@ const SETTLING: Duration = Duration::from_secs(20);
 
 impl Kubeadm<'_> {
     pub(super) async fn snapshot(&self) -> Result<(), Error> {
-        let store = Store::connect(self.root, None).await?;
-        store.check_every_member().await?;
-        tracing::info!("kept a snapshot of etcd in {}", snapshot::take(self.root, &store.etcd).await?);
+        let etcd = Members::connect(self.root, self.plan, None).await?;
+        etcd.check_every_member().await?;
+        tracing::info!("kept a snapshot of etcd in {}", snapshot::take(self.root, &etcd.client).await?);
         Ok(())
     }
 
     pub(super) async fn check_upgrade(&self, is_first: bool) -> Result<(), Error> {
         self.announce_socket().await?;
+        if let Some(configuration) = &self.wanted.configuration {
+            self.command("config validate")
+                .with_config(self.member_documents(configuration, None).await?)
+                .run()
+                .await?;
+        }
         let words = if is_first { "upgrade apply phase preflight --yes" } else { "upgrade node phase preflight" };
         self.command(words).with_config([self.upgrade_document(false)]).run().await
     }
 
     pub(super) async fn repair(&self) -> Result<(), Error> {
         backup::repair(self.root)?;
-        match self.operation {
-            Operation::Renew => Ok(()),
-            _ => wait_until_healthy(self.root, self.plan.timeout.0).await,
+        if *self.operation == Operation::Renew {
+            return Ok(());
         }
+        backup::restore_names(self.root)?;
+        wait_until_healthy(self.root, self.plan.timeout.0).await?;
+        let etcd = Members::connect(self.root, self.plan, None).await?;
+        retry(self.plan.timeout.0, async || etcd.check_every_member().await).await
     }
 
     /// kubeadm makes the manifests from the cluster's ConfigMap alone.
@@ -111,28 +120,45 @@ impl Kubeadm<'_> {
     }
 
     async fn publish_versions(&self) -> Result<(), Error> {
-        let api = admin_api(self.root, self.plan)?;
         let own = Manifest::read(self.root, API_SERVER).and_then(|manifest| manifest.version());
-        let node = self.plan.node_name().unwrap_or_default();
-        retry(self.plan.timeout.0, async || publish_versions(&api, node, own.clone()).await).await
+        publish_versions(self.root, self.plan, own).await
     }
 
-    /// Comes after a step of an upgrade has failed. New pods that work are kept, so that a later run can finish.
-    /// Otherwise the manifests and the ConfigMap are put back, and this says so.
-    pub async fn undo(&self) -> Result<bool, Error> {
+    /// Comes after a step has failed.
+    pub async fn undo(&self) -> Aftermath {
         let (Operation::Upgrade { is_first, .. }, Some(applied)) = (self.operation, &self.applied) else {
-            return Ok(false);
+            return Aftermath::Unfinished;
         };
-        let time_limit = self.plan.timeout.0;
-        if backup::has_new_manifests(self.root) && wait_until_healthy(self.root, SETTLING.min(time_limit)).await.is_ok()
-        {
-            return Ok(false);
+        let (has_begun, settling) = (backup::has_moved_manifests(self.root), SETTLING.min(self.plan.timeout.0));
+        if backup::has_new_manifests(self.root) && wait_until_healthy(self.root, settling).await.is_ok() {
+            return Aftermath::Unfinished;
         }
-        backup::restore(self.root)?;
-        wait_until_healthy(self.root, time_limit).await?;
-        if *is_first || self.wanted.configuration.is_some() {
-            self.upload(&applied.configuration, is_first.then_some(&applied.version)).await?;
+        let restore = async {
+            // An etcd that works as a new version may have changed its data for that.
+            backup::restore(self.root, wait_for(self.root, ETCD, settling).await.is_ok())?;
+            wait_until_healthy(self.root, self.plan.timeout.0).await?;
+            if *is_first || self.wanted.configuration.is_some() {
+                self.upload(&applied.configuration, is_first.then_some(&applied.version)).await?;
+            }
+            self.publish_versions().await
+        };
+        match (restore.await, has_begun) {
+            (Ok(()), false) => Aftermath::NotBegun,
+            (Err(_), false) => Aftermath::Unfinished,
+            (Ok(()), true) => Aftermath::Undone,
+            (Err(error), true) => Aftermath::Broken(error),
         }
-        self.publish_versions().await.map(|()| true)
     }
+}
+
+/// Where a failed step has left the control plane.
+pub enum Aftermath {
+    /// No manifest was touched, so the failure says nothing against the new pods.
+    NotBegun,
+    /// A later run has to finish the operation.
+    Unfinished,
+    /// The new pods did not work. The manifests and the ConfigMap are as before.
+    Undone,
+    /// They could not be put back.
+    Broken(Error),
 }

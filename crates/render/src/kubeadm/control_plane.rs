@@ -3,7 +3,7 @@
 use nodeup_plan::{
     Bootstrap, ClusterConfiguration, ControlPlane, File, Founding, Inherited, KUBEADM_API, KUBEADM_PATCHES,
 };
-use nodeup_types::{Located, NodePath, Problems, Sha256Digest, Version};
+use nodeup_types::{Located, Mode, NodePath, Problems, Sha256Digest, Version};
 
 use super::configuration;
 use crate::component::Component;
@@ -28,7 +28,7 @@ pub(crate) fn expected_settings(settings: &Settings) -> Option<Inherited> {
 /// None if the config lacks a key that has been reported as missing.
 pub(super) fn render(
     renderer: &mut Renderer<'_>,
-    settings: &settings::ControlPlane,
+    settings: &Located<settings::ControlPlane>,
     kubeadm: NodePath,
 ) -> Option<ControlPlane> {
     let version = Component::Kubeadm.stated_version(renderer.settings)?;
@@ -45,6 +45,11 @@ pub(super) fn render(
     if let Some(configuration) = &configuration {
         let text = serde_saphyr::to_string(&configuration.document(version, endpoint.as_deref())).unwrap_or_default();
         let text = BANNER.to_owned() + &text;
+        if configuration.holds_secret() {
+            let cause =
+                "kubeadm publishes `extraEnvs` in kubeadm-config, which every node and bootstrap token can read";
+            renderer.problems.warn(&settings.origin, cause, "give a secret variable in `controlPlane.patches`");
+        }
         renderer.file(CONFIGURATION, if configuration.holds_secret() { File::secret(text) } else { File::text(text) });
     }
     let founding = endpoint.filter(|_| settings.init).map(|endpoint| Founding {
@@ -115,7 +120,10 @@ fn patches(renderer: &mut Renderer<'_>, settings: &settings::ControlPlane) -> Op
         let (target, kind) = stem.split_once('+').unwrap_or((stem, "strategic"));
         let is_target = PATCH_TARGETS.iter().any(|known| target.starts_with(known)) && !target.contains('/');
         if is_target && ["strategic", "merge", "json"].contains(&kind) {
-            renderer.plan.files.insert(NodePath::fixed(KUBEADM_PATCHES).join(name), File::text(text));
+            renderer
+                .plan
+                .files
+                .insert(NodePath::fixed(KUBEADM_PATCHES).join(name), File::text(text).mode(Mode::PRIVATE));
         } else {
             let remedy = format!("write TARGET[SUFFIX][+merge|+json].yaml, for one of {}", PATCH_TARGETS.join(", "));
             renderer.problems.error(origin, "kubeadm would apply no patch of this name here", remedy);

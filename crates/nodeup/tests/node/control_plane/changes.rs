@@ -127,6 +127,10 @@ fn slow_lane_certificates_renew_themselves_and_the_last_control_plane_keeps_its_
     assert_lasts_a_year(&node);
     assert_idle(&node, &config);
 
+    age_certificates(&node, "200h");
+    run(&node, &[&base, INIT, "no: such key"], "").assert_fails(2, &[]);
+    assert_lasts_a_year(&node);
+
     // As on a machine that has been off for a year.
     age_certificates(&node, "1s");
     node.sh("rm /var/lib/kubelet/pki/kubelet-client-*").unwrap();

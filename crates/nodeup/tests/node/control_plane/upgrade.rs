@@ -48,7 +48,8 @@ fn slow_lane_a_highly_available_cluster_upgrades_by_an_edit_of_its_version() {
     start_client(&x);
 
     run(&x, &[&worker(NEW)], "").assert_fails(2, &["newer than the API server"]);
-    run(&a, &[&site.control_plane("1.35.0")], "--dry-run").assert_fails(2, &["skip a minor version"]);
+    run(&a, &[&site.control_plane(OLD), "kubeadm: {version: 1.35.0}"], "--dry-run")
+        .assert_fails(2, &["skip a minor version"]);
     let predicted = run(&b, &[&site.control_plane(NEW)], "--dry-run");
     let ran = apply(&b, &[&site.control_plane(NEW)]);
     assert_eq!(steps(&ran), ["take-slot", "drain", "snapshot", "preflight", "upgrade-cluster"]);

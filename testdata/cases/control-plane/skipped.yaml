@@ -1,0 +1,1 @@
+kubelet: {version: 1.35.0}
