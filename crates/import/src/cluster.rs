@@ -47,26 +47,30 @@ impl Membership {
         Ok(Self { path, kubeconfig, ca, certificate, name })
     }
 
-    pub(crate) fn describe(&self, root: &Root, draft: &mut Draft) {
+    /// `endpoint` is the cluster's address, if the kubelet uses another.
+    pub(crate) fn describe(&self, root: &Root, endpoint: Option<&str>, draft: &mut Draft) {
         let server = self.kubeconfig.server();
-        if self.kubeconfig.endpoint() != Endpoint::at(server) {
+        if self.path.as_str() != KUBECONFIG || !self.kubeconfig.has_certificate() {
+            draft.set(&["cluster", "joinBy"], "kubeconfig");
+            draft.explain(
+                &["cluster", "kubeconfig"],
+                json!({"file": self.path}),
+                "The kubelet goes on logging in with this.",
+            );
+        } else if endpoint.is_none() && self.kubeconfig.endpoint() != Endpoint::at(server) {
             let why =
                 "Only a kubeconfig can give the server's TLS name or its proxy. A new node needs a bootstrap one.";
             draft.explain(&["cluster", "kubeconfig"], json!({"file": self.path}), why);
         } else {
-            self.describe_server(server, root, draft);
+            self.describe_server(endpoint.unwrap_or(server), root, draft);
         }
         match &self.name {
-            Some(name) => {
-                draft.explain(&["node", "name"], name.as_str(), "This machine's own. Its certificate has it.")
-            }
+            Some(name) => draft.explain(&["node", "name"], name.as_str(), "This machine's own. It cannot change."),
             None => draft.note("the node's name is not known; add `node.name` if that is not the host name"),
         }
-        if self.path.as_str() != KUBECONFIG || self.certificate.as_ref().is_none_or(|it| it.has_expired) {
-            draft.note(format!(
-                "{KUBECONFIG} gives no valid client certificate, so the node would join again; \
-                 put a bootstrap token in {TOKEN}"
-            ));
+        if self.kubeconfig.has_certificate() && self.certificate.as_ref().is_none_or(|it| it.has_expired) {
+            let path = &self.path;
+            draft.note(format!("{path} gives no valid certificate, so the node needs a bootstrap token to join again"));
         }
     }
 

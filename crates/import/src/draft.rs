@@ -59,6 +59,10 @@ impl Draft {
         self.note(format!("{path} stays in effect on this node; a new node gets it only if you add it to the config"));
     }
 
+    pub(crate) fn has(&self, key: &[&str]) -> bool {
+        self.values.contains_key(&Key::new(key))
+    }
+
     pub(crate) fn size(&self) -> usize {
         self.values.len()
     }

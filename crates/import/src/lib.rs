@@ -6,6 +6,7 @@
 mod carry;
 mod check;
 mod cluster;
+mod control_plane;
 mod draft;
 mod found;
 mod programs;
@@ -19,6 +20,7 @@ use nodeup_engine::Engine;
 use nodeup_plan::Facts;
 
 use self::cluster::Membership;
+use self::control_plane::ControlPlane;
 use self::draft::Draft;
 use self::found::Found;
 
@@ -38,10 +40,15 @@ pub async fn import(engine: &Engine) -> Result<Imported, Failure> {
     let mut facts = Facts { sandbox_image: None, ..facts::measure(root, &Memory::of(engine)?, None)? };
 
     let membership = Membership::read(&found)?;
-    membership.describe(root, &mut draft);
+    let control_plane = ControlPlane::read(root);
+    let endpoint = control_plane.as_ref().and_then(|it| it.endpoint(root, &mut draft));
+    membership.describe(root, endpoint.as_deref(), &mut draft);
     let node = membership.node(root, &mut draft).await;
     let version = programs::describe(&found, &facts, node.as_ref(), &mut draft);
     registration::describe(&found, node.as_ref(), &mut draft);
+    if let Some(control_plane) = control_plane {
+        control_plane.describe(version.as_ref(), node.as_ref(), &mut draft);
+    }
     if let Some(version) = version.filter(|_| node.is_some()) {
         facts.inherited = membership.inherited(root, &version, &mut draft).await;
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 /// The order of the sections, and of the keys in each. Any other key follows these.
 const ORDER: &str = "cluster controlPlane node kubelet containerd runc cni kubeadm files \
-                     apiServer caHash ca bootstrapToken name address version install rootDir sandboxImage runtimes \
+                     joinBy apiServer caHash ca bootstrapToken name address version install rootDir sandboxImage runtimes \
                      registryMirrors registries config flags";
 /// What YAML 1.1 reads as something other than text.
 const RESERVED: [&str; 11] = ["false", "inf", "n", "nan", "no", "null", "off", "on", "true", "y", "yes"];

@@ -45,7 +45,7 @@ impl Manifest {
         self.container()["image"].as_str().unwrap_or_default()
     }
 
-    pub(crate) fn version(&self) -> Option<Version> {
+    pub fn version(&self) -> Option<Version> {
         Version::find_in(self.image().split('@').next()?.rsplit(':').next()?)
     }
 
@@ -80,7 +80,7 @@ impl Manifest {
     }
 
     /// Of an API server: where it listens on this node.
-    pub(crate) fn address(&self) -> Option<(&str, u16)> {
+    pub fn address(&self) -> Option<(&str, u16)> {
         self.flag("advertise-address").zip(self.flag("secure-port")?.parse().ok())
     }
 }

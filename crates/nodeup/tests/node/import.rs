@@ -1,11 +1,11 @@
-//! A node that the real kubeadm has joined moves to nodeup.
+//! Nodes that the real kubeadm has built move to nodeup.
 
 use std::collections::BTreeSet;
 
-use nodeup_testbed::{IGNORED_PREFLIGHT_ERRORS, wait_for};
+use nodeup_testbed::{Cluster, ETCD_TAG, IGNORED_PREFLIGHT_ERRORS, NodeOptions, wait_for};
 use serde_json::{Value, json};
 
-use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World};
+use crate::world::{CONTAINERD, KUBELET, NODEUP, TIMEOUT, World};
 
 const CONTAINERD_UNIT: &str = "\
 [Service]
@@ -47,8 +47,8 @@ options = {BinaryName = '/usr/sbin/runc', SystemdCgroup = true}
 END
 "#;
 
-/// Installs what the packages would, and has kubeadm join the node.
-fn join_by_kubeadm(World { node, cluster, token, .. }: &World) {
+/// Installs what the packages would, and runs kubeadm with these arguments.
+fn build_by_kubeadm(World { node, cluster, .. }: &World, arguments: &str) {
     let programs = cluster.prerequisites();
     for name in ["containerd", "containerd-shim-runc-v2", "ctr"] {
         node.install(programs.containerd_2.path.with_file_name(name), &format!("/usr/bin/{name}")).unwrap();
@@ -74,11 +74,9 @@ fn join_by_kubeadm(World { node, cluster, token, .. }: &World) {
         node.write(path, text, 0o644).unwrap();
     }
     node.sh(CONFIGURE_CONTAINERD).unwrap();
-    let (server, hash) = (cluster.api_server().replace("https://", ""), cluster.ca_hash());
     node.sh(&format!(
         "sysctl net.ipv4.ip_forward=1; systemctl daemon-reload; systemctl enable kubelet; systemctl enable --now containerd
-         kubeadm join {server} --token {token} --discovery-token-ca-cert-hash {hash} --patches /etc/patches \
-           --ignore-preflight-errors {}",
+         kubeadm {arguments} --ignore-preflight-errors {}",
         IGNORED_PREFLIGHT_ERRORS.join(",")
     ))
     .unwrap();
@@ -106,15 +104,32 @@ fn settings(world: &World) -> BTreeSet<String> {
     lines
 }
 
+/// Makes the imported config the world's. Nothing may be left to do by hand.
+fn import(world: &mut World) -> Value {
+    let imported: Value = serde_json::from_str(&world.node.sh("nodeup import --output json").unwrap()).unwrap();
+    assert_eq!((&imported["warnings"], &imported["lost"]), (&json!([]), &json!([])), "{imported:#}");
+    world.base = imported["config"].as_str().unwrap().into();
+    serde_saphyr::from_str(&world.base).unwrap()
+}
+
 #[test]
 #[ignore = "needs root on Linux"]
 fn slow_lane_a_node_that_kubeadm_joined_is_imported_under_a_running_pod() {
     let mut world = World::bare();
-    join_by_kubeadm(&world);
+    let (server, hash) = (world.cluster.api_server().replace("https://", ""), world.cluster.ca_hash());
+    let token = &world.token;
+    build_by_kubeadm(
+        &world,
+        &format!("join {server} --token {token} --discovery-token-ca-cert-hash {hash} --patches /etc/patches"),
+    );
     world.starts_a_pod("app");
     world.cluster.kubectl(&["label", "node", "node1", "team=a", "node-role.kubernetes.io/gpu="]).unwrap();
     world.cluster.kubectl(&["taint", "node", "node1", "team=a:PreferNoSchedule"]).unwrap();
-    let (before, pods) = (settings(&world), world.pod_processes());
+    // The cluster has changed its settings since this node joined.
+    let get = ["get", "configmap/kubelet-config", "-n=kube-system", "-o=jsonpath={.data.kubelet}"];
+    let patch = json!({"data": {"kubelet": world.cluster.kubectl(&get).unwrap() + "podPidsLimit: 999\n"}}).to_string();
+    world.cluster.kubectl(&["patch", "configmap/kubelet-config", "-n=kube-system", "--patch", &patch]).unwrap();
+    let (before, pods, bare) = (settings(&world), world.pod_processes(), world.base.clone());
     assert!(before.contains("maxPods: 77") && before.iter().any(|line| line.contains("gpu.options] BinaryName")));
 
     let lost = ["kubelet.config.maxPods: 77", "node.address", "runtimes.gpu.options.BinaryName", "nodeup import"];
@@ -123,10 +138,7 @@ fn slow_lane_a_node_that_kubeadm_joined_is_imported_under_a_running_pod() {
     world.run("", &[]).assert_fails(2, &lost);
     assert_eq!(world.invocations(&[CONTAINERD, KUBELET]), invocations);
 
-    let imported: Value = serde_json::from_str(&world.node.sh("nodeup import --output json").unwrap()).unwrap();
-    assert_eq!((&imported["warnings"], &imported["lost"]), (&json!([]), &json!([])), "{imported:#}");
-    world.base = imported["config"].as_str().unwrap().into();
-    let config: Value = serde_saphyr::from_str(&world.base).unwrap();
+    let config = import(&mut world);
     assert_eq!(config["cluster"]["caHash"], world.cluster.ca_hash());
     assert_eq!(config["node"]["labels"], json!({"pool": "gpu", "team": "a"}));
     assert_eq!(config["node"]["taints"], json!(["team=a:PreferNoSchedule"]));
@@ -138,5 +150,46 @@ fn slow_lane_a_node_that_kubeadm_joined_is_imported_under_a_running_pod() {
     world.node.sh(&format!("grep -qa -- --node-ip={} /proc/$(pidof kubelet)/cmdline", world.node.address())).unwrap();
     assert_eq!(world.pod_processes(), pods);
     assert_eq!(world.get("pod/app", "{.status.containerStatuses[0].restartCount}"), "0");
+
+    // Back on the other tool's files, the node is guarded again.
+    world.node.sh("nodeup rollback").unwrap();
+    assert!(settings(&world) == before && world.pod_processes() == pods);
+    world.base = bare;
+    world.run("", &["--dry-run"]).assert_fails(2, &lost);
     world.starts_a_pod("after");
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_control_plane_that_kubeadm_made_is_imported_and_its_pods_run_on() {
+    let version = "1.34.3";
+    let cluster = Cluster::start_for_kubeadm(&[version]).unwrap();
+    let node = cluster.boot(NodeOptions::default()).unwrap();
+    node.install(NODEUP, "/usr/local/bin/nodeup").unwrap();
+    for (name, pem) in cluster.ca_files() {
+        node.write(&format!("/etc/kubernetes/pki/{name}"), pem, 0o600).unwrap();
+    }
+    let configuration = json!({
+        "apiVersion": "kubeadm.k8s.io/v1beta4",
+        "kind": "ClusterConfiguration",
+        "kubernetesVersion": version,
+        "controlPlaneEndpoint": cluster.api_server().replace("https://", ""),
+        "etcd": {"local": {"imageTag": ETCD_TAG}},
+    });
+    node.write("/run/kubeadm.yaml", configuration.to_string(), 0o600).unwrap();
+    let mut world = World { node, cluster, token: "unused.0123456789abcdef".into(), base: String::new() };
+    build_by_kubeadm(&world, "init --config /run/kubeadm.yaml --skip-phases addon");
+    world.cluster.wait_ready(&world.node).unwrap();
+    let look = |world: &World| {
+        let files = world.node.sh("cd /etc/kubernetes; sha256sum manifests/* pki/*.crt admin.conf").unwrap();
+        (settings(world), world.pod_processes(), files)
+    };
+    let before = look(&world);
+
+    let config = import(&mut world);
+    assert_eq!((&config["controlPlane"], &config["kubeadm"]), (&json!({}), &json!({"install": false})));
+    assert_eq!(config["cluster"]["apiServer"], world.cluster.api_server());
+    world.apply("{}");
+    assert_eq!(look(&world), before);
+    assert_eq!(world.apply("{}").report["result"], "unchanged");
 }

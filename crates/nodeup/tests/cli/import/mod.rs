@@ -238,6 +238,41 @@ fn an_import_of_containerds_stays_unless_containerd_would_then_ignore_it() {
 }
 
 #[test]
+fn a_control_plane_gets_its_section_the_clusters_endpoint_and_its_own_version() {
+    let workspace = node(trees::kubeadm);
+    let describe = |version: &str, port: u16| {
+        let flags = ["--advertise-address=10.0.0.7".to_owned(), format!("--secure-port={port}")];
+        let container = json!({"image": format!("r.test/kube-apiserver:v{version}"), "command": flags});
+        let manifest = json!({"spec": {"containers": [container]}});
+        workspace.write("node/etc/kubernetes/manifests/kube-apiserver.yaml", manifest.to_string());
+        let (ran, config) = import(&workspace);
+        ran.hides("not carried").hides("not valid");
+        workspace.with("", "--root node --dry-run").exits(0);
+        json!([config["controlPlane"], config["kubeadm"], config["cluster"]["apiServer"]])
+    };
+    let admin = "clusters: [{cluster: {server: 'https://all.test:443'}}]\nusers: [{user: {token: hunter2}}]";
+    workspace.write("node/etc/kubernetes/admin.conf", admin);
+    assert_eq!(describe("1.33.4", 6443), json!([{}, {"install": false}, "https://all.test:443"]));
+    assert_eq!(
+        describe("1.34.3", 8443),
+        json!([{"port": 8443}, {"version": "1.34.3", "install": false}, "https://all.test:443"])
+    );
+}
+
+#[test]
+fn a_kubelet_with_no_certificate_goes_on_logging_in_with_its_kubeconfig() {
+    let workspace = node(trees::kubeadm);
+    let cluster = "{server: 'https://k8s.test', certificate-authority: /etc/kubernetes/pki/ca.crt}";
+    let kubeconfig = format!("clusters: [{{cluster: {cluster}}}]\nusers: [{{user: {{token: {SECRET}}}}}]");
+    workspace.write("node/etc/kubernetes/kubelet.conf", kubeconfig);
+    workspace.write("node/etc/default/kubelet", "KUBELET_EXTRA_ARGS=--hostname-override=w --rotate-certificates=false");
+    let (_, config) = import(&workspace);
+    assert_eq!((&config["cluster"]["joinBy"], &config["node"]["name"]), (&json!("kubeconfig"), &json!("w")));
+    crate::root::apply(&workspace, "").hides(SECRET);
+    assert!(workspace.read("node/etc/kubernetes/kubelet.conf").contains(SECRET));
+}
+
+#[test]
 fn what_nodeup_cannot_run_or_read_is_refused() {
     let workspace = node(trees::kubeadm);
     workspace.write("node/var/lib/kubelet/config.yaml", "maxPods: [");
