@@ -8,7 +8,7 @@ use nodeup_types::{NodePath, UnitName};
 
 use crate::{
     Bootstrap, Causes, Change, Content, Entry, KUBELET_CONFIG, KUBELET_GATE, Layout, Mount, Plan, UNIT_SEARCH_PATH,
-    UnitFile, Upkeep, Wanted, given_certificate, split_words,
+    Unit, UnitFile, UnitSource, Upkeep, Wanted, given_certificate, split_words,
 };
 
 /// Where systemd looks for a command that is given without a directory.
@@ -84,7 +84,7 @@ pub struct Definition {
     pub file: UnitFile,
     /// A change to any of these restarts it. They need not exist.
     pub inputs: BTreeSet<NodePath>,
-    /// A drop-in that is not the plan's, and that decides its command.
+    /// A drop-in that is not the plan's, and that replaces the plan's command.
     pub overridden_by: Option<NodePath>,
 }
 
@@ -107,6 +107,7 @@ impl Definitions {
             inputs.retain(|path| !unit.indifferent_to.contains(path) && !is_inert(path) && !holds_others(name));
             let overridden_by =
                 command_from.filter(|path| path.name() != name.as_str() && !plan.files.contains_key(path));
+            let overridden_by = overridden_by.filter(|_| sets_command(plan, name, unit, tree));
             let goal = match unit.wanted {
                 Wanted::Running if *name == kubelet && plan.awaits_kubeadm() => Goal::Follow,
                 Wanted::Running => Goal::Run,
@@ -181,6 +182,13 @@ impl Definitions {
             }
         }
     }
+}
+
+/// A node as another tool left it is a plan too, which leaves each command to that tool's files.
+fn sets_command(plan: &Plan, name: &UnitName, unit: &Unit, tree: &dyn Tree) -> bool {
+    let mut drop_ins = plan.files.keys().filter(|path| configured_unit(path).as_ref() == Some(name));
+    matches!(unit.source, UnitSource::Text(_))
+        || drop_ins.any(|path| tree.text(path).is_some_and(|text| text.contains("ExecStart=")))
 }
 
 /// The unit whose file or drop-in this is.
