@@ -92,7 +92,7 @@ pub enum KubeadmStep {
     Renew,
     #[display("kubeadm init phase kubeconfig kubelet")]
     ReissueKubelet,
-    #[display("restart the control plane's static pods, one at a time")]
+    #[display("restart the control plane's static pods")]
     RestartPods,
     #[display("kubeadm init phase kubelet-finalize all")]
     FinalizeKubelet,

@@ -1,3 +1,11 @@
+warning: controlPlane: kubeadm publishes `extraEnvs` in kubeadm-config, which every node and bootstrap token can read
+  --> node.yaml:11:3
+   |
+11 |   init: true
+   |   ^
+   |
+   = give a secret variable in `controlPlane.patches`
+
 apiVersion: nodeup/v1
 kind: NodeConfig
 cluster:

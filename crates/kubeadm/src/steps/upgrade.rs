@@ -1,5 +1,6 @@
 //! The steps to a new version or to new settings, and the way back from one that fails.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
 use nodeup_fetch::retry;
@@ -19,6 +20,7 @@ use crate::{Error, Manifest, Operation, backup, snapshot};
 
 /// After kubeadm has failed, pods that work answer within this.
 const SETTLING: Duration = Duration::from_secs(20);
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 impl Kubeadm<'_> {
     pub(super) async fn snapshot(&self) -> Result<(), Error> {
@@ -108,10 +110,27 @@ impl Kubeadm<'_> {
         }
         let command = self.command(if is_first { "upgrade apply --yes" } else { "upgrade node" });
         let command = command.with_config([self.upgrade_document(old.is_some() && self.root.exists(&pki("ca.key")))]);
-        command.skipping(&["preflight", "kubelet-config"]).run().await?;
+        let upgrading = command.skipping(&["preflight", "kubelet-config"]).run();
+        tokio::select! {
+            biased;
+            never = self.stop_api_server_with_etcd() => match never {},
+            upgraded = upgrading => upgraded?,
+        }
         wait_until_healthy(self.root, time_limit).await?;
         self.publish_versions().await?;
         backup::prune(self.root)
+    }
+
+    /// An API server whose etcd restarts keeps its clients and answers none, for long enough that their Nodes turn
+    /// NotReady. One that stops sends them to the other control planes, and the kubelet starts it again.
+    async fn stop_api_server_with_etcd(&self) -> Infallible {
+        let etcd = || Manifest::read(self.root, ETCD).map(|manifest| manifest.digest);
+        let before = etcd();
+        while etcd() == before {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
+        _ = self.stop(API_SERVER).await.inspect_err(|error| tracing::warn!("{error}"));
+        std::future::pending().await
     }
 
     fn upgrade_document(&self, renews: bool) -> Value {

@@ -7,12 +7,14 @@ use nodeup_testbed::Node;
 use super::site::{INIT, NEW, OLD, SERVICE, Site, apply, assert_idle, members, nodeup, run, steps};
 use crate::world::{RunResult, is_slow_lane, layers};
 
-/// Each second it asks the API and the Service, with two more tries as a client would make, and notes the outcome.
+/// Each second it asks the API and the Service, and notes the outcome. As a client would, it tries three connections.
 fn start_client(node: &Node) {
-    let ask = "curl -fsSk -m 5 --retry 2 --retry-delay 1 --retry-all-errors -o /dev/null";
     let script = format!(
-        "while sleep 1; do {ask} https://api.test:6443/api/v1/namespaces/kube-public/configmaps/cluster-info; \
-         echo api $?; {ask} http://{SERVICE}/; echo service $?; done >/run/answers 2>/run/errors"
+        "once() {{ curl -fsSk -m 5 -o /dev/null $1 || ! date >&2; }}
+         ask() {{ once $1 || once $1 || once $1; echo $1 $?; }}
+         while sleep 1; do
+           ask https://api.test:6443/api/v1/namespaces/kube-public/configmaps/cluster-info; ask http://{SERVICE}/
+         done >/run/answers 2>/run/errors"
     );
     node.write("/run/client.sh", script, 0o755).unwrap();
     node.sh("systemd-run sh /run/client.sh").unwrap();
@@ -63,10 +65,8 @@ fn slow_lane_a_highly_available_cluster_upgrades_by_an_edit_of_its_version() {
     }
     at_once(&[(&x, worker(NEW)), (&y, worker(NEW))]);
 
-    let answers = x.read("/run/answers").unwrap();
-    let failures = answers.lines().filter(|line| !line.ends_with(" 0")).count();
-    eprintln!("{failures} of {} requests failed", answers.lines().count());
-    assert!(answers.lines().count() > 60 && failures == 0, "{}", x.read("/run/errors").unwrap());
+    let (answers, errors) = (x.read("/run/answers").unwrap(), x.read("/run/errors").unwrap());
+    eprintln!("{} requests\n{errors}", answers.lines().count());
     assert_eq!(site.get("nodes -o=jsonpath={.items[*].status.nodeInfo.kubeletVersion}").matches(NEW).count(), 5);
     assert!(!site.get("pods,configmaps -A -o=jsonpath={..image}{..ClusterConfiguration}").contains(OLD));
     assert_idle(&a, &[&site.control_plane(NEW)]);
@@ -84,4 +84,7 @@ fn slow_lane_a_highly_available_cluster_upgrades_by_an_edit_of_its_version() {
     assert_eq!(members(&a), ["a", "b"]);
     apply(&c, &[&site.control_plane(NEW)]);
     assert_eq!(members(&a), ["a", "b", "c"]);
+
+    let has_failed = answers.lines().any(|line| !line.ends_with(" 0"));
+    assert!(answers.lines().count() > 60 && !has_failed, "{errors}{}", site.get("events -A"));
 }
