@@ -141,6 +141,7 @@ fn is_wholly_secret(text: &str, path: &[&str], is_marked: bool) -> bool {
     match path {
         ["cluster", "bootstrapToken" | "kubeconfig"] | ["rollout", "kubeconfig"] => true,
         ["controlPlane", "certificateKey"] => true,
+        ["controlPlane", "patches", _] => nodeup_render::patch_holds_secret(text),
         ["controlPlane", .., "extraEnvs", "value"] => is_marked,
         ["controlPlane", "caFiles", name] => name.ends_with(".key"),
         ["containerd", "registries", _, "auth", "password"] | ["containerd", "registries", _, "client", "key"] => true,

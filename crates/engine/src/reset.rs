@@ -6,7 +6,7 @@ use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, containers, cri, facts, teardown};
 use nodeup_kubeadm::{Departure, owned_files};
 use nodeup_plan::{
-    Action, Body, Bootstrap, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
+    Action, Body, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
     UNIT_SEARCH_PATH, UnitAction, View,
 };
 use nodeup_types::{GoDuration, Invalid, Mode, NodePath, UnitName};
@@ -174,8 +174,9 @@ fn check_has_record(root: &Root, state: &State) -> Result<(), Error> {
 
 /// A control plane that someone else's kubeadm has built has an etcd member, which only that kubeadm removes.
 fn check_kubeadm_has_left(root: &Root, state: &State) -> Result<(), Invalid> {
-    let join = state.plan.as_ref().and_then(|plan| plan.join.as_ref());
-    if join.is_some_and(|join| join.bootstrap == Bootstrap::Kubeadm) && root.exists(&NodePath::fixed(API_SERVER)) {
+    let is_worker =
+        |plan: &Plan| plan.join.is_some() && plan.control_plane.is_none() && !plan.files.contains_key(API_SERVER);
+    if state.plan.as_ref().is_some_and(is_worker) && root.exists(&NodePath::fixed(API_SERVER)) {
         return Err(Invalid::new("kubeadm has made this node a control plane", "run `kubeadm reset` first"));
     }
     Ok(())

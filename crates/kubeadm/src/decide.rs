@@ -1,7 +1,7 @@
 //! Decides a control plane's steps. Nothing here does any I/O.
 
-use nodeup_plan::{ClusterConfiguration, Content, ControlPlane, KUBEADM_PATCHES, KubeadmStep, Plan};
-use nodeup_types::{Invalid, Version};
+use nodeup_plan::{ClusterConfiguration, Content, ControlPlane, File, KUBEADM_PATCHES, KubeadmStep, Plan};
+use nodeup_types::{Invalid, NodePath, Version};
 
 use crate::hand_edits::hand_edits;
 use crate::role::mismatch;
@@ -137,12 +137,17 @@ fn upgrade(
              put the same in `controlPlane.clusterConfiguration`",
             new.differences(&published.configuration).join(", ")
         )
+    } else if let Some(copy) = observed.manifest_copies.first() {
+        format!("the kubelet may run {copy} in place of the manifest that it copies; move it out of that directory")
     } else if let Some(fault) = &cluster.etcd_fault {
         fault.clone()
     } else {
         check_hand_edits(plan, observed, applied, new)?;
         let operation = Operation::Upgrade { version: wanted.version.clone(), is_first };
-        return Ok(Changes::of(operation, wanted.upgrade_steps(&applied.configuration, is_first), true));
+        let mut steps = ControlPlane { configuration: Some(new.clone()), ..wanted.clone() }
+            .upgrade_steps(&applied.configuration, is_first);
+        steps.retain(|step| *step != KubeadmStep::UploadConfiguration || wanted.configuration.is_some());
+        return Ok(Changes::of(operation, steps, true));
     };
     Err(Refusal::Cluster(format!("the control plane stays as it is: {cause}")))
 }
@@ -189,6 +194,16 @@ fn renew(observed: &Observed, record: &Record) -> Changes {
     )
 }
 
+/// Refuses to remove a file that a flag still names. The component would run on, and not start again.
+pub fn check_removals(wanted: &ControlPlane, record: &Record, removed: &[&NodePath]) -> Result<(), Invalid> {
+    let configuration = wanted.configuration.as_ref().or(record.applied.as_ref().map(|it| &it.configuration));
+    let mut named = configuration.into_iter().flat_map(ClusterConfiguration::named_files);
+    named.find(|(_, path)| removed.iter().any(|removed| removed.as_str() == path)).map_or(Ok(()), |(flag, path)| {
+        let cause = format!("the config removes {path}, which the control plane's --{flag} still names");
+        Err(Invalid::new(cause, "keep the file, or give a `controlPlane.clusterConfiguration` without that flag"))
+    })
+}
+
 pub fn is_renewal_urgent(record: &Record, seconds_left: i64) -> bool {
     record.applied.as_ref().is_some_and(|applied| is_within(URGENT, applied, seconds_left))
 }
@@ -204,9 +219,12 @@ fn check_hand_edits(
     new: &ClusterConfiguration,
 ) -> Result<(), Refusal> {
     let patches = plan.files.iter().filter(|(path, _)| path.beneath(KUBEADM_PATCHES).is_some());
-    let patches: String = patches
-        .filter_map(|(_, file)| if let Content::Text(text) = &file.content { Some(&**text) } else { None })
-        .collect();
+    let text = |file: &File| match &file.content {
+        Content::Text(text) => text.clone(),
+        Content::Secret(text) => String::from_utf8_lossy(text.expose()).into(),
+        _ => String::new(),
+    };
+    let patches = Vec::from_iter(patches.map(|(_, file)| text(file))).join("\n");
     let edited = observed.manifests.iter().filter(|(name, it)| applied.manifests.get(**name) != Some(&it.digest));
     let edits = edited.flat_map(|(name, manifest)| hand_edits(name, manifest, [&applied.configuration, new], &patches));
     let edits = Vec::from_iter(edits).join(", ");

@@ -5,11 +5,11 @@ use std::time::Duration;
 use nodeup_cluster::EtcdMember;
 use nodeup_fetch::retry;
 use nodeup_host::Root;
-use nodeup_plan::{KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, Plan};
+use nodeup_plan::{KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, Plan, SHARED_KEYS};
 use nodeup_types::NodePath;
 
 use crate::etcd::Members;
-use crate::files::{Leaf, admin_api, kubernetes};
+use crate::files::{Leaf, admin_api, kubernetes, pki};
 use crate::manifest::COMPONENTS;
 use crate::versions::publish_versions;
 use crate::{Error, Manifest, Record, snapshot};
@@ -116,9 +116,10 @@ pub fn owned_files(root: &Root, plan: &Plan, record: &Record) -> Vec<NodePath> {
         return Vec::new();
     }
     let of_kubelet = [KUBEADM_INSTANCE_CONFIG, KUBEADM_FLAGS].map(NodePath::fixed);
-    let kubeconfigs = Leaf::all().flat_map(|leaf| leaf.files).filter(|path| path.name().ends_with(".conf"));
+    let credentials =
+        Leaf::all().flat_map(|leaf| leaf.files).chain(SHARED_KEYS.as_flattened().iter().map(|name| pki(name)));
     let has_built = record.has_passed_preflight || record.applied.is_some();
     let manifests = COMPONENTS.into_iter().filter(|_| has_built).map(Manifest::path);
-    let paths = manifests.chain(data(plan, record)).chain(kubeconfigs).chain(of_kubelet);
-    paths.chain([kubernetes("tmp")]).chain(root.list(&kubernetes("pki"))).filter(|path| root.exists(path)).collect()
+    let paths = manifests.chain(data(plan, record)).chain(credentials).chain(of_kubelet);
+    paths.chain([kubernetes("tmp")]).filter(|path| root.exists(path)).collect()
 }

@@ -21,7 +21,7 @@ mod snapshot;
 mod steps;
 mod versions;
 
-pub use decide::{Changes, Moment, Refusal, decide, is_renewal_urgent};
+pub use decide::{Changes, Moment, Refusal, check_removals, decide, is_renewal_urgent};
 pub use documents::Secrets;
 pub use error::Error;
 pub use etcd::check_other_members;

@@ -37,6 +37,19 @@ impl Manifest {
         COMPONENTS.into_iter().filter_map(|component| Some((component, Self::read(root, component)?))).collect()
     }
 
+    /// Files beside the manifests that define one of their pods again. The kubelet may run such a copy in its place.
+    pub(crate) fn copies(root: &Root) -> Vec<NodePath> {
+        let is_copy = |path: &NodePath| {
+            let manifest = root.text(path).and_then(|text| Self::parse(text.as_bytes()));
+            let name = manifest.as_ref().and_then(|manifest| manifest.pod["metadata"]["name"].as_str());
+            name.is_some_and(|name| COMPONENTS.contains(&name) && *path != Self::path(name))
+        };
+        root.list(&kubernetes("manifests"))
+            .into_iter()
+            .filter(|it| !it.name().starts_with('.') && is_copy(it))
+            .collect()
+    }
+
     fn container(&self) -> &Value {
         &self.pod["spec"]["containers"][0]
     }
@@ -61,12 +74,13 @@ impl Manifest {
         self.flags().filter(|(flag, _)| *flag == name).last().map(|(_, value)| value)
     }
 
-    pub(crate) fn volumes(&self) -> impl Iterator<Item = &str> {
-        names(&self.pod["spec"]["volumes"])
+    /// Each with its path on the host.
+    pub(crate) fn volumes(&self) -> impl Iterator<Item = (&str, &str)> {
+        named(&self.pod["spec"]["volumes"], "/hostPath/path")
     }
 
-    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
-        names(&self.container()["env"])
+    pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        named(&self.container()["env"], "/value")
     }
 
     /// What the kubelet asks to learn that the component is ready or, if it does not ask that, alive.
@@ -94,6 +108,7 @@ pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-fn names(list: &Value) -> impl Iterator<Item = &str> {
-    items(list).filter_map(|item| item["name"].as_str())
+fn named<'a>(list: &'a Value, place: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
+    items(list)
+        .filter_map(|item| Some((item["name"].as_str()?, item.pointer(place).and_then(Value::as_str).unwrap_or(""))))
 }

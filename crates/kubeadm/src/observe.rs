@@ -18,11 +18,13 @@ use crate::{Error, Manifest, Record, Role};
 
 /// Longer than a balancer takes to pass over a server that has gone.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
+const GLANCE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct Observed {
     pub role: Role,
     pub manifests: BTreeMap<&'static str, Manifest>,
+    pub manifest_copies: Vec<NodePath>,
     /// The seconds until the first certificate that kubeadm renews expires.
     pub seconds_left: Option<i64>,
     pub has_kubelet_certificate: bool,
@@ -60,6 +62,7 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
     let mut observed = Observed {
         role,
         manifests: Manifest::read_all(root),
+        manifest_copies: Manifest::copies(root),
         seconds_left: seconds_left(root),
         has_kubelet_certificate: plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(root, join).is_some()),
         has_ca_key: root.exists(&pki("ca.key")),
@@ -69,7 +72,7 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
     };
     let differs = plan.control_plane.as_ref().is_some_and(|wanted| observed.is_due_for_change(wanted, record));
     // What has begun is finished without the cluster, which may be down until it is.
-    if may_upgrade && differs && record.pending.is_none() {
+    if may_upgrade && record.pending.is_none() && (differs || has_fallen_behind(root, plan, record).await) {
         let asking = retry(TIME_LIMIT.min(plan.timeout.0), async || ask_cluster(root, plan).await);
         observed.cluster = Some(asking.await.map_err(|error| error.to_string()));
     }
@@ -79,6 +82,16 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
 /// Until the first certificate that kubeadm renews expires.
 pub fn seconds_left(root: &Root) -> Option<i64> {
     Some(Leaf::all().filter_map(|leaf| leaf.expiry(root)).min()? - OffsetDateTime::now_utc().unix_timestamp())
+}
+
+/// Whether the node follows the cluster's configuration, and that has changed. An outage changes nothing.
+async fn has_fallen_behind(root: &Root, plan: &Plan, record: &Record) -> bool {
+    let follows = plan.control_plane.as_ref().is_some_and(|wanted| wanted.configuration.is_none());
+    let Some((applied, api)) = record.applied.as_ref().filter(|_| follows).zip(admin_api(root, plan).ok()) else {
+        return false;
+    };
+    let published = tokio::time::timeout(GLANCE, api.kubeadm_config()).await;
+    matches!(published, Ok(Ok(it)) if it.version == applied.version && it.configuration != applied.configuration)
 }
 
 async fn ask_cluster(root: &Root, plan: &Plan) -> Result<Cluster, Error> {

@@ -12,6 +12,8 @@ use crate::Error;
 
 /// It is outside nodeup's own directory, so that a reset leaves it.
 const DIRECTORY: &str = "/var/lib/etcd-snapshots";
+/// Only the newest [`KEPT`] of those with this prefix stay.
+const BEFORE_CHANGE: &str = "before-change-";
 const KEPT: usize = 3;
 /// Room for the snapshot, for kubeadm's own copy of the data, and for etcd to go on.
 const ROOM: u64 = 3;
@@ -21,7 +23,7 @@ pub(crate) async fn take(root: &Root, etcd: &Etcd) -> Result<NodePath, Error> {
     if root.space(&NodePath::fixed(DIRECTORY)).is_some_and(|space| space.bytes < needed) {
         return Err(Error::Failed(format!("a snapshot of etcd needs {} MiB free in {DIRECTORY}", (needed >> 20) + 1)));
     }
-    keep(root, async |file| Ok(etcd.snapshot(&mut { file }).await?)).await
+    keep(root, BEFORE_CHANGE, async |file| Ok(etcd.snapshot(&mut { file }).await?)).await
 }
 
 /// For an etcd that has stopped.
@@ -29,15 +31,19 @@ pub(crate) async fn copy(root: &Root, database: &Path) -> Result<NodePath, Error
     let copy = async |mut file: &File| {
         File::open(database).and_then(|mut database| std::io::copy(&mut database, &mut file)).map(drop).map_err(failed)
     };
-    keep(root, copy).await
+    keep(root, "before-reset-", copy).await
 }
 
-async fn keep(root: &Root, fill: impl AsyncFnOnce(&File) -> Result<(), Error>) -> Result<NodePath, Error> {
+async fn keep(
+    root: &Root,
+    prefix: &str,
+    fill: impl AsyncFnOnce(&File) -> Result<(), Error>,
+) -> Result<NodePath, Error> {
     let (directory, now) = (NodePath::fixed(DIRECTORY), OffsetDateTime::now_utc());
     let (hour, minute, second) = now.to_hms();
     let (partial, path) = (
         directory.join("partial"),
-        directory.join(format!("nodeup-{}T{hour:02}{minute:02}{second:02}Z.db", now.date())),
+        directory.join(format!("{prefix}{}T{hour:02}{minute:02}{second:02}Z.db", now.date())),
     );
     root.make_directory(&directory)?;
     root.set_access(&directory, Mode::PRIVATE_DIRECTORY, None)?;
@@ -46,7 +52,8 @@ async fn keep(root: &Root, fill: impl AsyncFnOnce(&File) -> Result<(), Error>) -
     fill(&file).await.inspect_err(|_| _ = root.remove(&partial))?;
     file.sync_all().map_err(failed)?;
     fs::rename(root.locate(&partial)?, root.locate(&path)?).map_err(failed)?;
-    let ours = root.list(&directory).into_iter().filter(|other| other.name().starts_with("nodeup-") && *other != path);
+    let ours =
+        root.list(&directory).into_iter().filter(|other| other.name().starts_with(BEFORE_CHANGE) && *other != path);
     for old in ours.rev().skip(KEPT - 1) {
         root.remove(&old)?;
     }

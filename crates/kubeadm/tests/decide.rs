@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use nodeup_cluster::KubeadmConfig;
-use nodeup_kubeadm::{Applied, Cluster, Manifest, Moment, Observed, Operation, Record, Role, decide};
+use nodeup_kubeadm::{Applied, Cluster, Manifest, Moment, Observed, Operation, Record, Role, check_removals, decide};
 use nodeup_plan::{ClusterConfiguration, ControlPlane, Founding, Plan, Source};
 use nodeup_types::{NodePath, Version};
 use serde_json::{Value, json};
@@ -50,6 +50,7 @@ impl Case {
         let observed = Observed {
             role: Role::Member,
             manifests: api_server("1.33.4", &["--allow-privileged=true"]),
+            manifest_copies: Vec::new(),
             seconds_left: Some(300 * DAY),
             has_kubelet_certificate: true,
             has_ca_key: true,
@@ -161,10 +162,10 @@ fn a_machine_is_built_once_and_a_killed_run_passes_no_second_preflight() {
 #[test]
 fn an_upgrade_goes_one_minor_forward_in_a_healthy_cluster() {
     check(&[
-        (|case| _ = case.to("1.34.3"), "turn snapshot preflight upgrade-cluster"),
+        (|case| _ = case.to("1.34.3"), "turn preflight snapshot upgrade-cluster"),
         (
             |case| case.to("1.34.3").cluster().kubeadm.version = version("1.34.3"),
-            "turn snapshot preflight upgrade-node",
+            "turn preflight snapshot upgrade-node",
         ),
         (|case| _ = case.to("1.35.0"), "…skip a minor"),
         (|case| _ = case.to("1.32.9"), "…cannot go back"),
@@ -177,7 +178,7 @@ fn an_upgrade_goes_one_minor_forward_in_a_healthy_cluster() {
 
 #[test]
 fn new_settings_drop_nothing_that_was_set_elsewhere() {
-    const RECONFIGURED: &str = "turn snapshot preflight upload-configuration upgrade-node";
+    const RECONFIGURED: &str = "turn preflight snapshot upload-configuration upgrade-node";
     check(&[
         (|case| _ = case.set(with_flag("a")), RECONFIGURED),
         (|case| _ = case.set(json!({"apiServer": {"certSANs": ["a"]}})), "…upload-configuration reissue upgrade-node"),
@@ -189,6 +190,23 @@ fn new_settings_drop_nothing_that_was_set_elsewhere() {
         ),
         (|case| case.to("1.34.3").observed.manifests = api_server("1.33.4", &["--a=1"]), "…drop kube-apiserver's --a;"),
         (|case| case.to("1.34.3").observed.manifests = api_server("1.33.4", &["--allow-privileged=false"]), "…drop"),
+        (|case| case.to("1.34.3").observed.manifests = api_server("1.33.4", &["--tls-cert-file=/own.crt"]), "…drop"),
+        (
+            |case| {
+                case.to("1.34.3").observed.manifests =
+                    api_server("1.33.4", &["--service-cluster-ip-range=10.96.0.0/12"])
+            },
+            "turn preflight snapshot upgrade-cluster",
+        ),
+        (|case| case.to("1.34.3").observed.manifest_copies.push(NodePath::fixed("/etcd.yaml.bak")), "…/etcd.yaml.bak"),
+        (
+            |case| {
+                case.cluster().kubeadm.configuration =
+                    ClusterConfiguration::new(json!({"apiServer": {"certSANs": ["a"]}}));
+                case.wanted.configuration = None;
+            },
+            "turn preflight snapshot reissue upgrade-node",
+        ),
         (|case| case.set(with_flag("a")).observed.manifests = api_server("1.33.4", &["--a=2"]), RECONFIGURED),
     ]);
 }
@@ -226,4 +244,16 @@ fn an_upgrade_is_checked_before_any_write_and_comes_before_the_new_kubelet() {
     let counts =
         |runs| [Moment::BeforeWrites, Moment::BeforeKubelet, Moment::AfterKubelet].map(|at| changes.at(at, runs).len());
     assert_eq!([counts(true), counts(false)], [[2, 1, 0], [2, 0, 1]]);
+}
+
+#[test]
+fn a_file_stays_for_as_long_as_a_flag_names_it() {
+    let mut case = Case::new();
+    let volume = json!({"name": "audit", "hostPath": "/srv/audit", "mountPath": "/audit"});
+    let flags = json!({"extraArgs": [{"name": "policy", "value": "/audit/a.yaml"}], "extraVolumes": [volume]});
+    case.record.applied.as_mut().unwrap().configuration = ClusterConfiguration::new(json!({"apiServer": flags}));
+    let remove = |case: &Case| check_removals(&case.wanted, &case.record, &[&NodePath::fixed("/srv/audit/a.yaml")]);
+    assert!(remove(&case).is_ok());
+    case.wanted.configuration = None;
+    assert!(remove(&case).unwrap_err().to_string().contains("--policy still names"));
 }

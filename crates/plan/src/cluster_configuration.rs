@@ -35,6 +35,7 @@ const FIXED: [&str; 7] = [
     "networking.podSubnet",
     "networking.serviceSubnet",
 ];
+const SECTIONS: [&str; 4] = ["/apiServer", "/controllerManager", "/scheduler", "/etcd/local"];
 /// Each list of names, with kubeadm's name for the certificate that has them.
 const NAMES: [(&str, &str); 3] = [
     ("/apiServer/certSANs", "apiserver"),
@@ -78,9 +79,29 @@ impl ClusterConfiguration {
 
     /// Whether a variable that it gives a component is named like a secret.
     pub fn holds_secret(&self) -> bool {
-        let sections = ["/apiServer", "/controllerManager", "/scheduler", "/etcd/local"];
-        let lists = sections.iter().filter_map(|section| self.get(&format!("{section}/extraEnvs"))?.as_array());
-        lists.flatten().any(|it| it.get("value").is_some() && it["name"].as_str().is_some_and(names_a_secret))
+        let mut variables = SECTIONS.iter().flat_map(|section| self.entries(section, "extraEnvs"));
+        variables.any(|it| it.get("value").is_some() && it["name"].as_str().is_some_and(names_a_secret))
+    }
+
+    /// Each flag whose value is a path, with that path as the host has it.
+    pub fn named_files(&self) -> Vec<(String, String)> {
+        let text = |entry: &Value, field: &str| entry[field].as_str().unwrap_or_default().to_owned();
+        let mut files = Vec::new();
+        for section in SECTIONS {
+            for flag in self.entries(section, "extraArgs").filter(|flag| text(flag, "value").starts_with('/')) {
+                let path = text(flag, "value");
+                let on_host = |it: &Value| Some(text(it, "hostPath") + path.strip_prefix(&text(it, "mountPath"))?);
+                files.push((
+                    text(flag, "name"),
+                    self.entries(section, "extraVolumes").find_map(on_host).unwrap_or(path.clone()),
+                ));
+            }
+        }
+        files
+    }
+
+    fn entries(&self, section: &str, list: &str) -> impl Iterator<Item = &Value> + use<'_> {
+        self.get(&format!("{section}/{list}")).and_then(Value::as_array).into_iter().flatten()
     }
 
     pub fn certificate_lifetime(&self) -> Duration {

@@ -117,7 +117,7 @@ impl ControlPlane {
 
     /// The steps from a control plane with the `old` configuration. The first to get a new version upgrades the cluster.
     pub fn upgrade_steps(&self, old: &ClusterConfiguration, is_first: bool) -> Vec<KubeadmStep> {
-        let mut steps = vec![KubeadmStep::Snapshot, KubeadmStep::Preflight];
+        let mut steps = vec![KubeadmStep::Preflight, KubeadmStep::Snapshot];
         if let Some(new) = self.configuration.as_ref().filter(|new| *new != old) {
             steps.push(KubeadmStep::UploadConfiguration);
             steps.extend(old.renamed_certificates(new).map(|certificate| KubeadmStep::Reissue { certificate }));

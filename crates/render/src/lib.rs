@@ -34,6 +34,7 @@ pub use component::Component;
 pub use containerd::{check_containerd_import, has_registry_login, merge_toml, sandbox_image_in, without_login};
 pub use downloads::expand_url;
 pub use environment::sets_a_secret;
+pub use kubeadm::patch_holds_secret;
 pub use kubelet::{awaited, look_up};
 pub use os::{Os, bin_directory};
 pub use renderer::AGENT_UNIT;

@@ -26,6 +26,7 @@ controlPlane:
     mode: nftables
   patches:
     "etcd+merge.yaml": "metadata: {labels: {team: platform}}"
+    kube-scheduler.yaml: "<secret>"
   clusterConfiguration:
     imageRepository: images.example.net/k8s
     networking:

@@ -155,6 +155,10 @@ fn with_running_machine(
     let mut units = restarts::decide(plan, &machine.units, state, &changes, intent.purpose);
     restarts::add_other_causes(&mut units, covered, stops_kubelet);
     restarts::check(plan, &units, findings)?;
+    if let Some(wanted) = plan.control_plane.as_ref().filter(|_| machine.control_plane.is_some()) {
+        let removed = changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path);
+        nodeup_kubeadm::check_removals(wanted, &state.control_plane, &Vec::from_iter(removed))?;
+    }
     let kubeadm = machine.control_plane.as_ref().map(|it| nodeup_kubeadm::decide(plan, it, &state.control_plane));
     let mut kubeadm = kubeadm.transpose()?.unwrap_or_default();
     findings.warnings.append(&mut kubeadm.warnings);

@@ -168,19 +168,30 @@ impl Kubeadm<'_> {
     }
 
     /// kubeadm keeps what an earlier attempt has left. It stops at half a pair, and at a certificate that lacks a name
-    /// which the config has gained since. Pods may be using the files, so they are cleared only then.
+    /// which the config has gained since, and it does not notice a corrected endpoint. Pods may be using the files, so
+    /// they are cleared only then.
     async fn prepare<'a>(&'a self, command: impl Fn() -> Command<'a>) -> Result<(), Error> {
         let is_first_attempt = !Leaf::all().flat_map(|leaf| leaf.files).any(|path| self.root.exists(&path));
         self.clear_half_keys()?;
+        let admin = kubeconfig(self.root, &NodePath::fixed(ADMIN_KUBECONFIG));
+        let founding = self.wanted.founding.as_ref().filter(|_| *self.operation == Operation::Init);
+        if admin.zip(founding).is_some_and(|(admin, it)| admin.server() != format!("https://{}", it.endpoint)) {
+            self.clear_certificates()?;
+        }
         match command().run().await {
-            // Without the CA's key, whatever is here is from an external CA and cannot be made again.
-            Err(_) if !is_first_attempt && self.root.exists(&pki("ca.key")) => {
-                let kubelets = (*self.operation == Operation::Init).then(|| kubernetes("kubelet.conf"));
-                Leaf::all().flat_map(|leaf| leaf.files).chain(kubelets).try_for_each(|path| self.root.remove(&path))?;
-                command().run().await
-            }
+            Err(_) if !is_first_attempt && self.clear_certificates()? => command().run().await,
             outcome => outcome,
         }
+    }
+
+    /// Says whether it has. Without the CA's key, whatever is here is from an external CA and cannot be made again.
+    fn clear_certificates(&self) -> Result<bool, Error> {
+        if !self.root.exists(&pki("ca.key")) {
+            return Ok(false);
+        }
+        let kubelets = (*self.operation == Operation::Init).then(|| kubernetes("kubelet.conf"));
+        Leaf::all().flat_map(|leaf| leaf.files).chain(kubelets).try_for_each(|path| self.root.remove(&path))?;
+        Ok(true)
     }
 
     /// kubeadm writes every key before any manifest, so no pod has used a key that is cleared here.

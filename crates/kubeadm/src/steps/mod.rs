@@ -8,7 +8,7 @@ mod upgrade;
 use nodeup_cluster::KubeadmConfig;
 use nodeup_fetch::retry;
 use nodeup_host::{Lock, Root};
-use nodeup_plan::{ControlPlane, KubeadmStep, Plan};
+use nodeup_plan::{ClusterConfiguration, ControlPlane, KubeadmStep, Plan};
 use nodeup_types::NodePath;
 
 use self::command::Command;
@@ -95,10 +95,7 @@ impl<'a> Kubeadm<'a> {
         };
         Ok(Applied {
             version: self.wanted.version.clone(),
-            configuration: match &self.wanted.configuration {
-                Some(configuration) => configuration.clone(),
-                None => self.published().await?.configuration,
-            },
+            configuration: self.configuration().await?,
             patches: self.wanted.patches.filter(|_| !is_adopted),
             kube_proxy,
             manifests: manifests.map(|(component, manifest)| (component.into(), manifest.digest)).collect(),
@@ -111,6 +108,14 @@ impl<'a> Kubeadm<'a> {
 
     fn command(&self, words: &str) -> Command<'_> {
         Command::new(self.root, &self.program, &self.lock, words).hiding(&self.secrets)
+    }
+
+    /// The config's or, if it has none, the cluster's.
+    async fn configuration(&self) -> Result<ClusterConfiguration, Error> {
+        match &self.wanted.configuration {
+            Some(configuration) => Ok(configuration.clone()),
+            None => Ok(self.published().await?.configuration),
+        }
     }
 
     async fn published(&self) -> Result<KubeadmConfig, Error> {

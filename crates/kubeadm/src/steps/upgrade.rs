@@ -48,7 +48,8 @@ impl Kubeadm<'_> {
             return Ok(());
         }
         backup::restore_names(self.root)?;
-        wait_until_healthy(self.root, self.plan.timeout.0).await?;
+        // kubeadm needs no more. The other two may have lost their leases so often that the kubelet is backing off.
+        wait_for(self.root, API_SERVER, self.plan.timeout.0).await?;
         let etcd = Members::connect(self.root, self.plan, None).await?;
         retry(self.plan.timeout.0, async || etcd.check_every_member().await).await
     }
@@ -85,8 +86,7 @@ impl Kubeadm<'_> {
                 let copy = |pem: Vec<u8>| self.root.write(&scratch.join(name), &pem, Mode::PRIVATE);
                 self.root.read(&pki(name))?.map(copy).transpose()?;
             }
-            let mut documents =
-                self.member_documents(&self.wanted.configuration.clone().unwrap_or_default(), None).await?;
+            let mut documents = self.member_documents(&self.configuration().await?, None).await?;
             documents[1]["certificatesDir"] = scratch.as_str().into();
             self.command(&format!("init phase certs {certificate}")).with_config(documents).run().await?;
             for path in Leaf::named(&certificate.replace('-', "/")).files {

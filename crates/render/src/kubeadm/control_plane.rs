@@ -3,7 +3,7 @@
 use nodeup_plan::{
     Bootstrap, ClusterConfiguration, ControlPlane, File, Founding, Inherited, KUBEADM_API, KUBEADM_PATCHES,
 };
-use nodeup_types::{Located, Mode, NodePath, Problems, Sha256Digest, Version};
+use nodeup_types::{Located, Mode, NodePath, Problems, Sha256Digest, Version, names_a_secret};
 
 use super::configuration;
 use crate::component::Component;
@@ -120,10 +120,8 @@ fn patches(renderer: &mut Renderer<'_>, settings: &settings::ControlPlane) -> Op
         let (target, kind) = stem.split_once('+').unwrap_or((stem, "strategic"));
         let is_target = PATCH_TARGETS.iter().any(|known| target.starts_with(known)) && !target.contains('/');
         if is_target && ["strategic", "merge", "json"].contains(&kind) {
-            renderer
-                .plan
-                .files
-                .insert(NodePath::fixed(KUBEADM_PATCHES).join(name), File::text(text).mode(Mode::PRIVATE));
+            let file = if patch_holds_secret(text) { File::secret(text.as_str()) } else { File::text(text) };
+            renderer.plan.files.insert(NodePath::fixed(KUBEADM_PATCHES).join(name), file.mode(Mode::PRIVATE));
         } else {
             let remedy = format!("write TARGET[SUFFIX][+merge|+json].yaml, for one of {}", PATCH_TARGETS.join(", "));
             renderer.problems.error(origin, "kubeadm would apply no patch of this name here", remedy);
@@ -131,4 +129,10 @@ fn patches(renderer: &mut Renderer<'_>, settings: &settings::ControlPlane) -> Op
     }
     let patches = Vec::from_iter(settings.patches.iter().map(|patch| &patch.value));
     (!patches.is_empty()).then(|| Sha256Digest::of(serde_json::json!(patches).to_string()))
+}
+
+/// Whether it has a variable that is named like a secret, whatever its value looks like.
+pub fn patch_holds_secret(text: &str) -> bool {
+    let mut words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
+    words.any(|word| !word.contains(char::is_lowercase) && names_a_secret(word))
 }

@@ -6,6 +6,7 @@ pub(crate) mod program;
 mod worker;
 
 pub(crate) use self::control_plane::expected_settings;
+pub use self::control_plane::patch_holds_secret;
 use crate::renderer::Renderer;
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {

@@ -1,9 +1,10 @@
 //! The life of one control plane: settings, certificates, a reboot, and its end.
 
 use nodeup_testbed::Node;
+use serde_json::json;
 
 use super::site::{INIT, NEW, Site, apply, assert_idle, containers, members, nodeup, run, steps};
-use crate::world::is_slow_lane;
+use crate::world::{is_slow_lane, layers};
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
@@ -39,11 +40,13 @@ fn slow_lane_a_control_plane_takes_new_settings_and_undoes_those_that_break_it()
     let (node, base) = (site.boot("first"), site.control_plane(NEW));
     apply(&node, &[&base, INIT]);
 
-    let good = api_server("certSANs: [more.test], extraArgs: [{name: event-ttl, value: 2h}]");
+    let patch = "controlPlane: {patches: {kube-scheduler+merge.yaml: 'metadata: {labels: {team: platform}}'}}";
+    let good = layers(&[&api_server("certSANs: [more.test], extraArgs: [{name: event-ttl, value: 2h}]"), patch]);
     let (predicted, ran) = (run(&node, &[&base, INIT, &good], "--dry-run"), apply(&node, &[&base, INIT, &good]));
-    assert_eq!(steps(&ran), ["take-slot", "snapshot", "preflight", "upload-configuration", "reissue", "upgrade-node"]);
+    assert_eq!(steps(&ran), ["take-slot", "preflight", "snapshot", "upload-configuration", "reissue", "upgrade-node"]);
     assert_eq!(steps(&predicted), steps(&ran));
     assert!(node.sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true").unwrap().contains("--event-ttl=2h"));
+    assert_eq!(site.get("pods -A -l=team=platform -o=name"), "pod/kube-scheduler-first\n");
     let named = format!("--cacert /etc/kubernetes/pki/ca.crt --resolve more.test:6443:{}", node.address());
     assert_eq!(node.sh(&format!("curl -sS {named} https://more.test:6443/readyz")).unwrap(), "ok");
     let snapshot =
@@ -90,9 +93,11 @@ fn slow_lane_a_control_plane_is_taken_over_and_restarts_for_a_file_that_it_mount
          extraVolumes: [{name: audit, hostPath: /etc/audit.d, mountPath: /etc/audit.d}]",
     );
     let policy = |level: &str| {
-        let text = format!("{{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{{level: {level}}}]}}");
-        format!("files: [{{path: /etc/audit.d/policy, content: '{text}'}}]\nwait: {{timeout: 90s}}")
+        let text = json!(format!("apiVersion: audit.k8s.io/v1\nkind: Policy\nrules: [{{level: {level}}}]"));
+        format!("files: [{{path: /etc/audit.d/policy, content: {text}}}]\nwait: {{timeout: 90s}}")
     };
+    let mistyped = "cluster: {apiServer: 'api.test:6433'}\nwait: {timeout: 40s}";
+    assert_eq!(run(&node, &[&base, INIT, &audit, &policy("None"), mistyped], "").status, 1);
     apply(&node, &[&base, INIT, &audit, &policy("None")]);
 
     // With no state, it is a control plane that someone else has built.
@@ -105,6 +110,9 @@ fn slow_lane_a_control_plane_is_taken_over_and_restarts_for_a_file_that_it_mount
     let ran = apply(&node, &[&base, &audit, &policy("Metadata")]);
     assert!(ran.report["pods"].to_string().contains("kube-apiserver"), "{:#}", ran.report);
     node.sh("grep -rq audit.k8s.io/v1 /var/log/pods/kube-system_kube-apiserver-*").unwrap();
+    // Nothing of what kubeadm has written counts as an edit by hand.
+    let flag = "controlPlane: {clusterConfiguration: {scheduler: {extraArgs: [{name: v, value: 2}]}}}";
+    assert!(steps(&run(&node, &[&base, &audit, &policy("Metadata"), flag], "--dry-run")).contains(&"upgrade-node"));
     run(&node, &[&base, &audit, &policy("Nonsense")], "").assert_fails(1, &["back on generation"]);
     site.get("nodes");
 }
@@ -143,7 +151,7 @@ fn slow_lane_certificates_renew_themselves_and_the_last_control_plane_keeps_its_
     nodeup(&node, "reset --drain --yes").assert_fails(1, &["last control plane"]);
     assert_eq!(members(&node), ["first"]);
     let reset = nodeup(&node, "reset --yes");
-    assert!(reset.status == 0 && reset.warns("/var/lib/etcd-snapshots/nodeup-"), "{}", reset.log);
+    assert!(reset.status == 0 && reset.warns("/var/lib/etcd-snapshots/before-reset-"), "{}", reset.log);
     assert_eq!(node.sh("find /etc/kubernetes /var/lib/etcd -type f 2>/dev/null || true").unwrap(), "");
     assert_eq!(containers(&node), "");
 }

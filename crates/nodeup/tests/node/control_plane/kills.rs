@@ -10,7 +10,7 @@ const KILLER: &str = r#"#!/bin/bash
 coproc { exec /opt/kubeadm-VERSION "$@" <&3; } 3<&0
 real=$COPROC_PID
 while read -r phase word _; do
-  [[ $phase == '[upgrade/staticpods]' ]] || word=
+  [[ $phase == '[upgrade/staticpods]' && $word == @(Renewing|Moving|Component) ]] || word=
   point="VERSION $1 $phase $word"
   if [[ $phase == \[*\] ]] && ! grep -qxF "$point" /var/kills; then
     echo "$point" >>/var/kills

@@ -54,7 +54,7 @@ fn slow_lane_a_highly_available_cluster_upgrades_by_an_edit_of_its_version() {
         .assert_fails(2, &["skip a minor version"]);
     let predicted = run(&b, &[&site.control_plane(NEW)], "--dry-run");
     let ran = apply(&b, &[&site.control_plane(NEW)]);
-    assert_eq!(steps(&ran), ["take-slot", "drain", "snapshot", "preflight", "upgrade-cluster"]);
+    assert_eq!(steps(&ran), ["take-slot", "drain", "preflight", "snapshot", "upgrade-cluster"]);
     assert_eq!(steps(&predicted), steps(&ran));
     // Whichever API server the balancer picks.
     for _ in 0..3 {
