@@ -48,6 +48,8 @@ impl Kubeadm<'_> {
             return Ok(());
         }
         backup::restore_names(self.root)?;
+        // kubeadm names its backups by the second, and fails if it finds one.
+        backup::prune(self.root)?;
         // kubeadm needs no more. The other two may have lost their leases so often that the kubelet is backing off.
         wait_for(self.root, API_SERVER, self.plan.timeout.0).await?;
         let etcd = Members::connect(self.root, self.plan, None).await?;
@@ -156,6 +158,7 @@ impl Kubeadm<'_> {
             // An etcd that works as a new version may have changed its data for that.
             backup::restore(self.root, wait_for(self.root, ETCD, settling).await.is_ok())?;
             wait_until_healthy(self.root, self.plan.timeout.0).await?;
+            backup::prune(self.root)?;
             if *is_first || self.wanted.configuration.is_some() {
                 self.upload(&applied.configuration, is_first.then_some(&applied.version)).await?;
             }
