@@ -10,7 +10,7 @@ use crate::world::{RunResult, is_slow_lane, layers};
 /// Each second it asks the API and the Service, and notes the outcome. As a client would, it tries three connections.
 fn start_client(node: &Node) {
     let script = format!(
-        "once() {{ curl -fsSk -m 5 -o /dev/null $1 || ! date >&2; }}
+        "once() {{ curl -fsSk -m 5 -o /dev/null $1 || {{ date >&2; ! sleep 1; }}; }}
          ask() {{ once $1 || once $1 || once $1; echo $1 $?; }}
          while sleep 1; do
            ask https://api.test:6443/api/v1/namespaces/kube-public/configmaps/cluster-info; ask http://{SERVICE}/
@@ -73,7 +73,8 @@ fn slow_lane_a_highly_available_cluster_upgrades_by_an_edit_of_its_version() {
     run(&a, &[&site.control_plane(OLD)], "--dry-run").assert_fails(2, &["cannot go back"]);
 
     // With a member down, no other control plane changes or leaves.
-    c.sh("systemctl stop kubelet; kill -KILL $(grep -lx etcd /proc/[0-9]*/comm | cut -d/ -f3)").unwrap();
+    c.sh("systemctl stop kubelet; kill -KILL $(grep -lx -e etcd -e kube-apiserver /proc/[0-9]*/comm | cut -d/ -f3)")
+        .unwrap();
     let flag = "controlPlane: {clusterConfiguration: {scheduler: {extraArgs: [{name: v, value: 2}]}}}";
     run(&a, &[&site.control_plane(NEW), flag], "").assert_fails(1, &["the member c ", "is not healthy"]);
     nodeup(&a, "reset --drain --yes").assert_fails(1, &["no quorum"]);
