@@ -6,6 +6,8 @@ use nodeup_plan::{ClusterConfiguration, ControlPlane, Founding, KUBEADM_API, KUB
 use nodeup_types::{GoDuration, Secret, Version};
 use serde_json::{Value, json};
 
+use crate::Applied;
+
 /// nodeup runs the kubelet, which may have started and joined before kubeadm does.
 const NOT_KUBEADMS: [&str; 3] = [
     "FileAvailable--etc-kubernetes-bootstrap-kubelet.conf",
@@ -75,15 +77,19 @@ impl Documents<'_> {
         })
     }
 
-    /// A new version gets new certificates, as kubeadm has it. A changed flag does not.
-    pub(crate) fn upgrade(&self, old: &ClusterConfiguration, renews: bool) -> Value {
+    /// A new version gets new certificates, as kubeadm has it. A changed flag does not, and restarts etcd only if it is
+    /// one of etcd's.
+    pub(crate) fn upgrade(&self, applied: &Applied, new: &ClusterConfiguration, has_ca_key: bool) -> Value {
+        let (old, is_new_version) = (&applied.configuration, applied.version != self.wanted.version);
+        let changes_etcd = ["/etcd", "/featureGates", "/imageRepository"].iter().any(|it| old.get(it) != new.get(it));
         let mut ignored = self.wanted.ignored_preflight_errors.clone();
         // kubeadm checks a CoreDNS that it has been told to leave alone, and fails if there is none.
         if old.get("/dns/disabled").is_some() {
             ignored.extend(["CoreDNSMigration", "CoreDNSUnsupportedPlugins"].map(String::from));
         }
         let node = json!({
-            "certificateRenewal": renews,
+            "certificateRenewal": is_new_version && has_ca_key,
+            "etcdUpgrade": is_new_version || changes_etcd || applied.patches != self.wanted.patches,
             "ignorePreflightErrors": ignored,
             "imagePullSerial": false,
             "patches": self.patches(),

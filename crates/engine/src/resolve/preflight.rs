@@ -50,6 +50,7 @@ pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Cr
         // Its own API server is upgraded before its kubelet.
         Some(_) => {}
         None if join.allow_skew => {}
+        None if join.bootstrap == Bootstrap::Enrolled => check_skew(&join.kubelet_version, &server)?,
         None => {
             check_skew(&join.kubelet_version, &server)?;
             wait_for_control_planes(&api, &join.kubelet_version, time_limit).await?;

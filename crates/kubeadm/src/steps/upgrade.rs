@@ -39,7 +39,7 @@ impl Kubeadm<'_> {
                 .await?;
         }
         let words = if is_first { "upgrade apply phase preflight --yes" } else { "upgrade node phase preflight" };
-        self.command(words).with_config([self.upgrade_document(false)]).run().await
+        self.command(words).with_config(self.upgrade_document().await?).run().await
     }
 
     pub(super) async fn repair(&self) -> Result<(), Error> {
@@ -105,13 +105,13 @@ impl Kubeadm<'_> {
     }
 
     pub(super) async fn upgrade(&self, is_first: bool) -> Result<(), Error> {
-        let old = self.applied.as_ref().map(|applied| &applied.version).filter(|old| **old != self.wanted.version);
+        let old = self.applied.as_ref().map(|applied| &applied.version);
         let (api, time_limit) = (admin_api(self.root, self.plan)?, self.plan.timeout.0);
         if let Some(old) = old.filter(|old| is_first && old.line() != self.wanted.version.line()) {
             retry(time_limit, async || api.publish_oldest_api_server(Some(old)).await).await?;
         }
         let command = self.command(if is_first { "upgrade apply --yes" } else { "upgrade node" });
-        let command = command.with_config([self.upgrade_document(old.is_some() && self.root.exists(&pki("ca.key")))]);
+        let command = command.with_config(self.upgrade_document().await?);
         let upgrading = command.skipping(&["preflight", "kubelet-config"]).run();
         tokio::select! {
             biased;
@@ -135,9 +135,9 @@ impl Kubeadm<'_> {
         std::future::pending().await
     }
 
-    fn upgrade_document(&self, renews: bool) -> Value {
-        let old = self.applied.as_ref().map(|applied| applied.configuration.clone());
-        self.documents().upgrade(&old.unwrap_or_default(), renews)
+    async fn upgrade_document(&self) -> Result<Vec<Value>, Error> {
+        let (new, has_ca_key) = (self.configuration().await?, self.root.exists(&pki("ca.key")));
+        Ok(self.applied.iter().map(|applied| self.documents().upgrade(applied, &new, has_ca_key)).collect())
     }
 
     async fn publish_versions(&self) -> Result<(), Error> {
