@@ -4,6 +4,7 @@
 
 mod api;
 mod baseline;
+mod control_plane;
 mod hooks;
 mod kubelet;
 mod network;
@@ -61,12 +62,7 @@ async fn check_services(
             wait_for_runtime(context, systemd, socket).await?;
         }
         let reported = kubelet::wait(context, systemd, state).await?;
-        if context.plan.control_plane.is_some() {
-            let healthy = nodeup_kubeadm::wait_until_healthy(context.root, context.plan.timeout.0).await;
-            // etcd may be waiting for the other control planes, which is no fault of this one.
-            let has_worked = state.baseline.as_ref().is_some_and(|baseline| baseline.api_answered);
-            healthy.map_err(|error| if has_worked { Error::Unhealthy(error.to_string()) } else { error.into() })?;
-        }
+        control_plane::wait(context, systemd, state).await?;
         Ok::<_, Error>(reported)
     };
     let working = working.await;
