@@ -79,9 +79,9 @@ impl Api {
     /// The version of the oldest API server, during an upgrade to a new minor version. Behind a balancer, a node cannot
     /// find that out for itself.
     pub async fn oldest_api_server(&self) -> Result<Option<Version>, Error> {
-        match config_map_entry(self, &format!("{CONFIG_MAPS}/{UPGRADE}"), "oldestAPIServer").await {
+        match self.get::<Value>(&format!("{CONFIG_MAPS}/{UPGRADE}")).await {
             Err(error) if error.is_not_found() || error.has_status(StatusCode::FORBIDDEN) => Ok(None),
-            version => Ok(version?.parse().ok()),
+            found => Ok(text(&found?["data"]["oldestAPIServer"]).parse().ok()),
         }
     }
 
