@@ -62,16 +62,6 @@ impl Role {
     pub(crate) fn has_api_server(self) -> bool {
         matches!(self, Self::ControlPlane | Self::ApiServer)
     }
-
-    /// Its folder in the state store.
-    pub(crate) fn folder(self) -> &'static str {
-        match self {
-            Self::ControlPlane => "control-plane",
-            Self::ApiServer => "apiserver",
-            Self::Node => "node",
-            Self::Bastion => "bastion",
-        }
-    }
 }
 
 /// A BootConfig that has no errors.
@@ -135,7 +125,12 @@ impl Boot {
 
     /// The node's config, beneath the cluster's folder.
     pub fn node_config_path(&self) -> String {
-        format!("igconfig/{}/{}/nodeupconfig.yaml", self.role.folder(), self.document.group)
+        // kOps writes the role in lower case, and has a hyphen in this one.
+        let folder = match self.role {
+            Role::ControlPlane => "control-plane".into(),
+            _ => self.document.role.to_ascii_lowercase(),
+        };
+        format!("igconfig/{folder}/{}/nodeupconfig.yaml", self.document.group)
     }
 
     /// Whether the BootConfig has the hash of the one NodeupConfig that it accepts.

@@ -1,18 +1,17 @@
 //! A node's whole config: the BootConfig, the NodeupConfig, and what has been read from the state store for them.
 
 use nodeup_config::{Diagnostics, Input};
-use nodeup_plan::{Cloud, Facts, InstanceNeeds, Plan};
+use nodeup_plan::Cloud;
 use nodeup_types::{Origin, Problems, Sha256Digest};
 
 use crate::boot::Boot;
-use crate::build::{self, Audience};
 use crate::go::Decode;
 use crate::node::NodeConfig;
 use crate::store::{CLUSTER_CA, Object, SERVICE_ACCOUNTS, StoreObjects};
 
 pub struct Config {
-    boot: Boot,
-    node: NodeConfig,
+    pub(crate) boot: Boot,
+    pub(crate) node: NodeConfig,
     /// The hash of the NodeupConfig.
     digest: Sha256Digest,
     pub store_objects: StoreObjects,
@@ -44,9 +43,8 @@ impl Config {
         &self.boot
     }
 
-    /// Lists the objects that [`Self::store_objects`] needs, each with its URLs. The first URL that exists is to be used.
-    /// `base` replaces the cluster's folder.
-    pub fn objects(&self, base: Option<&str>) -> Vec<(Object, Vec<String>)> {
+    /// Returns the URLs that an object may have in the state store.
+    pub(crate) fn urls(&self, object: &Object, base: Option<&str>) -> Vec<String> {
         let own_base = self.boot.config_base();
         let relocate = |url: &str| match (base, own_base.and_then(|own| url.strip_prefix(own))) {
             (Some(base), Some(rest)) if rest.starts_with('/') => format!("{base}{rest}"),
@@ -57,20 +55,16 @@ impl Config {
             folder => Some(relocate(&format!("{folder}/{path}"))),
         };
         let store = &self.node.store;
-        let locate = |object: Object| {
-            let urls = match &object {
-                Object::Manifest(url) => vec![relocate(url)],
-                Object::Secret(name) => Vec::from_iter(beneath(&store.secrets, "secrets", name.clone())),
-                Object::Keyset(name) => {
-                    let formerly = [(CLUSTER_CA, "ca"), (SERVICE_ACCOUNTS, "master")];
-                    let former = formerly.into_iter().find_map(|(now, former)| (now == name).then_some(former));
-                    let url = |name| beneath(&store.keypairs, "pki", format!("private/{name}/keyset.yaml"));
-                    [name.as_str()].into_iter().chain(former).filter_map(url).collect()
-                }
-            };
-            (object, urls)
-        };
-        build::objects(&self.boot, &self.node, &self.store_objects).into_iter().map(locate).collect()
+        match object {
+            Object::Manifest(url) => vec![relocate(url)],
+            Object::Secret(name) => Vec::from_iter(beneath(&store.secrets, "secrets", name.clone())),
+            Object::Keyset(name) => {
+                let formerly = [(CLUSTER_CA, "ca"), (SERVICE_ACCOUNTS, "master")];
+                let former = formerly.into_iter().find_map(|(now, former)| (now == name).then_some(former));
+                let url = |name| beneath(&store.keypairs, "pki", format!("private/{name}/keyset.yaml"));
+                [name.as_str()].into_iter().chain(former).filter_map(url).collect()
+            }
+        }
     }
 
     /// The admin account that Azure creates on the cluster's machines.
@@ -78,21 +72,12 @@ impl Config {
         Some(self.node.azure_admin.as_str()).filter(|name| self.boot.cloud() == Cloud::Azure && !name.is_empty())
     }
 
-    /// Returns which of the facts that take a call to the cloud's API this config uses on this machine.
-    pub fn needs(&self, facts: &Facts) -> InstanceNeeds {
-        build::needs(&self.boot, &self.node, facts)
-    }
-
-    /// Returns the plan, unless there is an error, and all errors and warnings.
-    pub fn render(&self, facts: &Facts, audience: Audience) -> (Option<Plan>, Diagnostics) {
-        let mut problems = self.boot.problems.clone();
+    /// The hash of the NodeupConfig, and of the manifests and secrets that were read for it.
+    pub(crate) fn digest(&self) -> Sha256Digest {
         let StoreObjects { manifests, secrets, .. } = &self.store_objects;
         let supplied = manifests.values().map(Vec::as_slice).chain(secrets.iter().flatten().map(|(_, it)| it.expose()));
         let digests = supplied.map(Sha256Digest::of).chain([self.digest]).map(|digest| digest.to_string());
-        let config_digest = Some(Sha256Digest::of(digests.collect::<String>()));
-        let plan = build::run(&self.boot, &self.node, &self.store_objects, facts, audience, &mut problems)
-            .map(|(plan, _)| Plan { config_digest, ..plan });
-        (if problems.has_errors() { None } else { plan }, self.boot.files.diagnostics(&problems))
+        Sha256Digest::of(digests.collect::<String>())
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use nodeup_types::Located;
 
 use crate::go::{Duration, Ignored, go_struct};
-use crate::options::{ApiServer, ControllerManager, Kubelet, Options, Proxy, Scheduler};
+use crate::options::{ApiServer, ControllerManager, Kubelet, Proxy, Scheduler};
 
 go_struct! {
     NodeConfig {
@@ -18,8 +18,8 @@ go_struct! {
         "KeypairIDs" keypair_ids: BTreeMap<String, String>,
         "usesNoneDNS" uses_no_dns: bool,
 
-        "KubeletConfig" kubelet: Options<Kubelet>,
-        "KubeProxy" proxy: Option<Options<Proxy>>,
+        "KubeletConfig" kubelet: Kubelet,
+        "KubeProxy" proxy: Option<Proxy>,
         "containerdConfig" containerd: Containerd,
         "NvidiaGPU" nvidia: Nvidia,
         "GVisor" gvisor: GVisor,
@@ -174,7 +174,7 @@ go_struct! { HttpProxy { "host" host: String, "port" port: i64, } }
 go_struct! {
     Api {
         "ClusterDNSDomain" dns_domain: String,
-        "KubeAPIServer" options: Options<ApiServer>,
+        "KubeAPIServer" options: ApiServer,
         "API" access: ApiAccess,
         "Authentication" authentication: Authentication,
         "EncryptionConfigSecretHash" encryption_hash: String,
@@ -209,8 +209,8 @@ go_struct! {
 
 go_struct! {
     ControlPlane {
-        "KubeControllerManager" controller_manager: Options<ControllerManager>,
-        "KubeScheduler" scheduler: Options<Scheduler>,
+        "KubeControllerManager" controller_manager: ControllerManager,
+        "KubeScheduler" scheduler: Scheduler,
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nodeup_plan::{Cloud, Facts, File, Packages, Plan, Unit, UnitSource, Wanted};
 use nodeup_render::parts::{BANNER, DEFAULT_SOCKET, KUBELET_UNIT, file_with_banner};
 use nodeup_render::quote::environment_line;
-use nodeup_types::{Account, NodePath, Origin, Problems, UnitName};
+use nodeup_types::{Account, Invalid, NodePath, Origin, Problems, UnitName};
 use serde_json::Value;
 
 use crate::assets::Asset;
@@ -104,6 +104,11 @@ impl<'a> Builder<'a> {
     /// Parses a path and reports a bad one, since part of it may come from the config or from the machine.
     pub(super) fn path(&mut self, path: impl ToString) -> Option<NodePath> {
         self.problems.check(&Origin::default(), path.to_string().parse())
+    }
+
+    /// Like [`Problems::check`], for a value that the node can do without. `effect` starts the warning.
+    pub(super) fn or_warn<T>(&mut self, origin: &Origin, effect: &str, result: Result<T, Invalid>) -> Option<T> {
+        result.map_err(|it| self.problems.warn(origin, format!("{effect}: {}", it.cause), it.remedy)).ok()
     }
 
     pub(super) fn file(&mut self, path: impl ToString, file: File) {

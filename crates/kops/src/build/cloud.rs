@@ -36,11 +36,8 @@ fn aws(builder: &mut Builder<'_>) {
     }
     if is_warming(builder) {
         for image in &node.warm_pool_images {
-            match full_image_name(image) {
-                Ok(name) => _ = builder.plan.images.insert(name, Image::Pull),
-                Err(invalid) => {
-                    builder.problems.warn(&image.origin, format!("left out: {}", invalid.cause), invalid.remedy)
-                }
+            if let Some(name) = builder.or_warn(&image.origin, "left out", full_image_name(image)) {
+                builder.plan.images.insert(name, Image::Pull);
             }
         }
     }

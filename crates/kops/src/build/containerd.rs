@@ -9,27 +9,26 @@ use super::builder::{Audience, Builder, running_unit};
 use super::{containerd_config, logins, slices};
 use crate::distribution::Project;
 
+const ASSUMED_VERSION: Version = Version::new(2, 0, 0);
+
 pub(super) fn build(builder: &mut Builder<'_>) {
     let settings = &builder.node.containerd;
     if settings.skips_install {
-        return mirrors(builder, &Version::new(2, 0, 0));
+        return mirrors(builder, &ASSUMED_VERSION);
     }
     builder.plan.cri_socket = builder.path(builder.containerd_socket());
-    let (version, format) = if builder.os.package_manager().is_some() {
+    let (version, newest_format) = if builder.os.package_manager().is_some() {
         let origin = Origin { key: "containerdConfig.version".into(), ..settings.version.origin.clone() };
-        let version = builder.problems.check(&origin, parse_version(&settings.version));
-        let version = version.unwrap_or(Version::new(2, 0, 0));
+        let version = builder.problems.check(&origin, parse_version(&settings.version)).unwrap_or(ASSUMED_VERSION);
         install(builder, &version);
         unit(builder);
         // Only kOps 1.36 and older write this key, and their `configAdditions` are for config version 3 at most.
-        let newest = if builder.node.uses_gossip.is_some() { 3 } else { i64::MAX };
-        (version.clone(), ConfigFormat(ConfigFormat::of(&version).0.min(newest)))
+        (version, if builder.node.uses_gossip.is_some() { 3 } else { i64::MAX })
     } else {
         use_os_containerd(builder);
-        let version = builder.facts.containerd_version.clone().unwrap_or(Version::new(2, 0, 0));
-        (version.clone(), ConfigFormat(ConfigFormat::of(&version).0.min(3)))
+        (builder.facts.containerd_version.clone().unwrap_or(ASSUMED_VERSION), 3)
     };
-    containerd_config::build(builder, format);
+    containerd_config::build(builder, ConfigFormat(ConfigFormat::of(&version).0.min(newest_format)));
     mirrors(builder, &version);
 }
 

@@ -1,6 +1,6 @@
 //! The host's packet filter.
 
-use nodeup_plan::{Command, File};
+use nodeup_plan::{Command, File, Unit};
 use nodeup_render::parts::file_with_banner;
 use nodeup_render::quote::shell_word;
 use nodeup_types::Mode;
@@ -9,25 +9,15 @@ use super::builder::{Builder, running_unit};
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     let script = include_str!("text/open-firewall.sh").to_owned();
-    before_network(
-        builder,
-        "kubernetes-iptables-setup.service",
-        "Let the cluster's traffic in",
-        "iptables-setup",
-        script,
-    );
+    let unit = before_network(builder, "iptables-setup", script, "Let the cluster's traffic in");
+    builder.unit("kubernetes-iptables-setup.service", unit);
 
     let range = builder.node.networking.non_masquerade_cidr.as_str();
     let has_kubenet = builder.node.uses_kubenet && !builder.node.containerd.skips_install;
     if has_kubenet && !range.is_empty() && !range.ends_with("/0") {
         let script = include_str!("text/masquerade.sh").replace("=CLUSTER_RANGE", &format!("={}", shell_word(range)));
-        before_network(
-            builder,
-            "cni-iptables-setup.service",
-            "Masquerade pods' outbound traffic",
-            "cni-iptables-setup",
-            script,
-        );
+        let unit = before_network(builder, "cni-iptables-setup", script, "Masquerade pods' outbound traffic");
+        builder.unit("cni-iptables-setup.service", unit);
     }
     if builder.os.is_nftables_only() {
         let marker = file_with_banner("# firewalld is masked, since its rules drop the traffic of pods.\n");
@@ -38,12 +28,13 @@ pub(super) fn build(builder: &mut Builder<'_>) {
     }
 }
 
-fn before_network(builder: &mut Builder<'_>, unit: &'static str, description: &str, name: &str, script: String) {
+/// Adds a script, and returns a unit that runs it before the network is up.
+fn before_network(builder: &mut Builder<'_>, name: &str, script: String, description: &str) -> Unit {
     let path = format!("/opt/kops/bin/{name}");
     builder.file(&path, File::text(script).mode(Mode::EXECUTABLE));
     let text = format!(
         "[Unit]\nDescription={description}\nBefore=network.target\n\n\
          [Service]\nType=oneshot\nRemainAfterExit=yes\nExecStart={path}\n\n[Install]\nWantedBy=basic.target\n"
     );
-    builder.unit(unit, running_unit(&text));
+    running_unit(&text)
 }

@@ -58,11 +58,8 @@ fn named<'a>(builder: &mut Builder<'a>) -> Hooks<'a> {
                 "" => format!("kops-hook-{index}{}", if list == 0 { "-ig" } else { "" }),
                 name => name.to_owned(),
             };
-            match UnitName::or_service(&name) {
-                Ok(unit) => _ = hooks.entry(unit).or_insert((name, hook)),
-                Err(invalid) => {
-                    builder.problems.warn(&hook.origin, format!("skipped: {}", invalid.cause), invalid.remedy)
-                }
+            if let Some(unit) = builder.or_warn(&hook.origin, "skipped", UnitName::or_service(&name)) {
+                hooks.entry(unit).or_insert((name, hook));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use nodeup_plan::{File, Unit, UnitSource, Wanted};
-use nodeup_types::{Located, Mode, NodePath};
+use nodeup_types::{Invalid, Located, Mode, NodePath};
 
 use super::builder::Builder;
 use super::certificates::{Pair, Request, read_only};
@@ -55,13 +55,9 @@ fn hosts(builder: &mut Builder<'_>) {
 }
 
 fn add_hosts(builder: &mut Builder<'_>, names: [String; 2], written: &[Located<String>]) {
-    let mut addresses: Vec<IpAddr> = Vec::new();
-    for address in written {
-        match address.parse() {
-            Ok(address) => addresses.push(address),
-            Err(_) => builder.problems.warn(&address.origin, "left out: this is not an IP address", AS_WRITTEN),
-        }
-    }
+    let parse = |text: &str| text.parse().map_err(|_| Invalid::new("this is not an IP address", AS_WRITTEN));
+    let addresses: Vec<IpAddr> =
+        written.iter().filter_map(|text| builder.or_warn(&text.origin, "left out", parse(text))).collect();
     let is_name =
         |name: &String| !name.is_empty() && name.chars().all(|letter| letter.is_ascii_graphic() && letter != '#');
     for name in names.into_iter().filter(|name| is_name(name) && !addresses.is_empty()) {

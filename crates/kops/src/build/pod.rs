@@ -60,11 +60,8 @@ impl Pod {
     }
 
     pub(super) fn mount(&mut self, name: &str, path: impl ToString) {
-        self.mount_as(
-            name,
-            json!({"path": path.to_string()}),
-            json!({"mountPath": path.to_string(), "readOnly": true}),
-        );
+        let path = path.to_string();
+        self.mount_as(name, json!({"path": path}), json!({"mountPath": path, "readOnly": true}));
     }
 
     pub(super) fn mount_writable(&mut self, name: &str, path: &str) {

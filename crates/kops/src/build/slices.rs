@@ -10,19 +10,11 @@ const SLICE: &str = "[Unit]\nDocumentation=man:systemd.special(7)\nBefore=slices
 
 pub(super) fn build(builder: &mut Builder<'_>) {
     for field in ["kubeletCgroups", "runtimeCgroups", "systemCgroups"] {
-        match name(builder, field) {
-            Some(Ok(name)) => {
-                _ = builder.plan.units.insert(name, Unit::new(UnitSource::Text(SLICE.into()), Wanted::Defined))
-            }
-            Some(Err(invalid)) => {
-                let cause = format!("no slice is made for this cgroup: {}", invalid.cause);
-                builder.problems.warn(
-                    &builder.node.kubelet.origin(field),
-                    cause,
-                    "name a cgroup at the top, such as /podruntime",
-                );
-            }
-            None => {}
+        let Some(name) = name(builder, field) else { continue };
+        let origin = builder.node.kubelet.origin(field);
+        let name = name.map_err(|invalid| Invalid::new(invalid.cause, "name a cgroup at the top, such as /podruntime"));
+        if let Some(name) = builder.or_warn(&origin, "no slice is made for this cgroup", name) {
+            builder.plan.units.insert(name, Unit::new(UnitSource::Text(SLICE.into()), Wanted::Defined));
         }
     }
 }

@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, time};
 
 use nodeup_render::settings::Data;
 use nodeup_types::{GoDuration, Located, Problems};
@@ -9,7 +9,7 @@ use super::decode::Decode;
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Duration {
     is_negative: bool,
-    nanoseconds: u128,
+    size: time::Duration,
 }
 
 impl Decode for Duration {
@@ -17,27 +17,19 @@ impl Decode for Duration {
         let text = Option::<String>::decode(data, problems).unwrap_or("0".into());
         let size = text.strip_prefix('-').unwrap_or(&text);
         let parsed = problems.check(&data.origin, size.parse::<GoDuration>());
-        Self { is_negative: size != text, nanoseconds: parsed.map_or(0, |duration| duration.0.as_nanos()) }
+        Self { is_negative: size != text, size: parsed.map(|duration| duration.0).unwrap_or_default() }
     }
 }
 
 impl fmt::Display for Duration {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SECOND: u128 = 1_000_000_000;
-        let decimal = |value: u128, digits: u32| {
-            let (unit, width) = (10u128.pow(digits), digits as usize);
-            let text = format!("{}.{:0width$}", value / unit, value % unit);
-            text.trim_end_matches('0').trim_end_matches('.').to_owned()
-        };
-        let (total, sign) = (self.nanoseconds, if self.is_negative { "-" } else { "" });
-        let (minutes, seconds) = (total / (60 * SECOND), decimal(total % (60 * SECOND), 9));
-        match total {
-            0 => formatter.write_str("0s"),
-            1..1_000 => write!(formatter, "{sign}{total}ns"),
-            1_000..1_000_000 => write!(formatter, "{sign}{}µs", decimal(total, 3)),
-            1_000_000..SECOND => write!(formatter, "{sign}{}ms", decimal(total, 6)),
-            _ if minutes == 0 => write!(formatter, "{sign}{seconds}s"),
-            _ if minutes < 60 => write!(formatter, "{sign}{minutes}m{seconds}s"),
+        let (minutes, sign) = (self.size.as_secs() / 60, if self.is_negative { "-" } else { "" });
+        let seconds = (self.size.as_nanos() % 60_000_000_000) as f64 / 1e9;
+        match minutes {
+            0 if self.size.is_zero() => formatter.write_str("0s"),
+            // Below a minute, Rust picks the same unit and digits as Go.
+            0 => write!(formatter, "{sign}{:?}", self.size),
+            1..60 => write!(formatter, "{sign}{minutes}m{seconds}s"),
             _ => write!(formatter, "{sign}{}h{}m{seconds}s", minutes / 60, minutes % 60),
         }
     }
@@ -58,6 +50,9 @@ mod tests {
             ("1500ms", "1.5s"),
             ("0.1s", "100ms"),
             ("1500ns", "1.5µs"),
+            ("999ns", "999ns"),
+            ("1m1.000000001s", "1m1.000000001s"),
+            ("1h0.3s", "1h0m0.3s"),
             ("-1h", "-1h0m0s"),
         ] {
             let data =

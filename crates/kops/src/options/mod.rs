@@ -8,7 +8,6 @@
 //!   list that is a flag for each item, or `even-empty` for text that is not left out when it is empty.
 
 use std::collections::BTreeMap;
-use std::marker::PhantomData;
 
 use nodeup_render::settings::Data;
 use nodeup_types::{Located, Origin, Problems};
@@ -16,17 +15,24 @@ use serde_json::{Value, json};
 
 use crate::go::{Decode, Duration, Quantity, fields, to_json, unknown_field};
 
-pub(crate) trait Component {
-    const TABLE: &str;
-}
-
+/// Declares, for each component, [`Settings`] that know their table before they are read.
 macro_rules! components {
     ($($name:ident $table:literal,)*) => {$(
-        #[derive(Clone, Debug, Default)]
-        pub(crate) struct $name;
+        #[derive(Clone, Debug, derive_more::Deref)]
+        pub(crate) struct $name(Settings);
 
-        impl Component for $name {
-            const TABLE: &str = include_str!($table);
+        impl Default for $name {
+            fn default() -> Self {
+                Self(Settings { table: include_str!($table), values: BTreeMap::new() })
+            }
+        }
+
+        impl Decode for $name {
+            fn decode(data: &Located<Data>, problems: &mut Problems) -> Self {
+                let mut component = Self::default();
+                component.0.read("", data, problems);
+                component
+            }
         }
     )*};
 }
@@ -59,32 +65,6 @@ fn rows(table: &'static str) -> impl Iterator<Item = Row> {
 pub(crate) struct Settings {
     table: &'static str,
     values: BTreeMap<&'static str, Located<Value>>,
-}
-
-/// [`Settings`] that know their table before they are read.
-#[derive(Clone, Debug)]
-pub(crate) struct Options<C>(Settings, PhantomData<C>);
-
-impl<C: Component> Default for Options<C> {
-    fn default() -> Self {
-        Self(Settings { table: C::TABLE, values: BTreeMap::new() }, PhantomData)
-    }
-}
-
-impl<C> std::ops::Deref for Options<C> {
-    type Target = Settings;
-
-    fn deref(&self) -> &Settings {
-        &self.0
-    }
-}
-
-impl<C: Component> Decode for Options<C> {
-    fn decode(data: &Located<Data>, problems: &mut Problems) -> Self {
-        let mut options = Self::default();
-        options.0.read("", data, problems);
-        options
-    }
 }
 
 impl Settings {
@@ -205,7 +185,13 @@ mod tests {
     #[test]
     fn every_line_of_every_table_is_well_formed() {
         let kinds = ["text", "bool", "int", "duration", "quantity", "list", "map", "data", "section"];
-        for table in [ApiServer::TABLE, ControllerManager::TABLE, Kubelet::TABLE, Proxy::TABLE, Scheduler::TABLE] {
+        for table in [
+            ApiServer::default().table,
+            ControllerManager::default().table,
+            Kubelet::default().table,
+            Proxy::default().table,
+            Scheduler::default().table,
+        ] {
             let mut seen = std::collections::BTreeSet::new();
             for row in rows(table) {
                 assert!(seen.insert(row.field.to_lowercase()), "{} is repeated", row.field);
