@@ -10,8 +10,7 @@ use prost::Message;
 use crate::Error;
 use crate::cri::client::{self, CallError};
 use crate::cri::messages::{
-    CONTAINER_RUNNING, Container, ContainerFilter, ListContainersRequest, ListContainersResponse,
-    ListPodSandboxResponse, PodSandbox, SANDBOX_READY, StopContainerRequest,
+    CONTAINER_RUNNING, Container, ContainerFilter, List, One, PodSandbox, SANDBOX_READY, StopContainerRequest,
 };
 
 /// A pod's default termination grace period. After it, the runtime kills the container.
@@ -65,11 +64,11 @@ pub async fn images_in_use(socket: &NodePath) -> Result<BTreeSet<String>, Error>
 }
 
 pub(crate) async fn list_pods(socket: &NodePath) -> Result<Vec<PodSandbox>, Error> {
-    Ok(call::<ListPodSandboxResponse>(socket, "ListPodSandbox", &()).await?.items)
+    Ok(call::<List<PodSandbox>>(socket, "ListPodSandbox", &()).await?.items)
 }
 
 async fn list_containers(socket: &NodePath, filter: Option<ContainerFilter>) -> Result<Vec<Container>, Error> {
-    Ok(call::<ListContainersResponse>(socket, "ListContainers", &ListContainersRequest { filter }).await?.containers)
+    Ok(call::<List<Container>>(socket, "ListContainers", &One { item: filter }).await?.items)
 }
 
 /// Calls a method of the CRI's `RuntimeService`.

@@ -10,8 +10,8 @@ use crate::Error;
 use crate::containers::{self, call};
 use crate::cri::messages::{
     ContainerConfig, CreateContainerRequest, LinuxPodSandboxConfig, LinuxSandboxSecurityContext, NAMESPACE_MODE_NODE,
-    NAMESPACE_MODE_POD, PodSandboxConfig, PodSandboxMetadata, PodSandboxStatusResponse, RunPodSandboxRequest,
-    SANDBOX_READY, StatusRequest, StatusResponse,
+    NAMESPACE_MODE_POD, One, PodSandboxConfig, PodSandboxMetadata, PodSandboxStatus, RunPodSandboxRequest,
+    SANDBOX_READY, StatusResponse,
 };
 
 const NAME: &str = "nodeup-probe";
@@ -53,7 +53,8 @@ pub struct Probe<'a> {
 }
 
 pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
-    let StatusResponse { status, info } = call(socket, "Status", &StatusRequest { verbose: true }).await?;
+    let is_verbose = true;
+    let StatusResponse { conditions, info } = call(socket, "Status", &is_verbose).await?;
     let [config, cni] = ["config", "cniconfig"]
         .map(|key| info.get(key).and_then(|text| serde_json::from_str::<Value>(text).ok()).unwrap_or_default());
     let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
@@ -64,7 +65,7 @@ pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
     Ok(Settings {
         root: path("containerdRootDir"),
         state: path("stateDir").and_then(|of_plugin| of_plugin.parent()),
-        has_network: status.conditions.iter().any(|condition| condition.r#type == "NetworkReady" && condition.status),
+        has_network: conditions.items.iter().any(|condition| condition.r#type == "NetworkReady" && condition.status),
         default_runtime: config["containerd"]["defaultRuntimeName"].as_str().unwrap_or_default().to_owned(),
         runtimes: serde_json::from_value(config["containerd"]["runtimes"].clone()).unwrap_or_default(),
         plugins: names.filter_map(|name| Some(name.as_str().filter(|name| !name.is_empty())?.to_owned())).collect(),
@@ -85,10 +86,10 @@ pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
     };
     let started = start_container.await;
     tokio::time::sleep(MIN_UPTIME).await;
-    let response = call::<PodSandboxStatusResponse>(socket, "PodSandboxStatus", &id).await;
+    let response = call::<One<PodSandboxStatus>>(socket, "PodSandboxStatus", &id).await;
     containers::remove_pod(socket, &id).await?;
     started?;
-    if response?.status.state != SANDBOX_READY {
+    if response?.item.unwrap_or_default().state != SANDBOX_READY {
         return Err(Error::Failed("it ended at once; check that the sandbox image is a pause image".into()));
     }
     Ok(())

@@ -3,10 +3,12 @@
 //!
 //! A nested message that is marked `required` is always sent, and has its default value if a reply leaves it out.
 //!
-//! prost encodes a `String` or an `i32` as a message that has it as field 1. So a `String` stands for `ImageSpec`, for
-//! `ContainerMetadata`, and for each request or response that is only an ID, such as `StopPodSandboxRequest`.
+//! prost encodes a `String`, a `bool` or an `i32` as a message that has it as field 1. So a `String` stands for
+//! `ImageSpec`, for `ContainerMetadata`, and for each request or response that is only an ID, such as
+//! `StopPodSandboxRequest`.
 
 use std::collections::BTreeMap;
+use std::fmt::Debug;
 
 use prost::Message;
 
@@ -15,24 +17,26 @@ pub(crate) const NAMESPACE_MODE_NODE: i32 = 2;
 pub(crate) const SANDBOX_READY: i32 = 0;
 pub(crate) const CONTAINER_RUNNING: i32 = 1;
 
+/// Any message that has another as field 1, such as `ImageStatusResponse`.
 #[derive(Message)]
-pub(crate) struct StatusRequest {
-    #[prost(bool, tag = "1")]
-    pub(crate) verbose: bool,
+pub(crate) struct One<T: Message + Default + Debug> {
+    #[prost(message, optional, tag = "1")]
+    pub(crate) item: Option<T>,
+}
+
+/// Any message that has a list as field 1, such as `ListImagesResponse`.
+#[derive(Message)]
+pub(crate) struct List<T: Message + Default + Debug> {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) items: Vec<T>,
 }
 
 #[derive(Message)]
 pub(crate) struct StatusResponse {
     #[prost(message, required, tag = "1")]
-    pub(crate) status: RuntimeStatus,
+    pub(crate) conditions: List<RuntimeCondition>,
     #[prost(btree_map = "string, string", tag = "2")]
     pub(crate) info: BTreeMap<String, String>,
-}
-
-#[derive(Message)]
-pub(crate) struct RuntimeStatus {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) conditions: Vec<RuntimeCondition>,
 }
 
 #[derive(Message)]
@@ -88,21 +92,9 @@ pub(crate) struct LinuxSandboxSecurityContext {
 }
 
 #[derive(Message)]
-pub(crate) struct PodSandboxStatusResponse {
-    #[prost(message, required, tag = "1")]
-    pub(crate) status: PodSandboxStatus,
-}
-
-#[derive(Message)]
 pub(crate) struct PodSandboxStatus {
     #[prost(int32, tag = "3")]
     pub(crate) state: i32,
-}
-
-#[derive(Message)]
-pub(crate) struct ListPodSandboxResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) items: Vec<PodSandbox>,
 }
 
 #[derive(Message)]
@@ -146,12 +138,6 @@ pub(crate) struct StopContainerRequest {
 }
 
 #[derive(Message)]
-pub(crate) struct ListContainersRequest {
-    #[prost(message, optional, tag = "1")]
-    pub(crate) filter: Option<ContainerFilter>,
-}
-
-#[derive(Message)]
 pub(crate) struct ContainerFilter {
     /// A `ContainerStateValue`.
     #[prost(message, required, tag = "2")]
@@ -161,35 +147,11 @@ pub(crate) struct ContainerFilter {
 }
 
 #[derive(Message)]
-pub(crate) struct ListContainersResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) containers: Vec<Container>,
-}
-
-#[derive(Message)]
 pub(crate) struct Container {
     #[prost(string, tag = "1")]
     pub(crate) id: String,
     #[prost(message, required, tag = "4")]
     pub(crate) image: String,
-}
-
-#[derive(Message)]
-pub(crate) struct ImageStatusRequest {
-    #[prost(message, required, tag = "1")]
-    pub(crate) image: String,
-}
-
-#[derive(Message)]
-pub(crate) struct ImageStatusResponse {
-    #[prost(message, optional, tag = "1")]
-    pub(crate) image: Option<Image>,
-}
-
-#[derive(Message)]
-pub(crate) struct ListImagesResponse {
-    #[prost(message, repeated, tag = "1")]
-    pub(crate) images: Vec<Image>,
 }
 
 #[derive(Message)]
@@ -239,6 +201,8 @@ mod tests {
         let context = |network_namespace| LinuxSandboxSecurityContext { network_namespace, seccomp: () };
         assert_eq!(context(NAMESPACE_MODE_NODE).encode_to_vec(), b"\x0a\x02\x08\x02\x4a\x00");
         assert_eq!(context(NAMESPACE_MODE_POD).encode_to_vec(), b"\x0a\x00\x4a\x00");
+        assert_eq!(true.encode_to_vec(), b"\x08\x01");
+        assert_eq!(One { item: Some("i".to_owned()) }.encode_to_vec(), b"\x0a\x03\x0a\x01i");
         // The image's other fields are skipped.
         assert_eq!(Container::decode(&b"\x22\x05\x0a\x01i\x12\x00"[..]).unwrap().image, "i");
     }

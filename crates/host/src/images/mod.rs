@@ -7,9 +7,7 @@ use nodeup_types::{NodePath, Secret};
 pub use self::ctr::Ctr;
 use crate::Error;
 use crate::cri::client::{CallError, call};
-use crate::cri::messages::{
-    AuthConfig, Image, ImageStatusRequest, ImageStatusResponse, ListImagesResponse, PullImageRequest,
-};
+use crate::cri::messages::{AuthConfig, Image, List, One, PullImageRequest};
 use crate::program::{LONG_TIMEOUT, SHORT_TIMEOUT};
 
 /// Parts of containerd's message for a pull that would fail again. Its gRPC status is `Unknown` for most of them.
@@ -34,11 +32,11 @@ pub struct ImageStatus {
 
 /// Returns None if the runtime does not have the image.
 pub async fn status(socket: &NodePath, name: &str) -> Result<Option<ImageStatus>, Error> {
-    let request = ImageStatusRequest { image: name.into() };
-    let response: ImageStatusResponse = call(socket, "ImageService/ImageStatus", &request, SHORT_TIMEOUT)
+    let request = One { item: Some(name.to_owned()) };
+    let response: One<Image> = call(socket, "ImageService/ImageStatus", &request, SHORT_TIMEOUT)
         .await
         .map_err(|cause| Error::Failed(format!("containerd does not say whether it has {name}: {cause}")))?;
-    let Some(image) = response.image.filter(|image| !image.id.is_empty()) else { return Ok(None) };
+    let Some(image) = response.item.filter(|image| !image.id.is_empty()) else { return Ok(None) };
     let is_requested = |tag: &String| tag.ends_with(name) || tag.ends_with(&format!("{name}:latest"));
     let tags: Vec<String> = image.repo_tags.into_iter().chain([image.id.clone()]).filter(is_requested).collect();
     let references = if tags.is_empty() { image.repo_digests } else { tags };
@@ -47,10 +45,9 @@ pub async fn status(socket: &NodePath, name: &str) -> Result<Option<ImageStatus>
 
 /// Returns the ID of each image that the runtime has, with one name that it can be pulled by.
 pub async fn list(socket: &NodePath) -> Vec<(String, String)> {
-    let response: ListImagesResponse =
-        call(socket, "ImageService/ListImages", &(), SHORT_TIMEOUT).await.unwrap_or_default();
+    let response: List<Image> = call(socket, "ImageService/ListImages", &(), SHORT_TIMEOUT).await.unwrap_or_default();
     let named = |image: Image| Some((image.id, image.repo_tags.into_iter().chain(image.repo_digests).next()?));
-    response.images.into_iter().filter_map(named).collect()
+    response.items.into_iter().filter_map(named).collect()
 }
 
 #[derive(Clone, PartialEq, Eq)]

@@ -26,14 +26,6 @@ impl Bus {
         Ok(Self { connection: connected.map_err(describe)?, permits: Semaphore::new(MAX_IN_FLIGHT) })
     }
 
-    pub(super) async fn manager(
-        &self,
-        method: &str,
-        body: &(impl zbus::export::serde::Serialize + DynamicType),
-    ) -> Result<(), String> {
-        self.call("/org/freedesktop/systemd1", "org.freedesktop.systemd1.Manager", method, body).await.map(drop)
-    }
-
     pub(super) async fn properties(
         &self,
         unit: &UnitName,
@@ -52,12 +44,12 @@ impl Bus {
         Ok(try_join_all(names.map(read)).await?.into_iter().collect())
     }
 
-    async fn call(
+    pub(super) async fn call(
         &self,
         path: &str,
         interface: &str,
         method: &str,
-        body: &(impl zbus::export::serde::Serialize + DynamicType),
+        body: &(impl serde::Serialize + DynamicType),
     ) -> Result<Message, String> {
         let _permit = self.permits.acquire().await;
         self.connection.call_method(Some(SYSTEMD), path, Some(interface), method, body).await.map_err(describe)

@@ -17,6 +17,8 @@ use futures_util::{StreamExt, stream};
 use nix::time::{ClockId, clock_gettime};
 use nodeup_plan::Action;
 use nodeup_types::UnitName;
+use serde::Serialize;
+use zbus::wire::DynamicType;
 
 use bus::MAX_IN_FLIGHT;
 pub use journal::failure_log;
@@ -25,6 +27,8 @@ use systemctl::Properties;
 
 use crate::Error;
 
+const MANAGER: &str = "org.freedesktop.systemd1.Manager";
+const MANAGER_PATH: &str = "/org/freedesktop/systemd1";
 const CLD_EXITED: &str = "1";
 
 /// The job comes first: the properties are not read at one instant, and once it is gone the rest are final.
@@ -58,10 +62,7 @@ impl Systemd {
     }
 
     pub async fn reload(&self) -> Result<(), Error> {
-        let done = match &self.bus {
-            Some(bus) => bus.manager("Reload", &()).await,
-            None => systemctl::run(&["daemon-reload"]).await.map(drop),
-        };
+        let done = self.ask("Reload", &(), &["daemon-reload"]).await;
         done.map_err(|cause| Error::Failed(format!("systemd did not reload: {cause}")))
     }
 
@@ -78,19 +79,22 @@ impl Systemd {
             Action::Restart => "RestartUnit",
             Action::Stop => "StopUnit",
         };
-        let queued = match &self.bus {
-            Some(bus) => bus.manager(method, &(unit.as_str(), "replace")).await,
-            None => systemctl::run(&["--no-block", &action.to_string(), "--", unit.as_str()]).await.map(drop),
-        };
+        let arguments = ["--no-block", &action.to_string(), "--", unit.as_str()];
+        let queued = self.ask(method, &(unit.as_str(), "replace"), &arguments).await;
         queued.map_err(|cause| Error::Failed(format!("systemd will not {action} {unit}: {cause}")))
     }
 
     /// Clears a unit's failed state, so that it can start again after hitting its start limit.
     pub async fn reset_failed(&self, unit: &UnitName) {
-        _ = match &self.bus {
-            Some(bus) => bus.manager("ResetFailedUnit", &(unit.as_str(),)).await,
-            None => systemctl::run(&["reset-failed", "--", unit.as_str()]).await.map(drop),
-        };
+        _ = self.ask("ResetFailedUnit", &(unit.as_str(),), &["reset-failed", "--", unit.as_str()]).await;
+    }
+
+    /// Calls a method of the manager or, with no bus, runs `systemctl` with these arguments.
+    async fn ask(&self, method: &str, body: &(impl Serialize + DynamicType), arguments: &[&str]) -> Result<(), String> {
+        match &self.bus {
+            Some(bus) => bus.call(MANAGER_PATH, MANAGER, method, body).await.map(drop),
+            None => systemctl::run(arguments).await.map(drop),
+        }
     }
 
     pub async fn status(&self, unit: &UnitName) -> Result<Status, Error> {
