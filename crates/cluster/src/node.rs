@@ -37,18 +37,13 @@ impl Lease {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{namespace}/{name}")]
 pub struct Pod {
     pub namespace: String,
     pub name: String,
     /// Whether it has been deleted, and is within its grace period.
     pub is_terminating: bool,
-}
-
-impl std::fmt::Display for Pod {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "{}/{}", self.namespace, self.name)
-    }
 }
 
 impl Node {

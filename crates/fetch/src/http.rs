@@ -10,7 +10,7 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc2822;
 
 use crate::encoding::xml_element;
-use crate::{CloudError, Fault, NoProxy, Options, Proxies, Tls, TlsError, describe};
+use crate::{CloudError, Fault, NoProxy, Options, Tls, TlsError, describe};
 
 const MAX_REDIRECTS: usize = 10;
 const METADATA_CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
@@ -75,13 +75,12 @@ impl Client {
             |name: &str| self.options.environment.first(&[&name.to_ascii_uppercase(), name]).map(str::to_owned);
         let mut direct = Vec::from(nodeup_plan::Proxy::NEVER_FOR.map(str::to_owned));
         direct.extend(variable("no_proxy").into_iter().chain(self.options.no_proxy.iter().cloned()));
-        let of_environment = || Proxies { http: variable("http_proxy"), https: variable("https_proxy") };
-        let Proxies { http, https } = self.options.proxies.clone().unwrap_or_else(of_environment);
+        let address = |scheme| self.options.proxy.clone().or_else(|| variable(&format!("{scheme}_proxy")));
         let proxy = |(scheme, address)| {
             let proxy = NoProxy::parse(&direct.join(",")).proxy(scheme, address);
             proxy.ok_or_else(|| CloudError::permanent("the proxy's address is not a URL; write http://HOST:PORT"))
         };
-        [Some("https").zip(https), Some("http").zip(http)].into_iter().flatten().map(proxy).collect()
+        ["https", "http"].into_iter().filter_map(|scheme| Some((scheme, address(scheme)?))).map(proxy).collect()
     }
 }
 

@@ -35,7 +35,7 @@ pub use error::{Error, Fault};
 pub use fetcher::{CachedDocument, Fetcher};
 pub use http::{Route, read_body};
 pub use no_proxy::NoProxy;
-pub use options::{Options, Proxies};
+pub use options::Options;
 pub use progress::{Progress, Watcher};
 pub use request_error::{RequestError, describe};
 pub use retry::{Retryable, retry};

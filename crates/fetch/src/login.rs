@@ -23,17 +23,12 @@ const MAX_RESPONSE_SIZE: usize = 8 << 20;
 pub(crate) type Expiring<T> = (T, Option<Duration>);
 
 /// Caches one login for all the transfers of a run.
+#[derive(smart_default::SmartDefault)]
 pub(crate) struct LoginCache<T>(Mutex<Option<Attempt<T>>>);
 
 struct Attempt<T> {
     ended: Instant,
     outcome: Result<Expiring<T>, CloudError>,
-}
-
-impl<T> Default for LoginCache<T> {
-    fn default() -> Self {
-        Self(Mutex::default())
-    }
 }
 
 impl<T: Clone> LoginCache<T> {

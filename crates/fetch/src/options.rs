@@ -1,7 +1,5 @@
 use std::time::Duration;
 
-use nodeup_plan::ProxyUrl;
-
 use crate::{Environment, Watcher};
 
 #[derive(Clone)]
@@ -10,8 +8,8 @@ pub struct Options {
     pub time_limit: Duration,
     /// How long one connection may send nothing.
     pub silence: Duration,
-    /// If set, these replace `HTTP_PROXY` and `HTTPS_PROXY`.
-    pub proxies: Option<Proxies>,
+    /// If set, this URL replaces `HTTP_PROXY` and `HTTPS_PROXY`. It may hold a login.
+    pub proxy: Option<String>,
     /// Hosts that are reached directly, besides those in `NO_PROXY`, loopback and the metadata addresses.
     pub no_proxy: Vec<String>,
     /// Certificates in PEM that are trusted beside the OS's own.
@@ -22,25 +20,12 @@ pub struct Options {
     pub watcher: Option<Watcher>,
 }
 
-/// The proxy's URL for each kind of request. It may hold a login.
-#[derive(Clone)]
-pub struct Proxies {
-    pub http: Option<String>,
-    pub https: Option<String>,
-}
-
-impl Proxies {
-    pub fn all(url: &ProxyUrl) -> Self {
-        Self { http: Some(url.expose().into()), https: Some(url.expose().into()) }
-    }
-}
-
 impl Options {
     pub fn new(time_limit: Duration) -> Self {
         Self {
             time_limit,
             silence: time_limit.min(Duration::from_secs(15)),
-            proxies: None,
+            proxy: None,
             no_proxy: Vec::new(),
             extra_roots: Vec::new(),
             may_ask_metadata: false,

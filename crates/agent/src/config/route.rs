@@ -1,7 +1,7 @@
 //! Puts the proxy and the CAs of a node's local layers in force for the layers that it fetches.
 
 use nodeup_config::Config;
-use nodeup_fetch::{Fetcher, Options, Proxies};
+use nodeup_fetch::{Fetcher, Options};
 use nodeup_plan::{ProxyUrl, Source, check_trusted_ca};
 use nodeup_render::settings::{ProxyUser, Settings};
 
@@ -25,7 +25,7 @@ fn apply(settings: &Settings, options: &mut Options) {
     if let Some(proxy) = settings.proxy.as_ref().filter(|proxy| proxy.users.contains(&ProxyUser::Downloads))
         && let Some(url) = read(&proxy.url).and_then(|url| ProxyUrl::parse(&url).ok())
     {
-        options.proxies = Some(Proxies::all(&url));
+        options.proxy = Some(url.expose().into());
         options.no_proxy.extend(settings.cluster.networks.iter().chain(&proxy.no_proxy).cloned());
     }
     for pem in settings.trusted_cas.iter().filter_map(read).filter(|pem| check_trusted_ca(pem).is_ok()) {

@@ -1,6 +1,5 @@
 //! Reads the sources of the plan's files, and puts its proxy and CAs in force before anything is fetched.
 
-use nodeup_fetch::Proxies;
 use nodeup_plan::{
     Content, HOSTS_DIRECTORY, Lookup, Piece, Plan, ProxyUrl, Source, Template, check_trusted_ca, mend_pem,
 };
@@ -84,7 +83,7 @@ async fn read_proxy(context: &mut Context<'_>, state: &State) -> Result<(), Erro
         context.package_proxy = Ok(url.variables(&plan.no_proxy));
     }
     if let Some(url) = url.known().filter(|_| proxy.for_downloads) {
-        context.fetcher = context.fetcher.with_options(|options| options.proxies = Some(Proxies::all(url)));
+        context.fetcher = context.fetcher.with_options(|options| options.proxy = Some(url.expose().into()));
         context.command_proxy = url.variables(&plan.no_proxy);
     }
     Ok(())

@@ -1,12 +1,12 @@
 //! Where a request and its credentials go: redirects and proxies.
 
-use nodeup_fetch::{Fetcher, Options, Proxies};
+use nodeup_fetch::{Fetcher, Options};
 
 use crate::server::{Server, answer};
 use crate::{assert_fails, options, read, workstation};
 
 fn proxied(url: &str) -> Options {
-    Options { proxies: Some(Proxies { http: Some(url.into()), https: Some(url.into()) }), ..options(&[]) }
+    Options { proxy: Some(url.into()), ..options(&[]) }
 }
 
 #[tokio::test]
