@@ -20,7 +20,7 @@ fn trace(world: &World, flags: &str) -> Vec<String> {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_program_is_written_once_and_not_read_again_until_it_changes() {
+fn slow_lane_a_program_is_written_once_and_not_read_again_until_it_changes() {
     let world = World::bare();
     let (node, first) = (&world.node, world.apply(""));
     assert_eq!(steps(&first).iter().filter(|step| **step == "reload systemd").count(), 1, "{}", first.log);

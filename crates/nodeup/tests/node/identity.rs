@@ -10,7 +10,7 @@ use crate::world::{TIMEOUT, World, agent_result, disk};
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_node_of_a_pool_takes_its_identity_from_the_cloud_and_reboots_without_it() {
+fn slow_lane_a_node_of_a_pool_takes_its_identity_from_the_cloud_and_reboots_without_it() {
     let world = World::bare();
     let cloud = MockCloud::in_cluster(&world.cluster, Cloud::Aws, Machine::example(Cloud::Aws)).unwrap();
     let variables: String = cloud.environment().iter().map(|(name, value)| format!("{name}={value}\n")).collect();

@@ -3,9 +3,10 @@
 
 use nodeup_testbed::sha256;
 
-use crate::world::{CONTAINERD, KUBELET, World, is_slow_lane};
+use crate::world::{CONTAINERD, KUBELET, World};
 
 const SEED: &str = "nodeup";
+const KILLS: usize = 10;
 const RESTARTED: [&str; 3] = ["app.service", CONTAINERD, KUBELET];
 
 /// A config whose number is in the environment of every unit but `bystander`, so a new number restarts those.
@@ -26,7 +27,7 @@ files:
 /// A kill between a write and its restart must not leave a daemon running on its old settings.
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_real_node_that_is_killed_during_upgrades_loses_no_restart_and_no_pod() {
+fn slow_lane_a_real_node_that_is_killed_during_upgrades_loses_no_restart_and_no_pod() {
     let world = World::joined(&version(0));
     world.cluster.run_pod(&world.node, "probe", "images.test/pause:1").unwrap();
     let undisturbed = || (world.pod_processes(), world.invocations(&["bystander.service"]));
@@ -41,8 +42,7 @@ fn a_real_node_that_is_killed_during_upgrades_loses_no_restart_and_no_pod() {
     let calls = trace[..last_job].lines().filter_map(|line| Some(line.split_once('(')?.0));
     let calls: Vec<&str> = calls.collect();
 
-    let kills = if is_slow_lane() { 10 } else { 2 };
-    for (number, kind) in (2..2 + kills).zip(["rename", "send", "fsync"].into_iter().cycle()) {
+    for (number, kind) in (2..2 + KILLS).zip(["rename", "send", "fsync"].into_iter().cycle()) {
         let alike: Vec<_> = calls.iter().filter(|call| call.starts_with(kind)).collect();
         let nth = usize::from_str_radix(&sha256(format!("{SEED} {number}"))[..7], 16).unwrap() % alike.len() + 1;
         let point = format!("{}:signal=KILL:when={nth}", alike[0]);

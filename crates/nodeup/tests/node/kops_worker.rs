@@ -285,7 +285,7 @@ fn taking_a_node_over_stops_no_pod_and_asks_for_no_certificate() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
+fn slow_lane_a_kubelet_that_registers_no_node_has_its_static_pods_restarted_too() {
     let cluster = cluster();
     let mut config = node_config(&cluster);
     let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: reader}\nspec: {hostNetwork: true, \

@@ -34,7 +34,7 @@ fn a_joined_node_follows_labels_the_server_and_the_ca_but_keeps_its_name_and_tai
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_new_minor_version_needs_a_drained_node() {
+fn slow_lane_a_new_minor_version_needs_a_drained_node() {
     let world = World::joined("");
     world.cluster.run_pod(&world.node, "probe", "images.test/busybox:1").unwrap();
     let kubelet = &world.cluster.prerequisites().kubelet;

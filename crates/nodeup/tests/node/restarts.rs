@@ -118,7 +118,7 @@ fn containerd_and_the_kubelet_restart_alone_and_pods_live_on() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_new_containerd_restarts_only_containerd_and_a_default_never_replaces_it() {
+fn slow_lane_a_new_containerd_restarts_only_containerd_and_a_default_never_replaces_it() {
     let mut world = World::bare();
     // On cgroup v1, systemd 257 moves a sandbox out of its devices cgroup, and containerd 1.7 then takes it for dead.
     world.base = layers(&[&world.base, "kubelet: {config: {cgroupDriver: cgroupfs}}"]);
@@ -219,7 +219,7 @@ fn a_machine_with_no_bus_is_driven_through_systemctl() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn what_counts_is_whether_an_input_changed_since_the_unit_started() {
+fn slow_lane_what_counts_is_whether_an_input_changed_since_the_unit_started() {
     let hooks = r#"
 hooks:
   - name: app

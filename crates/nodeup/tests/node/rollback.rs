@@ -83,7 +83,7 @@ fn an_api_outage_reverts_nothing_and_a_rollback_on_request_survives_a_reboot() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_take_over_that_breaks_the_node_puts_back_what_was_on_the_disk() {
+fn slow_lane_a_take_over_that_breaks_the_node_puts_back_what_was_on_the_disk() {
     let world = World::with_a_pod();
     world
         .node

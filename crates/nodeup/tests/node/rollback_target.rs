@@ -68,7 +68,7 @@ fn slow_lane_a_rollback_skips_a_generation_that_was_never_verified() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn the_installed_config_is_the_default_and_bad_usage_leaves_the_status_alone() {
+fn slow_lane_the_installed_config_is_the_default_and_bad_usage_leaves_the_status_alone() {
     let world = World::joined("");
     let node = &world.node;
     node.sh("cp /run/node.yaml /etc/node.yaml; nodeup install --conf /etc/node.yaml; nodeup status --wait").unwrap();

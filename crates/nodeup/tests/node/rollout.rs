@@ -124,7 +124,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_node_obeys_its_pool_and_keeps_what_others_did_to_it() {
+fn slow_lane_a_node_obeys_its_pool_and_keeps_what_others_did_to_it() {
     let world = World::in_pool("maxUnavailable: 10%, drain: {}");
     let (world, watched) = (&world, [CONTAINERD, KUBELET]);
     let (cluster, node) = (&world.cluster, &world.node);

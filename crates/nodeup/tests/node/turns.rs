@@ -171,7 +171,7 @@ fn a_rebooted_node_comes_back_on_its_own_generation_and_queues_and_a_new_one_nev
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_turn_ends_in_order_whatever_becomes_of_its_config() {
+fn slow_lane_a_turn_ends_in_order_whatever_becomes_of_its_config() {
     let mut world = World::draining();
     // The credential still works when the source that it was written from is gone.
     world.base += &format!("\nfiles: [{{path: {KUBECONFIG}, secret: true, content: {{file: /run/credential}}}}]");

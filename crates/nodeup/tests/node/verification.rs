@@ -57,7 +57,7 @@ fn a_change_after_which_no_pod_could_start_is_rolled_back() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_first_run_names_the_program_that_is_missing_until_it_is_there() {
+fn slow_lane_a_first_run_names_the_program_that_is_missing_until_it_is_there() {
     let world = World::bare();
     for _ in 0..2 {
         world
