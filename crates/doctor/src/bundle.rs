@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use futures_util::future::join_all;
 use nodeup_agent::Failure;
 use nodeup_agent::units::AGENT_UNITS;
-use nodeup_engine::PlannedFiles;
+use nodeup_engine::Context;
 use nodeup_host::program::Program;
 use nodeup_plan::{Body, CONTAINERD_UNIT, Entry, HOSTS_DIRECTORY, KUBELET_DROP_IN, KUBELET_UNIT, View};
 use nodeup_types::{NodePath, redact_url};
@@ -50,8 +50,8 @@ const OF_PLAN: [&str; 5] = [
 ];
 const JOURNAL_LINES: &str = "2000";
 
-pub(super) async fn gather(files: PlannedFiles<'_>) -> Vec<(String, String)> {
-    let (root, plan) = (files.context.root, files.context.plan);
+pub(super) async fn gather(context: &Context<'_>) -> Vec<(String, String)> {
+    let (root, plan) = (context.root, context.plan);
     let mut bundle = Vec::new();
     for path in OF_MACHINE {
         bundle.extend(root.text(&NodePath::fixed(path)).map(|text| (format!("machine{path}"), text)));

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nodeup_cluster::{Api, CaBundle, Credential, Endpoint, Error as ApiError, Hosts, Kubeconfig, discover_ca};
 use nodeup_engine::resolve::{check_skew, identity_request, read_source};
-use nodeup_engine::{Error, PlannedFiles};
+use nodeup_engine::{Context, Error};
 use nodeup_fetch::describe;
 use nodeup_host::facts;
 use nodeup_identity::{KubeletIdentity, ca_source, credential_of, own_credential, parse_kubeconfig, read_file};
@@ -28,14 +28,14 @@ const CREDENTIAL: &str = "credential";
 const NODE_NAME: &str = "node-name";
 
 struct Checker<'a> {
-    files: PlannedFiles<'a>,
+    context: &'a Context<'a>,
     join: &'a Join,
     joined: Option<KubeletIdentity>,
     hosts: &'a Hosts,
 }
 
-pub(super) async fn check(files: PlannedFiles<'_>, target: &Target) -> Vec<Check> {
-    let (plan, mut checks) = (files.context.plan, Vec::new());
+pub(super) async fn check(context: &Context<'_>, target: &Target) -> Vec<Check> {
+    let (plan, mut checks) = (context.plan, Vec::new());
     let hosts: Hosts = target.hosts.clone().into_iter().chain(plan.hosts.clone()).collect();
     let enrolment = plan.enrolment.iter().map(|enrolment| &enrolment.server);
     let mut lead = None;
@@ -55,9 +55,8 @@ pub(super) async fn check(files: PlannedFiles<'_>, target: &Target) -> Vec<Check
             checks.push(Check::skipped(API_SERVER, "kubeadm has not joined this machine yet"));
         }
         Some(join) => {
-            let checker =
-                Checker { files, join, joined: KubeletIdentity::read(files.context.root, join), hosts: &hosts };
-            checker.check(&mut checks, &mut lead).await;
+            let checker = Checker { context, join, joined: KubeletIdentity::read(context.root, join), hosts: &hosts };
+            lead = checker.check(&mut checks).await.or(lead);
         }
         None => checks.push(Check::skipped(API_SERVER, "no config names one")),
     }
@@ -121,22 +120,20 @@ fn clock(lead: Option<time::Duration>) -> Check {
 }
 
 impl Checker<'_> {
-    async fn check(&self, checks: &mut Vec<Check>, lead: &mut Option<time::Duration>) {
-        match self.connect(checks, lead).await {
-            Some((server, ca, given)) => self.log_in(&server, &ca, given, checks).await,
-            None => checks.push(Check::skipped(CREDENTIAL, "the API server cannot be asked")),
+    /// Gives how far our clock leads the API server's, if that has told the time.
+    async fn check(&self, checks: &mut Vec<Check>) -> Option<time::Duration> {
+        let mut lead = None;
+        if self.connect(checks, &mut lead).await.is_none() {
+            checks.push(Check::skipped(CREDENTIAL, "the API server cannot be asked"));
         }
         if !checks.iter().any(|check| check.name == NODE_NAME) {
             checks.push(Check::skipped(NODE_NAME, "the API server cannot be asked"));
         }
+        lead
     }
 
-    /// The server, its CA, and the config's kubeconfig if it has one.
-    async fn connect(
-        &self,
-        checks: &mut Vec<Check>,
-        lead: &mut Option<time::Duration>,
-    ) -> Option<(Endpoint, CaBundle, Option<Kubeconfig>)> {
+    /// Finds the server and its CA, and logs in. None if it does not get that far.
+    async fn connect(&self, checks: &mut Vec<Check>, lead: &mut Option<time::Duration>) -> Option<()> {
         let failed = |error: Error| Check::failed(API_SERVER, error.to_string(), "check `cluster` in the config");
         let given = self.kubeconfig().await.map_err(|error| checks.push(failed(error))).ok()?;
         let endpoint = match (&self.join.bootstrap, self.issued(), &given) {
@@ -146,7 +143,7 @@ impl Checker<'_> {
             (.., given) => given.as_ref()?.endpoint(),
         };
         let server = &endpoint.server;
-        *lead = measure_clock(API_SERVER, &endpoint, self.hosts, checks).await.ok()?.or(*lead);
+        *lead = measure_clock(API_SERVER, &endpoint, self.hosts, checks).await.ok()?;
         let trusted = async {
             let ca = self.ca(server, given.as_ref()).await?;
             match Api::new(&endpoint, &ca, Credential::Anonymous, self.hosts)?.version().await {
@@ -158,29 +155,27 @@ impl Checker<'_> {
         };
         let ca = trusted.await.map_err(|error| checks.push(failed(error))).ok()?;
         checks.push(Check::ok(API_SERVER, format!("{server} answers, and the CA vouches for it")));
-        Some((endpoint, ca, given))
+        self.log_in(&endpoint, &ca, given, checks).await;
+        Some(())
     }
 
     fn issued(&self) -> Option<(&String, &String)> {
-        match &self.files.context.plan.files.get(&self.join.kubeconfig)?.content {
+        match &self.context.plan.files.get(&self.join.kubeconfig)?.content {
             Content::Issued { part: Issued::Kubeconfig { server, ca }, .. } => Some((server, ca)),
             _ => None,
         }
     }
 
     async fn read(&self, source: &Source, key: &str) -> Result<Vec<u8>, Error> {
-        Ok(read_source(self.files.context, source, key, Reach::Network).await?.known().cloned().unwrap_or_default())
+        Ok(read_source(self.context, source, key, Reach::Network).await?.known().cloned().unwrap_or_default())
     }
 
     /// A joined node does without a source that has gone.
     async fn kubeconfig(&self) -> Result<Option<Kubeconfig>, Error> {
+        let own = || KubeletIdentity::read_even_if_expired(self.context.root, self.join);
         let source = match &self.join.bootstrap {
             Bootstrap::Kubeconfig(source) | Bootstrap::Direct(source) => source,
-            Bootstrap::Kubeadm => {
-                return Ok(
-                    KubeletIdentity::read_even_if_expired(self.files.context.root, self.join).map(|it| it.kubeconfig)
-                );
-            }
+            Bootstrap::Kubeadm => return Ok(own().map(|it| it.kubeconfig)),
             _ => return Ok(None),
         };
         match (self.read(source, "cluster.kubeconfig").await, &self.joined) {
@@ -190,12 +185,12 @@ impl Checker<'_> {
     }
 
     async fn ca(&self, server: &str, given: Option<&Kubeconfig>) -> Result<CaBundle, Error> {
-        let root = self.files.context.root;
+        let root = self.context.root;
         let installed = || root.read(&self.join.ca_file).ok().flatten().filter(|_| self.joined.is_some());
         let read = async |source: &Source, key| self.read(source, key).await.or_else(|error| installed().ok_or(error));
         let pem = match &self.join.bootstrap {
             Bootstrap::Token { trust: Trust::Pins(pins), .. } => {
-                match self.files.state.cluster.ca.as_ref().filter(|kept| kept.pins == *pins) {
+                match self.context.state.cluster.ca.as_ref().filter(|kept| kept.pins == *pins) {
                     Some(kept) => kept.pem.clone().into_bytes(),
                     None => return Ok(discover_ca(server, pins).await?),
                 }
@@ -214,7 +209,7 @@ impl Checker<'_> {
 
     /// None for a kOps node that has no certificate.
     async fn credential(&self, given: Option<Kubeconfig>) -> Result<Option<(Credential, &str)>, Error> {
-        let own = |kubeconfig| own_credential(self.files.context.root, self.files.context.plan, kubeconfig);
+        let own = |kubeconfig| own_credential(self.context.root, self.context.plan, kubeconfig);
         Ok(match (&self.joined, &self.join.bootstrap) {
             (Some(joined), _) => Some(match own(&joined.kubeconfig) {
                 token @ Credential::Token(_) => (token, "the kubelet's token"),
@@ -228,7 +223,7 @@ impl Checker<'_> {
             }
             (None, _) => {
                 let Some(given) = &given else { return Ok(None) };
-                let request = identity_request(self.files.context, self.files.state);
+                let request = identity_request(self.context);
                 Some(match credential_of(&request, given, "cluster.kubeconfig").await? {
                     credential if !self.join.is_direct() => (credential, "the bootstrap kubeconfig"),
                     Credential::Anonymous => (own(given), "the config's kubeconfig"),
@@ -239,8 +234,8 @@ impl Checker<'_> {
     }
 
     async fn log_in(&self, server: &Endpoint, ca: &CaBundle, given: Option<Kubeconfig>, checks: &mut Vec<Check>) {
-        let has_expired = self.joined.is_none()
-            && KubeletIdentity::read_even_if_expired(self.files.context.root, self.join).is_some();
+        let has_expired =
+            self.joined.is_none() && KubeletIdentity::read_even_if_expired(self.context.root, self.join).is_some();
         if has_expired {
             let remedy = match self.join.bootstrap {
                 Bootstrap::Kubeadm => "check the clock; then run `kubeadm reset`, and join again",
@@ -298,7 +293,7 @@ impl Checker<'_> {
             Err(error) if error.is_not_found() => return vec![Check::ok(NODE_NAME, format!("{name} is free"))],
             Err(error) => return vec![Check::skipped(NODE_NAME, error.to_string())],
         };
-        let is_ours = facts::boot_id(self.files.context.root).is_some_and(|id| id == node.boot_id);
+        let is_ours = facts::boot_id(self.context.root).is_some_and(|id| id == node.boot_id);
         let remedy =
             format!("give this machine another name or, if that one is gone, run `kubectl delete node {name}`");
         match (is_ours, node.why_not_ready) {

@@ -1,7 +1,7 @@
 //! What the kubelet demands of the machine: swap, cgroups, disk space, ports, and a runtime.
 
 use nodeup_engine::limits::Limits;
-use nodeup_engine::{CACHE_DIRECTORY, PlannedDisk, PlannedFiles};
+use nodeup_engine::{CACHE_DIRECTORY, Context, PlannedDisk};
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Found, Root, cri};
 use nodeup_plan::{CONTAINERD_UNIT, KUBELET_UNIT, KubeletConfig, Plan, PodSettings, Wanted};
@@ -16,14 +16,14 @@ const NEEDS_CGROUP_V2: (u64, u64) = (1, 35);
 const ROOM_TO_INSTALL: u64 = 700 << 20;
 const LISTENING: &str = "0A";
 
-pub(super) async fn check(files: PlannedFiles<'_>) -> Vec<Check> {
-    let (root, plan) = (files.context.root, files.context.plan);
-    let planned = PlannedDisk::new(files.context, files.state);
+pub(super) async fn check(context: &Context<'_>) -> Vec<Check> {
+    let (root, plan) = (context.root, context.plan);
+    let planned = PlannedDisk::new(context);
     let kubelet = KubeletConfig::of_service(&planned, &plan.unit_directory).unwrap_or_default();
     let mut checks = vec![swap(root, plan, &kubelet), cgroups(root, plan, &kubelet)];
-    checks.extend(disks(root, &kubelet, &plan.pod_settings_in(&planned), files.state.plan.is_some()));
+    checks.extend(disks(root, &kubelet, &plan.pod_settings_in(&planned), context.state.plan.is_some()));
     checks.extend(ports(root, &kubelet));
-    if let Some(generation) = &files.state.plan {
+    if let Some(generation) = &context.state.plan {
         checks.extend(units(generation).await);
     }
     checks

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
-use nodeup_engine::PlannedFiles;
+use nodeup_engine::Context;
 use nodeup_engine::registries::manifest::{Answer, Reason, RegistryClient};
 use nodeup_engine::registries::route::{self, Host};
 use nodeup_engine::registries::{ImageConfig, providers, split_image};
 use nodeup_host::images::Login;
-use nodeup_plan::{HOSTS_DIRECTORY, Image};
+use nodeup_plan::{HOSTS_DIRECTORY, Image, Tree};
 use nodeup_types::NodePath;
 
 use crate::Check;
@@ -29,9 +29,9 @@ struct Sample {
     is_needed: bool,
 }
 
-pub(super) async fn check(files: PlannedFiles<'_>, named: &[String]) -> Vec<Check> {
-    let plan = files.context.plan;
-    let config = ImageConfig::read(files);
+pub(super) async fn check(context: &Context<'_>, named: &[String]) -> Vec<Check> {
+    let plan = context.plan;
+    let config = ImageConfig::read(context);
     let sandbox = config.sandbox_image();
     // An archive may hold the sandbox image.
     let has_archives = plan.images.values().any(|image| *image != Image::Pull);
@@ -44,8 +44,8 @@ pub(super) async fn check(files: PlannedFiles<'_>, named: &[String]) -> Vec<Chec
     for image in needed.into_iter().filter(|image| seen.insert(split_image(image).0) || named.contains(image)) {
         samples.push(Sample { image: image.clone(), is_needed: true });
     }
-    for directory in files.list(&NodePath::fixed(HOSTS_DIRECTORY)) {
-        let is_served = |image: &str| route::directory(files, split_image(image).0).as_ref() == Some(&directory);
+    for directory in context.planned().list(&NodePath::fixed(HOSTS_DIRECTORY)) {
+        let is_served = |image: &str| route::directory(context, split_image(image).0).as_ref() == Some(&directory);
         if samples.iter().any(|sample| is_served(&sample.image)) {
             continue;
         }
@@ -53,12 +53,12 @@ pub(super) async fn check(files: PlannedFiles<'_>, named: &[String]) -> Vec<Chec
         let common = COMMON_IMAGES.into_iter().chain(sandbox.as_deref()).find(|image| is_served(image));
         samples.push(Sample { image: common.map_or(format!("{registry}/probe:1"), str::to_owned), is_needed: false });
     }
-    join_all(samples.iter().map(|sample| check_route(files, &config, sample))).await.concat()
+    join_all(samples.iter().map(|sample| check_route(context, &config, sample))).await.concat()
 }
 
-async fn check_route(files: PlannedFiles<'_>, config: &ImageConfig, sample: &Sample) -> Vec<Check> {
+async fn check_route(context: &Context<'_>, config: &ImageConfig, sample: &Sample) -> Vec<Check> {
     let registry = split_image(&sample.image).0;
-    let mut hosts = match route::of(files, registry) {
+    let mut hosts = match route::of(context, registry) {
         Ok(hosts) => hosts,
         Err(cause) => {
             return vec![Check::failed("mirror", cause + ", so containerd uses no mirror", "mend or remove it")];
@@ -68,17 +68,17 @@ async fn check_route(files: PlannedFiles<'_>, config: &ImageConfig, sample: &Sam
     let has_mirrors = hosts.iter().any(|host| host.is_mirror);
     hosts.retain(|host| host.is_mirror || !has_mirrors);
     let (mut checks, mut offered) = (Vec::new(), None);
-    for answer in providers::ask(files, &sample.image).await {
+    for answer in providers::ask(context, &sample.image).await {
         match answer {
             Ok(offer) => offered = offered.or(Some(offer.login)),
             // Before the first run there is no program to ask.
-            Err(cause) if files.state.plan.is_none() => return vec![Check::skipped("mirror", cause)],
+            Err(cause) if context.state.plan.is_none() => return vec![Check::skipped("mirror", cause)],
             Err(cause) => checks.push(Check::failed("mirror", cause, "check its arguments, and the machine's role")),
         }
     }
     let check = async |host: &Host| {
         let own = config.login(&host.address);
-        check_host(files, host, offered.as_ref().or(own.as_ref()), sample).await
+        check_host(context, host, offered.as_ref().or(own.as_ref()), sample).await
     };
     let mut found = join_all(hosts.iter().map(check)).await;
     // An insecure registry is tried with TLS and without, and one of the two has to do.
@@ -90,12 +90,12 @@ async fn check_route(files: PlannedFiles<'_>, config: &ImageConfig, sample: &Sam
     checks
 }
 
-async fn check_host(files: PlannedFiles<'_>, host: &Host, login: Option<&Login>, sample: &Sample) -> Check {
+async fn check_host(context: &Context<'_>, host: &Host, login: Option<&Login>, sample: &Sample) -> Check {
     let (image, name) = (&sample.image, if host.is_mirror { "mirror" } else { "registry" });
     let failed = |what: String, remedy: &str| Check::failed(name, format!("{} {what}", host.url()), remedy);
     let doubt = |what: String, remedy: &str| Check::warning(name, format!("{} {what}", host.url()), remedy);
     let settings = format!("{} in `containerd.registries`", host.address);
-    let client = match RegistryClient::new(files, host, login, TIME_LIMIT) {
+    let client = match RegistryClient::new(context, host, login, TIME_LIMIT) {
         Ok(client) => client,
         Err(cause) => return failed(format!("cannot be asked: {cause}"), &format!("check {settings}")),
     };

@@ -1,14 +1,16 @@
 //! What every phase of a run needs.
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use nodeup_fetch::{Fetcher, Options};
 use nodeup_host::Root;
+use nodeup_host::systemd::{Status, Systemd};
 use nodeup_plan::Plan;
-use nodeup_types::{NodePath, Sha256Digest};
+use nodeup_types::{NodePath, Sha256Digest, UnitName};
 
 use crate::state::{State, original_path};
-use crate::{Engine, Intent, Report, Resolved};
+use crate::{Engine, Error, Intent, Report, Resolved};
 
 #[derive(Clone)]
 pub struct Context<'a> {
@@ -17,6 +19,9 @@ pub struct Context<'a> {
     pub plan: &'a Plan,
     pub(crate) report: &'a Report,
     pub(crate) intent: Intent,
+    /// A transition reaches the disk only with the next [`Self::save`].
+    pub state: State,
+    systemd: Option<Rc<Systemd>>,
     /// This and the fields below are filled in by `resolve`.
     pub(crate) resolved: Resolved,
     pub(crate) fetcher: Fetcher,
@@ -28,16 +33,56 @@ pub struct Context<'a> {
 }
 
 impl<'a> Context<'a> {
-    pub fn new(engine: &'a Engine, plan: &'a Plan, intent: Intent, report: &'a Report) -> Self {
+    pub fn new(engine: &'a Engine, plan: &'a Plan, state: State, intent: Intent, report: &'a Report) -> Self {
         let fetcher = Fetcher::new(Options {
             no_proxy: plan.no_proxy.clone(),
             may_ask_metadata: engine.root.is_machine(),
             watcher: engine.watcher.clone(),
             ..Options::new(plan.timeout.0)
         });
-        let (resolved, command_proxy, command_cas) = Default::default();
+        let (systemd, resolved, command_proxy, command_cas) = Default::default();
         let (root, package_proxy) = (&engine.root, Ok(Vec::new()));
-        Self { engine, root, plan, report, intent, resolved, fetcher, command_proxy, command_cas, package_proxy }
+        Self {
+            engine,
+            root,
+            plan,
+            report,
+            intent,
+            state,
+            systemd,
+            resolved,
+            fetcher,
+            command_proxy,
+            command_cas,
+            package_proxy,
+        }
+    }
+
+    pub(crate) fn with_state(&self, state: State) -> Self {
+        Self { state, ..self.clone() }
+    }
+
+    /// Connects to systemd, unless this is a tree beneath `--root`, where nothing runs.
+    pub(crate) async fn connected(self) -> Result<Self, Error> {
+        let systemd = if self.root.is_machine() { Some(Rc::new(Systemd::connect().await?)) } else { None };
+        Ok(Self { systemd, ..self })
+    }
+
+    pub(crate) fn systemd(&self) -> Result<&Systemd, Error> {
+        self.systemd.as_deref().ok_or_else(|| Error::Failed("there is no systemd to ask beneath --root".into()))
+    }
+
+    pub(crate) async fn status(&self, unit: &UnitName) -> Result<Status, Error> {
+        Ok(self.systemd()?.status(unit).await?)
+    }
+
+    pub(crate) fn save(&self) -> Result<(), Error> {
+        self.state.save(self.root)
+    }
+
+    /// Whether the plan, or what its sources give, differs from the current generation.
+    pub(crate) fn is_change(&self) -> bool {
+        self.state.is_changed_by(self.plan, &self.resolved)
     }
 
     /// Where containerd answers once the plan is applied.
@@ -46,8 +91,8 @@ impl<'a> Context<'a> {
     }
 
     /// Where it answers until then.
-    pub(crate) fn running_socket<'s>(&'s self, state: &'s State) -> Option<&'s NodePath> {
-        state.plan.as_ref().and_then(|current| current.cri_socket.as_ref()).or(self.plan.cri_socket.as_ref())
+    pub(crate) fn running_socket(&self) -> Option<&NodePath> {
+        self.state.plan.as_ref().and_then(|current| current.cri_socket.as_ref()).or(self.plan.cri_socket.as_ref())
     }
 
     /// Whether this command has checked the cache's copy of a content.

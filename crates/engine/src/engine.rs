@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use nodeup_fetch::{Cache, Watcher};
-use nodeup_host::systemd::Systemd;
 use nodeup_host::{Lock, Root};
 use nodeup_types::{NodePath, Sha256Digest};
 
@@ -76,10 +75,5 @@ impl Engine {
     /// The state as it is stored now, with no warning if its spare had to be used.
     pub fn state(&self) -> Result<State, Error> {
         State::load(&self.root, &Report::quiet())
-    }
-
-    /// None beneath `--root`.
-    pub(crate) async fn systemd(&self) -> Result<Option<Systemd>, Error> {
-        Ok(if self.root.is_machine() { Some(Systemd::connect().await?) } else { None })
     }
 }

@@ -43,4 +43,4 @@ pub use resolved::{Resolved, Unpacked};
 pub use run::Run;
 pub use secrets::redactor;
 pub use state::State;
-pub use status::{Expiry, GenerationStatus, HookStatus, NodeStatus};
+pub use status::{Expiry, HookStatus, expiries, hook_statuses};

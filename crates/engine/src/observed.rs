@@ -1,6 +1,7 @@
 //! The machine as a run has found it. This is plain data, so that [`crate::decide`] needs no I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 use std::time::SystemTime;
 
 use nodeup_host::images::ImageStatus;
@@ -84,16 +85,7 @@ pub struct PathInfo {
     pub attributes: Attributes,
 }
 
-static NOTHING: PathInfo = PathInfo {
-    found: None,
-    error: None,
-    access: None,
-    is_directory: false,
-    digest: None,
-    bytes: None,
-    is_hidden: false,
-    attributes: Attributes::new(),
-};
+static NOTHING: LazyLock<PathInfo> = LazyLock::new(PathInfo::default);
 
 impl Disk {
     pub(crate) fn at(&self, path: &NodePath) -> &PathInfo {
@@ -231,11 +223,13 @@ pub struct Images {
     pub archives: BTreeMap<NodePath, Sha256Digest>,
 }
 
+pub type Statuses = BTreeMap<UnitName, Status>;
+
 #[derive(Clone, Default)]
 pub struct Units {
     /// The units that the plan concerns, as systemd will see them once the plan is applied.
     pub definitions: Definitions,
-    pub statuses: BTreeMap<UnitName, Status>,
+    pub statuses: Statuses,
     /// Of the files that those units read or have read, the ones that exist.
     pub inputs: BTreeMap<NodePath, Input>,
     /// The service that nodeup itself is running in.

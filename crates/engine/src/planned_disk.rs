@@ -7,7 +7,7 @@ use nodeup_plan::{Layout, Plan, Tree, walk};
 use nodeup_types::{NodePath, Sha256Digest};
 
 use crate::Context;
-use crate::state::{Original, State, original_path};
+use crate::state::{Original, original_path};
 
 pub struct PlannedDisk<'a> {
     pub(crate) layout: Layout,
@@ -34,11 +34,11 @@ impl<'a> PlannedDisk<'a> {
     }
 
     /// Whatever of nodeup's the run's plan lacks is taken to be removed, or to be put back.
-    pub fn new(context: &'a Context<'a>, state: &'a State) -> Self {
-        let (plan, unpacked) = (context.plan, &context.resolved.unpacked);
+    pub fn new(context: &'a Context<'a>) -> Self {
+        let (plan, state, unpacked) = (context.plan, &context.state, &context.resolved.unpacked);
         let mut disk = Self { run: Some(context), ..Self::repaired(context.root, plan) };
-        disk.fetched = unpacked.values().flat_map(|it| &it.files).map(|(path, digest, _)| (path, *digest)).collect();
-        let links: BTreeSet<&NodePath> = unpacked.values().flat_map(|it| &it.links).map(|(path, _)| path).collect();
+        disk.fetched = context.resolved.downloaded_files().collect();
+        let links = context.resolved.downloaded_links();
         // What an archive holds is not known before it is fetched, so its members are taken to stay.
         let unknown = plan.files.keys().filter(|path| !unpacked.contains_key(*path));
         let unknown: Vec<&str> = unknown.filter_map(|path| path.as_str().strip_suffix('*')).collect();

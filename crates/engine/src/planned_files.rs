@@ -8,12 +8,13 @@ use nodeup_plan::{
 use nodeup_types::{NodePath, UNIT_DIRECTORY, UnitName, holds_credential};
 
 use crate::Context;
-use crate::state::State;
-
 #[derive(Clone, Copy)]
-pub struct PlannedFiles<'a> {
-    pub context: &'a Context<'a>,
-    pub state: &'a State,
+pub struct PlannedFiles<'a>(&'a Context<'a>);
+
+impl Context<'_> {
+    pub fn planned(&self) -> PlannedFiles<'_> {
+        PlannedFiles(self)
+    }
 }
 
 impl Tree for PlannedFiles<'_> {
@@ -22,22 +23,27 @@ impl Tree for PlannedFiles<'_> {
     }
 
     fn text(&self, path: &NodePath) -> Option<String> {
-        PlannedFiles::text(self, path)
+        Some(String::from_utf8_lossy(&self.read(path)?).into_owned())
     }
 
     fn list(&self, directory: &NodePath) -> Vec<NodePath> {
-        PlannedFiles::list(self, directory).into_iter().collect()
+        let Context { root, plan, state, .. } = self.0;
+        let beneath = plan.files.keys().filter_map(|path| path.beneath(directory.as_str()));
+        let planned = beneath.map(|rest| directory.join(rest.split('/').next().unwrap_or_default()));
+        let is_ours = |path: &NodePath| state.files.contains_key(path) || state.directories.contains(path);
+        let others = root.list(directory).into_iter().filter(|path| !is_ours(path));
+        Vec::from_iter(BTreeSet::from_iter(others.chain(planned)))
     }
 }
 
 impl PlannedFiles<'_> {
     pub fn read(&self, path: &NodePath) -> Option<Vec<u8>> {
-        let context = self.context;
+        let context = self.0;
         match context.plan.files.get(path).map(|file| &file.content) {
             Some(Content::Text(text)) => Some(text.clone().into_bytes()),
             Some(Content::Binary(bytes)) => Some(bytes.0.clone()),
             Some(Content::Secret(secret)) => Some(secret.expose().to_vec()),
-            None if self.state.files.contains_key(path) => None,
+            None if context.state.files.contains_key(path) => None,
             content => {
                 let known = context.resolved.contents.get(path).and_then(|content| content.known().cloned());
                 let masked =
@@ -47,20 +53,9 @@ impl PlannedFiles<'_> {
         }
     }
 
-    pub fn text(&self, path: &NodePath) -> Option<String> {
-        Some(String::from_utf8_lossy(&self.read(path)?).into_owned())
-    }
-
-    pub fn list(&self, directory: &NodePath) -> BTreeSet<NodePath> {
-        let beneath = self.context.plan.files.keys().filter_map(|path| path.beneath(directory.as_str()));
-        let planned = beneath.map(|rest| directory.join(rest.split('/').next().unwrap_or_default()));
-        let is_ours = |path: &NodePath| self.state.files.contains_key(path) || self.state.directories.contains(path);
-        self.context.root.list(directory).into_iter().filter(|path| !is_ours(path)).chain(planned).collect()
-    }
-
     /// Whether a file of the plan is a secret: because the config says so, or as a copy of what others cannot read.
     pub(crate) fn is_secret(&self, path: &NodePath) -> bool {
-        let Self { context, state } = self;
+        let (context, state) = (self.0, &self.0.state);
         let Some(file) = context.plan.files.get(path) else { return false };
         let Content::Sourced { source: Source::File(original), is_secret: false } = &file.content else {
             return file.content.is_secret();
@@ -76,7 +71,7 @@ impl PlannedFiles<'_> {
     /// Whether others cannot read a file, or the one that it is planned as a copy of. None if it is not there.
     fn is_hidden(&self, path: &NodePath) -> Option<bool> {
         let (mut path, mut seen) = (path, BTreeSet::new());
-        while let Some(file) = self.context.plan.files.get(path)
+        while let Some(file) = self.0.plan.files.get(path)
             && seen.insert(path)
         {
             match &file.content {
@@ -86,15 +81,13 @@ impl PlannedFiles<'_> {
                 _ => return Some(file.mode.hides_from_others()),
             }
         }
-        self.context.root.is_hidden(path)
+        self.0.root.is_hidden(path)
     }
 
     /// The variables that a service gets from its unit file in the plan, and from its drop-ins.
     pub fn environment(&self, service: &'static str) -> BTreeMap<String, String> {
         let mut unit = UnitFile::default();
-        if let Some(UnitSource::Text(text)) =
-            self.context.plan.units.get(&UnitName::fixed(service)).map(|it| &it.source)
-        {
+        if let Some(UnitSource::Text(text)) = self.0.plan.units.get(&UnitName::fixed(service)).map(|it| &it.source) {
             unit.append(text);
         }
         let drop_ins = self.list(&NodePath::fixed(UNIT_DIRECTORY).join(format!("{service}.d")));

@@ -9,6 +9,7 @@ use futures_util::future::{Either, select};
 use nodeup_plan::{Action, Change, ChangeKind, Effect, PodRestart, UnitAction};
 use nodeup_types::UnitName;
 use serde::Serialize;
+use smart_default::SmartDefault;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Step {
@@ -46,20 +47,15 @@ const MANY_STEPS: usize = 50;
 
 type Listener = Box<dyn Fn(&Outcome, &str)>;
 
+#[derive(SmartDefault)]
 pub struct Report {
+    #[default(Instant::now())]
     began: Instant,
     outcome: RefCell<Outcome>,
     open_steps: RefCell<Vec<String>>,
     listener: Option<Listener>,
     listener_paused_until: Cell<Option<Instant>>,
     is_quiet: bool,
-}
-
-impl Default for Report {
-    fn default() -> Self {
-        let (outcome, open_steps, listener_paused_until) = Default::default();
-        Self { began: Instant::now(), outcome, open_steps, listener: None, listener_paused_until, is_quiet: false }
-    }
 }
 
 impl Report {

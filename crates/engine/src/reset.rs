@@ -21,7 +21,6 @@ const API_SERVER: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 /// A reset has two halves, so that the Node can be deleted between them.
 pub struct Reset<'a> {
     engine: &'a Engine,
-    systemd: Option<Systemd>,
     state: State,
     report: &'a Report,
 }
@@ -32,12 +31,14 @@ impl<'a> Reset<'a> {
         if !Engine::manages(engine.root()) {
             return check_has_record(engine.root(), &State::default()).map(|()| None);
         }
-        let systemd = engine.systemd().await?;
+        if engine.root().is_machine() {
+            Systemd::require()?;
+        }
         engine.lock().await?;
         let state = State::load(engine.root(), report)?;
         check_has_record(engine.root(), &state)?;
         check_kubeadm_has_left(engine.root(), &state)?;
-        Ok(Some(Self { engine, systemd, state, report }))
+        Ok(Some(Self { engine, state, report }))
     }
 
     /// For a control plane. It refuses to take a member from etcd unless the node `drains`, and that is safe.
@@ -52,8 +53,9 @@ impl<'a> Reset<'a> {
         }
         self.state.begin_reset();
         self.state.save(self.engine.root())?;
-        let Some((plan, systemd)) = self.state.plan.as_ref().zip(self.systemd.as_ref()) else { return Ok(()) };
-        self.report.step("stop pods", stop_pods(systemd, plan, self.report)).await
+        let Some(plan) = self.state.plan.as_ref().filter(|_| self.engine.root().is_machine()) else { return Ok(()) };
+        let plan = Plan { cri_socket: plan.cri_socket.clone(), ..empty_plan(&self.state) };
+        self.report.step("stop pods", stop_pods(&self.context(&plan).await?)).await
     }
 
     /// Comes between the halves, so that a cluster's last copy of its data is not deleted with the node.
@@ -125,11 +127,16 @@ impl<'a> Reset<'a> {
         Box::pin(run.converge()).await
     }
 
+    async fn context<'p>(&'p self, plan: &'p Plan) -> Result<Context<'p>, Error> {
+        Context::new(self.engine, plan, self.state.clone(), Intent::to(Purpose::Reconcile), self.report)
+            .connected()
+            .await
+    }
+
     async fn run_scripts(&self, plan: &Plan, stage: Stage) -> Result<(), Error> {
-        let Some(systemd) = &self.systemd else { return Ok(()) };
-        let context = Context::new(self.engine, plan, Intent::to(Purpose::Reconcile), self.report);
-        for script in plan.scripts_of(stage) {
-            run_script(&context, systemd, script).await?;
+        let context = self.context(plan).await?;
+        for script in plan.scripts_of(stage).filter(|_| context.root.is_machine()) {
+            run_script(&context, script).await?;
         }
         Ok(())
     }
@@ -211,21 +218,21 @@ fn empty_plan(state: &State) -> Plan {
 }
 
 /// The kubelet goes first, or it would start them again. Through the runtime, their networks are taken down too.
-async fn stop_pods(systemd: &Systemd, plan: &Plan, report: &Report) -> Result<(), Error> {
-    let kubelet = UnitName::fixed(KUBELET_UNIT);
-    if systemd.status(&kubelet).await?.active != "inactive" {
+async fn stop_pods(context: &Context<'_>) -> Result<(), Error> {
+    let (kubelet, report, action) = (UnitName::fixed(KUBELET_UNIT), context.report, Action::Stop);
+    if context.status(&kubelet).await?.active != "inactive" {
         report.acted(&UnitAction {
             name: kubelet.clone(),
-            action: Action::Stop,
+            action,
             because: vec!["reset".into()],
-            job: Job::Own(Action::Stop),
+            job: Job::Own(action),
         });
-        run_job(systemd, Action::Stop, &kubelet, TIMEOUT).await?;
+        run_job(context, action, &kubelet).await?;
     }
-    let Some(socket) = &plan.cri_socket else { return Ok(()) };
+    let Some(socket) = &context.plan.cri_socket else { return Ok(()) };
     if cri::probe(socket).await != cri::Readiness::Serving {
         // Containers outlive the daemon.
-        _ = run_job(systemd, Action::Start, &UnitName::fixed(CONTAINERD_UNIT), TIMEOUT).await;
+        _ = run_job(context, Action::Start, &UnitName::fixed(CONTAINERD_UNIT)).await;
     }
     match containers::remove_pods(socket).await {
         Ok(()) => report.did(Effect::StopPods),

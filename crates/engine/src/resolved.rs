@@ -42,6 +42,14 @@ pub struct Unpacked {
 }
 
 impl Resolved {
+    pub(crate) fn downloaded_files(&self) -> impl Iterator<Item = (&NodePath, Sha256Digest)> {
+        self.unpacked.values().flat_map(|unpacked| &unpacked.files).map(|(path, digest, _)| (path, *digest))
+    }
+
+    pub(crate) fn downloaded_links(&self) -> BTreeSet<&NodePath> {
+        self.unpacked.values().flat_map(|unpacked| &unpacked.links).map(|(path, _)| path).collect()
+    }
+
     pub(crate) fn sourced_digests(&self) -> BTreeMap<NodePath, Sha256Digest> {
         self.sourced.iter().map(|(path, bytes)| (path.clone(), Sha256Digest::of(bytes))).collect()
     }

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_host::program::quote;
 use nodeup_host::systemd::failure_log;
-use nodeup_plan::{AGENT_ENVIRONMENT, Content, ControlPlane, Plan, Source, UnitSource, environment_variables};
+use nodeup_plan::{AGENT_ENVIRONMENT, Content, ControlPlane, Plan, Source, Tree, UnitSource, environment_variables};
 use nodeup_render::parts::BANNER;
 use nodeup_types::{NodePath, Redactor, Sha256Digest, UnitName, is_secret_variable};
 
+use crate::Context;
 use crate::state::original_path;
-use crate::{Context, PlannedFiles};
 
 /// Logins that a node may have and that no plan holds.
 const LOGIN_FILES: [&str; 2] = ["/etc/environment", "/root/.docker/config.json"];
@@ -21,20 +21,19 @@ pub(crate) async fn journal_tail(context: &Context<'_>, unit: &UnitName) -> Stri
 
 /// The last lines of a program's output, without the node's secrets and without this `secret`.
 pub(crate) fn quote_output(context: &Context<'_>, output: &str, secret: &str) -> String {
-    let state = context.engine.state().unwrap_or_default();
-    let mut redactor = redactor(PlannedFiles { context, state: &state });
+    let mut redactor = redactor(&context.with_state(context.engine.state().unwrap_or_default()));
     redactor.add_secret_text(secret);
     quote(&redactor.redact(output))
 }
 
 /// Knows the secrets of the plan, and of every generation that the state keeps.
-pub fn redactor(files: PlannedFiles<'_>) -> Redactor {
-    let (PlannedFiles { context, state }, mut redactor) = (files, Redactor::default());
+pub fn redactor(context: &Context<'_>) -> Redactor {
+    let (state, mut redactor) = (&context.state, Redactor::default());
     let current = [context.plan].into_iter().chain(&state.plan).map(|plan| (plan, &state.sourced));
     let previous = state.history.previous.iter().map(|previous| (&previous.plan, &previous.sourced));
     let held = state.history.hold.iter().filter_map(|hold| Some((hold.plan.as_deref()?, &hold.sourced)));
     for (plan, sourced) in current.chain(previous).chain(held) {
-        add_plan(&mut redactor, files, plan, sourced);
+        add_plan(&mut redactor, context, plan, sourced);
     }
     let text = |path| context.root.text(&NodePath::fixed(path)).unwrap_or_default();
     for (name, value) in environment_variables(&text(AGENT_ENVIRONMENT)) {
@@ -50,17 +49,22 @@ pub fn redactor(files: PlannedFiles<'_>) -> Redactor {
     redactor
 }
 
-fn add_plan(redactor: &mut Redactor, files: PlannedFiles<'_>, plan: &Plan, sourced: &BTreeMap<NodePath, Sha256Digest>) {
-    let root = files.context.root;
+fn add_plan(redactor: &mut Redactor, context: &Context<'_>, plan: &Plan, sourced: &BTreeMap<NodePath, Sha256Digest>) {
+    let root = context.root;
     for (path, file) in &plan.files {
         let texts = || {
             let inline = if let Content::Secret(secret) = &file.content { Some(secret.expose()) } else { None };
             let inline = inline.map(|bytes| String::from_utf8_lossy(bytes).into_owned());
             let copy = sourced.get(path).and_then(|digest| root.text(&original_path(*digest)));
-            [files.text(path), root.text(path), inline, copy].into_iter().flatten().collect::<BTreeSet<_>>().into_iter()
+            [context.planned().text(path), root.text(path), inline, copy]
+                .into_iter()
+                .flatten()
+                .collect::<BTreeSet<_>>()
+                .into_iter()
         };
         let is_private_copy = matches!(file.content, Content::Sourced { .. })
-            && (files.is_secret(path) || files.state.files.get(path).is_some_and(|record| record.is_secret));
+            && (context.planned().is_secret(path)
+                || context.state.files.get(path).is_some_and(|record| record.is_secret));
         match &file.content {
             Content::Template(template) => {
                 let masked = template.masked();

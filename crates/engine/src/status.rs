@@ -1,50 +1,22 @@
-//! What `nodeup status` shows of a node besides its last run. It changes nothing, and uses no network.
+//! What `nodeup status` shows of a node's hooks and certificates. It changes nothing, and uses no network.
 
 use std::collections::BTreeSet;
 
 use nodeup_cluster::{Kubeconfig, first_expiry};
 use nodeup_host::Root;
-use nodeup_host::systemd::Systemd;
 use nodeup_identity::read_file;
-use nodeup_plan::{Content, Difference, Issued, Plan};
+use nodeup_plan::{Content, Issued, Plan};
 use nodeup_types::{NodePath, UnitName};
 use serde::Serialize;
 
 use crate::observe::scripts::Markers;
-use crate::state::State;
-use crate::{Context, Engine, Error, Intent, Report, Run, apply};
-
-#[derive(Debug, Default)]
-pub struct NodeStatus {
-    /// None if no plan has been applied.
-    pub generation: Option<GenerationStatus>,
-    pub is_reset: bool,
-    /// What a run would have to repair.
-    pub drift: Difference,
-    /// Why that is not known.
-    pub drift_error: Option<String>,
-    pub certificates: Vec<Expiry>,
-    pub hooks: Vec<HookStatus>,
-}
+use crate::{Context, Error, apply};
 
 #[derive(Debug, Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct GenerationStatus {
-    pub number: u64,
-    pub verified: bool,
-    pub config: Vec<String>,
-    /// The one that a rollback would go to.
-    pub earlier: Option<u64>,
-    pub rolled_back_from: Option<u64>,
-    /// None if that was by request.
-    pub rolled_back_because: Option<String>,
-}
-
-#[derive(Debug)]
 pub struct Expiry {
-    pub path: NodePath,
+    path: NodePath,
     /// In seconds since 1970.
-    pub at: i64,
+    expires: i64,
 }
 
 #[derive(Debug, Serialize)]
@@ -57,40 +29,14 @@ pub struct HookStatus {
     output: Option<String>,
 }
 
-impl NodeStatus {
-    pub async fn read(engine: &Engine, report: &Report) -> Result<Self, Error> {
-        let state = State::load(engine.root(), report)?;
-        let (history, is_reset) = (&state.history, state.history.phase.is_reset());
-        let (Some(plan), false) = (state.target_plan(), is_reset) else {
-            return Ok(Self { is_reset, ..Self::default() });
-        };
-        let generation = GenerationStatus {
-            number: history.number,
-            verified: history.phase.is_verified(),
-            config: plan.origin.clone(),
-            earlier: history.previous.as_ref().map(|previous| previous.number),
-            rolled_back_from: history.hold.as_ref().map(|hold| hold.number),
-            rolled_back_because: history.hold.as_ref().and_then(|hold| hold.cause.clone()),
-        };
-        let intent = Intent::to(state.target_purpose());
-        let changeset = async { Run::new(engine, plan, state.clone(), intent, report).await?.preview().await };
-        let (drift, drift_error) = match changeset.await {
-            Ok(changeset) => (changeset.difference(), None),
-            Err(error) => (Difference::default(), Some(error.to_string())),
-        };
-        let hooks = match engine.systemd().await {
-            Ok(Some(systemd)) => hooks(&Context::new(engine, plan, intent, report), &systemd).await?,
-            _ => Vec::new(),
-        };
-        let certificates = expiries(engine.root(), plan);
-        Ok(Self { generation: Some(generation), is_reset, drift, drift_error, certificates, hooks })
-    }
-}
-
-async fn hooks(context: &Context<'_>, systemd: &Systemd) -> Result<Vec<HookStatus>, Error> {
+/// There are none where there is no systemd to ask.
+pub async fn hook_statuses(context: Context<'_>) -> Result<Vec<HookStatus>, Error> {
+    let Some(context) = &context.connected().await.ok().filter(|it| it.root.is_machine()) else {
+        return Ok(Vec::new());
+    };
     let mut statuses = Vec::new();
     for script in context.plan.scripts.iter().filter(|script| !script.stage.is_of_reset()) {
-        let (markers, status) = (Markers::of(context, script), systemd.status(&script.unit).await?);
+        let (markers, status) = (Markers::of(context, script), context.status(&script.unit).await?);
         let result = match markers.due() {
             _ if status.has_job => "running",
             _ if status.has_failed() => "failed",
@@ -104,7 +50,7 @@ async fn hooks(context: &Context<'_>, systemd: &Systemd) -> Result<Vec<HookStatu
     Ok(statuses)
 }
 
-fn expiries(root: &Root, plan: &Plan) -> Vec<Expiry> {
+pub fn expiries(root: &Root, plan: &Plan) -> Vec<Expiry> {
     let read = |path: &str| read_file(root, path);
     let issued = plan
         .files
@@ -116,7 +62,7 @@ fn expiries(root: &Root, plan: &Plan) -> Vec<Expiry> {
     let expiry = |path: &NodePath| {
         let bytes = read(path.as_str())?;
         let embedded = || first_expiry(&Kubeconfig::parse(&bytes, "").ok()?.client_certificate(&read)?);
-        Some(Expiry { path: path.clone(), at: first_expiry(&bytes).or_else(embedded)? })
+        Some(Expiry { path: path.clone(), expires: first_expiry(&bytes).or_else(embedded)? })
     };
     paths.into_iter().filter_map(expiry).collect()
 }

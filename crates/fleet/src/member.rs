@@ -34,16 +34,9 @@ impl<'a> Member<'a> {
         (engine.root().is_machine() && !plan.awaits_kubeadm()).then_some(Self { engine, plan, rollout, report, node })
     }
 
-    pub fn has_joined(&self) -> bool {
-        self.kubelet().is_some()
-    }
-
-    fn kubelet(&self) -> Option<KubeletIdentity> {
-        KubeletIdentity::read(self.engine.root(), self.plan.join.as_ref()?)
-    }
-
     pub(crate) fn own_api(&self) -> Result<Api, Error> {
-        let kubelet = self.kubelet().ok_or_else(|| Error::Failed("the kubelet has no valid credential".into()))?;
+        let kubelet = self.plan.join.as_ref().and_then(|join| KubeletIdentity::read(self.engine.root(), join));
+        let kubelet = kubelet.ok_or_else(|| Error::Failed("the kubelet has no valid credential".into()))?;
         Ok(kubelet.api(self.engine.root(), self.plan)?)
     }
 
@@ -69,7 +62,7 @@ impl<'a> Member<'a> {
         let read = |path: &str| read_file(self.engine.root(), path);
         let ca = kubeconfig.ca(&read).or_else(|| read(self.plan.join.as_ref()?.ca_file.as_str())).unwrap_or_default();
         // A file of the plan may not be written yet, and its source may have gone since it was.
-        let planned = credential_of(&identity_request(&self.context(), &State::default()), &kubeconfig, KEY).await;
+        let planned = credential_of(&identity_request(&self.context()), &kubeconfig, KEY).await;
         let credential = planned.unwrap_or_else(|_| kubeconfig.credential(&read));
         if matches!(credential, Credential::Anonymous) {
             let cause = format!("`{KEY}` has no token and no client certificate");
@@ -80,7 +73,7 @@ impl<'a> Member<'a> {
     }
 
     fn context(&self) -> Context<'a> {
-        Context::new(self.engine, self.plan, Intent::to(Purpose::Apply), self.report)
+        Context::new(self.engine, self.plan, State::default(), Intent::to(Purpose::Apply), self.report)
     }
 
     pub(crate) fn time_limit(&self) -> Duration {

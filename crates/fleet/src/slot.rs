@@ -1,11 +1,8 @@
 //! Takes a slot, drains the node, and releases both. The state notes each before it is asked for, so the run after a
 //! kill knows what to release.
 
-use std::pin::pin;
 use std::time::{Duration, Instant, SystemTime};
 
-use futures_util::FutureExt;
-use futures_util::future::select;
 use nodeup_cluster::{Claimant, Pool, RolloutStatus, Turn};
 use nodeup_engine::state::AbortedTurn;
 use nodeup_engine::{Error, Impact};
@@ -42,8 +39,12 @@ impl Member<'_> {
         let (uid, limit) = retry(self.time_limit(), ask).await.map_err(pool_is_unreachable)?;
         let (claimant, start) = (Claimant { name: self.node, uid: Some(&uid) }, Instant::now());
         let take = async || pool.take_slot(&claimant, limit, names, round).await;
-        let make_room = self.until_another_command_waits().map(|()| Ok(Turn::NotYet));
-        match select(pin!(retry(self.time_limit(), take)), pin!(make_room)).await.factor_first().0 {
+        let turn = tokio::select! {
+            biased;
+            turn = retry(self.time_limit(), take) => turn,
+            () = self.until_another_command_waits() => Ok(Turn::NotYet),
+        };
+        match turn {
             // One failed request late in a wait does not cost the place in the line.
             Err(error) if error.is_retryable() && start.elapsed() > self.time_limit() * 2 => Ok(Turn::NotYet),
             turn => turn.map_err(pool_is_unreachable),

@@ -10,7 +10,7 @@ use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::registry::LookupSpan;
 use tracing_subscriber::util::SubscriberInitExt;
 
-use crate::show::{Colour, Paint, progress};
+use crate::show::{Paint, paint, progress};
 
 /// klog's level for debugging.
 const DEBUG_VERBOSITY: u32 = 4;
@@ -33,8 +33,8 @@ where
     fn format_event(&self, context: &FmtContext<'_, S, N>, mut writer: Writer<'_>, event: &Event<'_>) -> fmt::Result {
         write!(writer, "{}", progress::eraser())?;
         match *event.metadata().level() {
-            Level::ERROR => write!(writer, "{} ", self.0.apply(Colour::Red, "error:"))?,
-            Level::WARN => write!(writer, "{} ", self.0.apply(Colour::Yellow, "warning:"))?,
+            Level::ERROR => write!(writer, "{} ", self.0.apply(paint::RED, "error:"))?,
+            Level::WARN => write!(writer, "{} ", self.0.apply(paint::YELLOW, "warning:"))?,
             _ => {}
         }
         context.format_fields(writer.by_ref(), event)?;

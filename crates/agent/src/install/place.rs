@@ -54,15 +54,11 @@ pub(super) async fn place(
     }
     if let Some(systemd) = systemd {
         systemd.reload().await?;
-        systemd.queue(&[(Action::Restart, &name)]).await.into_iter().collect::<Result<(), _>>()?;
+        systemd.queue_one(Action::Restart, &name).await?;
     }
     if root.is_machine() {
-        done.units.push(UnitAction {
-            name,
-            action: Action::Start,
-            because: vec!["installed".into()],
-            job: Job::Own(Action::Restart),
-        });
+        let (because, job) = (vec!["installed".into()], Job::Own(Action::Restart));
+        done.units.push(UnitAction { name, action: Action::Start, because, job });
     }
     Ok(())
 }

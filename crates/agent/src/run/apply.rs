@@ -200,9 +200,9 @@ pub(super) async fn apply_plan(engine: &Engine, plan: &Plan, is_forced: bool, re
         state.save(engine.root())?;
     }
     let intent = Intent { is_forced, ..Intent::to(Purpose::Apply) };
-    let context = Context::new(engine, plan, intent, report);
+    let context = Context::new(engine, plan, state, intent, report);
     check_cluster_settings(&context).await?;
-    match Member::of(engine, plan, &state, report) {
+    match Member::of(engine, plan, &context.state, report) {
         Some(member) => Box::pin(turn::apply(&member, intent)).await?,
         None => Box::pin(generation::apply(engine, plan, intent, report)).await?,
     }

@@ -112,7 +112,7 @@ pub(super) async fn hold_against<'a>(
     let hold = state.history.hold.as_ref()?;
     let has_ended = (hold.inherited.is_some() && hold.inherited != plan.inherited.as_ref().map(Inherited::digest))
         || (hold.suspects_sources
-            && has_new_content(Context::new(engine, plan, intent, &Report::quiet()), state).await);
+            && has_new_content(Context::new(engine, plan, state.clone(), intent, &Report::quiet())).await);
     (!has_ended).then_some(hold)
 }
 

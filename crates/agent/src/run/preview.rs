@@ -4,10 +4,9 @@ use nodeup_engine::resolve::check_cluster_settings;
 use nodeup_engine::state::Installed;
 use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, Reset, Run, State};
 use nodeup_host::Root;
-use nodeup_identity::KubeletIdentity;
 use nodeup_plan::{Difference, Effect, Facts, KUBELET_UNIT, Plan, Reach};
 
-use super::{Apply, generation, rollback};
+use super::{Apply, generation, rollback, turn};
 use crate::config::{Access, Config, Document, KopsPlaces, Source, facts};
 use crate::{Failure, Memory};
 
@@ -99,11 +98,10 @@ pub(super) async fn preview_plan(
     is_forced: bool,
     report: &Report,
 ) -> Result<Difference, Error> {
-    let has_joined = plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(engine.root(), join).is_some());
-    let takes_turn = has_joined && !is_forced && !engine.state()?.is_building(engine.root(), plan);
+    let takes_turn = !is_forced && !turn::is_first_boot(engine, plan)?;
     let allowed = if takes_turn { Impact::Repair } else { Impact::Disruption };
     let intent = Intent { purpose: Purpose::Apply, allowed, reach: Reach::Disk, is_forced };
-    check_cluster_settings(&Context::new(engine, plan, intent, report)).await?;
+    check_cluster_settings(&Context::new(engine, plan, State::default(), intent, report)).await?;
     let mut state = State::load(engine.root(), report)?;
     generation::identify_old_hold(&mut state, plan);
     let (plan, intent) = match generation::hold_against(engine, plan, &state, intent).await.zip(state.target_plan()) {

@@ -148,9 +148,6 @@ fn lasting_effects(state: &State, previous: &Plan) -> Vec<String> {
         ("the users", added(|plan| plan.accounts.keys().cloned().collect())),
         ("until the next boot, the modules and sysctls", [added(modules), sysctls].concat()),
     ];
-    kinds
-        .into_iter()
-        .filter(|(_, names)| !names.is_empty())
-        .map(|(what, names)| format!("{what}: {}", names.join(", ")))
-        .collect()
+    let lasting = kinds.into_iter().filter(|(_, names)| !names.is_empty());
+    lasting.map(|(what, names)| format!("{what}: {}", names.join(", "))).collect()
 }

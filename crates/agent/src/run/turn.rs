@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use nodeup_cluster::Turn;
 use nodeup_engine::{Engine, Error, Impact, Intent, Purpose, Report, SlotRequest};
 use nodeup_fleet::{Activity, Member};
-use nodeup_plan::Effect;
+use nodeup_identity::KubeletIdentity;
+use nodeup_plan::{Effect, Plan};
 
 use super::generation;
 use super::rollback::is_short_of_space;
@@ -19,9 +20,15 @@ enum Outcome {
     HeldBack(String),
 }
 
+/// Whether the machine is yet to become a node or, if its plan has one, a control plane.
+pub(super) fn is_first_boot(engine: &Engine, plan: &Plan) -> Result<bool, Error> {
+    let has_joined = plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(engine.root(), join).is_some());
+    Ok(!has_joined || engine.state()?.is_building(engine.root(), plan))
+}
+
 /// A first boot takes no turn, and neither does a run with `--force`.
 pub(super) async fn apply(member: &Member<'_>, intent: Intent) -> Result<(), Error> {
-    let is_first_boot = !member.has_joined() || member.engine.state()?.is_building(member.engine.root(), member.plan);
+    let is_first_boot = is_first_boot(member.engine, member.plan)?;
     let result = match is_first_boot || intent.is_forced {
         true => generation::apply(member.engine, member.plan, intent, member.report).await.map(|()| Outcome::Applied),
         false => apply_in_turn(member).await,
@@ -108,18 +115,16 @@ async fn apply_up_to(member: &Member<'_>, allowed: Impact) -> Result<(), Error> 
 /// For a turn that has failed before its first write. One that has rolled back has its mark in the state.
 async fn after_failure(member: &Member<'_>, error: &Error, mark: &str, is_drained: bool) {
     let Ok(state) = member.engine.state() else { return };
-    // A control plane that has broken does not roll back, and the next one must not follow it.
-    if error.calls_for_rollback() && member.plan.control_plane.is_some() && state.has(member.plan) {
-        _ = member.mark(mark, &error.to_string()).await.inspect_err(|error| member.report.warn(error.to_string()));
-    }
-    if state.has(member.plan) || state.is_held_against(member.plan) || matches!(error, Error::Rebooting(_)) {
-        return;
-    }
-    if is_drained {
+    let has_begun = state.has(member.plan);
+    let is_unwritten = !has_begun && !state.is_held_against(member.plan) && !matches!(error, Error::Rebooting(_));
+    if is_unwritten && is_drained {
         member.abort_turn(error);
     }
+    // A control plane that has broken does not roll back, and the next one must not follow it.
+    let is_broken = has_begun && error.calls_for_rollback() && member.plan.control_plane.is_some();
     // Each other node would be drained for nothing too.
-    if matches!(error, Error::Rejected(_)) && !is_short_of_space(member.engine.root(), state.plan.as_ref()) {
+    let is_rejected = is_unwritten && matches!(error, Error::Rejected(_));
+    if is_broken || (is_rejected && !is_short_of_space(member.engine.root(), state.plan.as_ref())) {
         _ = member.mark(mark, &error.to_string()).await.inspect_err(|error| member.report.warn(error.to_string()));
     }
 }

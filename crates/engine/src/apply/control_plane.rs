@@ -3,13 +3,11 @@
 use std::fs::File;
 
 use nodeup_host::facts;
-use nodeup_host::systemd::Systemd;
 use nodeup_kubeadm::{Aftermath, Changes, Kubeadm, Moment, Operation, Secrets};
 use nodeup_plan::{ControlPlane, Effect, KUBELET_UNIT, KubeadmStep, Reach, Source};
 use nodeup_types::{BootstrapToken, Mode, NodePath, Secret};
 
 use crate::resolve::read_source;
-use crate::state::State;
 use crate::{Context, Error, verify};
 
 pub(crate) struct KubeadmSteps {
@@ -28,49 +26,45 @@ impl KubeadmSteps {
         !self.changes.at(moment, self.has_running_kubelet).is_empty()
     }
 
-    pub(crate) async fn take(
-        &self,
-        moment: Moment,
-        context: &Context<'_>,
-        systemd: &Systemd,
-        state: &mut State,
-    ) -> Result<(), Error> {
+    pub(crate) async fn take(&self, moment: Moment, context: &mut Context<'_>) -> Result<(), Error> {
         let steps = self.changes.at(moment, self.has_running_kubelet);
         let (Some(operation), Some(wanted), false) =
             (&self.changes.operation, &context.plan.control_plane, steps.is_empty())
         else {
             return Ok(());
         };
+        let report = context.report;
         let work = async {
             let (root, secrets) = (context.root, read_secrets(context, wanted, &steps).await?);
-            let kubeadm = Kubeadm::new(root, (context.plan, wanted), operation, &state.control_plane, secrets).await?;
+            let kubeadm =
+                Kubeadm::new(root, (context.plan, wanted), operation, &context.state.control_plane, secrets).await?;
             if moment == Moment::BeforeWrites {
                 return check_ahead(context, wanted, kubeadm, &steps).await;
             } else if moment == Moment::AfterKubelet {
-                verify::wait_for_kubelet(context, systemd).await?;
+                verify::wait_for_kubelet(context).await?;
             } else {
-                verify::wait_for_runtime(context, systemd, &context.runtime_socket()).await?;
+                verify::wait_for_runtime(context, &context.runtime_socket()).await?;
             }
-            if *operation != Operation::Adopt && state.control_plane.pending.as_ref() != Some(operation) {
+            if *operation != Operation::Adopt && context.state.control_plane.pending.as_ref() != Some(operation) {
                 kubeadm.begin()?;
-                state.begin_kubeadm(operation);
-                state.save(root)?;
+                context.state.begin_kubeadm(operation);
+                context.save()?;
             }
             for step in &steps {
                 if let Err(error) = take_step(context, &kubeadm, step).await {
-                    return Err(after_failure(context, &kubeadm, state, error).await);
+                    return Err(after_failure(context, &kubeadm, error).await);
                 }
                 if **step == KubeadmStep::Preflight {
-                    state.pass_kubeadms_preflight();
-                    state.save(root)?;
+                    context.state.pass_kubeadms_preflight();
+                    context.save()?;
                 }
             }
             if steps.last().copied() == self.changes.steps.last() {
-                state.finish_kubeadm(kubeadm.finish().await?);
+                context.state.finish_kubeadm(kubeadm.finish().await?);
             }
-            state.save(root)
+            context.save()
         };
-        context.report.step("run kubeadm", work).await
+        report.step("run kubeadm", work).await
     }
 }
 
@@ -109,7 +103,7 @@ async fn check_ahead(
 }
 
 /// An upgrade that has been undone calls for a rollback of the node's files too.
-async fn after_failure(context: &Context<'_>, kubeadm: &Kubeadm<'_>, state: &mut State, error: Error) -> Error {
+async fn after_failure(context: &mut Context<'_>, kubeadm: &Kubeadm<'_>, error: Error) -> Error {
     let error = match Box::pin(kubeadm.undo()).await {
         Aftermath::Unfinished => return error,
         Aftermath::Broken(second) => {
@@ -118,8 +112,8 @@ async fn after_failure(context: &Context<'_>, kubeadm: &Kubeadm<'_>, state: &mut
         Aftermath::NotBegun => error,
         Aftermath::Undone => Error::Unhealthy(format!("{error}\nThe control plane has its earlier manifests again")),
     };
-    state.undo_kubeadm();
-    state.save(context.root).err().unwrap_or(error)
+    context.state.undo_kubeadm();
+    context.save().err().unwrap_or(error)
 }
 
 /// A control plane that has been built needs none of them, so they may be gone by then.

@@ -3,7 +3,6 @@
 //! Nothing else is written, since any other file might break the downloads. The units are enabled for this boot
 //! only, so a reboot after a failure starts none of them without its programs.
 
-use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, facts};
 use nodeup_plan::is_read_by_systemd;
 use nodeup_types::{NodePath, UNIT_DIRECTORY};
@@ -13,27 +12,23 @@ use super::{jobs, selinux, take_over};
 use crate::decide::{self, restarts};
 use crate::file_changes::{Data, Desired, Edit};
 use crate::observed::Progress;
-use crate::state::State;
 use crate::{Context, Error, Impact, observe};
 
 const RUNTIME_UNIT_DIRECTORY: &str = "/run/systemd/system";
 
-pub(crate) async fn write_units_early(
-    context: &Context<'_>,
-    systemd: &Systemd,
-    state: &mut State,
-) -> Result<(), Error> {
-    let is_new = state.plan.is_none() && !context.resolved.is_joined && !take_over::is_under_way(context, state);
-    if !is_new || context.intent.allowed < Impact::Disruption || facts::is_live(context.root) {
+pub(crate) async fn write_units_early(context: &mut Context<'_>) -> Result<(), Error> {
+    let is_new = context.state.plan.is_none() && !context.resolved.is_joined && !take_over::is_under_way(context);
+    let is_allowed = context.root.is_machine() && context.intent.allowed == Impact::Disruption;
+    if !is_new || !is_allowed || facts::is_live(context.root) {
         return Ok(());
     }
-    context.report.step("write units", write_units(context, systemd, state)).await?;
-    jobs::reload(context, systemd, state).await
+    context.report.step("write units", write_units(context)).await?;
+    jobs::reload(context).await
 }
 
-async fn write_units(context: &Context<'_>, systemd: &Systemd, state: &mut State) -> Result<(), Error> {
-    let plan = context.plan;
-    let observed = observe::observe(context, Some(systemd), state, Progress::FirstScriptsRun).await?;
+async fn write_units(context: &mut Context<'_>) -> Result<(), Error> {
+    let (plan, state) = (context.plan, &context.state);
+    let observed = observe::observe(context, Progress::FirstScriptsRun).await?;
     let Some(machine) = &observed.machine else { return Ok(()) };
     // A volume or a package calls for a reload of its own.
     if decide::has_prerequisites(plan, &observed, state)? {
@@ -51,11 +46,11 @@ async fn write_units(context: &Context<'_>, systemd: &Systemd, state: &mut State
     // These writes would otherwise look like someone else's edits, which call for another reload.
     restarts.inputs.retain(|name, _| !restarts.pending.contains_key(name));
     restarts.needs_reload |= !links.is_empty();
-    state.record_restarts(restarts);
-    state.add_early_links(links.iter().map(|(link, ..)| link.clone()));
-    write_ahead(context, state, &files)?;
+    context.state.record_restarts(restarts);
+    context.state.add_early_links(links.iter().map(|(link, ..)| link.clone()));
+    write_ahead(context, &files)?;
     links.iter().try_for_each(|(_, copy, unit)| context.root.link(copy, unit))?;
-    selinux::restore_selinux_labels(context, state).await
+    selinux::restore_selinux_labels(context).await
 }
 
 /// A new link that enables a unit, its copy in `/run`, and the unit's file.
@@ -71,8 +66,9 @@ fn runtime_copy(link: &NodePath) -> Option<NodePath> {
 }
 
 /// Comes after the commit, which has made the lasting links.
-pub(crate) fn remove_early_links(root: &Root, state: &mut State) -> Result<(), Error> {
-    for copy in state.take_early_links().iter().filter_map(runtime_copy) {
+pub(crate) fn remove_early_links(context: &mut Context<'_>) -> Result<(), Error> {
+    let root = context.root;
+    for copy in context.state.take_early_links().iter().filter_map(runtime_copy) {
         root.remove(&copy)?;
         if let Some(directory) = copy.parent() {
             root.sweep(&directory);

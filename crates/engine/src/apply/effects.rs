@@ -6,10 +6,10 @@ use nodeup_host::program::{LONG_TIMEOUT, Program};
 use nodeup_plan::{Cloud, CloudTask, Command, Effect};
 use nodeup_types::NodePath;
 
-use crate::state::{CloudStep, State};
+use crate::state::CloudStep;
 use crate::{Context, Error};
 
-pub(crate) async fn ask_cloud(context: &Context<'_>, state: &mut State, steps: Vec<CloudStep>) -> Result<(), Error> {
+pub(crate) async fn ask_cloud(context: &mut Context<'_>, steps: Vec<CloudStep>) -> Result<(), Error> {
     for step in steps {
         let cloud = match step.task {
             CloudTask::Ipv6Prefix | CloudTask::CompleteLifecycleAction { .. } => Cloud::Aws,
@@ -18,8 +18,8 @@ pub(crate) async fn ask_cloud(context: &Context<'_>, state: &mut State, steps: V
         let outcome = context.report.step("ask the cloud", provider.perform(task)).await;
         outcome.map_err(|cause| Error::Failed(format!("cannot {task}: {cause}")))?;
         context.report.did(Effect::AskCloud { task: task.clone() });
-        state.finish_cloud_step(step);
-        state.save(context.root)?;
+        context.state.finish_cloud_step(step);
+        context.save()?;
     }
     Ok(())
 }
@@ -47,8 +47,8 @@ pub(crate) async fn set_host(context: &Context<'_>, name: Option<String>, disabl
 
 /// Runs the pending commands one at a time, while nothing else is under way, since one may restart the network.
 /// One that fails stays pending for as long as a file of the plan names it.
-pub(crate) async fn run_commands(context: &Context<'_>, state: &mut State) -> Result<(), Error> {
-    for command in state.effects.commands.clone() {
+pub(crate) async fn run_commands(context: &mut Context<'_>) -> Result<(), Error> {
+    for command in context.state.effects.commands.clone() {
         context.report.did(Effect::Run { command: command.clone() });
         if let Err(cause) = context.report.step(&format!("run {command}"), execute(context, &command)).await {
             context.report.warn(format!("`{command}` did not succeed: {cause}"));
@@ -56,8 +56,8 @@ pub(crate) async fn run_commands(context: &Context<'_>, state: &mut State) -> Re
                 continue;
             }
         }
-        state.finish_command(&command);
-        state.save(context.root)?;
+        context.state.finish_command(&command);
+        context.save()?;
     }
     Ok(())
 }

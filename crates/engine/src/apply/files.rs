@@ -11,66 +11,62 @@ use nodeup_types::NodePath;
 use super::staging::{self, Staging, stage};
 use super::{kubelet_data, originals, selinux, take_over};
 use crate::file_changes::{Data, Desired, DesiredFile, Edit, FileChanges};
-use crate::state::{FileRecord, Health, Installed, Original, State};
+use crate::state::{FileRecord, Health, Installed, Original};
 use crate::{Context, Error, Purpose, decide, observe};
 
 /// What separates the disk from the plan now, for a step that comes ahead of the main write.
-pub(super) fn decide_files(context: &Context<'_>, state: &State) -> Result<FileChanges, Error> {
-    Ok(decide::files(context.plan, &context.resolved, &observe::disk(context, state)?, state)?)
+pub(super) fn decide_files(context: &Context<'_>) -> Result<FileChanges, Error> {
+    Ok(decide::files(context.plan, &context.resolved, &observe::disk(context)?, &context.state)?)
 }
 
 /// Takes all three steps for a few paths that another step needs. The generation stays the old one.
-pub(super) fn write_ahead(context: &Context<'_>, state: &mut State, files: &FileChanges) -> Result<(), Error> {
+pub(super) fn write_ahead(context: &mut Context<'_>, files: &FileChanges) -> Result<(), Error> {
     let (plan, staging, changes) = (context.plan, stage(context, files)?, files.changes());
     for change in changes.iter().filter(|change| change.rewrites) {
-        let file = plan.files.get(&change.path).or_else(|| state.plan.as_ref()?.files.get(&change.path));
+        let file = plan.files.get(&change.path).or_else(|| context.state.plan.as_ref()?.files.get(&change.path));
         let readers = file.into_iter().flat_map(|file| file.restarts.clone());
-        state.require_restarts(readers.map(|unit| (unit, [change.path.clone()].into())).collect());
+        context.state.require_restarts(readers.map(|unit| (unit, [change.path.clone()].into())).collect());
     }
-    state.record_commands(decide::commands(plan, state, &changes));
-    record_edits(context, state, files)?;
-    state.save(context.root)?;
-    rename(context, state, files, staging)?;
-    state.save(context.root)
+    context.state.record_commands(decide::commands(plan, &context.state, &changes));
+    record_edits(context, files)?;
+    context.save()?;
+    rename(context, files, staging)?;
+    context.save()
 }
 
 /// `health` is how the node was before the run touched it.
-pub(crate) fn begin_generation(context: &Context<'_>, state: &mut State, files: &FileChanges, health: Health) {
-    let (root, plan, purpose) = (context.root, context.plan, context.intent.purpose);
+pub(crate) fn begin_generation(context: &mut Context<'_>, files: &FileChanges, health: Health) {
+    let (root, plan, purpose, state) = (context.root, context.plan, context.intent.purpose, &mut context.state);
     let is_to_be_probed = root.is_machine() && !plan.is_preparation && purpose != Purpose::Rollback;
     state.keep_until_verified(is_to_be_probed.then(|| Installed::before(root, state, plan)));
     state.begin_generation(plan, &files.changes(), purpose, health);
 }
 
 /// Saves the state as it must be before the first rename: what is replaced, what is made, and what is pending.
-pub(crate) fn record_pending_writes(
-    context: &Context<'_>,
-    state: &mut State,
-    files: &FileChanges,
-) -> Result<(), Error> {
-    if take_over::is_under_way(context, state) {
-        take_over::record(context, state, files)?;
+pub(crate) fn record_pending_writes(context: &mut Context<'_>, files: &FileChanges) -> Result<(), Error> {
+    if take_over::is_under_way(context) {
+        take_over::record(context, files)?;
     }
-    state.record_foreign_kubelet_data(kubelet_data::foreign(context, state));
-    record_edits(context, state, files)?;
+    context.state.record_foreign_kubelet_data(kubelet_data::foreign(context));
+    record_edits(context, files)?;
     originals::keep_sourced(context)?;
-    state.record_plan(context.plan, &context.resolved, context.intent.purpose);
-    state.save(context.root)
+    context.state.record_plan(context.plan, &context.resolved, context.intent.purpose);
+    context.save()
 }
 
-fn record_edits(context: &Context<'_>, state: &mut State, files: &FileChanges) -> Result<(), Error> {
+fn record_edits(context: &mut Context<'_>, files: &FileChanges) -> Result<(), Error> {
     let (root, removals) = (context.root, files.removals());
     let is_being_replaced =
         |path: &NodePath| removals.contains(path) || path.ancestors().any(|it| removals.contains(&it));
-    selinux::require_labels(context, state, files.edits.iter().map(|edit| &edit.change.path));
+    selinux::require_labels(context, files.edits.iter().map(|edit| &edit.change.path));
     for edit in files.edits.iter().filter(|edit| edit.is_managed) {
         let (path, is_directory) = (&edit.change.path, matches!(edit.desired, Desired::Directory(_)));
         let directories = path.ancestors().chain(is_directory.then(|| path.clone()));
-        state.take_directories(directories.filter(|it| !root.is_directory(it) || is_being_replaced(it)));
+        context.state.take_directories(directories.filter(|it| !root.is_directory(it) || is_being_replaced(it)));
         if is_directory {
             continue;
         }
-        if !state.files.contains_key(path) {
+        if !context.state.files.contains_key(path) {
             let parent = path.parent().filter(|parent| !is_being_replaced(parent));
             let record = FileRecord {
                 original: keep_original(context, edit)?,
@@ -78,13 +74,13 @@ fn record_edits(context: &Context<'_>, state: &mut State, files: &FileChanges) -
                 directory: parent.and_then(|parent| root.follow(&parent).filter(|real| *real != parent)),
                 ..FileRecord::default()
             };
-            state.take_path(path, record);
+            context.state.take_path(path, record);
         }
-        state.begin_write(path, edit.desired.is_secret());
+        context.state.begin_write(path, edit.desired.is_secret());
     }
     // The previous generation may have no copy of a download yet, as after a kill.
-    if state.history.previous.is_some() && !files.edits.is_empty() {
-        let needed = state.needed_copies();
+    if context.state.history.previous.is_some() && !files.edits.is_empty() {
+        let needed = context.state.needed_copies();
         for edit in files.edits.iter().filter(|edit| edit.change.rewrites) {
             if matches!(&edit.found, Some(Found::File { digest, .. }) if needed.contains(digest)) {
                 keep_original(context, edit)?;
@@ -102,20 +98,15 @@ fn keep_original(context: &Context<'_>, edit: &Edit) -> Result<Option<Original>,
     }
 }
 
-pub(crate) fn commit(
-    context: &Context<'_>,
-    state: &mut State,
-    files: &FileChanges,
-    staging: Staging,
-) -> Result<(), Error> {
+pub(crate) fn commit(context: &mut Context<'_>, files: &FileChanges, staging: Staging) -> Result<(), Error> {
     let (root, plan) = (context.root, context.plan);
-    rename(context, state, files, staging)?;
+    rename(context, files, staging)?;
     let written = |path: &NodePath| if is_the_users(plan, path) { root.digest(path) } else { None };
-    state.finish_files(plan, &files.managed, &files.seeded, written);
-    state.save(root)?;
+    context.state.finish_files(plan, &files.managed, &files.seeded, written);
+    context.save()?;
     staging::remove_note(root)?;
-    originals::remove_unneeded(root, state)?;
-    state.save(root)
+    originals::remove_unneeded(root, &mut context.state)?;
+    context.save()
 }
 
 /// Whether a file means nothing to the node itself. If someone else edits such a file, it stays when it is dropped.
@@ -136,13 +127,12 @@ fn is_the_users(plan: &Plan, path: &NodePath) -> bool {
 }
 
 /// Removals come first, so that a file can give way to a directory and the reverse.
-fn rename(context: &Context<'_>, state: &mut State, files: &FileChanges, staging: Staging) -> Result<(), Error> {
-    let root = context.root;
-    let mut reported = BTreeSet::new();
+fn rename(context: &mut Context<'_>, files: &FileChanges, staging: Staging) -> Result<(), Error> {
+    let (root, report, mut reported) = (context.root, context.report, BTreeSet::new());
     let mut done = |edit: &Edit| {
         let change = files.reported(edit);
         if reported.insert(change.path.clone()) {
-            context.report.changed(change);
+            report.changed(change);
         }
     };
     // A path may lead through a link that goes too.
@@ -152,7 +142,7 @@ fn rename(context: &Context<'_>, state: &mut State, files: &FileChanges, staging
         root.remove(&edit.change.path)?;
         done(edit);
     }
-    remove_empty_directories(context, state, files);
+    remove_empty_directories(context, files);
     let mut batch = Batch::default();
     for (edit, staged) in files.edits.iter().zip(staging) {
         match (staged, &edit.desired) {
@@ -167,13 +157,13 @@ fn rename(context: &Context<'_>, state: &mut State, files: &FileChanges, staging
             }
             (None, _) => continue,
         }
-        state.finish_write(&edit.change.path, edit.desired.is_secret());
+        context.state.finish_write(&edit.change.path, edit.desired.is_secret());
         done(edit);
     }
     Ok(batch.finish()?)
 }
 
-fn remove_empty_directories(context: &Context<'_>, state: &mut State, files: &FileChanges) {
+fn remove_empty_directories(context: &mut Context<'_>, files: &FileChanges) {
     let absent = files.edits.iter().filter(|edit| matches!(edit.desired, Desired::Absent));
     let gone: BTreeSet<&NodePath> = absent.map(|edit| &edit.change.path).collect();
     let staying = files.managed.iter().filter(|path| !gone.contains(path));
@@ -187,9 +177,9 @@ fn remove_empty_directories(context: &Context<'_>, state: &mut State, files: &Fi
         }
     }
     // In reverse order, a directory comes after those in it.
-    for directory in state.directories.clone().iter().rev().filter(|directory| !in_use.contains(*directory)) {
+    for directory in context.state.directories.clone().iter().rev().filter(|directory| !in_use.contains(*directory)) {
         if context.root.remove_if_empty(directory) {
-            state.forget_directory(directory);
+            context.state.forget_directory(directory);
         }
     }
 }

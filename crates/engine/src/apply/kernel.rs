@@ -3,11 +3,10 @@
 use nodeup_host::kernel::{load_module, set_sysctl, sysctl_is};
 
 use crate::observed::{Kernel, Sysctl};
-use crate::state::State;
 use crate::{Context, Error, observe};
 
 /// Only the kernel can judge a value. So the config's own sysctls are set before any file is written, all or none.
-pub(crate) fn try_sysctls(context: &Context<'_>, state: &mut State, kernel: &Kernel) -> Result<(), Error> {
+pub(crate) fn try_sysctls(context: &mut Context<'_>, kernel: &Kernel) -> Result<(), Error> {
     let required = kernel.sysctls.iter().filter(|sysctl| sysctl.required);
     let changes: Vec<(&Sysctl, &String)> = required.filter_map(|it| Some((it, it.current.as_ref()?))).collect();
     if changes.is_empty() {
@@ -16,9 +15,9 @@ pub(crate) fn try_sysctls(context: &Context<'_>, state: &mut State, kernel: &Ker
     // The run may yet fail untouched, so the old values are all that is saved of what it has noted.
     let stored = context.engine.state()?;
     let mut with_old_values = stored.clone();
-    with_old_values.enter_boot(state.boot.id.clone());
+    with_old_values.enter_boot(context.state.boot.id.clone());
     for (sysctl, old) in &changes {
-        state.remember_sysctl(&sysctl.name, old);
+        context.state.remember_sysctl(&sysctl.name, old);
         with_old_values.remember_sysctl(&sysctl.name, old);
     }
     with_old_values.save(context.root)?;
@@ -33,7 +32,7 @@ pub(crate) fn try_sysctls(context: &Context<'_>, state: &mut State, kernel: &Ker
 }
 
 /// The rest comes after the files, since one of those may hold a module's options.
-pub(crate) fn set_kernel(context: &Context<'_>, state: &mut State, kernel: &Kernel) -> Result<(), Error> {
+pub(crate) fn set_kernel(context: &mut Context<'_>, kernel: &Kernel) -> Result<(), Error> {
     let judge = |outcome: Result<(), nodeup_host::Error>, required: bool, setting: String| {
         match outcome {
             Ok(()) => context.report.set_in_kernel(setting),
@@ -49,11 +48,11 @@ pub(crate) fn set_kernel(context: &Context<'_>, state: &mut State, kernel: &Kern
     for sysctl in observe::sysctls(context.plan) {
         judge(set_sysctl(&sysctl.name, &sysctl.value, false), sysctl.required, sysctl.describe())?;
     }
-    for sysctl in observe::dropped_sysctls(context.plan, state) {
+    for sysctl in observe::dropped_sysctls(context.plan, &context.state) {
         if sysctl.current.is_some() && !sysctl_is(&sysctl.name, &sysctl.value) {
             judge(set_sysctl(&sysctl.name, &sysctl.value, false), false, sysctl.describe())?;
         }
-        state.forget_sysctl(&sysctl.name);
+        context.state.forget_sysctl(&sysctl.name);
     }
     Ok(())
 }

@@ -32,9 +32,9 @@ fn directory(plan: &Plan) -> NodePath {
 }
 
 /// What is under the kubelet's names in a directory that it is about to get, and that no kubelet has had.
-pub(super) fn foreign(context: &Context<'_>, state: &State) -> Vec<NodePath> {
+pub(super) fn foreign(context: &Context<'_>) -> Vec<NodePath> {
     let (root, Some(own)) = (context.root, &context.plan.kubelet_directory) else { return Vec::new() };
-    let is_known = state.plan.as_ref().is_some_and(|plan| directory(plan) == *own);
+    let is_known = context.state.plan.as_ref().is_some_and(|plan| directory(plan) == *own);
     if is_known || ["pods", "plugins_registry"].iter().all(|name| root.is_directory(&own.join(name))) {
         return Vec::new();
     }

@@ -36,16 +36,16 @@ pub(super) fn keep_sourced(context: &Context<'_>) -> Result<(), Error> {
 
 /// Leaves in the cache only what the current and the previous generation need. It comes once the node works, so that
 /// no pod waits for it. `old_downloads` are those of the verified generation that the run began with.
-pub(crate) fn tidy_cache(context: &Context<'_>, state: &State, old_downloads: Option<&BTreeMap<String, Asset>>) {
+pub(crate) fn tidy_cache(context: &Context<'_>, old_downloads: Option<&BTreeMap<String, Asset>>) {
     if !context.plan.is_preparation
         && let Err(error) = keep_downloads(context)
     {
         context.report.warn(format!("going back to this generation may need the network: {error}"));
     }
-    if old_downloads != Some(&state.downloads) {
+    if old_downloads != Some(&context.state.downloads) {
         context.engine.verified_blobs.take();
-        let previous = state.history.previous.iter().flat_map(|previous| &previous.downloads);
-        context.engine.cache.retain(previous.chain(&state.downloads));
+        let previous = context.state.history.previous.iter().flat_map(|previous| &previous.downloads);
+        context.engine.cache.retain(previous.chain(&context.state.downloads));
     }
 }
 
@@ -53,7 +53,7 @@ pub(crate) fn tidy_cache(context: &Context<'_>, state: &State, old_downloads: Op
 fn keep_downloads(context: &Context<'_>) -> Result<(), Error> {
     let (root, cache) = (context.root, &context.engine.cache);
     let mut kept = BTreeSet::from_iter(root.list(&State::originals()));
-    for &(ref installed, digest, _) in context.resolved.unpacked.values().flat_map(|unpacked| &unpacked.files) {
+    for (installed, digest) in context.resolved.downloaded_files() {
         if !kept.insert(original_path(digest)) {
             continue;
         } else if context.has_verified(digest) || cache.has_intact(digest) {

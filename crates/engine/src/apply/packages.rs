@@ -7,13 +7,9 @@ use nodeup_plan::{Effect, PackageManager};
 use super::effects::execute;
 use super::files::{decide_files, write_ahead};
 use crate::changeset::Prerequisites;
-use crate::state::State;
 use crate::{Context, Error};
 
-pub(super) async fn download(
-    context: &Context<'_>,
-    Prerequisites { packages, .. }: &Prerequisites,
-) -> Result<(), Error> {
+pub(super) async fn download(context: &Context<'_>, packages: &[String]) -> Result<(), Error> {
     let (Some(wanted), Ok(proxy), false) = (&context.plan.packages, &context.package_proxy, packages.is_empty()) else {
         return Ok(());
     };
@@ -21,31 +17,27 @@ pub(super) async fn download(
     context.report.step("download packages", retry(context.plan.timeout.0, download)).await
 }
 
-pub(super) async fn install(
-    context: &Context<'_>,
-    state: &mut State,
-    prerequisites: &Prerequisites,
-) -> Result<(), Error> {
+pub(super) async fn install(context: &mut Context<'_>, prerequisites: &Prerequisites) -> Result<(), Error> {
     let plan = context.plan;
     let manager = plan.packages.as_ref().map(|wanted| wanted.manager).or(prerequisites.repair);
     let (Some(manager), true) = (manager, prerequisites.has_packages()) else { return Ok(()) };
     // The inputs of earlier runs are brought up to date too, since a source that has been dropped may be a broken one.
-    state.add_package_inputs(plan);
-    let is_input = |path: &_| state.effects.package_inputs.contains(path) || plan.trusted_cas.contains(path);
-    let inputs = decide_files(context, state)?.only(is_input);
-    write_ahead(context, state, &inputs)?;
+    context.state.add_package_inputs(plan);
+    let is_input = |path: &_| context.state.effects.package_inputs.contains(path) || plan.trusted_cas.contains(path);
+    let inputs = decide_files(context)?.only(is_input);
+    write_ahead(context, &inputs)?;
     // The package manager may need the private CAs. Their command stays pending, so a failure is reported later.
     if let Some(command) = plan.trusted_cas.first().and_then(|path| plan.files.get(path)?.on_change.first()) {
         _ = execute(context, command).await;
     }
-    state.record_package_install(Some(manager));
-    state.save(context.root)?;
+    context.state.record_package_install(Some(manager));
+    context.save()?;
 
     let outcome = context.report.step("install packages", run(context, manager, prerequisites)).await;
     // A repair that could not be tried stays pending.
     let was_put_off = outcome.as_ref().is_err_and(Retryable::is_retryable);
-    state.record_package_install(if was_put_off { prerequisites.repair } else { None });
-    state.save(context.root).and(outcome)
+    context.state.record_package_install(if was_put_off { prerequisites.repair } else { None });
+    context.save().and(outcome)
 }
 
 async fn run(context: &Context<'_>, manager: PackageManager, prerequisites: &Prerequisites) -> Result<(), Error> {

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use nodeup_host::facts;
 use nodeup_host::program::{Program, SHORT_TIMEOUT};
-use nodeup_host::systemd::{Status, Systemd};
+use nodeup_host::systemd::Status;
 use nodeup_plan::{Action, Effect, KUBELET_UNIT, Script, Stage};
 use nodeup_types::{NodePath, UnitName};
 
@@ -13,41 +13,36 @@ use super::jobs::{self, DEADLOCK_CHECK, LOG_EVERY};
 use super::staging::stage;
 use crate::observe::scripts::{Markers, outstanding};
 use crate::secrets::journal_tail;
-use crate::state::{Health, State};
+use crate::state::Health;
 use crate::{Context, Error, Purpose, decide};
 
 /// Writes the files of the `before-install` scripts ahead of all others, and runs them. If one fails, the plan becomes
 /// a generation all the same, so that the node rolls back from it and is held against it.
-pub(crate) async fn run_first_scripts(
-    context: &Context<'_>,
-    systemd: &Systemd,
-    state: &mut State,
-    health: Health,
-) -> Result<(), Error> {
+pub(crate) async fn run_first_scripts(context: &mut Context<'_>, health: Health) -> Result<(), Error> {
     let plan = context.plan;
     let is_on_a_volume = |path: &NodePath| plan.mounts.iter().any(|mount| path.beneath(mount.path.as_str()).is_some());
-    let files = decide_files(context, state)?.only(|path| !is_on_a_volume(path));
+    let files = decide_files(context)?.only(|path| !is_on_a_volume(path));
     if facts::is_running(context.root, KUBELET_UNIT) {
         stage(context, &files)?;
     }
-    let is_change = state.is_changed_by(plan, &context.resolved);
-    let is_new = decide::begins_generation(state, is_change, !files.edits.is_empty());
-    let is_on_trial =
-        is_new && context.intent.purpose == Purpose::Apply && (health != Health::Broken || state.could_roll_back());
+    let is_new = decide::begins_generation(&context.state, context.is_change(), !files.edits.is_empty());
+    let is_on_trial = is_new
+        && context.intent.purpose == Purpose::Apply
+        && (health != Health::Broken || context.state.could_roll_back());
 
     let own = plan.only_scripts_of(Stage::BeforeInstall).layout();
-    let own = decide_files(context, state)?.only(|path| own.contains_key(path));
+    let own = decide_files(context)?.only(|path| own.contains_key(path));
     if !own.edits.is_empty() {
-        state.require_reload();
+        context.state.require_reload();
     }
-    write_ahead(context, state, &own)?;
-    jobs::reload(context, systemd, state).await?;
+    write_ahead(context, &own)?;
+    jobs::reload(context).await?;
     for script in outstanding(context, Stage::BeforeInstall) {
-        let outcome = run_script(context, systemd, script).await;
+        let outcome = run_script(context, script).await;
         if is_on_trial && matches!(outcome, Err(Error::Unhealthy(_))) {
-            begin_generation(context, state, &files, health);
-            state.record_unwritten_plan(plan, Purpose::Apply);
-            state.save(context.root)?;
+            begin_generation(context, &files, health);
+            context.state.record_unwritten_plan(plan, Purpose::Apply);
+            context.save()?;
         }
         outcome?;
     }
@@ -55,16 +50,13 @@ pub(crate) async fn run_first_scripts(
 }
 
 /// Queues the scripts that follow a verified node, and waits for none.
-pub(crate) async fn queue_last_scripts(context: &Context<'_>, systemd: &Systemd) -> Result<(), Error> {
+pub(crate) async fn queue_last_scripts(context: &Context<'_>) -> Result<(), Error> {
     for script in outstanding(context, Stage::AfterReady) {
-        if systemd.status(&script.unit).await?.has_failed() {
-            context.report.warn(format!(
-                "the hook {} failed, and runs again{}",
-                script.unit,
-                script_output(context, script).await
-            ));
+        if context.status(&script.unit).await?.has_failed() {
+            let output = script_output(context, script).await;
+            context.report.warn(format!("the hook {} failed, and runs again{output}", script.unit));
         }
-        if let Err(error) = queue(context, systemd, script).await {
+        if let Err(error) = queue(context, script).await {
             context.report.warn(error.to_string());
         }
     }
@@ -72,19 +64,19 @@ pub(crate) async fn queue_last_scripts(context: &Context<'_>, systemd: &Systemd)
 }
 
 /// Runs one to its end. It fails if that was required and has failed, or if the machine is now rebooting.
-pub(crate) async fn run_script(context: &Context<'_>, systemd: &Systemd, script: &Script) -> Result<(), Error> {
+pub(crate) async fn run_script(context: &Context<'_>, script: &Script) -> Result<(), Error> {
     let (markers, report, name) = (Markers::of(context, script), context.report, &script.unit);
     // At boot, systemd may have run it in the meantime.
     if !markers.is_outstanding() || is_left_to_next_boot(context) {
         return Ok(());
     }
     // The runner asks for no reboot of a node whose kubelet has run.
-    if markers.will_ask_for_reboot() && systemd.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some() {
+    if markers.will_ask_for_reboot() && context.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some() {
         report.warn(script.reboot_warning());
     }
     let running = async {
-        queue(context, systemd, script).await.map_err(|error| Error::Unhealthy(error.to_string()))?;
-        let status = wait(context, systemd, script).await?;
+        queue(context, script).await.map_err(|error| Error::Unhealthy(error.to_string()))?;
+        let status = wait(context, script).await?;
         if status.is_active() {
             return Ok(());
         }
@@ -122,20 +114,19 @@ fn is_left_to_next_boot(context: &Context<'_>) -> bool {
     waiting.is_some()
 }
 
-async fn queue(context: &Context<'_>, systemd: &Systemd, script: &Script) -> Result<(), Error> {
+async fn queue(context: &Context<'_>, script: &Script) -> Result<(), Error> {
     let markers = Markers::of(context, script);
-    if markers.is_under_way(&systemd.status(&script.unit).await?) {
+    if markers.is_under_way(&context.status(&script.unit).await?) {
         return Ok(());
     }
     markers.due().inspect(|action| context.report.acted(action));
-    systemd.reset_failed(&script.unit).await;
-    Ok(systemd.queue(&[(Action::Restart, &script.unit)]).await.into_iter().collect::<Result<(), _>>()?)
+    jobs::queue_anew(context, Action::Restart, &script.unit).await
 }
 
-async fn wait(context: &Context<'_>, systemd: &Systemd, script: &Script) -> Result<Status, Error> {
+async fn wait(context: &Context<'_>, script: &Script) -> Result<Status, Error> {
     let (name, start, mut next_check) = (&script.unit, Instant::now(), DEADLOCK_CHECK);
     loop {
-        let status = systemd.status(name).await?;
+        let status = context.status(name).await?;
         if !status.has_job {
             return Ok(status);
         }
@@ -145,7 +136,7 @@ async fn wait(context: &Context<'_>, systemd: &Systemd, script: &Script) -> Resu
             return Err(Error::Unhealthy(format!("after {timeout}, {name} has not begun; see `systemctl list-jobs`")));
         }
         if start.elapsed() >= next_check {
-            let held = systemd.units_waiting_for_us().await?;
+            let held = context.systemd()?.units_waiting_for_us().await?;
             if held.contains(name) {
                 let chain = held.iter().map(UnitName::as_str).collect::<Vec<_>>().join(", ");
                 let remedy = format!("use the stage after-ready, or remove what orders it so, among {chain}");

@@ -3,6 +3,7 @@
 //! `staging.json` says where those are. The run after a kill deletes them, even if it has another config.
 
 use std::collections::BTreeSet;
+use std::panic::resume_unwind;
 use std::path::PathBuf;
 
 use nodeup_host::{Owner, Root, Staged, kernel};
@@ -38,17 +39,12 @@ pub(crate) fn stage(context: &Context<'_>, files: &FileChanges) -> Result<Stagin
         work.push((edit, staged, origin));
     }
     let fill_every_nth = |first: usize| {
-        work.iter()
-            .skip(first)
-            .step_by(THREADS)
-            .try_for_each(|(edit, staged, origin)| fill(edit, staged, origin.as_ref()))
+        let mut share = work.iter().skip(first).step_by(THREADS);
+        share.try_for_each(|(edit, staged, origin)| fill(edit, staged, origin.as_ref()))
     };
     std::thread::scope(|scope| {
-        let threads: Vec<_> =
-            (0..THREADS.min(work.len())).map(|first| scope.spawn(move || fill_every_nth(first))).collect();
-        threads
-            .into_iter()
-            .try_for_each(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        let threads = Vec::from_iter((0..THREADS.min(work.len())).map(|it| scope.spawn(move || fill_every_nth(it))));
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap_or_else(|panic| resume_unwind(panic)))
     })?;
     let is_renamed = |edit: &Edit| matches!(edit.desired, Desired::File(_) | Desired::Link(_));
     Ok(work.into_iter().map(|(edit, staged, _)| is_renamed(edit).then_some(staged)).collect())

@@ -9,20 +9,20 @@ use nodeup_types::{NodePath, UnitName};
 
 use super::originals;
 use crate::file_changes::FileChanges;
-use crate::state::{FileRecord, State};
+use crate::state::FileRecord;
 use crate::{Context, Error};
 
 /// With no state, a machine that already has the units is a node. On a new machine, a file that happens to match
 /// stays the OS's.
-pub(super) fn is_under_way(context: &Context<'_>, state: &State) -> bool {
+pub(super) fn is_under_way(context: &Context<'_>) -> bool {
     let mut required = context.plan.units.iter().filter(|(_, unit)| unit.required);
-    let is_anothers = |path: NodePath| context.root.exists(&path) && !state.files.contains_key(&path);
-    state.plan.is_none() && required.any(|(name, _)| is_anothers(context.plan.unit_path(name)))
+    let is_anothers = |path: NodePath| context.root.exists(&path) && !context.state.files.contains_key(&path);
+    context.state.plan.is_none() && required.any(|(name, _)| is_anothers(context.plan.unit_path(name)))
 }
 
 /// What is provably nodeup's, or a credential, is taken as its own. A file that has an effect by merely being there is
 /// adopted, so that dropping it from the config has an effect. Anything else stays whose it was.
-pub(super) fn record(context: &Context<'_>, state: &mut State, files: &FileChanges) -> Result<(), Error> {
+pub(super) fn record(context: &mut Context<'_>, files: &FileChanges) -> Result<(), Error> {
     let plan = context.plan;
     let has_banner = |path: &NodePath| context.root.text(path).is_some_and(|text| text.contains(BANNER));
     let was_ours = has_banner(&plan.unit_path(&UnitName::fixed(KUBELET_UNIT)));
@@ -41,14 +41,16 @@ pub(super) fn record(context: &Context<'_>, state: &mut State, files: &FileChang
         };
         let is_of_registry = path.beneath(HOSTS_DIRECTORY).is_some();
         let is_adopted = !is_ours && acts_by_being_there(path);
-        if state.files.contains_key(path) || *found == Found::Directory || !(is_ours || is_adopted) {
+        if context.state.files.contains_key(path) || *found == Found::Directory || !(is_ours || is_adopted) {
             continue;
         }
         let original = if is_adopted { originals::keep(context, path, found)? } else { None };
-        state.take_path(path, FileRecord { original, is_secret: *is_secret, is_adopted, ..FileRecord::default() });
+        context
+            .state
+            .take_path(path, FileRecord { original, is_secret: *is_secret, is_adopted, ..FileRecord::default() });
         // Left empty, a registry's directory would hide `_default` from containerd.
         if is_of_registry {
-            state.take_directories(path.parent());
+            context.state.take_directories(path.parent());
         }
     }
     Ok(())

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use nodeup_host::mounts;
-use nodeup_host::systemd::Systemd;
 use nodeup_plan::{Action, CONTAINERD_UNIT, Effect, Mount, MountSource};
 use nodeup_types::{NodePath, UnitName};
 
@@ -12,28 +11,23 @@ use super::{jobs, selinux};
 use crate::changeset::Prerequisites;
 use crate::observe::{is_restricted, mounted_at};
 use crate::secrets::journal_tail;
-use crate::state::State;
 use crate::{Context, Error};
 
-pub(super) async fn mount(
-    context: &Context<'_>,
-    systemd: &Systemd,
-    state: &mut State,
-    Prerequisites { mounts, remounts, covered, .. }: &Prerequisites,
-) -> Result<(), Error> {
+pub(super) async fn mount(context: &mut Context<'_>, prerequisites: &Prerequisites) -> Result<(), Error> {
+    let Prerequisites { mounts, remounts, covered, .. } = prerequisites;
     if !covered.is_empty() {
-        state.require_restarts([(UnitName::fixed(CONTAINERD_UNIT), covered.clone())].into());
+        context.state.require_restarts([(UnitName::fixed(CONTAINERD_UNIT), covered.clone())].into());
     }
     if !mounts.is_empty() {
-        selinux::require_labels(context, state, mounts.iter().map(|(mount, _)| &mount.path));
-        state.require_reload();
+        selinux::require_labels(context, mounts.iter().map(|(mount, _)| &mount.path));
+        context.state.require_reload();
         let own: BTreeSet<NodePath> =
             mounts.iter().flat_map(|(mount, _)| mount.entries()).map(|(path, _)| path).collect();
-        write_ahead(context, state, &decide_files(context, state)?.only(|path| own.contains(path)))?;
-        jobs::reload(context, systemd, state).await?;
+        write_ahead(context, &decide_files(context)?.only(|path| own.contains(path)))?;
+        jobs::reload(context).await?;
     }
     for (mount, is_blank) in mounts {
-        context.report.step(&format!("mount {}", mount.path), start(context, systemd, mount)).await?;
+        context.report.step(&format!("mount {}", mount.path), start(context, mount)).await?;
         mount.effects(*is_blank).into_iter().for_each(|effect| context.report.did(effect));
     }
     for mount in remounts {
@@ -43,13 +37,13 @@ pub(super) async fn mount(
     Ok(())
 }
 
-async fn start(context: &Context<'_>, systemd: &Systemd, mount: &Mount) -> Result<(), Error> {
+async fn start(context: &Context<'_>, mount: &Mount) -> Result<(), Error> {
     let (root, units) = (context.root, mount.units());
     if let MountSource::Bind(source) = &mount.source {
         root.make_directory(source)?;
     }
     if let Some(unit) = units.first() {
-        jobs::run_job(systemd, Action::Start, unit, context.plan.timeout).await?;
+        jobs::run_job(context, Action::Start, unit).await?;
     }
     match mounted_at(&mounts::table(root), &mount.path) {
         Some(mounted) if is_restricted(mount, mounted) => Ok(mounts::remount(&mount.path, &mount.options).await?),

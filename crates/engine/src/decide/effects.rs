@@ -4,14 +4,14 @@ use nodeup_plan::{Change, CloudTask, Command, KUBELET_UNIT, Plan, PodRestart, Wa
 use nodeup_render::check_containerd_import;
 use nodeup_types::{NodePath, UnitName};
 
-use super::findings::Findings;
+use super::decision::Decision;
 use crate::Refusal;
 use crate::changeset::{ScriptRuns, StaticPodChanges};
 use crate::observed::{Disk, Kernel, Machine, ScriptState};
 use crate::state::{CloudStep, State};
 
-pub(super) fn scripts(plan: &Plan, machine: &Machine, findings: &mut Findings) -> ScriptRuns {
-    let mut runs = ScriptRuns::default();
+pub(super) fn scripts(machine: &Machine, decision: &mut Decision<'_>) -> ScriptRuns {
+    let (plan, mut runs) = (decision.plan, ScriptRuns::default());
     for found in &machine.scripts {
         let is_early = found.script.stage.precedes_kubelet();
         if !found.is_under_way && (is_early || !plan.awaits_kubeadm()) {
@@ -20,7 +20,7 @@ pub(super) fn scripts(plan: &Plan, machine: &Machine, findings: &mut Findings) -
         // Nothing has drained a node whose kubelet has run, so it is not rebooted. The runner decides in the same way.
         let name = &found.script.unit;
         if found.will_ask_for_reboot && machine.has_run_kubelet {
-            findings.warnings.push(found.script.reboot_warning());
+            decision.warnings.push(found.script.reboot_warning());
         }
         let asks = found.will_ask_for_reboot && !machine.has_run_kubelet;
         if (asks || found.awaits_reboot) && !plan.is_preparation {
@@ -49,10 +49,10 @@ fn real_changes(plan: &Plan, state: &State, changes: &[Change]) -> Vec<Change> {
 }
 
 /// Refuses a module or a sysctl that the config asks for and that this kernel lacks.
-pub(super) fn kernel(observed: &Kernel, findings: &mut Findings) -> Result<Kernel, Refusal> {
+pub(super) fn kernel(observed: &Kernel, decision: &mut Decision<'_>) -> Result<Kernel, Refusal> {
     let mut kernel = observed.clone();
     for module in kernel.modules.iter().filter(|module| module.required) {
-        findings.unless_packages_provide(module.obstacle.clone())?;
+        decision.unless_packages_provide(module.obstacle.clone())?;
     }
     let loads_modules = kernel.modules.iter().any(|module| module.obstacle.is_none());
     for sysctl in &mut kernel.sysctls {
@@ -60,7 +60,7 @@ pub(super) fn kernel(observed: &Kernel, findings: &mut Findings) -> Result<Kerne
             // The key may come with one of the modules.
             sysctl.obstacle = None;
         } else if sysctl.required {
-            findings.unless_packages_provide(sysctl.obstacle.clone())?;
+            decision.unless_packages_provide(sysctl.obstacle.clone())?;
         }
     }
     Ok(kernel)

@@ -1,9 +1,9 @@
 //! Decides everything that a run will do. Nothing in this folder does any I/O.
 
+mod decision;
 mod desired;
 mod effects;
 mod files;
-mod findings;
 mod images;
 mod kubeadm;
 mod pods;
@@ -16,9 +16,9 @@ mod take_over;
 use nodeup_plan::{CONTAINERD_UNIT, Plan, UnitAction};
 use nodeup_types::{Invalid, UnitName};
 
+use self::decision::Decision;
 pub(crate) use self::effects::{commands, scripts_disrupt};
 pub(crate) use self::files::files;
-use self::findings::Findings;
 pub(crate) use self::images::{image_content, image_names, images};
 pub(crate) use self::pods::{Protection, unselected_pod};
 pub(crate) use self::prerequisites::has_prerequisites;
@@ -37,34 +37,33 @@ pub fn decide(
     take_over::check(plan, observed.take_over.as_ref())?;
     let no_pods = Pods::default();
     let pods = observed.machine.as_ref().map_or(&no_pods, |machine| &machine.pods);
-    let changeset = decide_for(plan, resolved, observed, state, intent, pods)?;
+    let decide_for = |pods: &Pods| changeset(Decision::new(plan, observed, state), resolved, intent, pods);
+    let changeset = decide_for(pods)?;
     let restarts_containerd = changeset.units.restarts.pending.contains_key(&UnitName::fixed(CONTAINERD_UNIT));
     if !restarts_containerd || pods.fatal_at_restart.is_empty() {
         return Ok(changeset);
     }
     let waiting = pods.fatal_at_restart.iter().map(|change| format!("{change} because of an edit on the node"));
     let fatal_changes = pods.fatal_changes.iter().cloned().chain(waiting).collect();
-    decide_for(plan, resolved, observed, state, intent, &Pods { fatal_changes, ..pods.clone() })
+    decide_for(&Pods { fatal_changes, ..pods.clone() })
 }
 
-fn decide_for(
-    plan: &Plan,
+fn changeset(
+    mut decision: Decision<'_>,
     resolved: &Resolved,
-    observed: &Observed,
-    state: &State,
     intent: Intent,
     pods: &Pods,
 ) -> Result<Changeset, Refusal> {
+    let Decision { plan, observed, state, .. } = decision;
     let protection = check(plan, pods, state, intent)?;
 
-    let mut findings = Findings::new(observed);
-    let prerequisites = prerequisites::decide(plan, observed, state, &mut findings)?;
+    let prerequisites = prerequisites::decide(&mut decision)?;
     let files = files(plan, resolved, &observed.disk, state)?;
-    findings.unless_packages_provide(files.unknown_owner.clone())?;
-    findings.unless_scripts_provide(files.check_obstacles(|path| !prerequisites.will_cover(path)))?;
-    findings.warnings.extend(files.warnings.iter().cloned());
-    findings.warnings.extend(effects::ignored_imports(plan, &observed.disk));
-    findings.warnings.extend(kubeadm::replaced_config(plan, &observed.disk, state));
+    decision.unless_packages_provide(files.unknown_owner.clone())?;
+    decision.unless_scripts_provide(files.check_obstacles(|path| !prerequisites.will_cover(path)))?;
+    decision.warnings.extend(files.warnings.iter().cloned());
+    decision.warnings.extend(effects::ignored_imports(plan, &observed.disk));
+    decision.warnings.extend(kubeadm::replaced_config(plan, &observed.disk, state));
 
     let is_change = state.is_changed_by(plan, resolved);
     let mut changeset = Changeset {
@@ -81,7 +80,7 @@ fn decide_for(
         ..Changeset::default()
     };
     if let Some(machine) = &observed.machine {
-        changeset = with_running_machine(changeset, plan, machine, state, intent, &mut findings)?;
+        changeset = with_running_machine(&mut decision, changeset, machine, intent.purpose)?;
         changeset.impact =
             if protection.needs_drain { Impact::Disruption } else { impact(&changeset, plan, machine, state) };
     }
@@ -91,7 +90,7 @@ fn decide_for(
         let drains = changeset.impact.drains(rollout.drain.as_ref(), changeset.needs_drain);
         changeset.turn = Some(Turn { pool: rollout.pool.clone(), drains });
     }
-    Ok(Changeset { warnings: findings.warnings, deferred_refusals: findings.deferred_refusals, ..changeset })
+    Ok(Changeset { warnings: decision.warnings, deferred_refusals: decision.deferred_refusals, ..changeset })
 }
 
 /// The part of [`decide`] that needs no source and no download, so that a run can be refused before it fetches any.
@@ -137,31 +136,30 @@ pub(crate) fn begins_generation(state: &State, is_change: bool, edits_paths: boo
 
 /// Adds the steps that a tree beneath `--root` does not get.
 fn with_running_machine(
+    decision: &mut Decision<'_>,
     changeset: Changeset,
-    plan: &Plan,
     machine: &Machine,
-    state: &State,
-    intent: Intent,
-    findings: &mut Findings,
+    purpose: Purpose,
 ) -> Result<Changeset, Refusal> {
+    let Decision { plan, state, .. } = *decision;
     let changes = changeset.files.changes();
     let (first_cloud_steps, last_cloud_steps) = effects::cloud_steps(plan, state);
-    let kernel = effects::kernel(&machine.kernel, findings)?;
-    if intent.purpose != Purpose::Rollback {
-        findings.unless_scripts_provide(images::check_archives(plan, &machine.images, state, &changes))?;
+    let kernel = effects::kernel(&machine.kernel, decision)?;
+    if purpose != Purpose::Rollback {
+        decision.unless_scripts_provide(images::check_archives(plan, &machine.images, state, &changes))?;
     }
 
     let (covered, stops_kubelet) = (&changeset.prerequisites.covered, changeset.pod_removal.is_some());
-    let mut units = restarts::decide(plan, &machine.units, state, &changes, intent.purpose);
+    let mut units = restarts::decide(plan, &machine.units, state, &changes, purpose);
     restarts::add_other_causes(&mut units, covered, stops_kubelet);
-    restarts::check(plan, &units, findings)?;
+    restarts::check(&units, decision)?;
     if let Some(wanted) = plan.control_plane.as_ref().filter(|_| machine.control_plane.is_some()) {
         let removed = changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path);
         nodeup_kubeadm::check_removals(wanted, &state.control_plane, &Vec::from_iter(removed))?;
     }
     let kubeadm = machine.control_plane.as_ref().map(|it| nodeup_kubeadm::decide(plan, it, &state.control_plane));
     let mut kubeadm = kubeadm.transpose()?.unwrap_or_default();
-    findings.warnings.append(&mut kubeadm.warnings);
+    decision.warnings.append(&mut kubeadm.warnings);
     Ok(Changeset {
         images: images(plan, &machine.images, state, &changes),
         first_cloud_steps,
@@ -169,7 +167,7 @@ fn with_running_machine(
         hostname: plan.hostname.clone().filter(|name| *name != machine.hostname),
         disables_swap: plan.disables_swap && machine.has_swap,
         commands: commands(plan, state, &changes),
-        scripts: effects::scripts(plan, machine, findings),
+        scripts: effects::scripts(machine, decision),
         units,
         static_pods: effects::static_pods(plan, state, &changes),
         kubeadm,

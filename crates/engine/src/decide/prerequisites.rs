@@ -3,18 +3,14 @@
 use nodeup_plan::{Mount, MountSource, Plan};
 use nodeup_types::{Invalid, NodePath};
 
-use super::findings::Findings;
+use super::decision::Decision;
 use crate::Refusal;
 use crate::changeset::Prerequisites;
 use crate::observed::{Observed, UnmountedVolume, Volume, Volumes};
 use crate::state::State;
 
-pub(super) fn decide(
-    plan: &Plan,
-    observed: &Observed,
-    state: &State,
-    findings: &mut Findings,
-) -> Result<Prerequisites, Refusal> {
+pub(super) fn decide(decision: &mut Decision<'_>) -> Result<Prerequisites, Refusal> {
+    let Decision { plan, observed, state, .. } = *decision;
     plan.mounts.iter().try_for_each(Mount::check)?;
     let accounts = plan.accounts.iter().filter(|(name, _)| observed.disk.missing_accounts.contains(*name));
     let accounts = accounts.map(|(name, account)| (name.clone(), account.clone())).collect();
@@ -23,28 +19,27 @@ pub(super) fn decide(
         prerequisites.repair = state.effects.installing_with;
         prerequisites.packages.clone_from(&machine.missing_packages);
         prerequisites.optional_packages.clone_from(&machine.missing_module_packages);
-        add_volumes(&mut prerequisites, &machine.volumes, state, findings)?;
+        add_volumes(&mut prerequisites, &machine.volumes, decision)?;
     }
     Ok(prerequisites)
 }
 
 pub(crate) fn has_prerequisites(plan: &Plan, observed: &Observed, state: &State) -> Result<bool, Refusal> {
-    Ok(!decide(plan, observed, state, &mut Findings::new(observed))?.effects().is_empty())
+    Ok(!decide(&mut Decision::new(plan, observed, state))?.effects().is_empty())
 }
 
 fn add_volumes(
     prerequisites: &mut Prerequisites,
     volumes: &Volumes,
-    state: &State,
-    findings: &mut Findings,
+    decision: &mut Decision<'_>,
 ) -> Result<(), Refusal> {
     let postponed = |path: &NodePath, what: &str| format!("{path} {what} the next boot");
-    let earlier = state.plan.as_ref().map_or(&[][..], |plan| &plan.mounts);
+    let earlier = decision.state.plan.as_ref().map_or(&[][..], |plan| &plan.mounts);
     for (mount, volume) in &volumes.planned {
         let (path, what) = (&mount.path, mount.what());
         let volume = match volume {
             Volume::Mounted { .. } if earlier.iter().any(|was| was.path == *path && was.options != mount.options) => {
-                findings.warnings.push(postponed(path, "is in use, so it gets its new options at"));
+                decision.warnings.push(postponed(path, "is in use, so it gets its new options at"));
                 continue;
             }
             Volume::Mounted { is_restricted } => {
@@ -53,11 +48,11 @@ fn add_volumes(
             }
             Volume::Unmounted(volume) => volume,
         };
-        findings.unless_scripts_provide(check_mountable(mount, volume))?;
+        decision.unless_scripts_provide(check_mountable(mount, volume))?;
         if volume.has_other_mount {
-            findings.warnings.push(postponed(path, &format!("has something else mounted, so {what} waits for")));
+            decision.warnings.push(postponed(path, &format!("has something else mounted, so {what} waits for")));
         } else if volume.has_mounts_inside || (volumes.has_pods && volume.has_content) {
-            findings.warnings.push(postponed(path, &format!("is in use, so {what} covers what is in it at")));
+            decision.warnings.push(postponed(path, &format!("is in use, so {what} covers what is in it at")));
         } else {
             let blank = match &mount.source {
                 MountSource::Device { filesystem, .. } if volume.filesystem.is_none() && volume.error.is_none() => {
@@ -67,7 +62,7 @@ fn add_volumes(
             };
             if let Some(filesystem) = blank.filter(|_| !volume.has_formatter) {
                 let lack = format!("a blank volume needs mkfs.{filesystem}; add its package to `packages`");
-                findings.unless_packages_provide(Some(lack))?;
+                decision.unless_packages_provide(Some(lack))?;
                 prerequisites.packages_go_first = true;
             }
             // An OS may run containerd from its first boot, with files open in the directory that is being covered.
@@ -77,7 +72,7 @@ fn add_volumes(
             prerequisites.mounts.push((mount.clone(), blank.is_some()));
         }
     }
-    findings.warnings.extend(volumes.dropped.iter().map(|path| postponed(path, "stays mounted until")));
+    decision.warnings.extend(volumes.dropped.iter().map(|path| postponed(path, "stays mounted until")));
     Ok(())
 }
 
@@ -88,11 +83,10 @@ fn check_mountable(mount: &Mount, volume: &UnmountedVolume) -> Result<(), Refusa
     }
     match (&mount.source, &volume.filesystem, &volume.error) {
         (_, _, Some(cause)) => Err(Refusal::Machine(cause.clone())),
-        (MountSource::Device { device, filesystem, .. }, Some(found), _) if found != filesystem => Err(Invalid::new(
-            format!("{device} holds {found}, not {filesystem}, and only a blank device is ever formatted"),
-            "name the right device and file system, or erase the device yourself",
-        )
-        .into()),
+        (MountSource::Device { device, filesystem, .. }, Some(found), _) if found != filesystem => {
+            let cause = format!("{device} holds {found}, not {filesystem}, and only a blank device is ever formatted");
+            Err(Invalid::new(cause, "name the right device and file system, or erase the device yourself").into())
+        }
         _ => Ok(()),
     }
 }

@@ -12,7 +12,7 @@ use nodeup_plan::{
 };
 use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY, UnitName};
 
-use super::findings::Findings;
+use super::decision::Decision;
 use crate::changeset::UnitChanges;
 use crate::observed::{FSTAB, Units};
 use crate::state::{Inputs, Restarts, State};
@@ -165,26 +165,26 @@ fn current_inputs(units: &Units, name: &UnitName) -> Inputs {
 }
 
 /// Finds the units that would not run as the plan has them, and the restart that would kill every pod.
-pub(super) fn check(plan: &Plan, changes: &UnitChanges, findings: &mut Findings) -> Result<(), Refusal> {
+pub(super) fn check(changes: &UnitChanges, decision: &mut Decision<'_>) -> Result<(), Refusal> {
     let units = &changes.observed;
     // kubeadm's package, for one, has a drop-in that runs its own kubelet with its own flags.
     for (name, definition) in units.definitions.iter().filter(|(_, definition)| definition.required) {
         let Some(drop_in) = &definition.overridden_by else { continue };
         let cause = format!("{drop_in} replaces the command of {name}, so parts of the config have no effect");
         if drop_in.beneath(UNIT_DIRECTORY).is_some() {
-            findings.warnings.push(cause);
+            decision.warnings.push(cause);
         } else {
             let mask = format!("{UNIT_DIRECTORY}/{name}.d/{}", drop_in.name());
             let message = format!("{cause}; remove its package, or add an empty {mask} to `files`");
-            findings.unless_scripts_provide(Err(Refusal::Machine(message)))?;
+            decision.unless_scripts_provide(Err(Refusal::Machine(message)))?;
         }
     }
     for name in &units.hidden {
-        let (strongest, ours) = (name.path(), plan.unit_path(name));
-        findings.warnings.push(format!("{strongest} hides {ours}, which then has no effect; remove it"));
+        let (strongest, ours) = (name.path(), decision.plan.unit_path(name));
+        decision.warnings.push(format!("{strongest} hides {ours}, which then has no effect; remove it"));
     }
     if let Some(own) = &changes.postponed {
-        findings.warnings.push(format!("{own} is running nodeup, so its change takes effect at its next start"));
+        decision.warnings.push(format!("{own} is running nodeup, so its change takes effect at its next start"));
     }
     if let Some(mode) = &units.fatal_kill_mode
         && changes.restarts.pending.contains_key(&UnitName::fixed(CONTAINERD_UNIT))

@@ -7,7 +7,7 @@ use nodeup_plan::{
     ContainerdConfig, Content, Entry, HOSTS_DIRECTORY, HOSTS_FILE, Layout, UNIT_SEARCH_PATH, Unit, UnitFile,
     UnitSource, Wanted, given_certificate,
 };
-use nodeup_types::{NodePath, Sha256Digest, UNIT_DIRECTORY};
+use nodeup_types::{NodePath, UNIT_DIRECTORY};
 use serde_json::Value;
 
 use crate::observed::{Disk, FSTAB, PathInfo, SPEGEL_BACKUP};
@@ -17,11 +17,11 @@ use crate::{Context, Error, PlannedDisk};
 /// A larger file is not read for a diff.
 const LARGEST_SHOWN: u64 = 8 << 20;
 
-pub(crate) fn disk(context: &Context<'_>, state: &State) -> Result<Disk, Error> {
+pub(crate) fn disk(context: &Context<'_>) -> Result<Disk, Error> {
     let (root, layout) = (context.root, context.plan.layout());
     let mount_points = mounts::table(root).into_iter().map(|mounted| mounted.path).collect();
     let disk = Disk { mount_points, can_set_owners: Accounts::can_set_owners(), ..Disk::default() };
-    let mut reader = Reader { context, root, state, disk };
+    let mut reader = Reader { context, root, state: &context.state, disk };
     reader.add_downloads();
     for (path, entry) in &layout {
         reader.add(path, *entry != Entry::Directory);
@@ -67,30 +67,22 @@ impl Reader<'_> {
             Some(Found::File { size, .. }) if may_be_replaced && *size <= LARGEST_SHOWN => {
                 info.bytes = root.read(path).ok().flatten();
             }
-            Some(Found::Directory) if may_be_replaced => self.list_own_directory(path),
+            Some(Found::Directory) if may_be_replaced && self.state.directories.contains(path) => {
+                root.list(path).iter().for_each(|entry| self.add(entry, true));
+            }
             _ => {}
         }
         self.disk.paths.insert(path.clone(), info);
-    }
-
-    fn list_own_directory(&mut self, path: &NodePath) {
-        if self.state.directories.contains(path) {
-            for entry in self.root.list(path) {
-                self.add(&entry, true);
-            }
-        }
     }
 
     fn inspect(&self, path: &NodePath) -> PathInfo {
         let (root, record) = (self.root, self.state.files.get(path));
         let mut info = match root.inspect(path) {
             Ok(None) => return PathInfo::default(),
-            Ok(Some(found @ Found::File { digest, mode, owner, .. })) => PathInfo {
-                found: Some(found),
-                access: Some((mode, owner)),
-                digest: Some(digest),
-                ..PathInfo::default()
-            },
+            Ok(Some(found @ Found::File { digest, mode, owner, .. })) => {
+                let (found, access, digest) = (Some(found), Some((mode, owner)), Some(digest));
+                PathInfo { found, access, digest, ..PathInfo::default() }
+            }
             other => PathInfo {
                 error: other.as_ref().err().map(ToString::to_string),
                 found: other.ok().flatten(),
@@ -134,8 +126,7 @@ impl Reader<'_> {
 
     fn add_dropped(&mut self, layout: &Layout) -> Result<(), Error> {
         let (root, state) = (self.root, self.state);
-        let members = self.context.resolved.unpacked.values().flat_map(|unpacked| &unpacked.files);
-        let members: BTreeSet<&NodePath> = members.map(|(path, ..)| path).collect();
+        let members: BTreeSet<&NodePath> = self.context.resolved.downloaded_files().map(|(path, ..)| path).collect();
         for (path, record) in
             state.files.iter().filter(|(path, _)| !layout.contains_key(*path) && !members.contains(path))
         {
@@ -152,9 +143,8 @@ impl Reader<'_> {
     /// An archive's next version may have a directory where this one has a link. What the link leads to is not in that.
     fn forget_what_leaving_links_lead_to(&mut self, layout: &Layout) {
         let (plan, resolved, state) = (self.context.plan, &self.context.resolved, self.state);
-        let archives = || resolved.unpacked.values();
-        let links: BTreeSet<&NodePath> = archives().flat_map(|it| &it.links).map(|(path, _)| path).collect();
-        let files: BTreeSet<&NodePath> = archives().flat_map(|it| &it.files).map(|(path, ..)| path).collect();
+        let links = resolved.downloaded_links();
+        let files: BTreeSet<&NodePath> = resolved.downloaded_files().map(|(path, ..)| path).collect();
         let is_leaving = |path: &NodePath| {
             let download = plan.file_or_tree_at(path).and_then(|file| file.content.download());
             let is_unknown = download.is_some_and(|name| resolved.missing_downloads.contains(name));
@@ -214,18 +204,14 @@ impl Reader<'_> {
                     info.attributes = root.attributes(path)?;
                 }
                 self.disk.paths.insert(path.clone(), info);
-                let downloads = self.context.resolved.unpacked.values().flat_map(|unpacked| &unpacked.files);
-                for (_, digest, _) in downloads.filter(|(download, ..)| download == path) {
-                    self.add_copy(*digest);
+                for (_, digest) in self.context.resolved.downloaded_files().filter(|(download, _)| *download == path) {
+                    let copy = std::fs::read(self.context.stored_file(digest));
+                    self.disk.copies.extend(copy.map(|bytes| (digest, bytes)));
                 }
             }
             self.disk.real_paths.extend(real.map(|real| (named, real)));
         }
         Ok(())
-    }
-
-    fn add_copy(&mut self, digest: Sha256Digest) {
-        self.disk.copies.extend(std::fs::read(self.context.stored_file(digest)).map(|bytes| (digest, bytes)));
     }
 
     fn add_spegel(&mut self) {
@@ -242,7 +228,7 @@ impl Reader<'_> {
 
     fn add_containerd_imports(&mut self) {
         let plan = self.context.plan;
-        let config = ContainerdConfig::read(&PlannedDisk::new(self.context, self.state), Vec::new());
+        let config = ContainerdConfig::read(&PlannedDisk::new(self.context), Vec::new());
         let is_in_config =
             |path: &NodePath| plan.files.get(path).is_some_and(|it| matches!(it.content, Content::Text(_)));
         let others = config.imports().filter(|(path, _)| !is_in_config(path));

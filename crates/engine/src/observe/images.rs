@@ -6,10 +6,9 @@ use nodeup_host::{cri, images};
 use nodeup_plan::Image;
 
 use crate::observed::Images;
-use crate::state::State;
 use crate::{Context, Error};
 
-pub(crate) async fn images(context: &Context<'_>, state: &State) -> Result<Images, Error> {
+pub(crate) async fn images(context: &Context<'_>) -> Result<Images, Error> {
     let (plan, socket, mut found) = (context.plan, context.runtime_socket(), Images::default());
     for image in plan.images.values() {
         if let Image::ImportFile { path } = image {
@@ -22,8 +21,8 @@ pub(crate) async fn images(context: &Context<'_>, state: &State) -> Result<Image
     }
     let is_archive = |key: &&String| plan.images.get(*key).is_some_and(|image| *image != Image::Pull);
     let named = plan.images.keys().chain(&plan.pinned_images).filter(|key| !is_archive(key));
-    let imported = plan.images.keys().filter_map(|key| state.effects.images.get(key)).flat_map(|it| &it.names);
-    let mut pending: Vec<String> = named.chain(imported).chain(&state.effects.pinned).cloned().collect();
+    let imported = plan.images.keys().filter_map(|key| context.state.effects.images.get(key)).flat_map(|it| &it.names);
+    let mut pending: Vec<String> = named.chain(imported).chain(&context.state.effects.pinned).cloned().collect();
     let mut asked = BTreeSet::new();
     while let Some(name) = pending.pop() {
         if asked.insert(name.clone())

@@ -10,7 +10,6 @@ pub(crate) mod scripts;
 mod take_over;
 mod units;
 
-use nodeup_host::systemd::Systemd;
 use nodeup_plan::KUBELET_UNIT;
 use nodeup_types::UnitName;
 
@@ -22,47 +21,41 @@ pub(crate) use self::prerequisites::{is_restricted, mounted_at};
 pub use self::take_over::{foreign_kubelet, overriding_drop_in};
 pub(crate) use self::units::refresh_units;
 use crate::observed::{Machine, Observed, Progress};
-use crate::state::State;
 use crate::{Context, Error, Purpose};
 
-/// `systemd` is None beneath `--root`.
-pub(crate) async fn observe(
-    context: &Context<'_>,
-    systemd: Option<&Systemd>,
-    state: &State,
-    progress: Progress,
-) -> Result<Observed, Error> {
-    let take_over = take_over::observe(context, state);
-    let Some(systemd) = systemd else {
-        return Ok(Observed { progress, disk: disk(context, state)?, machine: None, take_over });
-    };
-    let scripts = scripts::observe(context, systemd).await?;
+pub(crate) async fn observe(context: &Context<'_>, progress: Progress) -> Result<Observed, Error> {
+    let take_over = take_over::observe(context);
+    if !context.root.is_machine() {
+        return Ok(Observed { progress, disk: disk(context)?, machine: None, take_over });
+    }
+    let scripts = scripts::observe(context).await?;
     let asks_for_reboot = scripts.iter().any(|script| script.will_ask_for_reboot);
     let (missing_packages, missing_module_packages) = prerequisites::missing_packages(context).await?;
-    let volumes = prerequisites::volumes(context, state, progress).await?;
-    let (units, pods) = tokio::join!(units::observe(context, systemd, state), Box::pin(pods(context, state)));
+    let volumes = prerequisites::volumes(context, progress).await?;
+    let (units, pods) = tokio::join!(units::observe(context), Box::pin(pods(context)));
     let machine = Machine {
         scripts,
-        has_run_kubelet: asks_for_reboot && systemd.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some(),
+        has_run_kubelet: asks_for_reboot && context.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some(),
         volumes,
         missing_packages,
         missing_module_packages,
-        kernel: kernel::observe(context.plan, state),
+        kernel: kernel::observe(context.plan, &context.state),
         hostname: nodeup_host::kernel::hostname(),
         has_swap: context.plan.disables_swap && nodeup_host::kernel::has_own_swap(),
-        images: images(context, state).await?,
+        images: images(context).await?,
         units: units?,
         pods,
-        control_plane: Box::pin(control_plane(context, state)).await,
+        control_plane: Box::pin(control_plane(context)).await,
     };
     // The disk comes last, since looking for a device may have taken minutes.
-    Ok(Observed { progress, disk: disk(context, state)?, machine: Some(machine), take_over })
+    Ok(Observed { progress, disk: disk(context)?, machine: Some(machine), take_over })
 }
 
 /// A boot that has not read its config yet, and a rollback after a failure, leave the control plane as it is.
-async fn control_plane(context: &Context<'_>, state: &State) -> Option<nodeup_kubeadm::Observed> {
+async fn control_plane(context: &Context<'_>) -> Option<nodeup_kubeadm::Observed> {
     let purpose = context.intent.purpose;
-    let role = context.resolved.role.filter(|_| purpose != Purpose::Boot && !state.undoes_a_failure(purpose))?;
-    let may_upgrade = context.intent.may_upgrade(state.history.phase.is_on_trial());
-    Some(nodeup_kubeadm::observe(context.root, context.plan, &state.control_plane, role, may_upgrade).await)
+    let role =
+        context.resolved.role.filter(|_| purpose != Purpose::Boot && !context.state.undoes_a_failure(purpose))?;
+    let may_upgrade = context.intent.may_upgrade(context.state.history.phase.is_on_trial());
+    Some(nodeup_kubeadm::observe(context.root, context.plan, &context.state.control_plane, role, may_upgrade).await)
 }

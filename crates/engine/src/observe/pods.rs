@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_cluster::Api;
+use nodeup_cluster::{Api, Error as ApiError};
 use nodeup_host::{containers, facts, sandbox};
 use nodeup_identity::kubelet_api;
 use nodeup_plan::{ContainerdConfig, Join, KUBELET_UNIT, PodSettings, Reach, Tree};
@@ -13,28 +13,27 @@ use super::limits::{add_demands, add_limits};
 use crate::Context;
 use crate::observed::Pods;
 use crate::planned_disk::PlannedDisk;
-use crate::state::State;
 
-pub(crate) async fn pods(context: &Context<'_>, state: &State) -> Pods {
-    let (root, plan, mut pods) = (context.root, context.plan, Pods::default());
+pub(crate) async fn pods(context: &Context<'_>) -> Pods {
+    let (root, plan, state, mut pods) = (context.root, context.plan, &context.state, Pods::default());
     if !root.is_machine() {
         return pods;
     }
-    let (is_change, awaits_drain) = (state.is_changed_by(plan, &context.resolved), context.intent.awaits_drain(plan));
-    let (planned, is_guarded) = (PlannedDisk::new(context, state), !state.undoes_a_failure(context.intent.purpose));
+    let (is_change, awaits_drain) = (context.is_change(), context.intent.awaits_drain(plan));
+    let (planned, is_guarded) = (PlannedDisk::new(context), !state.undoes_a_failure(context.intent.purpose));
     // A machine whose kubelet has never run has no pods, whatever its containerd does.
     let is_node = facts::is_running(root, KUBELET_UNIT) || state.plan.as_ref().is_some_and(|it| it.join.is_some());
-    if let Some(socket) = context.running_socket(state).filter(|_| is_node && facts::is_live(root)) {
+    if let Some(socket) = context.running_socket().filter(|_| is_node && facts::is_live(root)) {
         let new = plan.pod_settings_in(&planned);
         if is_change || !state.history.phase.is_verified() {
-            add_fatal_changes(context, state, &new, &mut pods);
+            add_fatal_changes(context, &new, &mut pods);
             pods.fatal_changes.extend(if is_guarded { lost_programs(context, &planned) } else { Vec::new() });
         }
         pods.fatal_at_restart = of_running_containerd(socket).await.changes(&new);
         pods.fatal_at_restart.retain(|change| !pods.fatal_changes.contains(change));
     }
     if !(awaits_drain || (pods.fatal_changes.is_empty() && pods.fatal_at_restart.is_empty())) {
-        pods.evictable = evictable(context, state).await;
+        pods.evictable = evictable(context).await;
         pods.has_containers = facts::has_containers(root);
     }
 
@@ -52,16 +51,16 @@ pub(crate) async fn pods(context: &Context<'_>, state: &State) -> Pods {
         && is_guarded
         && let Some(api) = kubelet_api(root, plan)
     {
-        pods.unselected = unselected_pod(&api, join, state).await.ok().flatten();
+        pods.unselected = unselected_pod(context, &api, join).await.ok().flatten();
     }
     pods
 }
 
-fn add_fatal_changes(context: &Context<'_>, state: &State, new: &PodSettings, pods: &mut Pods) {
+fn add_fatal_changes(context: &Context<'_>, new: &PodSettings, pods: &mut Pods) {
     // The plan knows better than files that someone may have edited since the daemons started. But generation 0, which
     // was found on the disk, has only some of its files in its plan.
-    let old = match &state.plan {
-        Some(current) if state.history.phase.is_verified() && state.history.number > 0 => {
+    let old = match &context.state.plan {
+        Some(current) if context.state.history.phase.is_verified() && context.state.history.number > 0 => {
             current.pod_settings_in(&PlannedDisk::repaired(context.root, current))
         }
         _ => PodSettings::read(&PlannedDisk::unchanged(context.root), &context.plan.unit_directory),
@@ -91,24 +90,20 @@ async fn of_running_containerd(socket: &NodePath) -> PodSettings {
 }
 
 /// Only the API server knows of a pod that is between two starts, as after a boot.
-async fn evictable(context: &Context<'_>, state: &State) -> Option<Vec<String>> {
+async fn evictable(context: &Context<'_>) -> Option<Vec<String>> {
     if context.intent.reach == Reach::Network
         && let Some((api, join)) = kubelet_api(context.root, context.plan).zip(context.plan.join.as_ref())
         && let Ok(pods) = api.evictable_pods(&join.node_name).await
     {
         return Some(pods.iter().map(ToString::to_string).collect());
     }
-    containers::evictable_pods(context.running_socket(state)?).await.ok()
+    containers::evictable_pods(context.running_socket()?).await.ok()
 }
 
 /// A pod whose node selector the Node would no longer match once it has the plan's labels.
-pub(crate) async fn unselected_pod(
-    api: &Api,
-    join: &Join,
-    state: &State,
-) -> Result<Option<String>, nodeup_cluster::Error> {
+pub(crate) async fn unselected_pod(context: &Context<'_>, api: &Api, join: &Join) -> Result<Option<String>, ApiError> {
     let old = api.node(&join.node_name).await?.labels;
-    let kept = old.clone().into_iter().filter(|(key, _)| !state.cluster.labels.contains_key(key));
+    let kept = old.clone().into_iter().filter(|(key, _)| !context.state.cluster.labels.contains_key(key));
     let new: BTreeMap<String, String> = kept.chain(join.labels.clone()).collect();
     Ok(api.pods_rejected_by_labels(&join.node_name, &old, &new).await?.first().map(ToString::to_string))
 }

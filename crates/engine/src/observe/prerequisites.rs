@@ -10,7 +10,6 @@ use nodeup_types::NodePath;
 
 use super::scripts;
 use crate::observed::{Progress, UnmountedVolume, Volume, Volumes};
-use crate::state::State;
 use crate::{Context, Error};
 
 /// Where containerd mounts the root of each container.
@@ -33,9 +32,9 @@ pub(super) async fn missing_packages(context: &Context<'_>) -> Result<(Vec<Strin
     ))
 }
 
-pub(super) async fn volumes(context: &Context<'_>, state: &State, progress: Progress) -> Result<Volumes, Error> {
+pub(super) async fn volumes(context: &Context<'_>, progress: Progress) -> Result<Volumes, Error> {
     let (root, plan) = (context.root, context.plan);
-    let earlier = state.plan.as_ref().map_or(&[][..], |plan| &plan.mounts);
+    let earlier = context.state.plan.as_ref().map_or(&[][..], |plan| &plan.mounts);
     if plan.mounts.is_empty() && earlier.is_empty() {
         return Ok(Volumes::default());
     }

@@ -1,7 +1,7 @@
 //! Reads the markers of the hooks that are scripts. Only their runner writes those, since it also runs at a boot
 //! without nodeup.
 
-use nodeup_host::systemd::{Status, Systemd};
+use nodeup_host::systemd::Status;
 use nodeup_host::{Root, facts};
 use nodeup_plan::{Plan, Script, Stage, UnitAction, When};
 use nodeup_types::NodePath;
@@ -9,7 +9,7 @@ use nodeup_types::NodePath;
 use crate::observed::ScriptState;
 use crate::{Context, Error};
 
-pub(crate) async fn observe(context: &Context<'_>, systemd: &Systemd) -> Result<Vec<ScriptState>, Error> {
+pub(crate) async fn observe(context: &Context<'_>) -> Result<Vec<ScriptState>, Error> {
     let mut states = Vec::new();
     for script in context.plan.scripts.iter().filter(|script| !script.stage.is_of_reset()) {
         let markers = Markers::of(context, script);
@@ -17,7 +17,7 @@ pub(crate) async fn observe(context: &Context<'_>, systemd: &Systemd) -> Result<
         states.push(ScriptState {
             script: script.clone(),
             is_outstanding: markers.is_outstanding(),
-            is_under_way: due.is_some() && markers.is_under_way(&systemd.status(&script.unit).await?),
+            is_under_way: due.is_some() && markers.is_under_way(&context.status(&script.unit).await?),
             will_ask_for_reboot: markers.will_ask_for_reboot(),
             awaits_reboot: markers.awaits_reboot(),
             due,
@@ -50,10 +50,8 @@ impl<'a> Markers<'a> {
             When::OnChange => self.changed_since(Script::LASTING_MARKERS, "done"),
             When::EveryBoot => self.changed_since(Script::BOOT_MARKERS, "done"),
         };
-        changed
-            .as_ref()
-            .is_none_or(|changed| !changed.is_empty())
-            .then(|| self.script.action(&changed.unwrap_or_default()))
+        let is_due = changed.as_ref().is_none_or(|changed| !changed.is_empty());
+        is_due.then(|| self.script.action(&changed.unwrap_or_default()))
     }
 
     /// Whether its unit has to start. One that is not due only notes that it has passed.

@@ -7,17 +7,16 @@ use nodeup_render::parts::BANNER;
 use nodeup_types::{NodePath, UNIT_DIRECTORY, UnitName};
 
 use crate::observed::TakeOver;
-use crate::state::State;
 use crate::{Context, PlannedDisk, Purpose};
 
 /// None unless a config that is guarded is about to take a node over.
-pub(super) fn observe(context: &Context<'_>, state: &State) -> Option<TakeOver> {
+pub(super) fn observe(context: &Context<'_>) -> Option<TakeOver> {
     let (root, plan) = (context.root, context.plan);
     let join = plan.join.as_ref().filter(|_| plan.decided_settings.is_some())?;
     // Generation 0 is the node as it was found, which a take-over that failed has gone back to.
-    let is_ours = state.plan.as_ref().is_some_and(|current| !current.is_preparation)
-        && state.history.number > 0
-        && !state.history.phase.is_reset();
+    let is_ours = context.state.plan.as_ref().is_some_and(|current| !current.is_preparation)
+        && context.state.history.number > 0
+        && !context.state.history.phase.is_reset();
     if is_ours || context.intent.purpose != Purpose::Apply {
         return None;
     }
@@ -26,7 +25,7 @@ pub(super) fn observe(context: &Context<'_>, state: &State) -> Option<TakeOver> 
     if !root.exists(&kubeconfig.and_then(|(_, path)| path.parse().ok()).unwrap_or(join.kubeconfig.clone())) {
         return None;
     }
-    let mut planned = PlannedDisk::new(context, state);
+    let mut planned = PlannedDisk::new(context);
     // The run is refused until the config masks a package's drop-in, so what that drop-in brings is lost too.
     if let Some(drop_in) = overriding_drop_in(plan, &planned).filter(|path| path.beneath(UNIT_DIRECTORY).is_none()) {
         let mask = NodePath::fixed(UNIT_DIRECTORY).join(format!("{KUBELET_UNIT}.d")).join(drop_in.name());

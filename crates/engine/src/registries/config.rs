@@ -7,13 +7,13 @@ use nodeup_plan::ContainerdConfig;
 use nodeup_render::parts::full_image_name;
 use nodeup_types::Secret;
 
-use crate::PlannedFiles;
+use crate::Context;
 
 pub struct ImageConfig(ContainerdConfig);
 
 impl ImageConfig {
-    pub fn read(files: PlannedFiles<'_>) -> Self {
-        Self(ContainerdConfig::read(&files, Vec::new()))
+    pub fn read(context: &Context<'_>) -> Self {
+        Self(ContainerdConfig::read(&context.planned(), Vec::new()))
     }
 
     pub fn sandbox_image(&self) -> Option<String> {

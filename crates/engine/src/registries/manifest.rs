@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::route::Host;
 use super::split_image;
-use crate::PlannedFiles;
+use crate::Context;
 
 const MANIFESTS: &str = "application/vnd.docker.distribution.manifest.v2+json, \
     application/vnd.docker.distribution.manifest.list.v2+json, application/vnd.oci.image.manifest.v1+json, \
@@ -71,14 +71,14 @@ pub struct RegistryClient<'a> {
 
 impl<'a> RegistryClient<'a> {
     pub fn new(
-        files: PlannedFiles<'_>,
+        context: &Context<'_>,
         host: &'a Host,
         login: Option<&'a Login>,
         time_limit: Duration,
     ) -> Result<Self, String> {
-        let read = |path| files.read(path).ok_or_else(|| format!("{path} is missing"));
+        let read = |path| context.planned().read(path).ok_or_else(|| format!("{path} is missing"));
         let mut roots = Vec::new();
-        for path in host.cas.iter().chain(&files.context.plan.trusted_cas) {
+        for path in host.cas.iter().chain(&context.plan.trusted_cas) {
             let pem = read(path)?;
             if !String::from_utf8_lossy(&pem).contains("-----BEGIN CERTIFICATE-----") {
                 return Err(format!("{path} holds no certificate"));
@@ -94,7 +94,7 @@ impl<'a> RegistryClient<'a> {
             identity: Some(pair.as_slice()).filter(|pair| !pair.is_empty()),
         };
         let builder = Client::builder().no_proxy().timeout(time_limit);
-        let builder = proxies(files).into_iter().fold(builder, reqwest::ClientBuilder::proxy);
+        let builder = proxies(context).into_iter().fold(builder, reqwest::ClientBuilder::proxy);
         let client = tls.apply(builder).map_err(|error| error.to_string())?.build();
         Ok(Self { client: client.map_err(describe)?, host, login })
     }
@@ -180,8 +180,8 @@ impl<'a> RegistryClient<'a> {
 }
 
 /// Those in containerd's environment.
-fn proxies(files: PlannedFiles<'_>) -> Vec<Proxy> {
-    let variables = files.environment(CONTAINERD_UNIT);
+fn proxies(context: &Context<'_>) -> Vec<Proxy> {
+    let variables = context.planned().environment(CONTAINERD_UNIT);
     let variable = |name: &str| variables.get(&name.to_uppercase()).or(variables.get(name)).filter(|it| !it.is_empty());
     let direct = NoProxy::parse(variable("no_proxy").map_or("", String::as_str));
     let proxy = |scheme| direct.clone().proxy(scheme, variable(&format!("{scheme}_proxy"))?.clone());

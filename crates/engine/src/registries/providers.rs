@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::process::Command;
 
 use super::split_image;
-use crate::PlannedFiles;
+use crate::Context;
 
 /// The kubelet's own limit.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -60,8 +60,8 @@ pub struct ProvidedLogin {
 }
 
 /// Those that the kubelet would ask for an image.
-pub fn matching(files: PlannedFiles<'_>, image: &str) -> Vec<Provider> {
-    let config = files.context.plan.credential_providers.as_ref().and_then(|place| files.read(&place.config));
+pub fn matching(context: &Context<'_>, image: &str) -> Vec<Provider> {
+    let config = context.plan.credential_providers.as_ref().and_then(|place| context.planned().read(&place.config));
     let config = config.and_then(|text| serde_saphyr::from_slice::<Config>(&text).ok());
     let (name, mut providers) = (without_tag(image), config.map(|config| config.providers).unwrap_or_default());
     providers.retain(|provider| {
@@ -77,11 +77,11 @@ fn without_tag(image: &str) -> String {
 }
 
 /// What the matching providers have for an image, the most specific first, or why one failed.
-pub async fn ask(files: PlannedFiles<'_>, image: &str) -> Vec<Result<ProvidedLogin, String>> {
-    let Some(place) = &files.context.plan.credential_providers else { return Vec::new() };
+pub async fn ask(context: &Context<'_>, image: &str) -> Vec<Result<ProvidedLogin, String>> {
+    let Some(place) = &context.plan.credential_providers else { return Vec::new() };
     let (name, mut answers) = (without_tag(image), Vec::new());
-    for provider in matching(files, image) {
-        match provider.run(files, &place.directory, &name).await {
+    for provider in matching(context, image) {
+        match provider.run(context, &place.directory, &name).await {
             Ok(accounts) => {
                 let fitting = accounts.into_iter().rev().filter(|(key, _)| is_for(key, &name));
                 answers.extend(fitting.map(|(_, Account { username, password })| {
@@ -106,14 +106,14 @@ impl Provider {
     /// Its output is a secret, so no error quotes that.
     async fn run(
         &self,
-        files: PlannedFiles<'_>,
+        context: &Context<'_>,
         directory: &NodePath,
         image: &str,
     ) -> Result<BTreeMap<String, Account>, String> {
         let request = json!({"apiVersion": self.api_version, "kind": "CredentialProviderRequest", "image": image});
         let program = directory.join(&self.name);
         let mut command = Command::new(program.as_str());
-        command.args(&self.args).envs(files.environment(KUBELET_UNIT));
+        command.args(&self.args).envs(context.planned().environment(KUBELET_UNIT));
         command.envs(self.env.iter().map(|variable| (&variable.name, &variable.value)));
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let running = async {

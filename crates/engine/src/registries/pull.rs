@@ -6,13 +6,13 @@ use nodeup_plan::matches_image;
 use nodeup_types::NodePath;
 
 use super::{providers, route, split_image};
-use crate::PlannedFiles;
+use crate::Context;
 
 /// Tries each login that a credential provider has for the image, and then containerd's own.
-pub(crate) async fn pull(files: PlannedFiles<'_>, socket: &NodePath, image: &str) -> Result<(), Error> {
-    let hosts = route::of(files, split_image(image).0).unwrap_or_default();
+pub(crate) async fn pull(context: &Context<'_>, socket: &NodePath, image: &str) -> Result<(), Error> {
+    let hosts = route::of(context, split_image(image).0).unwrap_or_default();
     let mut first_failure = None;
-    for answer in providers::ask(files, image).await {
+    for answer in providers::ask(context, image).await {
         let offer = match answer {
             Ok(offer) => offer,
             // The provider may be waiting for the instance's role, so this counts as a failure to retry.

@@ -2,11 +2,11 @@
 
 use std::net::IpAddr;
 
-use nodeup_plan::{HOSTS_DIRECTORY, api_host};
+use nodeup_plan::{HOSTS_DIRECTORY, Tree, api_host};
 use nodeup_types::NodePath;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use crate::PlannedFiles;
+use crate::Context;
 
 const EVERY_OTHER: &str = "_default";
 pub const NO_REGISTRY: &str = "registry.invalid";
@@ -40,18 +40,20 @@ pub fn registry_of(directory: &NodePath) -> String {
 }
 
 /// Only the first that exists counts.
-pub fn directory(files: PlannedFiles<'_>, registry: &str) -> Option<NodePath> {
+pub fn directory(context: &Context<'_>, registry: &str) -> Option<NodePath> {
     let portable = registry.rsplit_once(':').map(|(host, port)| format!("{host}_{port}_"));
     let names = portable.iter().map(String::as_str).chain([registry, EVERY_OTHER]);
-    names.map(|name| NodePath::fixed(HOSTS_DIRECTORY).join(name)).find(|directory| !files.list(directory).is_empty())
+    names
+        .map(|name| NodePath::fixed(HOSTS_DIRECTORY).join(name))
+        .find(|directory| !context.planned().list(directory).is_empty())
 }
 
 /// The error is why containerd would discard the file. It quotes nothing, since a header may be a secret.
-pub fn of(files: PlannedFiles<'_>, registry: &str) -> Result<Vec<Host>, String> {
-    let directory = directory(files, registry).unwrap_or(NodePath::fixed(HOSTS_DIRECTORY).join(EVERY_OTHER));
+pub fn of(context: &Context<'_>, registry: &str) -> Result<Vec<Host>, String> {
+    let directory = directory(context, registry).unwrap_or(NodePath::fixed(HOSTS_DIRECTORY).join(EVERY_OTHER));
     let path = directory.join("hosts.toml");
-    let Some(text) = files.text(&path).filter(|text| !text.is_empty()) else {
-        let (listed, none) = (files.list(&directory), toml_edit::Table::new());
+    let Some(text) = context.planned().text(&path).filter(|text| !text.is_empty()) else {
+        let (listed, none) = (context.planned().list(&directory), toml_edit::Table::new());
         let ending = |ends: &[&str]| {
             Vec::from_iter(listed.iter().filter(|it| ends.iter().any(|end| it.name().ends_with(end))).cloned())
         };

@@ -14,11 +14,8 @@ const JOINED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The plan's join, if this run is the one to ask.
 fn first_to_ask<'a>(context: &Context<'a>) -> Option<&'a Join> {
-    let join = context
-        .plan
-        .join
-        .as_ref()
-        .filter(|join| !matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Kubeadm))?;
+    let inherits = |join: &&Join| !matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Kubeadm);
+    let join = context.plan.join.as_ref().filter(inherits)?;
     let may_ask = context.root.is_machine() && context.intent.purpose == Purpose::Apply;
     (may_ask && !context.engine.has_read_cluster_settings.replace(true)).then_some(join)
 }
@@ -45,9 +42,8 @@ pub(super) async fn of_new_node(context: &Context<'_>, credentials: &Credentials
         && let Some(api) = credentials.api(context.plan)?
         && let Some(join) = first_to_ask(context)
     {
-        return Ok(
-            retry(context.plan.timeout.0, async || api.inherited(&join.kubelet_version, known.as_ref()).await).await?
-        );
+        let ask = async || api.inherited(&join.kubelet_version, known.as_ref()).await;
+        return Ok(retry(context.plan.timeout.0, ask).await?);
     }
     Ok(known.clone())
 }

@@ -5,17 +5,17 @@ use nodeup_plan::{
 };
 use nodeup_types::{Invalid, NodePath, Sha256Digest};
 
-use super::{downloads, sources};
-use crate::state::State;
-use crate::{Context, Error, PlannedFiles, Purpose};
+use super::downloads;
+use super::sources::{self, Reading};
+use crate::{Context, Error, Purpose};
 
-pub(super) async fn read_all(context: &mut Context<'_>, state: &State) -> Result<(), Error> {
+pub(super) async fn read_all(context: &mut Context<'_>) -> Result<(), Error> {
     let plan = context.plan;
-    read_proxy(context, state).await?;
+    read_proxy(context).await?;
 
     let mut roots = Vec::new();
     for path in &plan.trusted_cas {
-        let content = read(context, state, path).await?;
+        let content = read(context, path).await?;
         if let Some(pem) = content.known() {
             check_trusted_ca(pem).map_err(|invalid| at("trust.ca", invalid))?;
             roots.extend([pem.as_slice(), b"\n"].concat());
@@ -26,7 +26,7 @@ pub(super) async fn read_all(context: &mut Context<'_>, state: &State) -> Result
     }
     for (path, file) in plan.files.iter().filter(|(path, _)| !plan.trusted_cas.contains(path)) {
         if matches!(file.content, Content::Sourced { .. } | Content::Template(_)) {
-            let content = read(context, state, path).await?;
+            let content = read(context, path).await?;
             if let Some(pem) = content.known().filter(|_| is_of_registry(path) && path.name() == "ca.crt") {
                 check_trusted_ca(pem).map_err(|invalid| Error::Failed(format!("{path}: {invalid}")))?;
             }
@@ -35,19 +35,18 @@ pub(super) async fn read_all(context: &mut Context<'_>, state: &State) -> Result
     }
     for (path, content) in context.resolved.contents.clone() {
         let Lookup::Known(fresh) = content else { continue };
-        let is_held = context.intent.purpose != Purpose::Apply && state.is_held_against_content(&path, &fresh);
-        let recorded = if is_held || context.intent.keeps_sources() { recorded(context, state, &path) } else { None };
+        let is_held = context.intent.purpose != Purpose::Apply && context.state.is_held_against_content(&path, &fresh);
+        let recorded = if is_held || context.intent.keeps_sources() { recorded(context, &path) } else { None };
         let bytes = recorded.unwrap_or(fresh);
         context.resolved.contents.insert(path.clone(), Lookup::Known(bytes.clone()));
         context.resolved.sourced.insert(path, bytes);
     }
-    let files = PlannedFiles { context, state };
-    context.resolved.secret_copies =
-        context.resolved.contents.keys().filter(|it| files.is_secret(it)).cloned().collect();
+    let copies = context.resolved.contents.keys().filter(|path| context.planned().is_secret(path));
+    context.resolved.secret_copies = copies.cloned().collect();
     Ok(())
 }
 
-async fn read_proxy(context: &mut Context<'_>, state: &State) -> Result<(), Error> {
+async fn read_proxy(context: &mut Context<'_>) -> Result<(), Error> {
     let plan = context.plan;
     let Some(proxy) = &plan.proxy else { return Ok(()) };
     let mut environments = plan.files.iter().filter_map(|(path, file)| match &file.content {
@@ -58,9 +57,9 @@ async fn read_proxy(context: &mut Context<'_>, state: &State) -> Result<(), Erro
     let url = match sources::read(context, &proxy.url, "proxy.url", context.intent.reach).await {
         // Nothing that needs the proxy may go on without it.
         Err(error)
-            if (context.intent.purpose == Purpose::Rollback || state.plan.as_ref().is_some_and(is_alike))
-                && environments.clone().all(|(path, _)| kept(context, state, path).is_some())
-                && downloads::missing_for_files(context, state).is_empty() =>
+            if (context.intent.purpose == Purpose::Rollback || context.state.plan.as_ref().is_some_and(is_alike))
+                && environments.clone().all(|(path, _)| kept(context, path).is_some())
+                && downloads::missing_for_files(context).is_empty() =>
         {
             context.report.warn(format!("keeping the proxy as it is: {error}"));
             if proxy.for_packages {
@@ -74,8 +73,8 @@ async fn read_proxy(context: &mut Context<'_>, state: &State) -> Result<(), Erro
     if let Some((path, no_proxy)) = environments.next() {
         let content = match &url {
             Lookup::Known(url) => Lookup::Known(url.environment_file(no_proxy).into_bytes()),
-            Lookup::Pending => kept(context, state, path).map_or(Lookup::Pending, Lookup::Known),
-            Lookup::Skipped => kept(context, state, path).map_or(Lookup::Skipped, Lookup::Known),
+            Lookup::Pending => kept(context, path).map_or(Lookup::Pending, Lookup::Known),
+            Lookup::Skipped => kept(context, path).map_or(Lookup::Skipped, Lookup::Known),
         };
         context.resolved.contents.insert(path.clone(), content);
     }
@@ -90,14 +89,14 @@ async fn read_proxy(context: &mut Context<'_>, state: &State) -> Result<(), Erro
 }
 
 /// A source that has gone, or that a dry run may not read, leaves its file as it is.
-async fn read(context: &Context<'_>, state: &State, path: &NodePath) -> Result<Lookup<Vec<u8>>, Error> {
-    if let Some(bytes) = context.intent.keeps_sources().then(|| recorded(context, state, path)).flatten() {
+async fn read(context: &Context<'_>, path: &NodePath) -> Reading {
+    if let Some(bytes) = context.intent.keeps_sources().then(|| recorded(context, path)).flatten() {
         return Ok(Lookup::Known(bytes));
     }
     let source = match context.plan.files.get(path).map(|file| &file.content) {
         Some(Content::Sourced { source, .. }) => source,
         Some(Content::Template(template)) => {
-            return or_kept(context, state, path, "what its secrets come from", fill(context, template).await);
+            return or_kept(context, path, "what its secrets come from", fill(context, template).await);
         }
         Some(Content::Text(text)) => return Ok(Lookup::Known(text.clone().into_bytes())),
         Some(Content::Binary(bytes)) => return Ok(Lookup::Known(bytes.0.clone())),
@@ -115,9 +114,7 @@ async fn read(context: &Context<'_>, state: &State, path: &NodePath) -> Result<L
             true => sources::read(context, source, &key, context.intent.reach).await?.map(|pem| mend_pem(&pem)),
             false => sources::read_exactly(context, source, &key, context.intent.reach).await?,
         };
-        if content.known().is_some_and(|bytes| bytes.trim_ascii().is_empty())
-            && (PlannedFiles { context, state }).is_secret(path)
-        {
+        if content.known().is_some_and(|bytes| bytes.trim_ascii().is_empty()) && context.planned().is_secret(path) {
             return Err(Error::Failed(format!("`{key}`: {source} is empty, and a secret cannot be")));
         }
         Ok(content)
@@ -128,14 +125,14 @@ async fn read(context: &Context<'_>, state: &State, path: &NodePath) -> Result<L
             None => read.await,
         };
     }
-    or_kept(context, state, path, &source.to_string(), read.await)
+    or_kept(context, path, &source.to_string(), read.await)
 }
 
 fn is_of_registry(path: &NodePath) -> bool {
     path.beneath(HOSTS_DIRECTORY).is_some()
 }
 
-async fn fill(context: &Context<'_>, template: &Template) -> Result<Lookup<Vec<u8>>, Error> {
+async fn fill(context: &Context<'_>, template: &Template) -> Reading {
     let mut text = String::new();
     for piece in template.pieces() {
         match piece {
@@ -149,14 +146,8 @@ async fn fill(context: &Context<'_>, template: &Template) -> Result<Lookup<Vec<u
     Ok(Lookup::Known(text.into_bytes()))
 }
 
-fn or_kept(
-    context: &Context<'_>,
-    state: &State,
-    path: &NodePath,
-    source: &str,
-    outcome: Result<Lookup<Vec<u8>>, Error>,
-) -> Result<Lookup<Vec<u8>>, Error> {
-    match (outcome, kept(context, state, path)) {
+fn or_kept(context: &Context<'_>, path: &NodePath, source: &str, outcome: Reading) -> Reading {
+    match (outcome, kept(context, path)) {
         (Err(error), Some(bytes)) => {
             context.report.warn(format!("keeping {path} as it is: {error}"));
             Ok(Lookup::Known(bytes))
@@ -171,19 +162,19 @@ fn or_kept(
 }
 
 /// What an earlier run wrote from the same source. In a rollback, the disk has another generation's.
-fn kept(context: &Context<'_>, state: &State, path: &NodePath) -> Option<Vec<u8>> {
+fn kept(context: &Context<'_>, path: &NodePath) -> Option<Vec<u8>> {
     if context.intent.purpose == Purpose::Rollback {
-        return recorded(context, state, path);
+        return recorded(context, path);
     }
-    let (was, is) = (state.plan.as_ref()?.files.get(path)?, context.plan.files.get(path)?);
-    (was.content == is.content).then(|| recorded(context, state, path).or_else(|| context.root.read(path).ok()?))?
+    let (was, is) = (context.state.plan.as_ref()?.files.get(path)?, context.plan.files.get(path)?);
+    (was.content == is.content).then(|| recorded(context, path).or_else(|| context.root.read(path).ok()?))?
 }
 
 /// What the file had in the current generation or, in a rollback, in the previous one.
-fn recorded(context: &Context<'_>, state: &State, path: &NodePath) -> Option<Vec<u8>> {
-    let sourced = match &state.history.previous {
+fn recorded(context: &Context<'_>, path: &NodePath) -> Option<Vec<u8>> {
+    let sourced = match &context.state.history.previous {
         Some(previous) if context.intent.purpose == Purpose::Rollback => &previous.sourced,
-        _ => &state.sourced,
+        _ => &context.state.sourced,
     };
     find(context, path, *sourced.get(path)?)
 }

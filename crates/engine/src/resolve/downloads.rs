@@ -9,14 +9,13 @@ use nodeup_plan::{Checksum, Download, File, Packing, Upkeep};
 use nodeup_types::{NodePath, Sha256Digest};
 
 use super::unpack::unpack;
-use crate::state::State;
 use crate::{Context, Error, Purpose};
 
 /// Notes in `context.resolved` what each download holds, as far as the state and the cache know that.
-pub(crate) fn recall(context: &mut Context<'_>, state: &State) -> Result<(), Error> {
+pub(crate) fn recall(context: &mut Context<'_>) -> Result<(), Error> {
     let plan = context.plan;
     for (name, download) in &plan.downloads {
-        let asset = known(context, state, download);
+        let asset = known(context, download);
         context.resolved.assets.extend(asset.map(|asset| (name.clone(), asset)));
     }
     for (path, file) in &plan.files {
@@ -27,12 +26,12 @@ pub(crate) fn recall(context: &mut Context<'_>, state: &State) -> Result<(), Err
     Ok(())
 }
 
-fn known(context: &Context<'_>, state: &State, download: &Download) -> Option<Asset> {
+fn known(context: &Context<'_>, download: &Download) -> Option<Asset> {
     // The same bytes may be wanted both as they are and unpacked.
     let fits = |asset: &&Asset| download.packing == Packing::Plain || !asset.members.is_empty();
-    state.downloads.get(&download.identity()).filter(fits).cloned().or_else(|| match download.checksum {
+    context.state.downloads.get(&download.identity()).filter(fits).cloned().or_else(|| match download.checksum {
         Checksum::Pinned(sha256) => {
-            let installed = state.downloads.values().filter(fits).find(|asset| asset.sha256 == sha256).cloned();
+            let installed = context.state.downloads.values().filter(fits).find(|asset| asset.sha256 == sha256).cloned();
             installed.or_else(|| context.engine.cache.index(sha256, download.packing))
         }
         Checksum::Published { .. } | Checksum::Legacy { .. } | Checksum::Unpinned => {
@@ -43,15 +42,16 @@ fn known(context: &Context<'_>, state: &State, download: &Download) -> Option<As
 
 /// The names of the downloads to fetch: for files, and for the images that are to be imported now or, beneath
 /// `--root`, at the first boot. A rollback depends on no server for an image.
-pub(super) fn missing(context: &Context<'_>, state: &State) -> BTreeSet<String> {
-    let (plan, mut names) = (context.plan, missing_for_files(context, state));
+pub(super) fn missing(context: &Context<'_>) -> BTreeSet<String> {
+    let (plan, mut names) = (context.plan, missing_for_files(context));
     for (key, image) in plan.images.iter().filter(|_| context.intent.purpose != Purpose::Rollback) {
         let Some((name, download)) = image.download().and_then(|name| plan.downloads.get_key_value(name)) else {
             continue;
         };
         let is_cached =
             context.resolved.assets.get(name).is_some_and(|it| context.engine.cache.blob(it.sha256).exists());
-        let is_imported = state.effects.images.get(key).is_some_and(|record| record.content == download.identity());
+        let is_imported =
+            context.state.effects.images.get(key).is_some_and(|record| record.content == download.identity());
         if !is_cached && !is_imported {
             names.insert(name.clone());
         }
@@ -59,23 +59,22 @@ pub(super) fn missing(context: &Context<'_>, state: &State) -> BTreeSet<String> 
     names
 }
 
-pub(super) fn missing_for_files(context: &Context<'_>, state: &State) -> BTreeSet<String> {
+pub(super) fn missing_for_files(context: &Context<'_>) -> BTreeSet<String> {
     let is_missing = |(path, file): &(&NodePath, &File)| {
         let files = context.resolved.unpacked.get(*path).map(|unpacked| &unpacked.files);
-        !files
-            .is_some_and(|files| files.iter().all(|(path, digest, _)| is_at_hand(context, state, file, path, *digest)))
+        !files.is_some_and(|files| files.iter().all(|(path, digest, _)| is_at_hand(context, file, path, *digest)))
     };
     let files = context.plan.files.iter().filter(is_missing);
     files.filter_map(|(_, file)| file.content.download()).map(str::to_owned).collect()
 }
 
 /// Whether a file needs no write, or has an intact copy to be written from.
-fn is_at_hand(context: &Context<'_>, state: &State, file: &File, path: &NodePath, digest: Sha256Digest) -> bool {
+fn is_at_hand(context: &Context<'_>, file: &File, path: &NodePath, digest: Sha256Digest) -> bool {
     let is_seed = file.upkeep == Upkeep::Seed;
     let is_in_place = match context.root.inspect(path) {
         Ok(Some(Found::File { digest: has, .. })) if has == digest => true,
         // A seeded file that someone else has replaced stays.
-        Ok(Some(found)) => is_seed && !state.has_seeded(path, &found),
+        Ok(Some(found)) => is_seed && !context.state.has_seeded(path, &found),
         _ => false,
     };
     is_in_place

@@ -19,66 +19,64 @@ pub use self::cluster_settings::check_cluster_settings;
 pub(crate) use self::downloads::{fetch_one, recall as recall_downloads};
 pub use self::preflight::check_skew;
 pub use self::sources::{identity_request, read as read_source};
-use crate::state::State;
 use crate::{Context, Error, Purpose};
 
 /// Fills in `context.resolved`. If anything has to be downloaded, `while_downloading` is called as soon as the rest
 /// is known.
 pub(crate) async fn resolve(
     context: &mut Context<'_>,
-    state: &mut State,
-    while_downloading: impl AsyncFnOnce(&Context<'_>, &mut State) -> Result<(), Error>,
+    while_downloading: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    read_sources(context, state).await?;
-    context.resolved.role = Role::find(context.root, context.plan, &state.control_plane).await?;
-    let missing = downloads::missing(context, state);
+    read_sources(context).await?;
+    context.resolved.role = Role::find(context.root, context.plan, &context.state.control_plane).await?;
+    let missing = downloads::missing(context);
     if context.intent.reach == Reach::Disk {
-        let credentials = Credentials::resolve(&identity_request(context, state)).await?;
+        let credentials = Credentials::resolve(&identity_request(context)).await?;
         if context.intent.purpose == Purpose::Apply && credentials.kubelet.is_some() {
-            preflight::preview(context, state, &credentials).await?;
+            preflight::preview(context, &credentials).await?;
         }
         add_credentials(context, &credentials);
         context.resolved.missing_downloads = missing;
         return Ok(());
     }
 
-    let mut ahead = context.clone();
+    let downloading = context.clone();
     let meanwhile = async {
         let find_cluster = async {
-            let credentials = Credentials::resolve(&identity_request(context, state)).await?;
+            let credentials = Credentials::resolve(&identity_request(context)).await?;
             // A rollback must not depend on the API server.
             if context.intent.purpose != Purpose::Rollback {
-                preflight::check(context, state, &credentials).await?;
+                preflight::check(context, &credentials).await?;
             }
             Ok::<_, Error>((cluster_settings::of_new_node(context, &credentials).await?, credentials))
         };
         let (settings, credentials) = context.report.step("find the cluster", find_cluster).await?;
-        state.remember_cluster(context.plan, &credentials);
-        add_credentials(&mut ahead, &credentials);
+        context.state.remember_cluster(context.plan, &credentials);
+        add_credentials(context, &credentials);
         if !missing.is_empty() {
-            while_downloading(&ahead, state).await?;
+            while_downloading(context).await?;
         }
         Ok(settings)
     };
-    let (fetched, settings) = try_join(downloads::fetch(context, &missing), meanwhile).await?;
-    *context = ahead;
-    state.add_downloads(fetched);
+    let (fetched, settings) = try_join(downloads::fetch(&downloading, &missing), meanwhile).await?;
+    context.state.add_downloads(fetched);
     if settings != context.plan.inherited {
-        return state.save(context.root).and(Err(Error::RenderAgain(settings)));
+        return context.save().and(Err(Error::RenderAgain(settings)));
     }
-    if missing.is_empty() { Ok(()) } else { downloads::recall(context, state) }
+    if missing.is_empty() { Ok(()) } else { downloads::recall(context) }
 }
 
 /// The first part of that: it reads the sources of the plan's files, and puts its proxy and CAs in force.
-pub async fn read_sources(context: &mut Context<'_>, state: &State) -> Result<(), Error> {
-    downloads::recall(context, state)?;
-    contents::read_all(context, state).await
+pub async fn read_sources(context: &mut Context<'_>) -> Result<(), Error> {
+    downloads::recall(context)?;
+    contents::read_all(context).await
 }
 
 /// Whether a source that the node's hold suspects now gives something else. One that cannot be read does not.
-pub async fn has_new_content(mut context: Context<'_>, state: &State) -> bool {
-    let mut suspects = state.history.hold.iter().flat_map(|hold| &hold.sourced);
-    read_sources(&mut context, &state.without_suspect_files()).await.is_ok()
+pub async fn has_new_content(context: Context<'_>) -> bool {
+    let mut suspects = context.state.history.hold.iter().flat_map(|hold| &hold.sourced);
+    let mut context = context.with_state(context.state.without_suspect_files());
+    read_sources(&mut context).await.is_ok()
         && suspects.any(|(path, bad)| context.resolved.sourced.get(path).is_some_and(|it| Sha256Digest::of(it) != *bad))
 }
 

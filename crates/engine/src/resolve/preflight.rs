@@ -19,15 +19,15 @@ const OVERRIDE: &str = "`kubelet.allowSkew: true` overrides this";
 
 /// A joined node that keeps its server, its CA and its minor version asks the API server nothing.
 /// Nor does a node whose API server is one of its own pods.
-pub(super) async fn check(context: &Context<'_>, state: &State, credentials: &Credentials) -> Result<(), Error> {
+pub(super) async fn check(context: &Context<'_>, credentials: &Credentials) -> Result<(), Error> {
     let Some(join) = context.plan.join.as_ref() else { return Ok(()) };
     if credentials.kubelet.is_some() {
-        check_against_earlier_join(join, state)?;
+        check_against_earlier_join(join, &context.state)?;
     }
     if !context.root.is_machine() || context.plan.runs_api_server() {
         return Ok(());
     }
-    let previous = state.plan.as_ref().and_then(|plan| Some(plan.join.as_ref()?.kubelet_version.line()));
+    let previous = context.state.plan.as_ref().and_then(|plan| Some(plan.join.as_ref()?.kubelet_version.line()));
     let is_joined = credentials.kubelet.is_some();
     let keeps_version = is_joined && (join.allow_skew || previous == Some(join.kubelet_version.line()));
     if keeps_version && !credentials.is_moving {
@@ -86,8 +86,8 @@ fn check_against_earlier_join(join: &Join, state: &State) -> Result<(), Invalid>
 }
 
 /// The dry run of a joined node reports the same refusals, but does not wait for an API server that is away.
-pub(super) async fn preview(context: &Context<'_>, state: &State, credentials: &Credentials) -> Result<(), Error> {
-    let cause = match tokio::time::timeout(PREVIEW_TIMEOUT, check(context, state, credentials)).await {
+pub(super) async fn preview(context: &Context<'_>, credentials: &Credentials) -> Result<(), Error> {
+    let cause = match tokio::time::timeout(PREVIEW_TIMEOUT, check(context, credentials)).await {
         Ok(outcome @ (Ok(()) | Err(Error::Refused(_)))) => return outcome,
         Ok(Err(error)) => error.to_string(),
         Err(_) => "it does not answer".into(),
@@ -145,15 +145,11 @@ async fn undrained(api: &Api, join: &Join) -> Result<Option<Invalid>, nodeup_clu
     let running = node.kubelet_version.filter(|running| running.line() != join.kubelet_version.line());
     let Some(running) = running.filter(|_| !node.is_cordoned) else { return Ok(None) };
     let pods = api.evictable_pods(name).await?;
-    Ok(pods.first().map(|pod| {
-        Invalid::new(
-            format!(
-                "going from kubelet {running} to {} may restart containers, and {name} still runs the pod {pod}",
-                join.kubelet_version
-            ),
-            format!("run `kubectl drain {name}` first; {OVERRIDE}"),
-        )
-    }))
+    let Some(pod) = pods.first() else { return Ok(None) };
+    let new = &join.kubelet_version;
+    let cause =
+        format!("going from kubelet {running} to {new} may restart containers, and {name} still runs the pod {pod}");
+    Ok(Some(Invalid::new(cause, format!("run `kubectl drain {name}` first; {OVERRIDE}"))))
 }
 
 #[cfg(test)]

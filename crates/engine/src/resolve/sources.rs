@@ -12,7 +12,6 @@ use nodeup_plan::{AGENT_ENVIRONMENT, Checksum, Content, Lookup, OS_BUNDLES, Reac
 use nodeup_types::{Mode, NodePath, Secret};
 
 use crate::secrets::quote_output;
-use crate::state::State;
 use crate::{Context, Error};
 
 const LARGEST: usize = 8 << 20;
@@ -22,14 +21,16 @@ const BUNDLE: &str = "/run/nodeup/ca-bundle.pem";
 /// What Go and OpenSSL, curl, the AWS CLI and Python's requests read.
 const BUNDLE_VARIABLES: [&str; 4] = ["SSL_CERT_FILE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE"];
 
+pub(super) type Reading = Result<Lookup<Vec<u8>>, Error>;
+
 /// What the crate `identity` needs of a run.
-pub fn identity_request<'a>(context: &'a Context<'a>, state: &'a State) -> Request<'a> {
+pub fn identity_request<'a>(context: &'a Context<'a>) -> Request<'a> {
     Request {
         root: context.root,
         plan: context.plan,
-        previous: state.plan.as_ref(),
-        known_ca: state.cluster.ca.as_ref(),
-        known_dns: state.cluster.dns.as_ref(),
+        previous: context.state.plan.as_ref(),
+        known_ca: context.state.cluster.ca.as_ref(),
+        known_dns: context.state.cluster.dns.as_ref(),
         is_own_issuer: matches!(context.resolved.role, Some(Role::Member | Role::Founder)),
         reach: context.intent.reach,
         sources: context,
@@ -52,18 +53,13 @@ impl Sources for Context<'_> {
 }
 
 /// For a source of text, such as a password or a certificate, which an editor may have put a byte order mark before.
-pub async fn read(context: &Context<'_>, source: &Source, key: &str, reach: Reach) -> Result<Lookup<Vec<u8>>, Error> {
+pub async fn read(context: &Context<'_>, source: &Source, key: &str, reach: Reach) -> Reading {
     let content = read_exactly(context, source, key, reach).await?;
     Ok(content.map(|bytes| bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).to_vec()))
 }
 
 /// Beneath `--root` no command is run, and what is not there yet is left to the first boot.
-pub(super) async fn read_exactly(
-    context: &Context<'_>,
-    source: &Source,
-    key: &str,
-    reach: Reach,
-) -> Result<Lookup<Vec<u8>>, Error> {
+pub(super) async fn read_exactly(context: &Context<'_>, source: &Source, key: &str, reach: Reach) -> Reading {
     let (is_machine, source) = (context.root.is_machine(), &as_planned(context, source));
     let absent = |remedy: &str| match reach {
         _ if !is_machine => Ok(Lookup::Skipped),

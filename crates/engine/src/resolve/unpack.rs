@@ -44,19 +44,10 @@ fn whole_archive(name: &str, directory: &NodePath, most: Mode, asset: &Asset) ->
     let file_mode = |member| asset.modes.get(member).map_or(most, |own| Mode::from_bits(own.bits() & most.bits()));
     // A directory may be entered by whoever may read it, and always by its owner.
     let directory_mode = |own: &Mode| Mode::from_bits(0o700 | own.bits() & (most.bits() | (most.bits() & 0o044) >> 2));
-    Ok(Unpacked {
-        files: asset
-            .members
-            .iter()
-            .map(|(member, digest)| (directory.join(member), *digest, file_mode(member)))
-            .collect(),
-        directories: asset
-            .directories
-            .iter()
-            .map(|(member, own)| (directory.join(member), directory_mode(own)))
-            .collect(),
-        links: asset.links.iter().map(|(link, target)| (directory.join(link), target.clone())).collect(),
-    })
+    let files = asset.members.iter().map(|(member, digest)| (directory.join(member), *digest, file_mode(member)));
+    let directories = asset.directories.iter().map(|(member, own)| (directory.join(member), directory_mode(own)));
+    let links = asset.links.iter().map(|(link, target)| (directory.join(link), target.clone()));
+    Ok(Unpacked { files: files.collect(), directories: directories.collect(), links: links.collect() })
 }
 
 /// Refuses an archive through whose links a write, or a reader, could leave the directory.

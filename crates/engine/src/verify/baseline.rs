@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use nodeup_cluster::Node;
 use nodeup_host::cri;
-use nodeup_host::systemd::Systemd;
 use nodeup_identity::KubeletIdentity;
 use nodeup_plan::{KUBELET_UNIT, Plan};
 use nodeup_types::UnitName;
@@ -12,7 +11,7 @@ use nodeup_types::UnitName;
 use super::kubelet::passes_health_check;
 use super::{api, registries, sandbox};
 use crate::state::{Baseline, Health, State};
-use crate::{Context, Error, Intent, PlannedFiles, Purpose, Report};
+use crate::{Context, Error, Intent, Purpose, Report};
 
 const API_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -25,18 +24,18 @@ impl Before {
     pub(crate) const UNKNOWN: Self = Self { health: Health::Broken, baseline: None };
 
     /// It fails for a new sandbox image whose registry is down, since the probe could not tell that from a bad image.
-    pub(crate) async fn measure(context: &Context<'_>, systemd: &Systemd, state: &mut State) -> Result<Self, Error> {
-        if state.history.phase.is_reset() || context.plan.is_preparation {
+    pub(crate) async fn measure(context: &mut Context<'_>) -> Result<Self, Error> {
+        if !context.root.is_machine() || context.state.history.phase.is_reset() || context.plan.is_preparation {
             return Ok(Self::UNKNOWN);
         } else if context.intent.purpose == Purpose::Rollback {
-            let api_answered = state.baseline.as_ref().is_some_and(|baseline| baseline.api_answered);
+            let api_answered = context.state.baseline.as_ref().is_some_and(|baseline| baseline.api_answered);
             return Ok(Self { baseline: Some(Baseline { api_answered, ..Baseline::default() }), ..Self::UNKNOWN });
         }
         let (nothing, report) = (Plan::new(context.plan.timeout), Report::quiet());
-        let current = state.plan.as_ref().unwrap_or(&nothing);
-        let current = Context::new(context.engine, current, Intent::to(Purpose::Apply), &report);
-        let (old, new) = (PlannedFiles { context: &current, state }, PlannedFiles { context, state });
-        let health = health(context, systemd, state).await?;
+        let current = context.state.plan.as_ref().unwrap_or(&nothing);
+        let old = &Context::new(context.engine, current, context.state.clone(), Intent::to(Purpose::Apply), &report);
+        let new = &*context;
+        let health = health(context).await?;
         let looking = async {
             let (api_answered, registries, (could_not_start_pods, network, runtimes)) =
                 tokio::join!(api::answers(context), registries::before(old, new), sandbox::before(old, new));
@@ -45,12 +44,12 @@ impl Before {
             Ok::<_, Error>((Baseline { api_answered, could_not_start_pods, could_pull, network, registries }, runtimes))
         };
         let (mut baseline, runtimes) = context.report.step("look at the node", looking).await?;
-        if state.runtimes.is_empty() {
-            state.trust_runtimes(runtimes);
+        if context.state.runtimes.is_empty() {
+            context.state.trust_runtimes(runtimes);
         }
         // During a trial, what fails now may be the doing of the generation on trial.
-        if let Some(earlier) = state.baseline.clone()
-            && state.history.phase.is_on_trial()
+        if let Some(earlier) = context.state.baseline.clone()
+            && context.state.history.phase.is_on_trial()
         {
             baseline.api_answered |= earlier.api_answered;
             baseline.could_not_start_pods &= earlier.could_not_start_pods;
@@ -71,17 +70,14 @@ impl Before {
 }
 
 /// One look at a node that is about to be changed. An API server that does not answer counts for nothing.
-async fn health(context: &Context<'_>, systemd: &Systemd, state: &State) -> Result<Health, Error> {
-    let plan = state.plan.as_ref().unwrap_or(context.plan);
-    let Some((join, joined)) =
-        plan.join.as_ref().and_then(|join| Some((join, KubeletIdentity::read(context.root, join)?)))
-    else {
-        return Ok(Health::Broken);
-    };
+async fn health(context: &Context<'_>) -> Result<Health, Error> {
+    let plan = context.state.plan.as_ref().unwrap_or(context.plan);
+    let Some(join) = &plan.join else { return Ok(Health::Broken) };
+    let Some(joined) = KubeletIdentity::read(context.root, join) else { return Ok(Health::Broken) };
     let is_half_changed =
-        state.restarts.pending.keys().any(|name| plan.units.get(name).is_some_and(|unit| unit.required));
+        context.state.restarts.pending.keys().any(|name| plan.units.get(name).is_some_and(|unit| unit.required));
     if is_half_changed
-        || !systemd.status(&UnitName::fixed(KUBELET_UNIT)).await?.is_active()
+        || !context.status(&UnitName::fixed(KUBELET_UNIT)).await?.is_active()
         || !passes_health_check(join).await
     {
         return Ok(Health::Broken);
@@ -91,7 +87,8 @@ async fn health(context: &Context<'_>, systemd: &Systemd, state: &State) -> Resu
     {
         return Ok(Health::Broken);
     }
-    let has_to_be_ready = context.plan.join.as_ref().is_some_and(|join| join.wait_for_ready) || state.has_slot();
+    let has_to_be_ready =
+        context.plan.join.as_ref().is_some_and(|join| join.wait_for_ready) || context.state.has_slot();
     let Some(api) = joined.api(context.root, context.plan).ok().filter(|_| has_to_be_ready) else {
         return Ok(Health::Good);
     };

@@ -1,25 +1,18 @@
 //! Warns of the units that have failed, and that are not required.
 
-use std::collections::BTreeMap;
-
-use nodeup_host::systemd::{Status, Systemd};
 use nodeup_plan::{UnitSource, Wanted};
-use nodeup_types::UnitName;
 
+use crate::observed::Statuses;
 use crate::secrets::journal_tail;
 use crate::{Context, Error};
 
-pub(super) async fn warn_of_failures(
-    context: &Context<'_>,
-    systemd: &Systemd,
-    idle_units: &BTreeMap<UnitName, Status>,
-) -> Result<(), Error> {
+pub(super) async fn warn_of_failures(context: &Context<'_>, idle_units: &Statuses) -> Result<(), Error> {
     let scripts = context.plan.scripts_by_unit();
     let units = context.plan.units.iter().filter(|(name, _)| !scripts.contains_key(name));
     for (name, unit) in units.filter(|(_, unit)| unit.wanted == Wanted::Running && !unit.required) {
         let status = match idle_units.get(name) {
             Some(status) => status.clone(),
-            None => systemd.status(name).await?,
+            None => context.status(name).await?,
         };
         let never_ran = status.invocation.is_empty() && !status.is_active() && !status.has_job && !status.was_skipped;
         if status.has_failed() || never_ran {
@@ -29,7 +22,7 @@ pub(super) async fn warn_of_failures(
         }
     }
     for name in context.report.started_units().iter().filter(|name| !context.plan.units.contains_key(name)) {
-        if systemd.status(name).await?.has_failed() {
+        if context.status(name).await?.has_failed() {
             context.report.warn(format!("{name} failed after its restart{}", journal_tail(context, name).await));
         }
     }

@@ -4,12 +4,12 @@ use std::time::{Duration, Instant};
 
 use nodeup_cluster::{Api, Lease, Node};
 use nodeup_fetch::{Fetcher, Options, Retryable, Route};
-use nodeup_host::systemd::{Status, Systemd};
+use nodeup_host::systemd::Status;
 use nodeup_identity::KubeletIdentity;
 use nodeup_plan::{Action, Join, KUBELET_UNIT};
 
 use super::watch::Watch;
-use crate::state::{Health, State};
+use crate::state::Health;
 use crate::{Context, Error};
 
 const HEALTH_CHECK_TIMEOUT: Duration = Duration::from_secs(2);
@@ -21,35 +21,25 @@ const ESTABLISHED: Duration = Duration::from_secs(10);
 const RECOVERY: Duration = Duration::from_secs(60);
 
 /// Gives the API, and the Node if that had to be read. None if there is no API server to ask.
-pub(super) async fn wait(
-    context: &Context<'_>,
-    systemd: &Systemd,
-    state: &mut State,
-) -> Result<Option<(Api, Option<Node>)>, Error> {
+pub(super) async fn wait(context: &mut Context<'_>) -> Result<Option<(Api, Option<Node>)>, Error> {
     let Some(join) = context.plan.join.as_ref().filter(|join| !join.awaits_kubeadm()) else { return Ok(None) };
     // A turn ends once the node can take pods again, if it could before.
-    let is_in_turn = state.has_slot() && state.history.health_before != Health::NotReady;
+    let is_in_turn = context.state.has_slot() && context.state.history.health_before != Health::NotReady;
     let join = &Join { wait_for_ready: join.wait_for_ready || is_in_turn, ..join.clone() };
     // A node's own API server may need a quorum of etcd, and so nodes that are made only once this one is done.
     let is_alone = context.plan.runs_api_server() && !join.wait_for_ready;
-    let mut kubelet = Kubelet {
-        context,
-        join,
-        is_alone,
-        api: None,
-        first_lease: None,
-        reported: None,
-        is_user_checked: !join.is_direct(),
-    };
-    let node = kubelet.verify(systemd, state).await?;
+    let is_user_checked = !join.is_direct();
+    let mut kubelet =
+        Kubelet { context, join, is_alone, is_user_checked, api: None, first_lease: None, reported: None };
+    let node = kubelet.verify().await?;
     Ok(kubelet.api.map(|api| (api, node)))
 }
 
 /// Waits only until the kubelet can run static pods, which takes no API server.
-pub(crate) async fn wait_for_kubelet(context: &Context<'_>, systemd: &Systemd) -> Result<(), Error> {
+pub(crate) async fn wait_for_kubelet(context: &Context<'_>) -> Result<(), Error> {
     let Some(join) = &context.plan.join else { return Ok(()) };
     let mut watch = Watch::new(KUBELET_UNIT);
-    while !(watch.status(context, systemd).await?.is_active() && passes_health_check(join).await) {
+    while !(watch.status(context).await?.is_active() && passes_health_check(join).await) {
         watch.pause(context, "its health check fails").await?;
     }
     Ok(())
@@ -63,13 +53,8 @@ pub(super) async fn passes_health_check(join: &Join) -> bool {
     client.get(url).send().await.is_ok_and(|answer| answer.status().is_success())
 }
 
-/// Makes a failure one that rolls nothing back.
-fn without_rollback(error: Error) -> Error {
-    Error::Failed(error.to_string())
-}
-
-struct Kubelet<'a> {
-    context: &'a Context<'a>,
+struct Kubelet<'a, 'c> {
+    context: &'a mut Context<'c>,
     join: &'a Join,
     /// It is verified without the API server.
     is_alone: bool,
@@ -97,71 +82,63 @@ impl From<nodeup_cluster::Error> for NotWorking {
     }
 }
 
-impl Kubelet<'_> {
+impl Kubelet<'_, '_> {
     /// Gives the Node, unless nothing had to be asked of the API server.
-    async fn verify(&mut self, systemd: &Systemd, state: &mut State) -> Result<Option<Node>, Error> {
+    async fn verify(&mut self) -> Result<Option<Node>, Error> {
         let (mut watch, mut last_outage) = (Watch::new(KUBELET_UNIT), None::<Instant>);
         loop {
             if self.api.is_none() {
-                self.complete_kubeconfig(systemd, state, &mut watch).await?;
+                self.complete_kubeconfig(&mut watch).await?;
             }
-            let status = watch.status(self.context, systemd).await?;
-            match self.look(&status, state).await {
+            let status = watch.status(self.context).await?;
+            let (lacking, is_excused) = match self.look(&status).await {
                 Ok(node) => {
-                    state.record_verified_kubelet(status.invocation);
+                    self.context.state.record_verified_kubelet(status.invocation);
                     return Ok(node);
                 }
-                Err(NotWorking::Yet(lacking)) => {
-                    let follows_outage = last_outage.is_some_and(|outage| outage.elapsed() < RECOVERY);
-                    watch
-                        .pause(self.context, &lacking)
-                        .await
-                        .map_err(|error| if follows_outage { without_rollback(error) } else { error })?;
-                }
+                Err(NotWorking::Yet(lacking)) => (lacking, last_outage.is_some_and(|at| at.elapsed() < RECOVERY)),
                 Err(NotWorking::Outage(cause)) => {
                     last_outage = Some(Instant::now());
-                    watch.pause(self.context, &cause).await.map_err(without_rollback)?;
+                    (cause, true)
                 }
-                Err(NotWorking::AsBefore(lacking)) => {
-                    watch.pause(self.context, &lacking).await.map_err(without_rollback)?
-                }
+                Err(NotWorking::AsBefore(lacking)) => (lacking, true),
                 Err(NotWorking::Fatal(error)) => return Err(error),
-            }
+            };
+            // A failure that is excused rolls nothing back.
+            let paused = watch.pause(self.context, &lacking).await;
+            paused.map_err(|error| if is_excused { Error::Failed(error.to_string()) } else { error })?;
         }
     }
 
     /// A kubelet that does not rotate its certificate has already read the file as it was, so it is restarted.
-    async fn complete_kubeconfig(&self, systemd: &Systemd, state: &mut State, watch: &mut Watch) -> Result<(), Error> {
+    async fn complete_kubeconfig(&mut self, watch: &mut Watch) -> Result<(), Error> {
         let Some(joined) = KubeletIdentity::read(self.context.root, self.join).filter(|joined| joined.is_incomplete)
         else {
             return Ok(());
         };
         joined.save_kubeconfig(self.context.root, self.join)?;
-        systemd.queue(&[(Action::Restart, &watch.unit)]).await.into_iter().collect::<Result<(), _>>()?;
+        self.context.systemd()?.queue_one(Action::Restart, &watch.unit).await?;
         loop {
-            let status = watch.status(self.context, systemd).await?;
+            let status = watch.status(self.context).await?;
             if !status.has_job {
                 // It has started with the same inputs as before.
-                state.carry_inputs_over(&watch.unit, status.invocation);
+                self.context.state.carry_inputs_over(&watch.unit, status.invocation);
                 return Ok(());
             }
             watch.pause(self.context, "it is restarting").await?;
         }
     }
 
-    async fn look(&mut self, status: &Status, state: &State) -> Result<Option<Node>, NotWorking> {
+    async fn look(&mut self, status: &Status) -> Result<Option<Node>, NotWorking> {
+        let (root, state) = (self.context.root, &self.context.state);
         let lacks = |text: &str| NotWorking::Yet(text.to_owned());
         if !status.is_active() {
             return Err(NotWorking::Yet(format!("it is {} ({})", status.active, status.sub)));
         }
         if self.api.is_none() && !self.is_alone {
-            let joined = KubeletIdentity::read(self.context.root, self.join);
-            let joined = joined
-                .filter(|joined| !joined.is_incomplete)
-                .ok_or_else(|| lacks("it has no client certificate yet; see `kubectl get csr`"))?;
-            self.api = Some(
-                joined.api(self.context.root, self.context.plan).map_err(|error| NotWorking::Fatal(error.into()))?,
-            );
+            let joined = KubeletIdentity::read(root, self.join).filter(|joined| !joined.is_incomplete);
+            let joined = joined.ok_or_else(|| lacks("it has no client certificate yet; see `kubectl get csr`"))?;
+            self.api = Some(joined.api(root, self.context.plan).map_err(|error| NotWorking::Fatal(error.into()))?);
         }
         let is_verified = state.boot.verified_kubelet.as_ref() == Some(&status.invocation);
         if let Some(api) = self.api.as_ref().filter(|_| !is_verified && !self.is_user_checked) {
@@ -184,15 +161,14 @@ impl Kubelet<'_> {
         if state.boot.id.as_ref().is_some_and(|boot| *boot != node.boot_id) {
             return Err(lacks("its Node's status is not from this boot of this machine"));
         }
+        let is_as_before = state.history.phase.is_on_trial() && state.history.health_before == Health::NotReady;
         if !is_verified {
             self.check_has_reported(status).await?;
         }
         match &node.why_not_ready {
             Some(why) if self.join.wait_for_ready => {
-                let is_as_before = state.history.phase.is_on_trial() && state.history.health_before == Health::NotReady;
-                Err(if is_as_before { NotWorking::AsBefore } else { NotWorking::Yet }(format!(
-                    "its Node is not Ready: {why}"
-                )))
+                let lacking = format!("its Node is not Ready: {why}");
+                Err(if is_as_before { NotWorking::AsBefore(lacking) } else { NotWorking::Yet(lacking) })
             }
             _ => Ok(Some(node)),
         }

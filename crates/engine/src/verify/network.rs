@@ -9,7 +9,7 @@ use nodeup_plan::KubeletConfig;
 use nodeup_types::NodePath;
 
 use crate::state::Network;
-use crate::{Error, PlannedFiles};
+use crate::{Context, Error};
 
 /// containerd hears of a new config by an event.
 const LAG: Duration = Duration::from_secs(5);
@@ -17,14 +17,12 @@ const LAG: Duration = Duration::from_secs(5);
 pub(super) async fn check_still_configured(socket: &NodePath, before: Network) -> Result<(), Error> {
     let check = async || match sandbox::settings(socket).await?.has_network {
         true => Ok(()),
-        false => {
-            Err(nodeup_host::Error::Transient("containerd no longer finds a network's config; check `conf_dir`".into()))
-        }
+        false => Err(Error::Transient("containerd no longer finds a network's config; check `conf_dir`".into())),
     };
-    if before == Network::Unknown { Ok(()) } else { retry(LAG, async || Ok::<_, Error>(check().await?)).await }
+    if before == Network::Unknown { Ok(()) } else { retry(LAG, check).await }
 }
 
-pub(super) async fn check(PlannedFiles { context, .. }: PlannedFiles<'_>, settings: &Settings) -> Result<(), Error> {
+pub(super) async fn check(context: &Context<'_>, settings: &Settings) -> Result<(), Error> {
     let (root, plan, mut missing) = (context.root, context.plan, Vec::new());
     let kubelet = KubeletConfig::of_service(&plan.layout(), &plan.unit_directory);
     let resolver = kubelet.and_then(|it| it.setting("resolv-conf", "resolvConf")?.parse::<NodePath>().ok());

@@ -8,19 +8,17 @@ use nodeup_cluster::{Api, Node};
 use nodeup_fetch::{Retryable, retry};
 use nodeup_plan::{Join, Taint};
 
-use crate::state::State;
 use crate::{Context, Error, LabelChange, decide, observe};
 
 pub(super) async fn reconcile(
-    context: &Context<'_>,
+    context: &mut Context<'_>,
     join: &Join,
-    state: &mut State,
     api: &Api,
     node: Option<Node>,
 ) -> Result<(), Error> {
     let name = &join.node_name;
     // With nothing new to tell it, an API server that is away is no failure of this node's.
-    let labels_differ = state.cluster.labels != join.labels;
+    let labels_differ = context.state.cluster.labels != join.labels;
     let time_limit = if labels_differ { context.plan.timeout.0 } else { Duration::ZERO };
     let node = match node {
         Some(node) => node,
@@ -37,22 +35,22 @@ pub(super) async fn reconcile(
         },
     };
 
-    let patch = label_patch(&state.cluster.labels, &join.labels, &node.labels);
+    let patch = label_patch(&context.state.cluster.labels, &join.labels, &node.labels);
     if !patch.is_empty() {
         // The API server may not have answered when the run was decided, and a pod may have come since.
         if labels_differ
-            && !state.undoes_a_failure(context.intent.purpose)
-            && let Some(pod) = retry(time_limit, async || observe::unselected_pod(api, join, state).await).await?
+            && !context.state.undoes_a_failure(context.intent.purpose)
+            && let Some(pod) = retry(time_limit, async || observe::unselected_pod(context, api, join).await).await?
         {
             return Err(decide::unselected_pod(context.plan, &pod).into());
         }
         retry(context.plan.timeout.0, async || api.patch_labels(name, &patch).await).await?;
         patch.into_iter().for_each(|(key, value)| context.report.labelled(LabelChange { key, value }));
     }
-    state.record_labels(join);
+    context.state.record_labels(join);
 
-    match taint_arguments(&state.cluster.taints, &join.taints, &node.taints).join(" ") {
-        arguments if arguments.is_empty() => state.record_taints(join),
+    match taint_arguments(&context.state.cluster.taints, &join.taints, &node.taints).join(" ") {
+        arguments if arguments.is_empty() => context.state.record_taints(join),
         arguments => context.report.warn(format!(
             "a node may not change its own taints; run: kubectl taint node {name} --overwrite {arguments}"
         )),
@@ -63,15 +61,9 @@ pub(super) async fn reconcile(
 type Labels = BTreeMap<String, String>;
 
 fn label_patch(owned: &Labels, wanted: &Labels, actual: &Labels) -> BTreeMap<String, Option<String>> {
-    let set = wanted
-        .iter()
-        .filter(|(key, value)| actual.get(*key) != Some(value))
-        .map(|(key, value)| (key.clone(), Some(value.clone())));
-    let removed = owned
-        .keys()
-        .filter(|key| !wanted.contains_key(*key) && actual.contains_key(*key))
-        .map(|key| (key.clone(), None));
-    set.chain(removed).collect()
+    let set = wanted.iter().filter(|(key, value)| actual.get(*key) != Some(value));
+    let removed = owned.keys().filter(|key| !wanted.contains_key(*key) && actual.contains_key(*key));
+    set.map(|(key, value)| (key.clone(), Some(value.clone()))).chain(removed.map(|key| (key.clone(), None))).collect()
 }
 
 /// Only changes of the config count: a controller may rightly remove a taint that the node registered with.

@@ -6,14 +6,14 @@ use std::time::Duration;
 use futures_util::{StreamExt, stream};
 use nodeup_host::images::{self, Login};
 use nodeup_host::{containers, facts};
-use nodeup_plan::{CONTAINERD_UNIT, HOSTS_DIRECTORY, Image, KUBELET_UNIT};
+use nodeup_plan::{CONTAINERD_UNIT, HOSTS_DIRECTORY, Image, KUBELET_UNIT, Tree};
 use nodeup_types::NodePath;
 
 use crate::registries::manifest::{Answer, Reason, RegistryClient};
 use crate::registries::route::{self, Host, NO_REGISTRY};
 use crate::registries::{self, ImageConfig, providers, split_image};
 use crate::state::{Rank, RegistryBaseline};
-use crate::{Error, PlannedFiles};
+use crate::{Context, Error};
 
 const TIME_LIMIT: Duration = Duration::from_secs(5);
 const PULL_TIME_LIMIT: Duration = Duration::from_secs(30);
@@ -24,7 +24,7 @@ const PROBE: &str = "/nodeup/probe:1";
 
 /// containerd's files at one time.
 struct View<'a> {
-    files: PlannedFiles<'a>,
+    context: &'a Context<'a>,
     settings: ImageConfig,
 }
 
@@ -35,11 +35,11 @@ struct Search {
     has_only_mirrors: bool,
 }
 
-pub(super) async fn before(old: PlannedFiles<'_>, new: PlannedFiles<'_>) -> BTreeMap<String, RegistryBaseline> {
-    let was_node = old.context.plan.join.is_some() || facts::is_running(old.context.root, KUBELET_UNIT);
+pub(super) async fn before(old: &Context<'_>, new: &Context<'_>) -> BTreeMap<String, RegistryBaseline> {
+    let was_node = old.plan.join.is_some() || facts::is_running(old.root, KUBELET_UNIT);
     let (old, new) = (View::of(old), View::of(new));
     let is_reached_alike = old.shared_settings() == new.shared_settings();
-    let mut images = samples(&old, &new).await;
+    let mut images = samples(&new).await;
     images.retain(|image| !is_reached_alike || old.route(image) != new.route(image));
     let look = async |image: String| {
         if !was_node {
@@ -53,11 +53,11 @@ pub(super) async fn before(old: PlannedFiles<'_>, new: PlannedFiles<'_>) -> BTre
 }
 
 pub(super) async fn check(
-    files: PlannedFiles<'_>,
+    context: &Context<'_>,
     socket: &NodePath,
     baseline: &BTreeMap<String, RegistryBaseline>,
 ) -> Result<(), Error> {
-    let view = View::of(files);
+    let view = View::of(context);
     let check = async |(image, before): (&String, &RegistryBaseline)| {
         let (registry, is_probe) = (split_image(image).0, image.ends_with(PROBE));
         let registry = if registry == NO_REGISTRY { "any other registry" } else { registry };
@@ -69,10 +69,10 @@ pub(super) async fn check(
         if !search.is_worse(before) {
             for (url, _, said) in search.misses.iter().filter(|(_, rank, _)| *rank == Rank::Dead) {
                 let since = if before.dead.contains(url) { ", as before the change" } else { "" };
-                files.context.report.warn(format!("for {registry}, {url} {said}{since}"));
+                context.report.warn(format!("for {registry}, {url} {said}{since}"));
             }
             if is_probe && search.has_only_mirrors && search.rank == Rank::Answers && before.rank.is_some() {
-                files.context.report.warn(format!(
+                context.report.warn(format!(
                     "the node has no image of {registry} to try its mirrors with, and there is no fallback; \
                      check their paths with `nodeup doctor --image IMAGE`"
                 ));
@@ -80,7 +80,7 @@ pub(super) async fn check(
             return Ok(());
         }
         // containerd has the last word, since it takes some certificates and logins that this client does not.
-        let pulling = tokio::time::timeout(PULL_TIME_LIMIT, registries::pull(files, socket, image));
+        let pulling = tokio::time::timeout(PULL_TIME_LIMIT, registries::pull(context, socket, image));
         if !is_probe && matches!(pulling.await, Ok(Ok(()))) {
             return Ok(());
         }
@@ -96,23 +96,23 @@ pub(super) async fn check(
 
 /// A few images of each registry: those that the config or a container needs and, where the registry has settings,
 /// any that the node has.
-async fn samples(old: &View<'_>, new: &View<'_>) -> Vec<String> {
-    let plan = new.files.context.plan;
+async fn samples(new: &View<'_>) -> Vec<String> {
+    let plan = new.context.plan;
     let pulled = plan.images.iter().filter(|(_, image)| **image == Image::Pull).map(|(name, _)| name.clone());
     let mut images: Vec<String> = new.settings.sandbox_image().into_iter().chain(pulled).collect();
-    if let Some(socket) = old.files.context.plan.cri_socket.as_ref().or(plan.cri_socket.as_ref()) {
+    if let Some(socket) = new.context.running_socket() {
         let in_use = containers::images_in_use(socket).await.unwrap_or_default();
         let (used, others): (Vec<_>, Vec<_>) =
             images::list(socket).await.into_iter().partition(|(id, name)| in_use.contains(id) || in_use.contains(name));
-        let others = others.into_iter().filter(|(_, name)| route::directory(new.files, split_image(name).0).is_some());
-        images.extend(used.into_iter().chain(others).map(|(_, name)| name));
+        let has_settings = |(_, name): &(_, String)| route::directory(new.context, split_image(name).0).is_some();
+        images.extend(used.into_iter().chain(others.into_iter().filter(has_settings)).map(|(_, name)| name));
     }
     let mut chosen = BTreeMap::<String, BTreeSet<String>>::new();
     for image in images {
         let of_registry = chosen.entry(split_image(&image).0.to_owned()).or_default();
         of_registry.extend((of_registry.len() < IMAGES_OF_A_REGISTRY).then_some(image));
     }
-    for registry in new.files.list(&NodePath::fixed(HOSTS_DIRECTORY)).iter().map(route::registry_of) {
+    for registry in new.context.planned().list(&NodePath::fixed(HOSTS_DIRECTORY)).iter().map(route::registry_of) {
         chosen.entry(registry).or_insert_with_key(|registry| [format!("{registry}{PROBE}")].into());
     }
     chosen.into_values().flatten().collect()
@@ -126,35 +126,35 @@ impl Search {
 }
 
 impl<'a> View<'a> {
-    fn of(files: PlannedFiles<'a>) -> Self {
-        Self { files, settings: ImageConfig::read(files) }
+    fn of(context: &'a Context<'a>) -> Self {
+        Self { context, settings: ImageConfig::read(context) }
     }
 
     /// What bears on every registry.
     fn shared_settings(&self) -> impl PartialEq + use<'a> {
-        let mut proxies = self.files.environment(CONTAINERD_UNIT);
+        let mut proxies = self.context.planned().environment(CONTAINERD_UNIT);
         proxies.retain(|name, _| name.to_ascii_lowercase().ends_with("_proxy"));
-        (proxies, Vec::from_iter(self.files.context.plan.trusted_cas.iter().map(|path| self.files.read(path))))
+        (proxies, Vec::from_iter(self.context.plan.trusted_cas.iter().map(|path| self.context.planned().read(path))))
     }
 
     /// What bears on the pull of this image.
     fn route(&self, image: &str) -> impl PartialEq + use<'a> {
         let details = |host: Host| {
-            let files: Vec<_> = host.cas.iter().chain(&host.client).map(|path| self.files.read(path)).collect();
-            (files, self.settings.login(&host.address), host)
+            let files = host.cas.iter().chain(&host.client).map(|path| self.context.planned().read(path));
+            (Vec::from_iter(files), self.settings.login(&host.address), host)
         };
-        let hosts = route::of(self.files, split_image(image).0).unwrap_or_default();
-        (hosts.into_iter().map(details).collect::<Vec<_>>(), providers::matching(self.files, image))
+        let hosts = route::of(self.context, split_image(image).0).unwrap_or_default();
+        (hosts.into_iter().map(details).collect::<Vec<_>>(), providers::matching(self.context, image))
     }
 
     /// Asks the hosts in their order, as containerd does.
     async fn search(&self, image: &str) -> Search {
         let (registry, enough) =
             (split_image(image).0, if image.ends_with(PROBE) { Rank::Answers } else { Rank::Resolves });
-        let hosts = route::of(self.files, registry).unwrap_or_default();
+        let hosts = route::of(self.context, registry).unwrap_or_default();
         let has_only_mirrors = hosts.iter().all(|host| host.is_mirror);
         let mut search = Search { rank: Rank::Dead, misses: Vec::new(), has_only_mirrors };
-        let offer = providers::ask(self.files, image).await.into_iter().find_map(Result::ok);
+        let offer = providers::ask(self.context, image).await.into_iter().find_map(Result::ok);
         let recipients =
             offer.as_ref().map(|offer| registries::recipients(&hosts, &offer.patterns)).unwrap_or_default();
         for host in &hosts {
@@ -177,7 +177,7 @@ impl<'a> View<'a> {
     async fn ask(&self, host: &Host, offered: Option<&Login>, image: &str) -> (Rank, String) {
         let own = self.settings.login(&host.address);
         let asking = async {
-            RegistryClient::new(self.files, host, offered.or(own.as_ref()), TIME_LIMIT)?.ask(&host.path, image).await
+            RegistryClient::new(self.context, host, offered.or(own.as_ref()), TIME_LIMIT)?.ask(&host.path, image).await
         };
         match asking.await {
             Ok(Answer::Manifest) => (Rank::Resolves, String::new()),

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::network;
 use crate::registries::{self, ImageConfig, split_image};
 use crate::state::{Baseline, Network, RegistryBaseline, Runtimes};
-use crate::{Error, PlannedFiles, Purpose};
+use crate::{Context, Error, Purpose};
 
 /// The kubelet ends a sandbox that it does not know, if it happens to look while there is one.
 const TRIES: usize = 3;
@@ -24,8 +24,8 @@ const TIME_LIMIT_TO_PULL: Duration = Duration::from_secs(5);
 
 /// Gives whether the node fails to start a pod as it is now, what its network does, and the runtimes that it has.
 /// Nothing is known of a node whose runtime does not answer.
-pub(super) async fn before(old: PlannedFiles<'_>, new: PlannedFiles<'_>) -> (bool, Network, Runtimes) {
-    let Some(socket) = serving(old, new).await else { return Default::default() };
+pub(super) async fn before(old: &Context<'_>, new: &Context<'_>) -> (bool, Network, Runtimes) {
+    let Some(socket) = serving(new).await else { return Default::default() };
     let Ok(settings) = sandbox::settings(socket).await else { return Default::default() };
     let works = async {
         pull(old, socket, Duration::ZERO).await?;
@@ -39,23 +39,23 @@ pub(super) async fn before(old: PlannedFiles<'_>, new: PlannedFiles<'_>) -> (boo
         let works = is_tried && start(old, socket, &settings, &settings.default_runtime, true).await.is_ok();
         network = if works { Network::GivesAddresses } else { Network::Configured };
     }
-    (has_failed, network, digests(old.context.root, &settings))
+    (has_failed, network, digests(old.root, &settings))
 }
 
 /// Gets a new sandbox image before anything is written, if the change leaves the way to its registry as it is.
 /// An image that is not there fails the probe, and one whose registry is down fails the run here.
 pub(super) async fn pull_ahead(
-    old: PlannedFiles<'_>,
-    new: PlannedFiles<'_>,
+    old: &Context<'_>,
+    new: &Context<'_>,
     routes: &BTreeMap<String, RegistryBaseline>,
 ) -> Result<(), Error> {
-    let Some((socket, image)) = serving(old, new).await.zip(image(new)) else { return Ok(()) };
+    let Some((socket, image)) = serving(new).await.zip(image(new)) else { return Ok(()) };
     let is_rerouted = routes.keys().any(|other| split_image(other).0 == split_image(&image).0);
-    let may_be_imported = new.context.plan.images.values().any(|image| *image != Image::Pull);
+    let may_be_imported = new.plan.images.values().any(|image| *image != Image::Pull);
     if is_rerouted || may_be_imported || self::image(old).as_ref() == Some(&image) {
         return Ok(());
     }
-    match pull(new, socket, TIME_LIMIT_IN_SERVICE.min(new.context.plan.timeout.0)).await {
+    match pull(new, socket, TIME_LIMIT_IN_SERVICE.min(new.plan.timeout.0)).await {
         Err(error) if error.is_retryable() => Err(Error::Failed(format!("the node stays as it is: {error}"))),
         _ => Ok(()),
     }
@@ -63,8 +63,8 @@ pub(super) async fn pull_ahead(
 
 /// Whether containerd is about to change, and can pull now. A node that has its sandbox image would otherwise pass the
 /// probe with settings under which no image can be unpacked.
-pub(super) async fn pulls_before_restart(old: PlannedFiles<'_>, new: PlannedFiles<'_>) -> bool {
-    let (had, plan) = (old.context.plan, new.context.plan);
+pub(super) async fn pulls_before_restart(old: &Context<'_>, new: &Context<'_>) -> bool {
+    let (had, plan) = (old.plan, new.plan);
     let is_input = |_: &NodePath, file: &File| file.restarts.iter().any(|unit| unit.as_str() == CONTAINERD_UNIT);
     let is_changed =
         had.versions().get("containerd") != plan.versions().get("containerd") || changes_a_file(old, new, is_input);
@@ -73,32 +73,32 @@ pub(super) async fn pulls_before_restart(old: PlannedFiles<'_>, new: PlannedFile
     if !is_tried {
         return false;
     }
-    let Some((socket, image)) = serving(old, new).await.zip(image(new)) else { return false };
+    let Some((socket, image)) = serving(new).await.zip(image(new)) else { return false };
     matches!(tokio::time::timeout(TIME_LIMIT_TO_PULL, registries::pull(old, socket, &image)).await, Ok(Ok(())))
 }
 
 /// With the default runtime, and with each whose settings or programs have changed since it was last probed.
-pub(super) async fn probe(files: PlannedFiles<'_>, socket: &NodePath, baseline: &Baseline) -> Result<Runtimes, Error> {
-    let (context, state) = (files.context, files.state);
+pub(super) async fn probe(context: &Context<'_>, socket: &NodePath, baseline: &Baseline) -> Result<Runtimes, Error> {
     let probing = async {
-        let is_in_service = state.history.phase.is_on_trial() || context.intent.purpose == Purpose::Rollback;
+        let is_in_service = context.state.history.phase.is_on_trial() || context.intent.purpose == Purpose::Rollback;
         let timeout = context.plan.timeout.0;
-        pull(files, socket, if is_in_service { TIME_LIMIT_IN_SERVICE.min(timeout) } else { timeout }).await?;
-        if let Some(image) = image(files).filter(|_| baseline.could_pull) {
-            retry(TIME_LIMIT_TO_PULL, async || Ok::<_, Error>(registries::pull(files, socket, &image).await?)).await?;
+        pull(context, socket, if is_in_service { TIME_LIMIT_IN_SERVICE.min(timeout) } else { timeout }).await?;
+        if let Some(image) = image(context).filter(|_| baseline.could_pull) {
+            retry(TIME_LIMIT_TO_PULL, async || Ok::<_, Error>(registries::pull(context, socket, &image).await?))
+                .await?;
         }
         let settings = sandbox::settings(socket).await?;
         let runtimes = digests(context.root, &settings);
-        start(files, socket, &settings, &settings.default_runtime, false).await?;
+        start(context, socket, &settings, &settings.default_runtime, false).await?;
         for (name, digest) in runtimes.iter().filter(|(name, _)| **name != settings.default_runtime) {
-            if state.runtimes.get(name) != Some(digest) {
-                start(files, socket, &settings, name, false).await?;
+            if context.state.runtimes.get(name) != Some(digest) {
+                start(context, socket, &settings, name, false).await?;
             }
         }
-        network::check(files, &settings).await?;
+        network::check(context, &settings).await?;
         network::check_still_configured(socket, baseline.network).await?;
         if baseline.network == Network::GivesAddresses {
-            start(files, socket, &settings, &settings.default_runtime, true).await?;
+            start(context, socket, &settings, &settings.default_runtime, true).await?;
         }
         Ok::<_, Error>(runtimes)
     };
@@ -109,41 +109,41 @@ pub(super) async fn probe(files: PlannedFiles<'_>, socket: &NodePath, baseline: 
 }
 
 /// Whether one of the files that `counts` comes, goes or changes.
-fn changes_a_file(old: PlannedFiles<'_>, new: PlannedFiles<'_>, counts: impl Fn(&NodePath, &File) -> bool) -> bool {
-    let mut files = old.context.plan.files.iter().chain(&new.context.plan.files);
-    files.any(|(path, file)| counts(path, file) && old.context.root.read(path).ok().flatten() != new.read(path))
+fn changes_a_file(old: &Context<'_>, new: &Context<'_>, counts: impl Fn(&NodePath, &File) -> bool) -> bool {
+    let mut files = old.plan.files.iter().chain(&new.plan.files);
+    files.any(|(path, file)| counts(path, file) && old.root.read(path).ok().flatten() != new.planned().read(path))
 }
 
 /// The socket of a node whose runtime serves pods now.
-async fn serving<'a>(old: PlannedFiles<'a>, new: PlannedFiles<'a>) -> Option<&'a NodePath> {
-    let socket = old.context.plan.cri_socket.as_ref().or(new.context.plan.cri_socket.as_ref())?;
-    let is_node = facts::is_running(old.context.root, KUBELET_UNIT);
+async fn serving<'a>(context: &'a Context<'a>) -> Option<&'a NodePath> {
+    let socket = context.running_socket()?;
+    let is_node = facts::is_running(context.root, KUBELET_UNIT);
     (is_node && cri::probe(socket).await == cri::Readiness::Serving).then_some(socket)
 }
 
-fn image(files: PlannedFiles<'_>) -> Option<String> {
-    ImageConfig::read(files).sandbox_image()
+fn image(context: &Context<'_>) -> Option<String> {
+    ImageConfig::read(context).sandbox_image()
 }
 
 /// containerd would pull it by itself, but with no login of a credential provider's.
-async fn pull(files: PlannedFiles<'_>, socket: &NodePath, time_limit: Duration) -> Result<(), Error> {
-    match image(files) {
+async fn pull(context: &Context<'_>, socket: &NodePath, time_limit: Duration) -> Result<(), Error> {
+    match image(context) {
         Some(image) if images::status(socket, &image).await?.is_none() => {
-            retry(time_limit, async || Ok::<_, Error>(registries::pull(files, socket, &image).await?)).await
+            retry(time_limit, async || Ok::<_, Error>(registries::pull(context, socket, &image).await?)).await
         }
         _ => Ok(()),
     }
 }
 
 async fn start(
-    files: PlannedFiles<'_>,
+    context: &Context<'_>,
     socket: &NodePath,
     settings: &Settings,
     runtime: &str,
     has_own_network: bool,
 ) -> Result<(), Error> {
     // Some settings, such as a base spec, apply to containers and not to their sandbox.
-    let image = image(files);
+    let image = image(context);
     let uses_systemd = settings.uses_systemd(runtime);
     let probe = Probe { runtime, uses_systemd, has_own_network, container: image.as_deref() };
     let mut outcome = Ok(());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use nodeup_host::cri;
-use nodeup_host::systemd::{Status, Systemd};
+use nodeup_host::systemd::Status;
 use nodeup_plan::CONTAINERD_UNIT;
 use nodeup_types::{NodePath, UnitName};
 
@@ -28,17 +28,12 @@ pub(super) struct Watch {
 
 impl Watch {
     pub(super) fn new(unit: &'static str) -> Self {
-        Self {
-            unit: UnitName::fixed(unit),
-            start: Instant::now(),
-            next_log: LOG_EVERY,
-            failures: BTreeSet::new(),
-            current: None,
-        }
+        let (unit, start) = (UnitName::fixed(unit), Instant::now());
+        Self { unit, start, next_log: LOG_EVERY, failures: BTreeSet::new(), current: None }
     }
 
-    pub(super) async fn status(&mut self, context: &Context<'_>, systemd: &Systemd) -> Result<Status, Error> {
-        let status = systemd.status(&self.unit).await?;
+    pub(super) async fn status(&mut self, context: &Context<'_>) -> Result<Status, Error> {
+        let status = context.status(&self.unit).await?;
         self.failures.extend(self.current.replace(status.invocation.clone()).filter(|old| *old != status.invocation));
         self.failures.extend(status.has_failed().then(|| status.invocation.clone()));
         if self.failures.len() >= MOST_FAILURES || (status.active == "failed" && !status.has_job) {
@@ -66,7 +61,7 @@ impl Watch {
     }
 }
 
-pub(crate) async fn wait_for_runtime(context: &Context<'_>, systemd: &Systemd, socket: &NodePath) -> Result<(), Error> {
+pub(crate) async fn wait_for_runtime(context: &Context<'_>, socket: &NodePath) -> Result<(), Error> {
     let mut watch = Watch::new(CONTAINERD_UNIT);
     loop {
         match cri::probe(socket).await {
@@ -75,7 +70,7 @@ pub(crate) async fn wait_for_runtime(context: &Context<'_>, systemd: &Systemd, s
                 return Err(watch.failure(context, "runs without its CRI plugin; check `containerd.config`").await);
             }
             cri::Readiness::NotYet(cause) => {
-                watch.status(context, systemd).await?;
+                watch.status(context).await?;
                 watch.pause(context, &cause).await?;
             }
         }

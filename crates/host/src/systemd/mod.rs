@@ -73,7 +73,7 @@ impl Systemd {
         stream::iter(requests).buffered(at_once).collect().await
     }
 
-    async fn queue_one(&self, action: Action, unit: &UnitName) -> Result<(), Error> {
+    pub async fn queue_one(&self, action: Action, unit: &UnitName) -> Result<(), Error> {
         let method = match action {
             Action::Start => "StartUnit",
             Action::Restart => "RestartUnit",

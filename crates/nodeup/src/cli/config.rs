@@ -22,7 +22,7 @@ pub(crate) struct Conf {
 pub(crate) struct Machine {
     /// The machine's facts: a file, or a name from `nodeup facts --list`
     #[arg(long, value_name = "FILE|NAME", value_hint = ValueHint::FilePath)]
-    facts: Option<String>,
+    pub(crate) facts: Option<String>,
 }
 
 #[derive(Debug, Args)]
@@ -46,11 +46,5 @@ impl Places {
     pub(crate) fn source(&self, locations: &[String]) -> Source {
         let kops = KopsPlaces { node_config: self.node_config.clone(), store: self.store.clone() };
         Source { locations: locations.to_vec(), timeout: None, kops }
-    }
-}
-
-impl Machine {
-    pub(crate) fn facts(&self) -> Option<&str> {
-        self.facts.as_deref()
     }
 }

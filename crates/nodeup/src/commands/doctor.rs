@@ -6,7 +6,7 @@ use nodeup_host::Root;
 use serde_json::{Value, json};
 
 use crate::cli::{Doctor, Invocation};
-use crate::show::{self, Colour, Paint};
+use crate::show::{self, Paint, paint};
 
 pub(super) async fn run(invocation: &Invocation, arguments: &Doctor) -> Result<Status, Failure> {
     if !nodeup_host::Accounts::can_set_owners() {
@@ -36,10 +36,10 @@ fn text(checks: &[Check], paint: Paint) -> String {
     let indent = format!("\n{:1$}", "", width + 8);
     for Check { name, verdict, message, remedy } in checks {
         let label = match verdict {
-            Verdict::Ok => paint.apply(Colour::Green, "ok  "),
+            Verdict::Ok => paint.apply(paint::GREEN, "ok  "),
             Verdict::Skipped => "skip".into(),
-            Verdict::Warning => paint.apply(Colour::Yellow, "warn"),
-            Verdict::Failed => paint.apply(Colour::Red, "FAIL"),
+            Verdict::Warning => paint.apply(paint::YELLOW, "warn"),
+            Verdict::Failed => paint.apply(paint::RED, "FAIL"),
         };
         let lines = remedy.iter().fold(message.clone(), |lines, remedy| format!("{lines}\nremedy: {remedy}"));
         _ = writeln!(text, "{label}  {name:width$}  {}", show::printable(&lines).replace('\n', &indent));

@@ -24,7 +24,7 @@ pub(super) async fn run(arguments: &Facts, output: Output) -> Result<Status, Fai
         let engine = engine(root(arguments.root.as_deref()), &NodePath::fixed(CACHE_DIRECTORY))?;
         facts::measure(engine.root(), &Memory::of(&engine)?, None)
     };
-    let mut facts = facts::stated(arguments.machine.facts())?.map_or_else(measure, Ok)?;
+    let mut facts = facts::stated(arguments.machine.facts.as_deref())?.map_or_else(measure, Ok)?;
     if let Some(cloud) = arguments.cloud {
         facts.instance = ask_cloud(cloud, TIME_LIMIT).await?;
     }

@@ -27,7 +27,7 @@ pub(super) async fn run_for_kops(invocation: &Invocation, arguments: &Apply) -> 
     invocation.output.kops_config()?;
     let (root, flags, mut done) =
         (root(arguments.root.as_deref()), invocation.words_without(&OWN_FLAGS), Outcome::default());
-    let (facts, location) = (arguments.machine.facts(), arguments.conf.locations.last());
+    let (facts, location) = (arguments.machine.facts.as_deref(), arguments.conf.locations.last());
     let result = install_kops_unit(root, facts, flags, location, invocation.is_dry_run(), &mut done).await;
     finish(invocation, done, result, "service installed")
 }

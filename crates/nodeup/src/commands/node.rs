@@ -17,7 +17,7 @@ pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<
     let (output, directory) = (invocation.output, arguments.root.as_deref());
     let apply = run::Apply {
         source: arguments.conf.source(),
-        facts: arguments.machine.facts(),
+        facts: arguments.machine.facts.as_deref(),
         root: root(directory).ignoring_cached_hashes(arguments.verify),
         cache: &invocation.cache,
         is_forced: arguments.force,
@@ -44,8 +44,12 @@ pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<
 pub(super) async fn prepare(invocation: &Invocation, arguments: &Prepare) -> Result<Status, Failure> {
     let (output, directory, report) = (invocation.output, arguments.root.as_deref(), Report::default());
     let engine = &engine(root(directory), &invocation.cache)?.watched_by(output.downloads());
-    let prepare =
-        run::Prepare { source: arguments.conf.source(), facts: arguments.machine.facts(), engine, console: &output };
+    let prepare = run::Prepare {
+        source: arguments.conf.source(),
+        facts: arguments.machine.facts.as_deref(),
+        engine,
+        console: &output,
+    };
     if invocation.is_dry_run() {
         return show::preview(invocation, directory, prepare.preview(&report).await, report).map(|_| Status::Done);
     }

@@ -12,7 +12,7 @@ pub(super) async fn run(arguments: &Render, output: Output, is_dry_run: bool) ->
     let (source, report) = (arguments.conf.source(), Report::default());
     let access = Access::offline(&source, &report, &output);
     let config = Config::load(&source, access).await?;
-    let plan = config.plan(&facts::offline(arguments.machine.facts())?, access)?;
+    let plan = config.plan(&facts::offline(arguments.machine.facts.as_deref())?, access)?;
     match (&arguments.out, &arguments.check, &config) {
         (Some(directory), ..) => write(&Golden::new(&plan)?, directory, output, is_dry_run, report)?,
         (_, Some(directory), _) => return check(&Golden::new(&plan)?, directory, output, report),

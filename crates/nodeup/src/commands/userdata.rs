@@ -47,7 +47,7 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
 /// The config has to work on each architecture that the agent is pinned for.
 fn machines(arguments: &Userdata) -> Result<Vec<Facts>, Failure> {
     let architectures: BTreeSet<_> = arguments.agent_sha256.iter().filter_map(|hash| hash.architecture).collect();
-    Ok(match facts::stated(arguments.machine.facts())? {
+    Ok(match facts::stated(arguments.machine.facts.as_deref())? {
         Some(facts) => vec![facts],
         None if architectures.is_empty() => vec![Facts::default()],
         None => architectures.into_iter().map(|architecture| Facts { architecture, ..Facts::default() }).collect(),

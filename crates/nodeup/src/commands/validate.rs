@@ -32,7 +32,7 @@ pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, 
 async fn check(arguments: &Validate, output: Output) -> Result<Diagnostics, Failure> {
     let source = arguments.conf.source();
     let config = Config::load(&source, Access::offline(&source, &Report::default(), &output)).await?;
-    match config.render(&facts::offline(arguments.machine.facts())?) {
+    match config.render(&facts::offline(arguments.machine.facts.as_deref())?) {
         (Some(_), diagnostics) => Ok(diagnostics),
         (None, diagnostics) => Err(diagnostics.into()),
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use nodeup_plan::{Body, Change, ChangeKind, View};
 use similar::TextDiff;
 
-use super::{Colour, Paint, printable};
+use super::{Paint, paint, printable};
 
 const CONTEXT_LINES: usize = 3;
 /// After this, the diff is still right, but may be longer than it need be.
@@ -18,9 +18,9 @@ pub(crate) fn diffs(changes: &[Change]) -> String {
 
 pub(super) fn diff(change: &Change, paint: Paint) -> String {
     let (colour, sign) = match change.kind() {
-        ChangeKind::Create => (Colour::Green, "+ create"),
-        ChangeKind::Update => (Colour::Yellow, "~ update"),
-        ChangeKind::Delete => (Colour::Red, "- delete"),
+        ChangeKind::Create => (paint::GREEN, "+ create"),
+        ChangeKind::Update => (paint::YELLOW, "~ update"),
+        ChangeKind::Delete => (paint::RED, "- delete"),
     };
     let (before, after) = (change.before.as_ref(), change.after.as_ref());
     let details = match (before.map(details), after.map(details)) {
@@ -29,7 +29,7 @@ pub(super) fn diff(change: &Change, paint: Paint) -> String {
         _ => String::new(),
     };
     let mut text =
-        format!("{} {}{details}\n", paint.apply(colour, sign), paint.apply(Colour::Bold, change.path.as_str()));
+        format!("{} {}{details}\n", paint.apply(colour, sign), paint.apply(paint::BOLD, change.path.as_str()));
     match (before.and_then(body), after.and_then(body)) {
         _ if !change.rewrites => {}
         (Some(Body::Secret), _) | (_, Some(Body::Secret)) => text += "  (secret, not shown)\n",
@@ -37,7 +37,7 @@ pub(super) fn diff(change: &Change, paint: Paint) -> String {
             text += "  (a secret in it differs, or the file was edited)\n";
         }
         (old @ (None | Some(Body::Summary(_))), new @ (None | Some(Body::Summary(_)))) => {
-            for (body, colour, sign) in [(old, Colour::Red, '-'), (new, Colour::Green, '+')] {
+            for (body, colour, sign) in [(old, paint::RED, '-'), (new, paint::GREEN, '+')] {
                 text.extend(body.map(|body| {
                     format!("  {}\n", paint.apply(colour, &format!("{sign} {}", printable(lines(body).trim_end()))))
                 }));
@@ -87,9 +87,9 @@ fn hunks(old: &str, new: &str, paint: Paint) -> String {
 
 pub(crate) fn coloured_diff(unified: &str, paint: Paint) -> String {
     let coloured = |line: &str| match line.as_bytes().first() {
-        Some(b'+') => paint.apply(Colour::Green, line),
-        Some(b'-') => paint.apply(Colour::Red, line),
-        Some(b'@') => paint.apply(Colour::Cyan, line),
+        Some(b'+') => paint.apply(paint::GREEN, line),
+        Some(b'-') => paint.apply(paint::RED, line),
+        Some(b'@') => paint.apply(paint::CYAN, line),
         _ => line.to_owned(),
     };
     unified.lines().map(|line| coloured(line) + "\n").collect()

@@ -5,7 +5,7 @@ mod diff;
 mod document;
 pub(crate) mod fleet;
 mod output;
-mod paint;
+pub(crate) mod paint;
 mod preview;
 pub(crate) mod progress;
 pub(crate) mod status;
@@ -16,7 +16,7 @@ pub(crate) use diagnostics::diagnostics;
 pub(crate) use diff::{coloured_diff, diffs};
 pub(crate) use document::{document, download};
 pub(crate) use nodeup_agent::status::{count, report, summary_of_plan, summary_of_run};
-pub(crate) use paint::{Colour, Paint};
+pub(crate) use paint::Paint;
 pub(crate) use preview::preview;
 
 use nodeup_agent::Failure;

@@ -3,14 +3,11 @@
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Colour {
-    Bold,
-    Red,
-    Green,
-    Yellow,
-    Cyan,
-}
+pub(crate) const BOLD: Style = Style::new().bold();
+pub(crate) const RED: Style = AnsiColor::Red.on_default();
+pub(crate) const GREEN: Style = AnsiColor::Green.on_default();
+pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default();
+pub(crate) const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// Colours text for a terminal, and leaves it plain for a pipe or with `NO_COLOR`.
 #[derive(Clone, Copy, Debug)]
@@ -29,15 +26,7 @@ impl Paint {
         Self { has_colour: AutoStream::choice(&std::io::stderr()) != ColorChoice::Never }
     }
 
-    pub(crate) fn apply(self, colour: Colour, text: &str) -> String {
-        let style = match colour {
-            _ if !self.has_colour => Style::new(),
-            Colour::Bold => Style::new().bold(),
-            Colour::Red => AnsiColor::Red.on_default(),
-            Colour::Green => AnsiColor::Green.on_default(),
-            Colour::Yellow => AnsiColor::Yellow.on_default(),
-            Colour::Cyan => AnsiColor::Cyan.on_default(),
-        };
-        format!("{style}{text}{style:#}")
+    pub(crate) fn apply(self, style: Style, text: &str) -> String {
+        if self.has_colour { format!("{style}{text}{style:#}") } else { text.to_owned() }
     }
 }

@@ -12,7 +12,7 @@ use nodeup_types::UnitName;
 
 use super::document::download_json;
 use super::{
-    Colour, KOPS_GREETING, KOPS_SUCCESS, Paint, diff, diffs, download, json, printable, report, summary_of_plan, text,
+    KOPS_GREETING, KOPS_SUCCESS, Paint, diff, diffs, download, json, paint, printable, report, summary_of_plan, text,
 };
 use crate::cli::{Invocation, Output};
 
@@ -57,7 +57,7 @@ fn page(plan: &Plan, outcome: &Outcome, baseline: &str, downloads: String) -> St
     let mut text = format!("Compared with {baseline}:\n\n{}", diffs(changes));
     let mut section = |title: &str, lines: String| {
         if !lines.is_empty() {
-            _ = writeln!(text, "{}", paint.apply(Colour::Bold, title));
+            _ = writeln!(text, "{}", paint.apply(paint::BOLD, title));
             text.extend(lines.lines().flat_map(|line| ["  ", line, "\n"]).chain(["\n"]));
         }
     };
@@ -68,7 +68,7 @@ fn page(plan: &Plan, outcome: &Outcome, baseline: &str, downloads: String) -> St
     let (hooks, services): (Vec<_>, Vec<_>) = units.iter().partition(|action| hooks.contains(&action.name));
     section("Hooks that would run", hooks.into_iter().map(|action| line(action, paint)).collect());
     section("Units", services.into_iter().map(|action| line(action, paint)).collect());
-    let restart = paint.apply(Colour::Yellow, "restart");
+    let restart = paint.apply(paint::YELLOW, "restart");
     section("Static pods", pods.iter().map(|pod| format!("{restart} {}: {}\n", pod.name, pod.reason())).collect());
     text + &summary_of_plan(outcome)
 }
@@ -82,9 +82,9 @@ fn hooks(plan: &Plan) -> BTreeSet<&UnitName> {
 
 fn line(action: &UnitAction, paint: Paint) -> String {
     let colour = match action.action {
-        Action::Start => Colour::Green,
-        Action::Restart => Colour::Yellow,
-        Action::Stop => Colour::Red,
+        Action::Start => paint::GREEN,
+        Action::Restart => paint::YELLOW,
+        Action::Stop => paint::RED,
     };
     format!("{} {}: {}\n", paint.apply(colour, &action.action.to_string()), action.name, action.reason())
 }

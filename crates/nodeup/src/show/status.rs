@@ -5,7 +5,7 @@ use std::fmt::Write;
 use nodeup_agent::status::now;
 use serde_json::Value;
 
-use super::{Colour, Paint, printable};
+use super::{Paint, paint, printable};
 
 const DAY: i64 = 24 * 3600;
 
@@ -49,9 +49,9 @@ pub(crate) fn text(status: &Value) -> String {
 fn run(status: &Value) -> String {
     let state = words(&status["state"]);
     let colour = match state.as_str() {
-        "done" => Colour::Green,
-        "failed" => Colour::Red,
-        _ => Colour::Yellow,
+        "done" => paint::GREEN,
+        "failed" => paint::RED,
+        _ => paint::YELLOW,
     };
     let step = status["step"].as_str().map(|step| format!(" at \"{step}\"")).unwrap_or_default();
     let when = match (status["started"].as_i64(), status["ended"].as_i64()) {

@@ -36,7 +36,7 @@ pub(super) async fn run(arguments: &cli::Pin, output: Output, is_dry_run: bool) 
 async fn pin(arguments: &cli::Pin, is_dry_run: bool, report: &Report) -> Result<Outcome, Failure> {
     let inputs = files::read(&arguments.locations)?;
     let config = Config::read(&inputs);
-    let facts = nodeup_agent::config::facts::offline(arguments.machine.facts())?;
+    let facts = nodeup_agent::config::facts::offline(arguments.machine.facts.as_deref())?;
     let pins = config.pins(&facts, &arguments.architectures)?;
     warn_of_ended_support(&pins, report);
     if arguments.check {
