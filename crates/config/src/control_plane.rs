@@ -3,13 +3,13 @@
 use std::num::NonZeroU16;
 
 use nodeup_plan::Source;
-use nodeup_render::settings::Fields;
+use nodeup_render::settings::{Fields, Pairs};
 use nodeup_types::{GoDuration, Located};
 
-use crate::field::section;
+use crate::section::sections;
 use crate::values::Named;
 
-section! {
+sections! {
     ControlPlane {
         /// `true` founds the cluster, unless an API server already answers at `cluster.apiServer`.
         /// Give it to one node only. The others join.
@@ -20,7 +20,7 @@ section! {
         /// Fields of the KubeProxyConfiguration that the cluster is founded with. Later, edit its ConfigMap.
         "kubeProxyConfiguration" kube_proxy: Fields,
         /// The text of kubeadm's patches, by names such as `kube-apiserver+strategic.yaml`.
-        "patches" patches: Named<String>,
+        "patches" patches: Pairs,
         /// The keys that all control planes share, by their names in `/etc/kubernetes/pki`, such as `ca.key`.
         /// Values are sources. They are read only until the node is a control plane.
         "caFiles" ca_files: Named<Source>,

@@ -1,22 +1,22 @@
-//! Every key of the dialect. The doc comments here become the schema's descriptions and the reference.
+//! The dialect's sections, and the keys that `lower` turns into settings. A key that is a setting as written is declared
+//! in `nodeup_render::settings`. The doc comments become the schema's descriptions and the reference.
 
 use std::collections::BTreeSet;
-use std::net::IpAddr;
 use std::sync::LazyLock;
 
 use nodeup_plan::{Limit, Source, Stage, Taint, When};
-use nodeup_render::Os;
-use nodeup_render::settings::{Fields, Mirror, ProxyUser};
+use nodeup_render::settings::{self, Mirror, OneOrMore, Pairs, ProxyUser};
 use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 use crate::control_plane::ControlPlane;
 use crate::download::Download;
-use crate::field::{Field, read_at, section};
+use crate::field::{Field, read_at};
 use crate::findings::Findings;
 use crate::registries::{CredentialProvider, Registry};
+use crate::section::sections;
 use crate::shape::Shape;
 use crate::source::Content;
-use crate::values::{ApiVersion, Exclusion, JoinBy, Kind, Named, Network, NodeCloud, OneOrMore, Toml};
+use crate::values::{ApiVersion, Exclusion, JoinBy, Kind, Named, Network, Toml};
 use crate::yaml::Node as YamlNode;
 
 pub(crate) static DOCUMENT: LazyLock<Shape> = LazyLock::new(Document::shape);
@@ -29,7 +29,7 @@ pub fn shape() -> Shape {
     DOCUMENT.clone()
 }
 
-section! {
+sections! {
     Document {
         /// Always `nodeup/v1`. Required in at least one layer.
         "apiVersion" api_version: ApiVersion,
@@ -62,12 +62,7 @@ section! {
         "proxy" proxy: Proxy,
         /// Private CAs.
         "trust" trust: Trust,
-        /// Kernel parameters, set now and at each boot. Forwarding and bridge filtering are on by default.
-        "sysctls" sysctls: Named<String>,
-        /// Modules to load now and at each boot, besides `overlay` and `br_netfilter`.
-        "kernelModules" kernel_modules: Vec<Located<String>>,
-        /// The OS's packages, by apt or dnf. They are installed if missing, and never upgraded or removed.
-        "packages" packages: Vec<Located<String>>,
+        ..plain: settings::Settings,
         /// Disks to mount, now and at each boot.
         "volumes" volumes: Vec<Located<Volume>>,
         /// Images to have in containerd before the kubelet starts.
@@ -80,9 +75,7 @@ section! {
         /// What the first run may do to a node that another tool set up.
         "takeOver" take_over: TakeOver,
     }
-}
 
-section! {
     Cluster {
         /// The API server's address, such as `https://api.example.com:6443`.
         "apiServer" api_server: String,
@@ -98,47 +91,16 @@ section! {
         /// `bootstrap`: the kubelet exchanges the token or `kubeconfig` for a certificate. `kubeconfig`: it logs in
         /// with `kubeconfig` itself. `kubeadm`: you run kubeadm, after nodeup. Default: `bootstrap`.
         "joinBy" join_by: JoinBy,
-        /// The addresses of the cluster's DNS. Default: from kubeadm's `kubelet-config` ConfigMap.
-        "dns" dns: Vec<IpAddr>,
-        /// The cluster's domain. Default: from that ConfigMap too, or else `cluster.local`.
-        "domain" domain: String,
+        ..plain: settings::Cluster,
         /// The networks of services and pods. nodeup never sends a request for them through a proxy.
         /// Their families, in order, are those of the addresses that `node.interface` gives.
         "networks" networks: Vec<Network>,
     }
-}
 
-section! {
     Node {
-        /// A name of your choice, which the `roles` of hooks and files are matched against.
-        /// Default: `worker`, or `control-plane`.
-        "role" role: String,
-        /// Turns on the external cloud provider, and gives the cloud's facts and the defaults of `name` and
-        /// `providerID`. Default: `none`, which `metal` also means.
-        "cloud" cloud: NodeCloud,
-        /// The Node's name, put in lower case. May hold facts, as `$(hostname)`.
-        /// Default: the cloud's name for the machine, or else the host name.
-        "name" name: String,
-        /// The Node's `spec.providerID`. May hold facts. Default: the cloud's.
-        "providerID" provider_id: String,
-        /// The interface whose address the node uses: its first of each family in `cluster.networks`.
-        /// Without those, its first IPv4 address, or else its first.
-        "interface" interface: String,
-        /// The node's address, or one of each family. Without it or `interface`, the kubelet picks one.
-        "address" address: OneOrMore<IpAddr>,
-        /// The distribution, in place of what `/etc/os-release` says.
-        "os" os: Os,
-        /// `false` turns swap off, now and in `/etc/fstab`. `true` lets the kubelet run with it.
-        /// Default: swap is left alone, and a machine that has it on is refused.
-        "swap" swap: bool,
-        /// Labels, kept up to date after the join. Values may hold facts.
-        "labels" labels: Named<String>,
-        /// Taints to register with, as `key=value:Effect`. After the join, a change prints a `kubectl` command.
-        "taints" taints: Vec<Located<Taint>>,
+        ..plain: settings::Node,
     }
-}
 
-section! {
     Kubelet {
         /// The release, such as `1.34.3`. Required.
         "version" version: Version,
@@ -146,22 +108,11 @@ section! {
         "download" download: Download,
         /// `false` installs nothing, and uses the program that the machine already has.
         "install" install: bool,
-        /// Allows a version outside Kubernetes' skew policy, and a new minor on a node that is not drained.
-        "allowSkew" allow_skew: bool,
-        /// The kubelet's `--root-dir`. Default: `/var/lib/kubelet`.
-        "rootDir" root_dir: NodePath,
-        /// Any field of `KubeletConfiguration`, merged over the defaults and the cluster's. `null` removes one.
-        "config" config: Fields,
-        /// More flags, without their dashes.
-        "flags" flags: Named<String>,
-        /// Environment variables.
-        "environment" environment: Named<String>,
+        ..plain: settings::Kubelet,
         /// Programs that give the kubelet, and nodeup's own pulls, a registry's login. Layers merge them by `name`.
         "credentialProviders" credential_providers: Vec<Located<CredentialProvider>>,
     }
-}
 
-section! {
     Containerd {
         /// The release. Default: what the node already has, or else nodeup's default.
         "version" version: Version,
@@ -169,9 +120,7 @@ section! {
         "download" download: Download,
         /// `false` uses the OS's own, which is the default where `/usr` is read-only.
         "install" install: bool,
-        /// The image of each pod's sandbox. Default: `pause` from the cluster's `imageRepository`,
-        /// or else `registry.k8s.io/pause` in the tag that the node has, or else nodeup's default.
-        "sandboxImage" sandbox_image: String,
+        ..plain: settings::Containerd,
         /// Merged over the default `config.toml`, in the keys of the `version` that it states, or else this containerd's.
         "config" config: Toml,
         /// Runtimes beside runc, each by the name that a RuntimeClass has as its handler.
@@ -181,22 +130,11 @@ section! {
         /// What a registry or a mirror needs, by its host and port. `"*"` takes only `fallback`.
         "registries" registries: Named<Registry>,
     }
-}
 
-section! {
     ContainerRuntime {
-        /// Its shim, such as `io.containerd.kata.v2`. Default: runc's, `io.containerd.runc.v2`.
-        "type" kind: String,
-        /// The program that takes runc's place or, with another `type`, the shim. Default: found in `PATH`.
-        "binary" binary: NodePath,
-        /// The shim's own config, for another `type`.
-        "configFile" config_file: NodePath,
-        /// `true` makes it the runtime of pods that name none.
-        "default" is_default: bool,
+        ..plain: settings::ContainerRuntime,
     }
-}
 
-section! {
     Program {
         /// The release. Default: what the node already has, or else nodeup's default.
         "version" version: Version,
@@ -205,9 +143,7 @@ section! {
         /// `false` installs nothing, and uses the program that the machine already has.
         "install" install: bool,
     }
-}
 
-section! {
     MirrorKeys {
         /// The mirror's URL. Required.
         "endpoint" endpoint: String,
@@ -217,6 +153,149 @@ section! {
         "capabilities" capabilities: Vec<Located<String>>,
         /// How long containerd 2.1 or later tries to connect to it. Default: containerd's, `30s`.
         "dialTimeout" dial_timeout: GoDuration,
+    }
+
+    Hook {
+        /// The unit's name; `.service` is added if it has no unit suffix. Required.
+        "name" name: UnitName,
+        /// The body of the unit's `[Service]` section.
+        "manifest" manifest: String,
+        /// `true` makes `manifest` the whole unit file, to which nodeup adds nothing.
+        "useRawManifest" use_raw_manifest: bool,
+        /// A container to run once in each boot, in place of `manifest`.
+        "execContainer" exec_container: ExecContainer,
+        /// A script, in place of `manifest`. Without a `#!` line, `/bin/sh -e` runs it.
+        "run" run: String,
+        /// The stage at which the script runs. Default: `before-kubelet`.
+        "stage" stage: Stage,
+        /// How often the script runs. Default: `every-boot`, and again when it changes.
+        "when" when: When,
+        /// `false` makes the script's failure a warning. Default: a failure keeps the kubelet off.
+        "required" required: bool,
+        /// How long the hook may take. Default: `10m` for a script, and `wait.timeout` for any other.
+        "timeout" timeout: GoDuration,
+        /// `true` reboots the machine once after the script, before the kubelet starts.
+        "reboot" reboot: bool,
+        /// The script's environment variables.
+        "environment" environment: Pairs,
+        /// Units that it needs and starts after. It restarts when one of them does.
+        "requires" requires: Vec<Located<UnitName>>,
+        /// Units that wait for it.
+        "before" before: Vec<Located<UnitName>>,
+        /// Only nodes with one of these roles get it. Default: all.
+        "roles" roles: Vec<String>,
+        /// `false` stops and disables the unit, which may be one of the OS's.
+        "enabled" enabled: bool,
+        /// `true` stops the unit, and lets nothing start it.
+        "masked" masked: bool,
+        /// `true` drops an earlier layer's hook of this name.
+        "remove" remove: bool,
+    }
+
+    ExecContainer {
+        /// The image, pulled through the mirrors. Required.
+        /// It runs privileged, with the host's network and `/` at `/rootfs`.
+        "image" image: String,
+        ..plain: settings::Container,
+    }
+
+    File {
+        /// The file's absolute path. Missing directories are created. Required.
+        "path" path: NodePath,
+        /// The file's content, or a source for it. Required.
+        "content" content: Content,
+        /// `true`: the content is a tar archive (plain, gzip, xz or zstd) at `urls`, and `path` a directory.
+        "unpack" unpack: bool,
+        /// In octal. Default: `"0644"`, or `"0600"` for a secret.
+        /// With `unpack`, it limits each member's permissions, and the default is `"0755"`.
+        "mode" mode: Mode,
+        /// The user that owns the file, by name or ID. Default: `root`.
+        "owner" owner: String,
+        /// The file's group, by name or ID. Default: `root`.
+        "group" group: String,
+        /// `true`: the content is never shown, and the mode is 0600 or tighter. Without this key, a private key,
+        /// a variable, a copy of a private file and whatever `mode` hides from others are secrets too.
+        "secret" secret: bool,
+        /// Only nodes with one of these roles get it. Default: all.
+        "roles" roles: Vec<String>,
+        /// Units to restart, if they run, when its content changes.
+        "restarts" restarts: Vec<UnitName>,
+        /// `true` drops an earlier layer's file of this path.
+        "remove" remove: bool,
+    }
+
+    Proxy {
+        /// The proxy's URL, such as `http://proxy.example.com:3128`, with a login if it needs one. Required.
+        "url" url: Source,
+        /// Domains, addresses and networks to reach directly,
+        /// beside loopback, metadata services, the API server and `cluster.networks`.
+        "noProxy" no_proxy: Vec<Exclusion>,
+        /// The programs that use the proxy. Default: all of them.
+        "for" users: Vec<ProxyUser>,
+    }
+
+    Trust {
+        /// Certificates in PEM, for nodeup's own requests and for the OS's trust store.
+        "ca" ca: Vec<Located<Source>>,
+    }
+
+    Volume {
+        /// The disk or partition. A name in `/dev/disk/by-id` stays the same across boots. Required.
+        "device" device: NodePath,
+        /// Where to mount it. Required.
+        "path" path: NodePath,
+        /// The file system. A blank device is formatted with it, and any other device must already have it. Default: `ext4`.
+        "filesystem" filesystem: String,
+        /// Mount options, such as `noatime`.
+        "options" options: Vec<String>,
+        /// Arguments for `mkfs`, one word each.
+        "formatOptions" format_options: Vec<String>,
+    }
+
+    Image {
+        /// An image to pull, through the mirrors, unless the node has it.
+        "name" name: String,
+        /// In place of `name`: a Docker or OCI archive, plain or gzipped, as `file` or `urls`.
+        /// It is imported again when its content changes.
+        "archive" archive: Content,
+        /// `true` stops the kubelet's garbage collection from removing the image. The sandbox image is always pinned.
+        "pinned" pinned: bool,
+    }
+
+    Wait {
+        /// `true` also waits until the Node is Ready, which needs a network add-on.
+        /// Default: until the kubelet is healthy and registered.
+        "ready" ready: bool,
+        /// The deadline of each wait: for a server, for systemd's jobs, and for the node. Default: `5m`.
+        "timeout" timeout: GoDuration,
+    }
+
+    TakeOver {
+        /// The node's settings that may be lost, each as a key or its first parts, such as `kubelet.flags`.
+        /// A take-over that would lose any other setting, which the config does not state, is refused.
+        "discard" discard: Vec<Located<String>>,
+    }
+
+    Rollout {
+        /// The pool's name. Nodes with the same name share `maxUnavailable`. Required.
+        "pool" pool: String,
+        /// How often to look for a changed config, on average. Default: only at boot.
+        "every" every: GoDuration,
+        /// How many of the pool's nodes may be unavailable at a time: a count, or a percentage. Default: 1.
+        "maxUnavailable" max_unavailable: Limit,
+        /// A kubeconfig that may write the pool's Leases. Required.
+        "kubeconfig" kubeconfig: Source,
+        /// Cordon the node and evict its pods before anything restarts. `{}` does so with the defaults.
+        "drain" drain: Drain,
+    }
+
+    Drain {
+        /// How long an evicted pod gets to shut down. Default: the pod's own grace period.
+        "gracePeriod" grace_period: GoDuration,
+        /// How long the drain may take. After that the node is uncordoned unchanged, and the run fails. Default: `10m`.
+        "timeout" timeout: GoDuration,
+        /// A taint for the node while it is drained, as `key=value:NoSchedule` or with `PreferNoSchedule`.
+        "taint" taint: Taint,
     }
 }
 
@@ -243,173 +322,5 @@ impl Field for Mirror {
 
     fn shape() -> Shape {
         Shape::Named("mirror", Box::new(Shape::Either(vec![Shape::Text("URL"), MirrorKeys::shape()])))
-    }
-}
-
-section! {
-    Hook {
-        /// The unit's name; `.service` is added if it has no unit suffix. Required.
-        "name" name: UnitName,
-        /// The body of the unit's `[Service]` section.
-        "manifest" manifest: String,
-        /// `true` makes `manifest` the whole unit file, to which nodeup adds nothing.
-        "useRawManifest" use_raw_manifest: bool,
-        /// A container to run once in each boot, in place of `manifest`.
-        "execContainer" exec_container: ExecContainer,
-        /// A script, in place of `manifest`. Without a `#!` line, `/bin/sh -e` runs it.
-        "run" run: String,
-        /// The stage at which the script runs. Default: `before-kubelet`.
-        "stage" stage: Stage,
-        /// How often the script runs. Default: `every-boot`, and again when it changes.
-        "when" when: When,
-        /// `false` makes the script's failure a warning. Default: a failure keeps the kubelet off.
-        "required" required: bool,
-        /// How long the hook may take. Default: `10m` for a script, and `wait.timeout` for any other.
-        "timeout" timeout: GoDuration,
-        /// `true` reboots the machine once after the script, before the kubelet starts.
-        "reboot" reboot: bool,
-        /// The script's environment variables.
-        "environment" environment: Named<String>,
-        /// Units that it needs and starts after. It restarts when one of them does.
-        "requires" requires: Vec<Located<UnitName>>,
-        /// Units that wait for it.
-        "before" before: Vec<Located<UnitName>>,
-        /// Only nodes with one of these roles get it. Default: all.
-        "roles" roles: Vec<String>,
-        /// `false` stops and disables the unit, which may be one of the OS's.
-        "enabled" enabled: bool,
-        /// `true` stops the unit, and lets nothing start it.
-        "masked" masked: bool,
-        /// `true` drops an earlier layer's hook of this name.
-        "remove" remove: bool,
-    }
-}
-
-section! {
-    ExecContainer {
-        /// The image, pulled through the mirrors. Required.
-        /// It runs privileged, with the host's network and `/` at `/rootfs`.
-        "image" image: String,
-        /// The command and its arguments. systemd expands `$` and `%` in them.
-        "command" command: Vec<String>,
-        /// Environment variables. systemd expands `$` and `%` in them.
-        "environment" environment: Named<String>,
-    }
-}
-
-section! {
-    File {
-        /// The file's absolute path. Missing directories are created. Required.
-        "path" path: NodePath,
-        /// The file's content, or a source for it. Required.
-        "content" content: Content,
-        /// `true`: the content is a tar archive (plain, gzip, xz or zstd) at `urls`, and `path` a directory.
-        "unpack" unpack: bool,
-        /// In octal. Default: `"0644"`, or `"0600"` for a secret.
-        /// With `unpack`, it limits each member's permissions, and the default is `"0755"`.
-        "mode" mode: Mode,
-        /// The user that owns the file, by name or ID. Default: `root`.
-        "owner" owner: String,
-        /// The file's group, by name or ID. Default: `root`.
-        "group" group: String,
-        /// `true`: the content is never shown, and the mode is 0600 or tighter. Without this key, a private key,
-        /// a variable, a copy of a private file and whatever `mode` hides from others are secrets too.
-        "secret" secret: bool,
-        /// Only nodes with one of these roles get it. Default: all.
-        "roles" roles: Vec<String>,
-        /// Units to restart, if they run, when its content changes.
-        "restarts" restarts: Vec<UnitName>,
-        /// `true` drops an earlier layer's file of this path.
-        "remove" remove: bool,
-    }
-}
-
-section! {
-    Proxy {
-        /// The proxy's URL, such as `http://proxy.example.com:3128`, with a login if it needs one. Required.
-        "url" url: Source,
-        /// Domains, addresses and networks to reach directly,
-        /// beside loopback, metadata services, the API server and `cluster.networks`.
-        "noProxy" no_proxy: Vec<Exclusion>,
-        /// The programs that use the proxy. Default: all of them.
-        "for" users: Vec<ProxyUser>,
-    }
-}
-
-section! {
-    Trust {
-        /// Certificates in PEM, for nodeup's own requests and for the OS's trust store.
-        "ca" ca: Vec<Located<Source>>,
-    }
-}
-
-section! {
-    Volume {
-        /// The disk or partition. A name in `/dev/disk/by-id` stays the same across boots. Required.
-        "device" device: NodePath,
-        /// Where to mount it. Required.
-        "path" path: NodePath,
-        /// The file system. A blank device is formatted with it, and any other device must already have it. Default: `ext4`.
-        "filesystem" filesystem: String,
-        /// Mount options, such as `noatime`.
-        "options" options: Vec<String>,
-        /// Arguments for `mkfs`, one word each.
-        "formatOptions" format_options: Vec<String>,
-    }
-}
-
-section! {
-    Image {
-        /// An image to pull, through the mirrors, unless the node has it.
-        "name" name: String,
-        /// In place of `name`: a Docker or OCI archive, plain or gzipped, as `file` or `urls`.
-        /// It is imported again when its content changes.
-        "archive" archive: Content,
-        /// `true` stops the kubelet's garbage collection from removing the image. The sandbox image is always pinned.
-        "pinned" pinned: bool,
-    }
-}
-
-section! {
-    Wait {
-        /// `true` also waits until the Node is Ready, which needs a network add-on.
-        /// Default: until the kubelet is healthy and registered.
-        "ready" ready: bool,
-        /// The deadline of each wait: for a server, for systemd's jobs, and for the node. Default: `5m`.
-        "timeout" timeout: GoDuration,
-    }
-}
-
-section! {
-    TakeOver {
-        /// The node's settings that may be lost, each as a key or its first parts, such as `kubelet.flags`.
-        /// A take-over that would lose any other setting, which the config does not state, is refused.
-        "discard" discard: Vec<Located<String>>,
-    }
-}
-
-section! {
-    Rollout {
-        /// The pool's name. Nodes with the same name share `maxUnavailable`. Required.
-        "pool" pool: String,
-        /// How often to look for a changed config, on average. Default: only at boot.
-        "every" every: GoDuration,
-        /// How many of the pool's nodes may be unavailable at a time: a count, or a percentage. Default: 1.
-        "maxUnavailable" max_unavailable: Limit,
-        /// A kubeconfig that may write the pool's Leases. Required.
-        "kubeconfig" kubeconfig: Source,
-        /// Cordon the node and evict its pods before anything restarts. `{}` does so with the defaults.
-        "drain" drain: Drain,
-    }
-}
-
-section! {
-    Drain {
-        /// How long an evicted pod gets to shut down. Default: the pod's own grace period.
-        "gracePeriod" grace_period: GoDuration,
-        /// How long the drain may take. After that the node is uncordoned unchanged, and the run fails. Default: `10m`.
-        "timeout" timeout: GoDuration,
-        /// A taint for the node while it is drained, as `key=value:NoSchedule` or with `PreferNoSchedule`.
-        "taint" taint: Taint,
     }
 }

@@ -5,12 +5,13 @@ use std::collections::BTreeMap;
 use nodeup_plan::Architecture;
 use nodeup_types::{Invalid, Located, Origin, Scheme, Sha256Digest, Version, redact_url};
 
-use crate::field::{Field, read_at, section};
+use crate::field::{Field, read_at};
 use crate::findings::Findings;
+use crate::section::sections;
 use crate::shape::{Key, Shape};
 use crate::yaml::{Node, Value};
 
-section! {
+sections! {
     Download as "download" {
         /// URLs to try in order. `%v` is the version, `%p` the architecture and `%%` a percent sign.
         /// Default: the publisher's.

@@ -1,9 +1,8 @@
 //! Reads typed values from the tree. An error is recorded and reading goes on, so that all errors are found at once.
 
-use nodeup_render::nearest;
-use nodeup_types::{Invalid, Located, Origin};
+use nodeup_types::{Invalid, Located, Origin, has_only};
 
-use crate::findings::{Findings, Kind};
+use crate::findings::Findings;
 use crate::shape::Shape;
 use crate::yaml::{Node, Pair, Style, Value};
 
@@ -27,7 +26,7 @@ pub(crate) fn read_at<T: Field>(node: &Node, key: String, problems: &mut Finding
 impl Pair {
     /// Points at the key, where the value's own origin points at the value.
     pub(crate) fn origin(&self, parent: &Origin) -> Origin {
-        let is_word = self.key.chars().all(|letter| letter.is_ascii_alphanumeric() || "_-".contains(letter));
+        let is_word = has_only(&self.key, "_-");
         let name = if is_word { self.key.to_string() } else { format!("{:?}", nodeup_types::redact_url(&self.key)) };
         let key = match parent.key.len() {
             0 => name,
@@ -109,81 +108,7 @@ impl<T> KeyValue<T> {
     /// Records an error if this key is given beside another that it would contradict.
     pub(crate) fn refuse_beside<U>(&self, other_key: &str, other: &KeyValue<U>, problems: &mut Findings) {
         if let (Some(origin), Some(_)) = (self.origin(), other.origin()) {
-            let remedy = "keep one of the two; a later layer removes a key with `null`";
-            problems.error(origin, format!("this cannot be given together with `{other_key}`"), remedy);
+            problems.refuse_beside(origin, other_key);
         }
     }
 }
-
-impl<T: Field> KeyValue<T> {
-    pub(crate) fn read(pair: &Pair, parent: &Origin, problems: &mut Findings) -> Self {
-        if pair.node.is_absent() {
-            return Self::Absent;
-        }
-        read_at(&pair.node, pair.origin(parent).key, problems).map_or(Self::Invalid, Self::Given)
-    }
-}
-
-/// Records a key that does not belong in its section, and returns the one that was probably meant.
-pub(crate) fn unknown_key(
-    pair: &Pair,
-    parent: &Origin,
-    known: &[&'static str],
-    problems: &mut Findings,
-) -> Option<&'static str> {
-    // Beside a key of a similar name, the exact name of another section's key is more likely misplaced than misspelt.
-    let elsewhere = problems.document.path_of(&pair.key);
-    let meant = nearest(&pair.key, known.iter().copied())
-        .filter(|meant| elsewhere.is_none() || meant.len().abs_diff(pair.key.len()) < 2);
-    let remedy = match (meant, &elsewhere) {
-        (Some(meant), _) => format!("did you mean `{meant}`?"),
-        (None, Some(elsewhere)) => format!("did you mean `{elsewhere}`? Check the indentation"),
-        (None, None) => format!("the keys here are {}", known.join(", ")),
-    };
-    problems.error_of_kind(Kind::UnknownKey(elsewhere), &pair.origin(parent), &remedy);
-    meant
-}
-
-/// Declares a map with fixed keys: its struct, its reader, and its shape with the doc comments as descriptions.
-/// A map that several keys share has `as` and the name under which it is described once.
-macro_rules! section {
-    ($name:ident $(as $shared:literal)? { $($(#[doc = $doc:literal])+ $key:literal $field:ident: $type:ty,)* }) => {
-        #[derive(Default)]
-        pub(crate) struct $name {
-            $($(#[doc = $doc])+ pub(crate) $field: $crate::field::KeyValue<$type>,)*
-        }
-
-        impl $crate::field::Field for $name {
-            fn read(
-                node: &$crate::yaml::Node,
-                origin: &nodeup_types::Origin,
-                problems: &mut $crate::findings::Findings,
-            ) -> Option<Self> {
-                let mut section = Self::default();
-                for pair in $crate::field::pairs(node, origin, problems)? {
-                    match &*pair.key {
-                        $($key => section.$field = $crate::field::KeyValue::read(pair, origin, problems),)*
-                        _ => match $crate::field::unknown_key(pair, origin, &[$($key),*], problems) {
-                            $(Some($key) if section.$field.is_absent() => {
-                                section.$field = $crate::field::KeyValue::Invalid;
-                            })*
-                            _ => {}
-                        },
-                    }
-                }
-                Some(section)
-            }
-
-            fn shape() -> $crate::shape::Shape {
-                let shape = $crate::shape::Shape::Section(vec![$($crate::shape::Key {
-                    name: $key,
-                    description: concat!($($doc),+).trim(),
-                    shape: <$type as $crate::field::Field>::shape(),
-                }),*]);
-                $(let shape = $crate::shape::Shape::Named($shared, Box::new(shape));)?
-                shape
-            }
-        }
-    };
-}
-pub(crate) use section;

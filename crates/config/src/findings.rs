@@ -52,6 +52,11 @@ impl Findings {
         self.error_of_kind(Kind::MissingKey(key), section, remedy);
     }
 
+    pub(crate) fn refuse_beside(&mut self, origin: &Origin, other_key: &str) {
+        let remedy = "keep one of the two; a later layer removes a key with `null`";
+        self.error(origin, format!("this cannot be given together with `{other_key}`"), remedy);
+    }
+
     pub(crate) fn kinds(&self) -> impl Iterator<Item = &Kind> {
         self.with_kinds().filter_map(|(_, kind)| kind)
     }

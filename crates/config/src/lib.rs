@@ -17,6 +17,7 @@ mod pin;
 mod registries;
 mod schema;
 mod secrets;
+mod section;
 mod shape;
 mod source;
 mod source_file;

@@ -1,13 +1,14 @@
 //! The keys for reaching registries: `containerd.registries` and `kubelet.credentialProviders`.
 
 use nodeup_plan::Source;
+use nodeup_render::settings;
 use nodeup_types::{GoDuration, Located};
 
 use crate::download::{Hashes, Url};
-use crate::field::section;
+use crate::section::sections;
 use crate::values::Named;
 
-section! {
+sections! {
     Registry {
         /// A CA to trust for this host beside the OS's, or a bundle, in PEM.
         "ca" ca: Source,
@@ -17,32 +18,23 @@ section! {
         "auth" auth: Auth,
         /// HTTP headers to send with each request to this host. Values are sources.
         "headers" headers: Named<Source>,
-        /// `true` checks no certificate and, for a registry, also tries plain http.
-        "insecure" insecure: bool,
-        /// `false`: only its mirrors are asked, and never the registry itself. Default: that of `"*"`, or `true`.
-        "fallback" fallback: bool,
+        ..plain: settings::Registry,
     }
-}
 
-section! {
     Client {
         /// The certificate in PEM, with its chain if it has one. Required.
         "cert" cert: Source,
         /// Its private key, in PEM. Required.
         "key" key: Source,
     }
-}
 
-section! {
     Auth {
         /// The user name. Required.
         "username" username: Source,
         /// A password or an access token. Required.
         "password" password: Source,
     }
-}
 
-section! {
     CredentialProvider {
         /// The name of its program. Required.
         "name" name: String,
@@ -64,27 +56,21 @@ section! {
         /// `true` drops an earlier layer's provider of this name.
         "remove" remove: bool,
     }
-}
 
-section! {
     ProviderDownload {
         /// URLs to try in order. `%p` is the architecture and `%%` a percent sign. Required.
         "urls" urls: Vec<Located<Url>>,
         /// One hash, or one for each architecture. Required.
         "sha256" sha256: Hashes,
     }
-}
 
-section! {
     Variable {
         /// The variable's name. Required.
         "name" name: String,
         /// Its value, or a source for it. Required.
         "value" value: Source,
     }
-}
 
-section! {
     TokenAttributes {
         /// The token's audience. Required.
         "serviceAccountTokenAudience" audience: String,

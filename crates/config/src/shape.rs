@@ -4,7 +4,7 @@
 pub enum Shape {
     /// Text, for which a number or a boolean may stand. The word says what it is, such as `duration`.
     Text(&'static str),
-    Choice(&'static [&'static str]),
+    Choice(Vec<String>),
     Boolean,
     /// Anything: it belongs to another program.
     Any,

@@ -9,15 +9,16 @@ use nodeup_render::settings::PinnedDownload;
 use nodeup_types::{Invalid, Located, NodePath, Origin, PLACEHOLDER, Secret};
 
 use crate::download::{Hashes, Url};
-use crate::field::{Field, KeyValue, expected, section};
+use crate::field::{Field, KeyValue, expected};
 use crate::findings::Findings;
+use crate::section::sections;
 use crate::shape::Shape;
 use crate::values::non_empty;
 use crate::yaml::{Node, Value};
 
 const BASE64: GeneralPurpose = GeneralPurpose::new(&base64::alphabet::STANDARD, PAD_INDIFFERENT);
 
-section! {
+sections! {
     Reference {
         /// The content, in base64.
         "base64" base64: String,

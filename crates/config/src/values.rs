@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 use std::num::NonZeroU16;
 
+use derive_more::Display;
 use nodeup_plan::{Cloud, Stage, Taint, When};
-use nodeup_render::Os;
-use nodeup_render::settings::{Pairs, ProxyUser};
-use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
+use nodeup_render::settings::{OneOrMore, Pairs, ProxyUser};
+use nodeup_render::{Os, suggest};
+use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version, has_only};
 
 use crate::field::{Field, expected, pairs, read_at};
 use crate::findings::Findings;
@@ -62,22 +63,22 @@ pub(crate) struct ApiVersion;
 pub(crate) struct Kind;
 
 parsed! {
-    ApiVersion: Shape::Choice(&["nodeup/v1"]), |_| Ok(ApiVersion);
-    Kind: Shape::Choice(&["NodeConfig"]), |_| Ok(Kind);
+    ApiVersion: Shape::Choice(names(&["nodeup/v1"])), |_| Ok(ApiVersion);
+    Kind: Shape::Choice(names(&["NodeConfig"])), |_| Ok(Kind);
     Exclusion: Shape::Text("text"), exclusion;
     GoDuration: Shape::Text("duration"), str::parse;
     IpAddr: Shape::Text("IP address"), ip_address;
-    JoinBy: Shape::Choice(&WAYS_TO_JOIN), join_by;
+    JoinBy: Shape::Choice(names(&WAYS_TO_JOIN)), |text| one_of(&WAYS_TO_JOIN, text);
     nodeup_plan::Limit: Shape::Text("count or percentage"), str::parse;
     Network: Shape::Text("CIDR"), network;
-    NodeCloud: Shape::Choice(&CLOUDS), cloud;
+    Option<Cloud>: Shape::Choice([names(&["none"]), names(&Cloud::ALL)].concat()), cloud;
     NodePath: Shape::Text("path"), str::parse;
     NonZeroU16: Shape::Text("port"), port;
-    Os: Shape::Choice(&Os::NAMES), str::parse;
-    ProxyUser: Shape::Choice(&ProxyUser::NAMES), proxy_user;
+    Os: Shape::Choice(names(&Os::NAMES)), str::parse;
+    ProxyUser: Shape::Choice(names(&ProxyUser::ALL)), proxy_user;
     Sha256Digest: Shape::Text("SHA-256"), str::parse;
-    Stage: Shape::Choice(&STAGES), stage;
-    When: Shape::Choice(&WHENS), when;
+    Stage: Shape::Choice(names(&STAGES)), |text| one_of(&STAGES, text);
+    When: Shape::Choice(names(&WHENS)), |text| one_of(&WHENS, text);
     Taint: Shape::Text("taint"), str::parse;
     UnitName: Shape::Text("unit name"), UnitName::or_service;
     Version: Shape::Text("version"), str::parse;
@@ -92,22 +93,13 @@ fn port(text: &str) -> Result<NonZeroU16, Invalid> {
     text.parse().map_err(|_| Invalid::new(format!("`{text}` is not a port"), "write 1 to 65535"))
 }
 
-const STAGES: [&str; 5] = ["before-install", "before-kubelet", "after-ready", "before-reset", "after-reset"];
-const WHENS: [&str; 3] = ["once", "every-boot", "on-change"];
+const STAGES: [Stage; 5] =
+    [Stage::BeforeInstall, Stage::BeforeKubelet, Stage::AfterReady, Stage::BeforeReset, Stage::AfterReset];
+const WHENS: [When; 3] = [When::Once, When::EveryBoot, When::OnChange];
+const WAYS_TO_JOIN: [JoinBy; 3] = [JoinBy::Bootstrap, JoinBy::Kubeconfig, JoinBy::Kubeadm];
 
-fn stage(text: &str) -> Result<Stage, Invalid> {
-    let stages = [Stage::BeforeInstall, Stage::BeforeKubelet, Stage::AfterReady, Stage::BeforeReset, Stage::AfterReset];
-    stages.into_iter().find(|stage| stage.name() == text).ok_or_else(|| none_of(&STAGES, text))
-}
-
-fn when(text: &str) -> Result<When, Invalid> {
-    let whens = [When::Once, When::EveryBoot, When::OnChange];
-    whens.into_iter().find(|when| when.name() == text).ok_or_else(|| none_of(&WHENS, text))
-}
-
-const WAYS_TO_JOIN: [&str; 3] = ["bootstrap", "kubeconfig", "kubeadm"];
-
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Display)]
+#[display(rename_all = "lowercase")]
 pub(crate) enum JoinBy {
     #[default]
     Bootstrap,
@@ -115,24 +107,20 @@ pub(crate) enum JoinBy {
     Kubeadm,
 }
 
-fn join_by(text: &str) -> Result<JoinBy, Invalid> {
-    let mut ways = WAYS_TO_JOIN.into_iter().zip([JoinBy::Bootstrap, JoinBy::Kubeconfig, JoinBy::Kubeadm]);
-    ways.find(|(name, _)| *name == text).map(|(_, way)| way).ok_or_else(|| none_of(&WAYS_TO_JOIN, text))
+fn names(choices: &[impl ToString]) -> Vec<String> {
+    choices.iter().map(ToString::to_string).collect()
 }
 
-fn none_of(choices: &[&'static str], text: &str) -> Invalid {
-    let remedy = nodeup_render::nearest(text, choices.iter().copied())
-        .map_or_else(|| format!("use one of {}", choices.join(", ")), |meant| format!("did you mean `{meant}`?"));
-    Invalid::new(format!("`{text}` is not one of the choices"), remedy)
+fn one_of<T: Copy + ToString>(choices: &[T], text: &str) -> Result<T, Invalid> {
+    choices.iter().copied().find(|choice| choice.to_string() == text).ok_or_else(|| {
+        let names = names(choices);
+        let remedy = suggest(text, names.iter().map(String::as_str), &format!("use one of {}", names.join(", ")));
+        Invalid::new(format!("`{text}` is not one of the choices"), remedy)
+    })
 }
 
-const CLOUDS: [&str; 10] =
-    ["none", "aws", "azure", "digitalocean", "gce", "hetzner", "linode", "metal", "openstack", "scaleway"];
-
-pub(crate) struct NodeCloud(pub(crate) Option<Cloud>);
-
-fn cloud(text: &str) -> Result<NodeCloud, Invalid> {
-    Ok(NodeCloud(if matches!(text, "none" | "metal") { None } else { Some(text.parse()?) }))
+fn cloud(text: &str) -> Result<Option<Cloud>, Invalid> {
+    if matches!(text, "none" | "metal") { Ok(None) } else { text.parse().map(Some) }
 }
 
 pub(crate) struct Network(pub(crate) String);
@@ -155,7 +143,7 @@ pub(crate) struct Exclusion(pub(crate) String);
 
 fn exclusion(text: &str) -> Result<Exclusion, Invalid> {
     let domain = text.strip_prefix('*').filter(|rest| rest.starts_with('.')).unwrap_or(text);
-    let is_name = domain.chars().all(|letter| letter.is_ascii_alphanumeric() || "-._".contains(letter));
+    let is_name = has_only(domain, "-._");
     if (is_name && !domain.trim_matches('.').is_empty()) || ip_address(text).is_ok() || network(text).is_ok() {
         return Ok(Exclusion(domain.to_ascii_lowercase()));
     }
@@ -164,10 +152,8 @@ fn exclusion(text: &str) -> Result<Exclusion, Invalid> {
 }
 
 fn proxy_user(text: &str) -> Result<ProxyUser, Invalid> {
-    let found = ProxyUser::NAMES.into_iter().zip(ProxyUser::ALL).find(|(name, _)| *name == text);
-    found.map(|(_, user)| user).ok_or_else(|| {
-        Invalid::new(format!("`{text}` cannot be given the proxy"), format!("use {}", ProxyUser::NAMES.join(", ")))
-    })
+    let remedy = format!("use {}", names(&ProxyUser::ALL).join(", "));
+    one_of(&ProxyUser::ALL, text).map_err(|_| Invalid::new(format!("`{text}` cannot be given the proxy"), remedy))
 }
 
 impl Field for Mode {
@@ -204,6 +190,16 @@ impl<T: Field> Field for Located<T> {
     }
 }
 
+impl<T: Field> Field for Option<T> {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
+        T::read(node, origin, problems).map(Some)
+    }
+
+    fn shape() -> Shape {
+        T::shape()
+    }
+}
+
 /// Invalid items are left out.
 impl<T: Field> Field for Vec<T> {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
@@ -224,8 +220,6 @@ impl<T: Field> Field for Vec<T> {
 pub(crate) fn non_empty<T>(values: Vec<T>) -> Result<Vec<T>, Invalid> {
     if values.is_empty() { Err(Invalid::new("the list is empty", "add a value")) } else { Ok(values) }
 }
-
-pub(crate) struct OneOrMore<T>(pub(crate) Vec<T>);
 
 impl<T: Field> Field for OneOrMore<T> {
     fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
@@ -266,11 +260,22 @@ impl<T: Field + Default> Field for Named<T> {
     }
 }
 
-impl Named<String> {
-    /// Sorted by name, so that the order of a map's keys changes no file.
-    pub(crate) fn into_pairs(mut self) -> Pairs {
+/// Sorted by name, so that the order of a map's keys changes no file.
+impl Field for Pairs {
+    fn read(node: &Node, origin: &Origin, problems: &mut Findings) -> Option<Self> {
+        let pairs = Named::read(node, origin, problems)?.sorted().into_iter();
+        Some(pairs.map(|(name, value)| name.map(|name| (name, value))).collect())
+    }
+
+    fn shape() -> Shape {
+        Named::<String>::shape()
+    }
+}
+
+impl<T> Named<T> {
+    pub(crate) fn sorted(mut self) -> Vec<(Located<String>, T)> {
         self.0.sort_by(|(left, _), (right, _)| left.value.cmp(&right.value));
-        self.0.into_iter().map(|(name, value)| name.map(|name| (name, value))).collect()
+        self.0
     }
 }
 

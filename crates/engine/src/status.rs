@@ -22,7 +22,7 @@ pub struct Expiry {
 #[derive(Debug, Serialize)]
 pub struct HookStatus {
     name: UnitName,
-    stage: &'static str,
+    stage: String,
     /// `pending`, `running`, `awaiting-reboot`, `passed` or `failed`.
     result: &'static str,
     /// The last lines of one that has failed.
@@ -45,7 +45,7 @@ pub async fn hook_statuses(context: Context<'_>) -> Result<Vec<HookStatus>, Erro
             None => "passed",
         };
         let output = if result == "failed" { Some(apply::script_output(context, script).await) } else { None };
-        statuses.push(HookStatus { name: script.unit.clone(), stage: script.stage.name(), result, output });
+        statuses.push(HookStatus { name: script.unit.clone(), stage: script.stage.to_string(), result, output });
     }
     Ok(statuses)
 }

@@ -29,7 +29,7 @@ pub enum Fault {
     Mismatch { expected: Sha256Digest, actual: Sha256Digest },
     #[error(
         "its {} is {actual}, but {expected} was expected; either the file has changed or the hash is wrong",
-        algorithm.name()
+        algorithm
     )]
     LegacyMismatch { algorithm: LegacyAlgorithm, expected: String, actual: String },
     #[error("it lists no SHA-256 for {0}; pin the download with `sha256`")]

@@ -7,7 +7,7 @@ use nodeup_types::Invalid;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
-#[display("{}", self.name())]
+#[display(rename_all = "lowercase")]
 pub enum Cloud {
     Aws,
     Azure,
@@ -33,28 +33,14 @@ impl Cloud {
         Self::OpenStack,
         Self::Scaleway,
     ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Aws => "aws",
-            Self::Azure => "azure",
-            Self::DigitalOcean => "digitalocean",
-            Self::Gce => "gce",
-            Self::Hetzner => "hetzner",
-            Self::Linode => "linode",
-            Self::Metal => "metal",
-            Self::OpenStack => "openstack",
-            Self::Scaleway => "scaleway",
-        }
-    }
 }
 
 impl FromStr for Cloud {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        Self::ALL.into_iter().find(|cloud| cloud.name() == text).ok_or_else(|| {
-            let remedy = format!("write one of {}", Self::ALL.map(Self::name).join(", "));
+        Self::ALL.into_iter().find(|cloud| cloud.to_string() == text).ok_or_else(|| {
+            let remedy = format!("write one of {}", Self::ALL.map(|cloud| cloud.to_string()).join(", "));
             Invalid::new(format!("{text:?} is not a known cloud"), remedy)
         })
     }

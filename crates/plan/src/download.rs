@@ -1,3 +1,4 @@
+use derive_more::Display;
 use nodeup_types::{Sha256Digest, Version, redact_url};
 use serde::{Deserialize, Serialize};
 
@@ -14,35 +15,22 @@ pub struct Download {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Checksum {
+    /// The config gives it.
     Pinned(Sha256Digest),
     /// The line for `file` in the publisher's checksum file.
-    Published {
-        url: String,
-        file: String,
-    },
+    Published { url: String, file: String },
     /// In lower-case hexadecimal. Only kOps' configs have these.
-    Legacy {
-        algorithm: LegacyAlgorithm,
-        hex: String,
-    },
+    Legacy { algorithm: LegacyAlgorithm, hex: String },
     /// No hash is known, so the source has to be one that proves who it is. It is fetched once.
     Unpinned,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "lowercase")]
+#[display(rename_all = "lowercase")]
 pub enum LegacyAlgorithm {
     Md5,
     Sha1,
-}
-
-impl LegacyAlgorithm {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Md5 => "md5",
-            Self::Sha1 => "sha1",
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,7 +53,7 @@ impl Download {
         match &self.checksum {
             Checksum::Pinned(digest) => format!("sha256:{digest}"),
             Checksum::Published { url, file } => format!("{file} as listed in {}", redact_url(url)),
-            Checksum::Legacy { algorithm, hex } => format!("{}:{hex}", algorithm.name()),
+            Checksum::Legacy { algorithm, hex } => format!("{algorithm}:{hex}"),
             Checksum::Unpinned => {
                 let url = self.urls.first().map_or("", String::as_str);
                 // A query may choose the file. Six digits tell two apart, and are too few to give a token away.

@@ -11,92 +11,53 @@ use crate::{Change, CloudTask, Command, Image, KubeadmStep, Mount, MountSource, 
 pub enum Effect {
     /// Only if the device is blank.
     #[display("format {device} as {filesystem}, as long as it is blank")]
-    Format {
-        device: NodePath,
-        filesystem: String,
-    },
+    Format { device: NodePath, filesystem: String },
     #[display("mount {source} at {path}")]
-    Mount {
-        path: NodePath,
-        source: NodePath,
-    },
+    Mount { path: NodePath, source: NodePath },
     /// Lifts a restriction that a bind mount has inherited from its source.
     #[display("remount {path} with {}", options.join(","))]
-    Remount {
-        path: NodePath,
-        options: Vec<String>,
-    },
+    Remount { path: NodePath, options: Vec<String> },
     #[display("unmount {path}")]
-    Unmount {
-        path: NodePath,
-    },
+    Unmount { path: NodePath },
     #[display("stop and remove every pod")]
     StopPods,
     /// Of a node that is drained, those that a drain leaves.
     #[display("remove the pods that a drain has left, since {}", because.join(" and "))]
-    RemovePods {
-        because: Vec<String>,
-    },
+    RemovePods { because: Vec<String> },
     /// The kubelet would exit on it, since it is of another policy.
     #[display("remove {path}, which is of another policy")]
-    RemoveCheckpoint {
-        path: NodePath,
-    },
+    RemoveCheckpoint { path: NodePath },
     #[display("reboot after the hook {hook}")]
-    Reboot {
-        hook: UnitName,
-    },
+    Reboot { hook: UnitName },
     #[display("take a slot of the pool {pool}")]
-    TakeSlot {
-        pool: String,
-    },
+    TakeSlot { pool: String },
     #[display("cordon the node, and evict its pods")]
     Drain,
     #[display("delete the Node")]
     DeleteNode,
     #[display("add the user {name} ({uid})")]
-    AddUser {
-        name: String,
-        uid: u32,
-    },
+    AddUser { name: String, uid: u32 },
     #[display("finish an interrupted package install")]
     RepairPackages,
     #[display("install the package {package}")]
-    Install {
-        package: String,
-    },
+    Install { package: String },
     #[display("set the host name to {name}")]
-    SetHostname {
-        name: String,
-    },
+    SetHostname { name: String },
     #[display("turn swap off")]
     DisableSwap,
     #[display("run {command}")]
-    Run {
-        command: Command,
-    },
+    Run { command: Command },
     #[display("pull the image {image}{}", pin_note(pinned))]
-    Pull {
-        image: String,
-        pinned: bool,
-    },
+    Pull { image: String, pinned: bool },
     #[display("import the images in {archive}{}", pin_note(pinned))]
-    Import {
-        archive: String,
-        pinned: bool,
-    },
+    Import { archive: String, pinned: bool },
     #[display("pin the image {image}")]
-    Pin {
-        image: String,
-    },
+    Pin { image: String },
     #[display("unpin the image {image}")]
-    Unpin {
-        image: String,
-    },
+    Unpin { image: String },
     #[display("{task}")]
-    AskCloud {
-        task: CloudTask,
-    },
+    AskCloud { task: CloudTask },
+    #[display("{_0}")]
     Kubeadm(KubeadmStep),
     #[display("remove this node's etcd member, and check that it has gone")]
     LeaveEtcd,

@@ -1,10 +1,10 @@
 //! How a node becomes a member of its cluster.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use derive_more::Display;
 use nodeup_types::{Invalid, NodePath, Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
 
@@ -44,11 +44,9 @@ impl Join {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Bootstrap {
-    Token {
-        server: String,
-        trust: Trust,
-        token: Source,
-    },
+    /// The kubelet exchanges a bootstrap token for a certificate.
+    Token { server: String, trust: Trust, token: Source },
+    /// It exchanges this kubeconfig's credential instead.
     Kubeconfig(Source),
     /// The kubelet logs in with this kubeconfig's own credential.
     Direct(Source),
@@ -57,9 +55,7 @@ pub enum Bootstrap {
     /// [`crate::Plan::enrolment`] gives the kubelet its certificate, and its kubeconfig is a file of the plan.
     Enrolled,
     /// The node founds the cluster, and has nothing to join one with.
-    Founder {
-        server: String,
-    },
+    Founder { server: String },
 }
 
 impl Bootstrap {
@@ -93,7 +89,8 @@ pub struct ClusterDns {
     pub domain: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
+#[display("{key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" })]
 pub struct Taint {
     pub key: String,
     #[serde(default)]
@@ -113,12 +110,5 @@ impl FromStr for Taint {
         };
         let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
         Ok(Self { key: key.into(), value: value.into(), effect: effect.into() })
-    }
-}
-
-impl fmt::Display for Taint {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let equals = if self.value.is_empty() { "" } else { "=" };
-        write!(formatter, "{}{equals}{}:{}", self.key, self.value, self.effect)
     }
 }

@@ -80,17 +80,17 @@ impl Mount {
     }
 
     fn unit_name(&self) -> String {
-        format!("{}.mount", escape(&self.path))
+        format!("{}.mount", self.path.unit_stem())
     }
 
     fn formatter_name(&self) -> String {
-        format!("nodeup-format-{}.service", escape(&self.path))
+        format!("nodeup-format-{}.service", self.path.unit_stem())
     }
 }
 
 /// It runs at each boot, since a cloud's local disk is blank again after a stop.
 fn formatter_text(device: &NodePath, filesystem: &str, options: &[String]) -> String {
-    let (unit, program) = (format!("{}.device", escape(device)), format!("mkfs.{filesystem}"));
+    let (unit, program) = (format!("{}.device", device.unit_stem()), format!("mkfs.{filesystem}"));
     let words = [device.as_str(), &program].into_iter().chain(options.iter().map(String::as_str));
     let quoted = |word: &str| format!("\"{}\"", literal(word).replace('\\', r"\\").replace('"', "\\\""));
     let words: Vec<String> = words.map(|word| quoted(word).replace('$', "$$")).collect();
@@ -106,25 +106,9 @@ fn literal(text: &str) -> String {
     text.replace('%', "%%")
 }
 
-/// As `systemd-escape --path` does.
-fn escape(path: &NodePath) -> String {
-    let escaped = |(index, byte): (usize, u8)| match byte {
-        b'/' => "-".to_owned(),
-        b'.' if index > 0 => ".".to_owned(),
-        _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("\\x{byte:02x}"),
-    };
-    path.as_str().bytes().skip(1).enumerate().map(escaped).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_path_is_escaped_as_systemd_does() {
-        assert_eq!(escape(&NodePath::fixed("/.a/b-c/d.e f")), r"\x2ea-b\x2dc-d.e\x20f");
-    }
 
     #[test]
     fn an_option_cannot_add_a_line_to_the_unit() {

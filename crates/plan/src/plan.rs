@@ -8,7 +8,6 @@ use nodeup_types::{Access, Account, GoDuration, NodePath, Sha256Digest, UNIT_DIR
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
-use crate::kubelet_files::current_certificate;
 use crate::{
     Bootstrap, CloudTask, Content, ControlPlane, CredentialProviders, Download, Enrolment, File, Image, Inherited,
     Issuance, Join, KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile, UnitSource,
@@ -31,7 +30,6 @@ pub struct Plan {
     pub join: Option<Join>,
     /// Hosts and networks that are never reached through a proxy.
     pub no_proxy: Vec<String>,
-    #[serde(default)]
     pub proxy: Option<Proxy>,
     /// Files of the plan whose certificates nodeup trusts from its first request, before they are written.
     #[serde(default)]
@@ -52,12 +50,10 @@ pub struct Plan {
     #[serde(default)]
     pub hosts: BTreeMap<String, Vec<IpAddr>>,
     /// The name to give the machine.
-    #[serde(default)]
     pub hostname: Option<String>,
     /// Swap is turned off, now and in `/etc/fstab`.
     #[serde(default)]
     pub disables_swap: bool,
-    #[serde(default)]
     pub packages: Option<Packages>,
     /// In the order to mount them.
     #[serde(default)]
@@ -68,9 +64,7 @@ pub struct Plan {
     /// What garbage collection must spare: keys of `images`, and names of images that are pinned if they are there.
     #[serde(default)]
     pub pinned_images: BTreeSet<String>,
-    #[serde(default)]
     pub enrolment: Option<Enrolment>,
-    #[serde(default)]
     pub issuance: Option<Issuance>,
     /// In the order in which they run.
     #[serde(default)]
@@ -86,11 +80,8 @@ pub struct Plan {
     #[serde(default)]
     pub cloud_tasks: Vec<CloudTask>,
     /// Where the kubelet keeps its data, if not in the usual place.
-    #[serde(default)]
     pub kubelet_directory: Option<NodePath>,
-    #[serde(default)]
     pub credential_providers: Option<CredentialProviders>,
-    #[serde(default)]
     pub rollout: Option<Rollout>,
     /// The name of a node whose kubelet runs and registers no Node, so that there is no `join`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -126,13 +117,14 @@ impl Plan {
         self.join.as_ref().map(|join| &join.node_name).or(self.unregistered_name.as_ref()).map(String::as_str)
     }
 
-    /// The link to the kubelet's current client certificate and key.
+    /// The link to the kubelet's current client certificate and key, which it moves at each rotation.
     pub fn kubelet_certificate(&self) -> NodePath {
         let command = match self.units.get(&UnitName::fixed("kubelet.service")).map(|unit| &unit.source) {
             Some(UnitSource::Text(text)) => UnitFile::parse(text).value("Service", "ExecStart").and_then(split_words),
             _ => None,
         };
-        current_certificate(&command.unwrap_or_default())
+        let stated = command.iter().flatten().rev().find_map(|word| word.strip_prefix("--cert-dir=")?.parse().ok());
+        stated.unwrap_or(NodePath::fixed("/var/lib/kubelet/pki")).join("kubelet-client-current.pem")
     }
 
     /// Whether the kubelet is left for kubeadm to start.

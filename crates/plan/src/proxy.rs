@@ -1,6 +1,6 @@
 //! A forward proxy, and the private CAs that often come with one.
 
-use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY};
+use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY, has_only};
 use serde::{Deserialize, Serialize};
 
 use crate::Source;
@@ -40,7 +40,7 @@ impl Proxy {
     pub fn exclusion_for(url: &str) -> Option<&str> {
         let authority = url.split_once("://")?.1.split('/').next()?;
         let ipv6 = authority.strip_prefix('[').and_then(|rest| rest.split(']').next());
-        let is_plain = |host: &&str| host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:".contains(c));
+        let is_plain = |host: &&str| has_only(host, "-._:");
         ipv6.or(authority.split(':').next()).filter(is_plain)
     }
 
@@ -65,7 +65,6 @@ impl ProxyUrl {
         let authority = url.strip_prefix("http://").or(url.strip_prefix("https://")).unwrap_or_default();
         let (login, address) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (host, port) = address.rsplit_once(':').filter(|_| !address.ends_with(']')).unwrap_or((address, "80"));
-        let has_only = |text: &str, marks: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
         let is_ipv6 = |host: &str| host.strip_prefix('[')?.strip_suffix(']')?.parse::<std::net::Ipv6Addr>().ok();
         if host.is_empty() || !(has_only(host, "-._") || is_ipv6(host).is_some()) || port.parse::<u16>().is_err() {
             return Err(Invalid::new("this is not a proxy's URL", "write http://HOST:PORT or https://HOST:PORT"));

@@ -94,14 +94,14 @@ pub enum Upkeep {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Content {
+    /// Shown in diffs, with anything that looks like a credential masked.
     Text(String),
+    /// Bytes that are not UTF-8.
     Binary(Blob),
+    /// Never shown.
     Secret(Secret),
     /// A download, or one member of it.
-    Download {
-        name: String,
-        member: Option<String>,
-    },
+    Download { name: String, member: Option<String> },
     /// Each file in one directory of an archive whose name fits the path's, which ends in `*`.
     EveryMember {
         name: String,
@@ -109,36 +109,24 @@ pub enum Content {
         #[serde(default)]
         within: String,
     },
+    /// From kOps' state store.
     Stored(Stored),
     /// A part of the certificate that [`Plan::enrolment`] or [`Plan::issuance`] has under this name.
-    Issued {
-        name: String,
-        part: Issued,
-    },
+    Issued { name: String, part: Issued },
     /// All of an archive, beneath the directory of a path that ends in `/*`. The mode is the most that a member gets.
-    Tree {
-        name: String,
-    },
+    Tree { name: String },
     /// Read on the node.
-    Sourced {
-        source: Source,
-        is_secret: bool,
-    },
+    Sourced { source: Source, is_secret: bool },
     /// The variables for a proxy whose URL is read on the node.
-    ProxyEnvironment {
-        url: Source,
-        no_proxy: Vec<String>,
-    },
+    ProxyEnvironment { url: Source, no_proxy: Vec<String> },
+    /// A text whose secrets are filled in on the node.
     Template(Template),
     /// The CA bundle that [`Plan::join`] leads to.
     ClusterCa,
     /// A kubeconfig with the credential of [`Plan::join`].
     BootstrapKubeconfig,
     /// A kubelet config that the cluster's DNS settings complete, its domain only if `domain` is set.
-    AwaitingDns {
-        text: String,
-        domain: bool,
-    },
+    AwaitingDns { text: String, domain: bool },
 }
 
 impl Content {

@@ -1,5 +1,6 @@
 //! Hooks that are scripts. Their units are in the plan too, but when one runs goes by its markers.
 
+use derive_more::Display;
 use nodeup_types::{GoDuration, NodePath, UnitName};
 use serde::{Deserialize, Serialize};
 
@@ -19,11 +20,13 @@ pub struct Script {
 }
 
 /// In the order in which they come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum Stage {
     BeforeInstall,
     /// A script of the next stage that containerd is to wait for.
+    #[display("before-kubelet")]
     BeforeContainerd,
     BeforeKubelet,
     AfterReady,
@@ -31,8 +34,9 @@ pub enum Stage {
     AfterReset,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 #[serde(rename_all = "kebab-case")]
+#[display(rename_all = "kebab-case")]
 pub enum When {
     Once,
     EveryBoot,
@@ -49,27 +53,6 @@ impl Stage {
 
     pub fn is_of_reset(self) -> bool {
         self >= Self::BeforeReset
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::BeforeInstall => "before-install",
-            Self::BeforeContainerd | Self::BeforeKubelet => "before-kubelet",
-            Self::AfterReady => "after-ready",
-            Self::BeforeReset => "before-reset",
-            Self::AfterReset => "after-reset",
-        }
-    }
-}
-
-impl When {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Once => "once",
-            Self::EveryBoot => "every-boot",
-            Self::OnChange => "on-change",
-            Self::Always => "always",
-        }
     }
 }
 
@@ -107,9 +90,9 @@ impl Script {
     /// A run because these inputs have changed or, with none, because its time has come.
     pub fn action(&self, changed: &[NodePath]) -> UnitAction {
         let (action, because) = match (changed, self.when) {
-            ([], When::Always) => (Action::Start, vec![self.stage.name().to_owned()]),
-            ([], When::EveryBoot) => (Action::Start, vec![format!("{}, not yet run in this boot", self.stage.name())]),
-            ([], _) => (Action::Start, vec![format!("{}, not yet run", self.stage.name())]),
+            ([], When::Always) => (Action::Start, vec![self.stage.to_string()]),
+            ([], When::EveryBoot) => (Action::Start, vec![format!("{}, not yet run in this boot", self.stage)]),
+            ([], _) => (Action::Start, vec![format!("{}, not yet run", self.stage)]),
             _ => (Action::Restart, changed.iter().map(NodePath::to_string).collect()),
         };
         UnitAction { name: self.unit.clone(), action, because, job: Job::Own(Action::Restart) }

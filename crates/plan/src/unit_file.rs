@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use nodeup_types::UnitName;
+use nodeup_types::{UnitName, systemd_boolean};
 
 /// One `Key=value` line, continuations joined.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,8 +72,7 @@ impl UnitFile {
     }
 
     pub fn is_true(&self, section: &str, key: &str) -> bool {
-        let value = self.value(section, key).unwrap_or_default().to_ascii_lowercase();
-        matches!(value.as_str(), "1" | "yes" | "y" | "true" | "t" | "on")
+        self.value(section, key).and_then(systemd_boolean) == Some(true)
     }
 
     /// The values of a setting that repeats; an empty one discards those before it.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_types::{Located, Origin};
+use nodeup_types::{Located, Origin, yaml_boolean};
 use serde_json::{Map, Value};
 
 /// A YAML map. Each origin points at the field's name.
@@ -45,11 +45,7 @@ impl Data {
 
     /// YAML 1.1's booleans, quoted or not.
     pub(crate) fn boolean(&self) -> Option<bool> {
-        match self.text()?.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "y" | "on" => Some(true),
-            "false" | "no" | "n" | "off" => Some(false),
-            _ => None,
-        }
+        yaml_boolean(self.text()?)
     }
 }
 

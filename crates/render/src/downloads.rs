@@ -1,7 +1,7 @@
 //! Chooses the version, the URLs and the checksum of each download.
 
 use nodeup_plan::{Architecture, Checksum, Content, Download, File, Packing};
-use nodeup_types::{Invalid, Mode, Origin, Version, redact_url};
+use nodeup_types::{Invalid, Mode, NodePath, Origin, Version, redact_url};
 
 use crate::component::Component;
 use crate::renderer::Renderer;
@@ -35,6 +35,19 @@ pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Opti
     }
     renderer.plan.downloads.insert(component.name().into(), download);
     Some(version)
+}
+
+/// Like [`install`], for a component that is one program. Puts that in `directory`, and returns its path.
+pub(crate) fn install_program(
+    renderer: &mut Renderer<'_>,
+    component: Component,
+    directory: NodePath,
+) -> Option<NodePath> {
+    install(renderer, component)?;
+    let (name, path) = (component.name(), directory.join(component.name()));
+    let member = (component == Component::Crictl).then(|| name.into());
+    renderer.plan.files.insert(path.clone(), program(name, member));
+    Some(path)
 }
 
 /// Returns the version for a node that does not have the component yet, when the config names none.

@@ -3,9 +3,10 @@
 use std::net::IpAddr;
 
 use nodeup_plan::KernelSetting;
+use nodeup_types::has_only;
 
 use crate::renderer::{Renderer, file_with_banner};
-use crate::settings::{NodeAddress, Settings};
+use crate::settings::Settings;
 
 const DEFAULT_MODULES: [&str; 2] = ["overlay", "br_netfilter"];
 const DEFAULT_SYSCTLS: [(&str, &str); 3] = [
@@ -106,23 +107,18 @@ fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
 /// interface but not `accept_ra`. With networkd none does, since networkd handles the advertisements itself.
 fn interface_for_router_advertisements<'a>(&Renderer { settings, facts, .. }: &Renderer<'a>) -> Option<&'a str> {
     let holder = |address: IpAddr| Some(facts.interfaces.iter().find(|(_, own)| own.contains(&address))?.0.as_str());
-    let interface = match &settings.node.address {
-        Some(NodeAddress::OfInterface(name)) => Some(name.as_str()),
-        Some(NodeAddress::Given(addresses)) => addresses.iter().copied().filter(IpAddr::is_ipv6).find_map(holder),
-        None => None,
-    };
+    let of_address = settings.node.addresses().iter().copied().filter(IpAddr::is_ipv6).find_map(holder);
+    let interface = of_address.or(settings.node.interface.as_ref().map(|name| name.as_str()));
     let is_needed = uses_ipv6(settings) && !facts.systemd_networkd;
     if is_needed { interface.or_else(|| holder(facts.first_ipv6_address?)) } else { None }
 }
 
 fn uses_ipv6(Settings { cluster, node, .. }: &Settings) -> bool {
-    cluster.networks.iter().any(|network| network.contains(':'))
-        || matches!(&node.address, Some(NodeAddress::Given(addresses)) if addresses.iter().any(IpAddr::is_ipv6))
+    cluster.networks.iter().any(|network| network.contains(':')) || node.addresses().iter().any(IpAddr::is_ipv6)
 }
 
 fn is_name(text: &str, punctuation: &str) -> bool {
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || punctuation.contains(letter);
-    !text.is_empty() && !text.starts_with('-') && text.chars().all(is_allowed)
+    !text.is_empty() && !text.starts_with('-') && has_only(text, punctuation)
 }
 
 /// Appends a setting, or puts it in the place of the default of that name, which comes first.

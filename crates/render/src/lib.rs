@@ -11,6 +11,7 @@ mod images;
 pub mod in_effect;
 mod inheritance;
 mod kernel;
+mod keys;
 mod kubeadm;
 mod kubelet;
 mod logins;
@@ -34,12 +35,13 @@ pub use component::Component;
 pub use containerd::{check_containerd_import, has_registry_login, merge_toml, sandbox_image_in, without_login};
 pub use downloads::expand_url;
 pub use environment::sets_a_secret;
+pub use keys::KeyList;
 pub use kubeadm::patch_holds_secret;
-pub use kubelet::{awaited, look_up};
+pub use kubelet::{awaited, is_dns_name, look_up};
 pub use os::{Os, bin_directory};
 pub use renderer::AGENT_UNIT;
 use renderer::Renderer;
-pub use schema::nearest;
+pub use schema::{nearest, suggest};
 use settings::Settings;
 
 /// The parts that a dialect with builders of its own puts together.

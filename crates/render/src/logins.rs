@@ -2,6 +2,8 @@
 //!
 //! The kubelet picks a provider by an image's name, and containerd offers its login to every host on the way.
 
+use std::collections::BTreeMap;
+
 use nodeup_plan::matches_image;
 use nodeup_types::{Located, Problems};
 
@@ -10,7 +12,7 @@ use crate::settings::{Containerd, CredentialProvider, Mirror, Registry, Registry
 /// For each registry that has a provider, removes the mirrors and the fallback that its login is not meant for.
 pub(crate) fn restrict_mirrors(settings: &mut Settings, problems: &mut Problems) {
     let containerd = &settings.containerd;
-    let (mut own_mirrors, mut without_fallback) = (Vec::<RegistryMirrors>::new(), Vec::new());
+    let (mut own_mirrors, mut without_fallback) = (BTreeMap::new(), Vec::new());
     for provider in &settings.kubelet.credential_providers {
         let may_have_login =
             |mirror: &&Mirror| mirror.is_on_the_node() || mirror.host().is_some_and(|it| provider.serves(&it));
@@ -20,36 +22,32 @@ pub(crate) fn restrict_mirrors(settings: &mut Settings, problems: &mut Problems)
             let untrusted = mirrors.iter().find(|mirror| !may_have_login(mirror));
             let is_mirror = mirrors.iter().any(|mirror| mirror.host().as_deref() == Some(host));
             match untrusted {
-                _ if containerd.has_own_mirrors(host) || is_mirror => {}
+                _ if containerd.mirrors.contains_key(host) || is_mirror => {}
                 Some(mirror) if host.contains('*') => problems.error(
                     &mirror.endpoint.origin,
                     format!("this mirror would be offered the login that {} has for {host}", provider.name.value),
                     "list the registries that it serves in place of \"*\", or add it to that provider's `matchImages`",
                 ),
-                Some(_) if own_mirrors.iter().all(|entry| *entry.registry != host) => {
+                Some(_) if !own_mirrors.contains_key(host) => {
                     let mirrors = mirrors.iter().filter(may_have_login).cloned().collect();
-                    own_mirrors.push(RegistryMirrors { registry: registry.clone(), mirrors });
+                    own_mirrors.insert(host.to_owned(), RegistryMirrors { registry: registry.clone(), mirrors });
                 }
                 _ => {}
             }
             let is_cache =
                 |mirror: &Mirror| mirror.host().is_some_and(|it| is_cloud_registry(&it) && provider.serves(&it));
             let is_stated =
-                [host, "*"].iter().any(|it| containerd.registry(it).is_some_and(|it| it.fallback.is_some()));
+                [host, "*"].iter().any(|it| containerd.registries.get(*it).is_some_and(|it| it.fallback.is_some()));
             if mirrors.iter().any(is_cache) && !is_cloud_registry(host) && !host.contains('*') && !is_stated {
                 without_fallback.push(registry);
             }
         }
     }
-    let Containerd { mirrors, registries, index, .. } = &mut settings.containerd;
-    index.take();
+    let Containerd { mirrors, registries, .. } = &mut settings.containerd;
     mirrors.extend(own_mirrors);
     for host in without_fallback {
         let fallback = Some(Located { value: false, origin: host.origin.clone() });
-        match registries.iter_mut().find(|registry| registry.host.value == host.value) {
-            Some(registry) => registry.fallback = fallback,
-            None => registries.push(Registry { host, fallback, ..Registry::default() }),
-        }
+        registries.entry(host.value.clone()).or_insert(Registry { host, ..Registry::default() }).fallback = fallback;
     }
 }
 

@@ -1,7 +1,7 @@
 //! The OS's packages.
 
 use nodeup_plan::Packages;
-use nodeup_types::NodePath;
+use nodeup_types::{NodePath, has_only};
 
 use crate::os;
 use crate::renderer::Renderer;
@@ -43,7 +43,5 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
 
 /// apt takes a final `-` as an order to remove the package.
 fn is_name(text: &str) -> bool {
-    text.starts_with(|letter: char| letter.is_ascii_alphanumeric())
-        && !text.ends_with('-')
-        && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-._".contains(letter))
+    text.starts_with(|letter: char| letter.is_ascii_alphanumeric()) && !text.ends_with('-') && has_only(text, "+-._")
 }

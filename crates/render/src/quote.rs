@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use nodeup_types::Invalid;
+use nodeup_types::{Invalid, has_only};
 
 /// One argument of an `Exec*=` line, which reaches the program unchanged.
 pub fn exec_argument(text: &str) -> String {
@@ -48,7 +48,7 @@ pub fn environment_line(name: &str, value: &str) -> Result<String, Invalid> {
 
 pub fn check_variable_name(name: &str) -> Result<(), Invalid> {
     let starts_well = name.starts_with(|letter: char| !letter.is_ascii_digit());
-    if starts_well && name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+    if starts_well && has_only(name, "_") {
         return Ok(());
     }
     let remedy = "use letters, digits and `_`, and do not start with a digit";
@@ -57,7 +57,7 @@ pub fn check_variable_name(name: &str) -> Result<(), Invalid> {
 
 /// One word of a POSIX shell command.
 pub fn shell_word(text: &str) -> String {
-    if !text.is_empty() && text.chars().all(|letter| letter.is_ascii_alphanumeric() || "/._-:@%+,".contains(letter)) {
+    if !text.is_empty() && has_only(text, "/._-:@%+,") {
         return text.to_owned();
     }
     format!("'{}'", text.replace('\'', r"'\''"))

@@ -1,5 +1,6 @@
 //! What the components share while they build one plan.
 
+pub use nodeup_plan::{CONTAINERD_UNIT, KUBELET_UNIT};
 use nodeup_plan::{Facts, File, Plan};
 use nodeup_types::{NodePath, Problems};
 
@@ -14,8 +15,6 @@ const DEFAULT_ROLE: &str = "worker";
 pub const BANNER: &str = "# Written by nodeup, which undoes edits. Change the node's config instead.\n";
 /// The unit that runs nodeup itself.
 pub const AGENT_UNIT: &str = "nodeup.service";
-pub const CONTAINERD_UNIT: &str = "containerd.service";
-pub const KUBELET_UNIT: &str = "kubelet.service";
 
 pub(crate) struct Renderer<'a> {
     pub(crate) settings: &'a Settings,

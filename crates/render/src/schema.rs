@@ -119,6 +119,12 @@ impl Cursor {
     pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> {
         self.keys().filter(|key| key.releases.contains(&self.release)).flat_map(|key| key.names.iter().copied())
     }
+
+    /// The names on the lines of one type.
+    pub(crate) fn names_of(&self, kind: &str) -> Vec<&'static str> {
+        let lines = self.keys().filter(|key| key.kind == kind && key.releases.contains(&self.release));
+        lines.flat_map(|key| key.names.iter().copied()).collect()
+    }
 }
 
 /// Go's `time.ParseDuration`, in seconds.
@@ -144,7 +150,7 @@ pub fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Opti
 }
 
 /// Returns a remedy that names the word that was probably meant, or else `otherwise`.
-pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
+pub fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>, otherwise: &str) -> String {
     nearest(word, known).map_or(otherwise.to_owned(), |meant| format!("did you mean `{meant}`?"))
 }
 

@@ -1,46 +1,53 @@
-//! What a config says, whatever its dialect.
+//! What a config says, whatever its dialect. The doc comment of a key is its text in the schema and the reference.
 
-use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::net::IpAddr;
 use std::time::Duration;
 
+use derive_more::Display;
 use nodeup_plan::{Architecture, Bootstrap, Cloud, Content, File, KubeContext, Mount, Source, Stage, Taint, When};
 use nodeup_types::{GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 pub use crate::data::{Data, Fields};
+use crate::keys::settings;
 use crate::os::Os;
 
 /// Names with their values. An origin points at the name.
 pub type Pairs = Vec<Located<(String, String)>>;
 
-#[derive(Clone, Debug, Default)]
-pub struct Settings {
-    pub cluster: Cluster,
-    pub node: Node,
-    pub kubelet: Kubelet,
-    pub containerd: Containerd,
-    pub runc: Program,
-    pub cni: Program,
-    /// None unless the config asks for it.
-    pub crictl: Option<Program>,
-    /// None unless the config asks for it, or for something that needs it.
-    pub kubeadm: Option<Program>,
-    pub control_plane: Option<Located<ControlPlane>>,
-    pub hooks: Vec<Hook>,
-    pub files: Vec<UserFile>,
-    pub proxy: Option<Proxy>,
-    pub trusted_cas: Vec<Source>,
-    pub sysctls: Pairs,
-    pub kernel_modules: Vec<Located<String>>,
-    pub packages: Vec<Located<String>>,
-    pub volumes: Vec<Located<Mount>>,
-    pub images: Vec<Image>,
-    pub rollout: Option<Located<nodeup_plan::Rollout>>,
-    /// The settings that a take-over may lose, each as a key or the start of some.
-    pub discarded: Vec<Located<String>>,
-    pub wait_for_ready: bool,
-    pub timeout: Option<GoDuration>,
+settings! {
+    Settings {
+        pub cluster: Cluster,
+        pub node: Node,
+        pub kubelet: Kubelet,
+        pub containerd: Containerd,
+        pub runc: Program,
+        pub cni: Program,
+        /// None unless the config asks for it.
+        pub crictl: Option<Program>,
+        /// None unless the config asks for it, or for something that needs it.
+        pub kubeadm: Option<Program>,
+        pub control_plane: Option<Located<ControlPlane>>,
+        pub hooks: Vec<Hook>,
+        pub files: Vec<UserFile>,
+        pub proxy: Option<Proxy>,
+        pub trusted_cas: Vec<Source>,
+        pub volumes: Vec<Located<Mount>>,
+        pub images: Vec<Image>,
+        pub rollout: Option<Located<nodeup_plan::Rollout>>,
+        /// The settings that a take-over may lose, each as a key or the start of some.
+        pub discarded: Vec<Located<String>>,
+        pub wait_for_ready: bool,
+        pub timeout: Option<GoDuration>,
+        keys {
+            /// Kernel parameters, set now and at each boot. Forwarding and bridge filtering are on by default.
+            "sysctls" sysctls: Pairs,
+            /// Modules to load now and at each boot, besides `overlay` and `br_netfilter`.
+            "kernelModules" kernel_modules: Vec<Located<String>>,
+            /// The OS's packages, by apt or dnf. They are installed if missing, and never upgraded or removed.
+            "packages" packages: Vec<Located<String>>,
+        }
+    }
 }
 
 impl Settings {
@@ -78,7 +85,7 @@ impl Settings {
                 sources.push(source);
             }
         }
-        for registry in &self.containerd.registries {
+        for registry in self.containerd.registries.values() {
             sources.extend(registry.ca.iter().chain(registry.headers.iter().map(|(_, value)| value)));
             sources.extend(registry.client.iter().flat_map(|(certificate, key)| [certificate, key]));
             sources.extend(registry.login.iter().flat_map(|login| [&login.username, &login.password]));
@@ -88,13 +95,18 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Cluster {
-    /// None only in a config that has errors.
-    pub bootstrap: Option<Bootstrap>,
-    pub dns: Vec<IpAddr>,
-    pub domain: Option<Located<String>>,
-    pub networks: Vec<String>,
+settings! {
+    Cluster {
+        /// None only in a config that has errors.
+        pub bootstrap: Option<Bootstrap>,
+        pub networks: Vec<String>,
+        keys {
+            /// The addresses of the cluster's DNS. Default: from kubeadm's `kubelet-config` ConfigMap.
+            "dns" dns: Vec<IpAddr>,
+            /// The cluster's domain. Default: from that ConfigMap too, or else `cluster.local`.
+            "domain" domain: Option<Located<String>>,
+        }
+    }
 }
 
 impl Cluster {
@@ -123,26 +135,48 @@ pub struct ControlPlane {
     pub ignored_preflight_errors: Vec<String>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Node {
-    pub role: Option<String>,
-    /// This is None for a machine outside any cloud, and never `Cloud::Metal`.
-    pub cloud: Option<Cloud>,
-    pub name: Option<Located<String>>,
-    pub provider_id: Option<Located<String>>,
-    pub address: Option<NodeAddress>,
-    pub os: Option<Os>,
-    /// Whether to run with swap, or to turn it off.
-    pub swap: Option<Located<bool>>,
-    pub labels: Pairs,
-    pub taints: Vec<Located<Taint>>,
+settings! {
+    Node {
+        keys {
+            /// A name of your choice, which the `roles` of hooks and files are matched against.
+            /// Default: `worker`, or `control-plane`.
+            "role" role: Option<String>,
+            /// Turns on the external cloud provider, and gives the cloud's facts and the defaults of `name` and
+            /// `providerID`. Default: `none`, which `metal` also means.
+            "cloud" cloud: Option<Cloud>,
+            /// The Node's name, put in lower case. May hold facts, as `$(hostname)`.
+            /// Default: the cloud's name for the machine, or else the host name.
+            "name" name: Option<Located<String>>,
+            /// The Node's `spec.providerID`. May hold facts. Default: the cloud's.
+            "providerID" provider_id: Option<Located<String>>,
+            /// The interface whose address the node uses: its first of each family in `cluster.networks`.
+            /// Without those, its first IPv4 address, or else its first.
+            "interface" interface: Option<Located<String>>,
+            /// The node's address, or one of each family. Without it or `interface`, the kubelet picks one.
+            "address" address: Option<Located<OneOrMore<IpAddr>>>,
+            /// The distribution, in place of what `/etc/os-release` says.
+            "os" os: Option<Os>,
+            /// `false` turns swap off, now and in `/etc/fstab`. `true` lets the kubelet run with it.
+            /// Default: swap is left alone, and a machine that has it on is refused.
+            "swap" swap: Option<Located<bool>>,
+            /// Labels, kept up to date after the join. Values may hold facts.
+            "labels" labels: Pairs,
+            /// Taints to register with, as `key=value:Effect`. After the join, a change prints a `kubectl` command.
+            "taints" taints: Vec<Located<Taint>>,
+        }
+    }
 }
 
-#[derive(Clone, Debug)]
-pub enum NodeAddress {
-    Given(Vec<IpAddr>),
-    OfInterface(Located<String>),
+impl Node {
+    /// The addresses that the config gives.
+    pub fn addresses(&self) -> &[IpAddr] {
+        self.address.as_ref().map_or(&[], |address| &address.0)
+    }
 }
+
+/// A list that may be written as its only item.
+#[derive(Clone, Debug)]
+pub struct OneOrMore<T>(pub Vec<T>);
 
 /// Which release of a program to install, and from where.
 #[derive(Clone, Debug, Default)]
@@ -160,15 +194,23 @@ pub struct PinnedDownload {
     pub pinned_for: Option<Located<Version>>,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Kubelet {
-    pub program: Program,
-    pub allow_skew: bool,
-    pub root_dir: Option<NodePath>,
-    pub config: Fields,
-    pub flags: Pairs,
-    pub environment: Pairs,
-    pub credential_providers: Vec<CredentialProvider>,
+settings! {
+    Kubelet {
+        pub program: Program,
+        pub credential_providers: Vec<CredentialProvider>,
+        keys {
+            /// Allows a version outside Kubernetes' skew policy, and a new minor on a node that is not drained.
+            "allowSkew" allow_skew: bool,
+            /// The kubelet's `--root-dir`. Default: `/var/lib/kubelet`.
+            "rootDir" root_dir: Option<NodePath>,
+            /// Any field of `KubeletConfiguration`, merged over the defaults and the cluster's. `null` removes one.
+            "config" config: Fields,
+            /// More flags, without their dashes.
+            "flags" flags: Pairs,
+            /// Environment variables.
+            "environment" environment: Pairs,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -199,47 +241,56 @@ impl Kubelet {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Containerd {
-    pub program: Program,
-    pub sandbox_image: Option<Located<String>>,
-    /// TOML, merged in order over the defaults.
-    pub config: Vec<Located<String>>,
-    pub runtimes: Vec<ContainerRuntime>,
-    pub mirrors: Vec<RegistryMirrors>,
-    pub registries: Vec<Registry>,
-    /// This is built at the first lookup, after which `mirrors` and `registries` must not change.
-    pub index: OnceCell<Index>,
+settings! {
+    Containerd {
+        pub program: Program,
+        /// TOML, merged in order over the defaults.
+        pub config: Vec<Located<String>>,
+        pub runtimes: Vec<ContainerRuntime>,
+        /// By registry.
+        pub mirrors: BTreeMap<String, RegistryMirrors>,
+        /// By host.
+        pub registries: BTreeMap<String, Registry>,
+        keys {
+            /// The image of each pod's sandbox. Default: `pause` from the cluster's `imageRepository`,
+            /// or else `registry.k8s.io/pause` in the tag that the node has, or else nodeup's default.
+            "sandboxImage" sandbox_image: Option<Located<String>>,
+        }
+    }
 }
 
-#[derive(Clone, Debug)]
-pub struct ContainerRuntime {
-    pub name: Located<String>,
-    /// The `runtime_type`. None stands for that of runc.
-    pub kind: Option<String>,
-    pub binary: Option<NodePath>,
-    pub config_file: Option<NodePath>,
-    pub is_default: bool,
+settings! {
+    ContainerRuntime {
+        pub name: Located<String>,
+        keys {
+            /// Its shim, such as `io.containerd.kata.v2`. Default: runc's, `io.containerd.runc.v2`.
+            "type" kind: Option<String>,
+            /// The program that takes runc's place or, with another `type`, the shim. Default: found in `PATH`.
+            "binary" binary: Option<NodePath>,
+            /// The shim's own config, for another `type`.
+            "configFile" config_file: Option<NodePath>,
+            /// `true` makes it the runtime of pods that name none.
+            "default" is_default: bool,
+        }
+    }
 }
 
-/// The place of each name in [`Containerd::mirrors`] and [`Containerd::registries`].
-#[derive(Clone, Debug)]
-pub struct Index {
-    pub(crate) mirrors: BTreeMap<String, usize>,
-    pub(crate) registries: BTreeMap<String, usize>,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Registry {
-    /// The host with its port, or `*`.
-    pub host: Located<String>,
-    pub ca: Option<Source>,
-    /// A certificate and its key.
-    pub client: Option<(Source, Source)>,
-    pub login: Option<Located<Login>>,
-    pub headers: Vec<(Located<String>, Source)>,
-    pub is_insecure: bool,
-    pub fallback: Option<Located<bool>>,
+settings! {
+    Registry {
+        /// The host with its port, or `*`.
+        pub host: Located<String>,
+        pub ca: Option<Source>,
+        /// A certificate and its key.
+        pub client: Option<(Source, Source)>,
+        pub login: Option<Located<Login>>,
+        pub headers: Vec<(Located<String>, Source)>,
+        keys {
+            /// `true` checks no certificate and, for a registry, also tries plain http.
+            "insecure" is_insecure: bool,
+            /// `false`: only its mirrors are asked, and never the registry itself. Default: that of `"*"`, or `true`.
+            "fallback" fallback: Option<Located<bool>>,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -310,11 +361,16 @@ pub struct Script {
     pub environment: Pairs,
 }
 
-#[derive(Clone, Debug)]
-pub struct Container {
-    pub image: Located<String>,
-    pub command: Vec<String>,
-    pub environment: Pairs,
+settings! {
+    Container {
+        pub image: Located<String>,
+        keys {
+            /// The command and its arguments. systemd expands `$` and `%` in them.
+            "command" command: Vec<String>,
+            /// Environment variables. systemd expands `$` and `%` in them.
+            "environment" environment: Pairs,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -350,7 +406,8 @@ pub struct Proxy {
     pub users: Vec<ProxyUser>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
 pub enum ProxyUser {
     Downloads,
     Packages,
@@ -360,7 +417,6 @@ pub enum ProxyUser {
 
 impl ProxyUser {
     pub const ALL: [Self; 4] = [Self::Downloads, Self::Packages, Self::Containerd, Self::Kubelet];
-    pub const NAMES: [&str; 4] = ["downloads", "packages", "containerd", "kubelet"];
 }
 
 #[derive(Clone, Debug)]

@@ -1,11 +1,14 @@
 use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
+use hex::FromHex;
 use sha2::{Digest, Sha256};
 
 use crate::Invalid;
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[display("{}", hex::encode(_0))]
 pub struct Sha256Digest([u8; 32]);
 
 impl Sha256Digest {
@@ -45,20 +48,14 @@ impl FromStr for Sha256Digest {
     type Err = Invalid;
 
     fn from_str(text: &str) -> Result<Self, Invalid> {
-        let hex = text.strip_prefix("sha256:").unwrap_or(text);
-        let invalid = |cause: String| Invalid::new(cause, "write the 64 hexadecimal digits that `sha256sum` prints");
-        let digits: Option<Vec<u8>> = hex.chars().map(|digit| digit.to_digit(16).map(|value| value as u8)).collect();
-        let digits = digits.ok_or_else(|| invalid("a SHA-256 hash has only the digits 0-9 and a-f".into()))?;
-        if digits.len() != 64 {
-            return Err(invalid(format!("a SHA-256 hash has 64 digits, but this has {}", digits.len())));
-        }
-        Ok(Self(std::array::from_fn(|index| digits[2 * index] << 4 | digits[2 * index + 1])))
-    }
-}
-
-impl fmt::Display for Sha256Digest {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.iter().try_for_each(|byte| write!(formatter, "{byte:02x}"))
+        let digits = text.strip_prefix("sha256:").unwrap_or(text);
+        FromHex::from_hex(digits).map(Self).map_err(|_| {
+            let cause = match digits.chars().all(|digit| digit.is_ascii_hexdigit()) {
+                true => format!("a SHA-256 hash has 64 digits, but this has {}", digits.len()),
+                false => "a SHA-256 hash has only the digits 0-9 and a-f".into(),
+            };
+            Invalid::new(cause, "write the 64 hexadecimal digits that `sha256sum` prints")
+        })
     }
 }
 

@@ -16,7 +16,7 @@ mod unit_name;
 mod version;
 
 pub use account::{Access, Account};
-pub use boolean::go_boolean;
+pub use boolean::{go_boolean, systemd_boolean, yaml_boolean};
 pub use digest::Sha256Digest;
 pub use duration::GoDuration;
 pub use mode::Mode;
@@ -29,6 +29,7 @@ pub use redact::{
 };
 pub use scheme::Scheme;
 pub use secret::{Blob, PLACEHOLDER, Secret};
+pub use text::has_only;
 pub use token::BootstrapToken;
 pub use unit_name::{UNIT_DIRECTORY, UnitName};
 pub use version::Version;

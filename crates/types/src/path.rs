@@ -57,6 +57,17 @@ impl NodePath {
         self.0.strip_prefix(directory)?.strip_prefix('/')
     }
 
+    /// Its name in a unit's name, as `systemd-escape --path` gives it.
+    pub fn unit_stem(&self) -> String {
+        let escaped = |(index, byte): (usize, u8)| match byte {
+            b'/' => "-".to_owned(),
+            b'.' if index > 0 => ".".to_owned(),
+            _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => char::from(byte).to_string(),
+            _ => format!("\\x{byte:02x}"),
+        };
+        if self.0 == "/" { "-".into() } else { self.0.bytes().skip(1).enumerate().map(escaped).collect() }
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -101,6 +112,11 @@ mod tests {
         for text in ["", "etc/a", "/etc/../a", "/etc/a\nb", "/a\0"] {
             assert!(text.parse::<NodePath>().is_err(), "{text:?}");
         }
+    }
+
+    #[test]
+    fn a_path_is_escaped_as_systemd_does() {
+        assert_eq!(NodePath::fixed("/.a/b-c/d.e f").unit_stem(), r"\x2ea-b\x2dc-d.e\x20f");
     }
 
     #[test]

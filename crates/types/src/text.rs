@@ -1,4 +1,9 @@
-//! Values that are stored as their text.
+//! What values share as text: the characters that they may have, and how they are stored.
+
+/// Whether a text has nothing but ASCII letters, digits and these marks. That is true of an empty one.
+pub fn has_only(text: &str, marks: &str) -> bool {
+    text.chars().all(|letter| letter.is_ascii_alphanumeric() || marks.contains(letter))
+}
 
 /// Serializes a type as its `Display` text, and reads it back through `FromStr`.
 #[macro_export]

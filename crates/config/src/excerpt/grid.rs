@@ -7,23 +7,15 @@ use nodeup_types::Position;
 pub(super) struct Grid {
     /// The text with an `x` for each character that is not ASCII.
     pub(super) ascii: String,
-    /// The characters that were replaced, with their offsets.
-    replaced: Vec<(u32, char)>,
+    pub(super) letters: Vec<char>,
     line_starts: Vec<u32>,
 }
 
 impl Grid {
     pub(super) fn new(text: &str) -> Self {
-        let mut grid = Self { ascii: String::with_capacity(text.len()), replaced: Vec::new(), line_starts: vec![0] };
-        for (offset, letter) in (0..).zip(text.chars()) {
-            grid.ascii.push(if letter.is_ascii() { letter } else { 'x' });
-            if letter == '\n' {
-                grid.line_starts.push(offset + 1);
-            } else if !letter.is_ascii() {
-                grid.replaced.push((offset, letter));
-            }
-        }
-        grid
+        let ascii: String = text.chars().map(|letter| if letter.is_ascii() { letter } else { 'x' }).collect();
+        let line_starts = [0].into_iter().chain(ascii.match_indices('\n').map(|(at, _)| at as u32 + 1)).collect();
+        Self { ascii, letters: text.chars().collect(), line_starts }
     }
 
     pub(super) fn offset(&self, at: Position) -> usize {
@@ -36,11 +28,5 @@ impl Grid {
         let next = self.line_starts.partition_point(|start| *start as usize <= offset);
         let end = self.line_starts.get(next).map_or(self.ascii.len(), |start| *start as usize - 1);
         self.line_starts[next - 1] as usize..end
-    }
-
-    /// The character that the file has at an offset.
-    pub(super) fn letter(&self, offset: usize) -> char {
-        let replaced = self.replaced.binary_search_by_key(&offset, |(at, _)| *at as usize);
-        replaced.map_or(self.ascii.as_bytes()[offset].into(), |index| self.replaced[index].1)
     }
 }

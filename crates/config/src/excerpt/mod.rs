@@ -63,7 +63,8 @@ impl MaskedText {
         let value = self.secrets.ends.get(&start).map_or_else(|| self.grid.line_around(start), |end| start..*end);
         let value = value.start.max(start.saturating_sub(CONTEXT))..value.end.min(start + 10 * CONTEXT);
         let masked = self.letters(value.clone()).into_iter().zip(value);
-        let text: String = masked.map(|(shown, at)| if shown.is_none() { self.grid.letter(at) } else { ' ' }).collect();
+        let text: String =
+            masked.map(|(shown, at)| if shown.is_none() { self.grid.letters[at] } else { ' ' }).collect();
         text.replace("\\n", " ").split(|letter: char| !letter.is_alphanumeric()).map(str::to_owned).collect()
     }
 
@@ -80,7 +81,7 @@ impl MaskedText {
         }
         let mut is_indentation = self.grid.line_around(range.start).start == range.start;
         let letter = |at: usize| {
-            let letter = self.grid.letter(at);
+            let letter = self.grid.letters[at];
             is_indentation = letter == '\n' || (is_indentation && letter.is_whitespace());
             (is_indentation || !is_masked[at - searched.start]).then_some(letter)
         };

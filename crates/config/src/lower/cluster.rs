@@ -35,12 +35,8 @@ pub(super) fn lower(
         }
         JoinBy::Kubeadm => Some(by_kubeadm(&cluster, problems)),
     };
-    settings::Cluster {
-        bootstrap,
-        dns: cluster.dns.or_default(),
-        domain: cluster.domain.located(),
-        networks: cluster.networks.or_default().into_iter().map(|network| network.0).collect(),
-    }
+    let networks = cluster.networks.or_default().into_iter().map(|network| network.0).collect();
+    settings::Cluster { bootstrap, networks, ..cluster.plain }
 }
 
 fn kubeconfig(cluster: &mut Cluster, origin: &Origin, problems: &mut Findings) -> Option<Located<Source>> {

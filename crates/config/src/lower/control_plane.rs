@@ -29,7 +29,7 @@ pub(super) fn lower(
         token_lifetime: keys.token_lifetime.value(),
         configuration: keys.configuration.value(),
         kube_proxy: keys.kube_proxy.value(),
-        patches: keys.patches.or_default().into_pairs(),
+        patches: keys.patches.or_default(),
         certificate_key: keys.certificate_key.located().map(|key| checked(key, check_certificate_key, problems)),
         ca_files: ca_files(keys.ca_files.or_default().0, problems),
         port: keys.port.value().map_or(PORT, u16::from),

@@ -2,7 +2,7 @@
 
 use nodeup_plan::{self as plan, Content, Source};
 use nodeup_render::settings::UserFile;
-use nodeup_types::{Located, Mode, Secret, holds_credential, holds_private_key, mask_credentials};
+use nodeup_types::{Located, Mode, Secret, has_only, holds_credential, holds_private_key, mask_credentials};
 
 use crate::document::File;
 use crate::field::KeyValue;
@@ -85,8 +85,7 @@ pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &m
 
 fn user_or_group(name: KeyValue<String>, problems: &mut Findings) -> String {
     let Some(name) = name.located() else { return "root".into() };
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-@$".contains(letter);
-    if name.is_empty() || name.starts_with('-') || !name.chars().all(is_allowed) {
+    if name.is_empty() || name.starts_with('-') || !has_only(&name, "._-@$") {
         let cause = format!("{:?} is not the name of a user or a group", name.value);
         problems.error(&name.origin, cause, "give one name or number; `owner` and `group` are separate keys");
     }

@@ -65,11 +65,8 @@ pub(super) fn lower(
             problems.error(&raw.origin, "a container hook has no manifest", "remove `useRawManifest`");
         }
         let Located { value: container, origin } = hook.exec_container.located()?;
-        HookForm::Container(Container {
-            image: container.image.required("image", &origin, "name the image to run", problems)?,
-            command: container.command.or_default(),
-            environment: container.environment.or_default().into_pairs(),
-        })
+        let image = container.image.required("image", &origin, "name the image to run", problems)?;
+        HookForm::Container(Container { image, ..container.plain })
     };
     let (roles, requires, before) = (hook.roles.or_default(), hook.requires.or_default(), hook.before.or_default());
     Some(settings::Hook { name: name?, roles, requires, before, form, timeout })
@@ -88,7 +85,7 @@ fn script(hook: &mut Hook, timeout: Option<GoDuration>, problems: &mut Findings)
     if run.trim().is_empty() {
         problems.error(&run.origin, "the script is empty", "write its commands, or drop the hook with `remove: true`");
     }
-    let environment = take(&mut hook.environment).or_default().into_pairs();
+    let environment = take(&mut hook.environment).or_default();
     if hook.stage.is_invalid() {
         return None;
     }

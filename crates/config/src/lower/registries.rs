@@ -6,7 +6,7 @@ use std::time::Duration;
 use nodeup_plan::{Source, Template, check_trusted_ca};
 use nodeup_render::quote::check_variable_name;
 use nodeup_render::settings::{self, Login, PinnedDownload};
-use nodeup_types::{GoDuration, Invalid, Located, Origin, redact_url};
+use nodeup_types::{GoDuration, Invalid, Located, Origin, has_only, redact_url};
 use serde_json::{Value, json};
 
 use super::checks::checked;
@@ -21,10 +21,9 @@ const DEFAULT_CACHE_DURATION: GoDuration = GoDuration(Duration::from_secs(60));
 
 pub(super) fn registry(host: Located<String>, registry: Registry, problems: &mut Findings) -> settings::Registry {
     let login = registry.auth.located().and_then(|auth| login(auth, problems));
-    let (mut headers, mut names) = (registry.headers.or_default().0, BTreeSet::new());
-    headers.sort_by(|(left, _), (right, _)| left.value.cmp(&right.value));
+    let (headers, mut names) = (registry.headers.or_default().sorted(), BTreeSet::new());
     for (name, value) in &headers {
-        if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || "-_.".contains(letter)) {
+        if name.is_empty() || !has_only(name, "-_.") {
             problems.error(&name.origin, "this is not the name of a header", "write `Name: value`");
         } else if !names.insert(name.to_ascii_lowercase()) {
             problems.error(&name.origin, "this header is given twice", "keep one");
@@ -33,15 +32,9 @@ pub(super) fn registry(host: Located<String>, registry: Registry, problems: &mut
         }
         check_line(value, &name.origin, problems);
     }
-    settings::Registry {
-        host,
-        ca: registry.ca.located().map(|ca| checked(ca, check_trusted_ca, problems)),
-        client: registry.client.located().and_then(|section| client(section, problems)),
-        login,
-        headers,
-        is_insecure: registry.insecure.or_default(),
-        fallback: registry.fallback.located(),
-    }
+    let ca = registry.ca.located().map(|ca| checked(ca, check_trusted_ca, problems));
+    let client = registry.client.located().and_then(|section| client(section, problems));
+    settings::Registry { host, ca, client, login, headers, ..registry.plain }
 }
 
 fn client(Located { value: client, origin }: Located<Client>, problems: &mut Findings) -> Option<(Source, Source)> {
@@ -126,9 +119,7 @@ pub(super) fn provider(
 }
 
 fn check_program_name(name: &str) -> Result<(), Invalid> {
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-_.".contains(letter);
-    if name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.len() < 200 && name.chars().all(is_allowed)
-    {
+    if name.starts_with(|first: char| first.is_ascii_alphanumeric()) && name.len() < 200 && has_only(name, "-_.") {
         return Ok(());
     }
     Err(Invalid::new("this is not the name of a program", "write it without its directory"))
@@ -137,7 +128,6 @@ fn check_program_name(name: &str) -> Result<(), Invalid> {
 fn check_pattern(pattern: &str) -> Result<(), Invalid> {
     let (address, path) = pattern.split_once('/').unwrap_or((pattern, ""));
     let (host, port) = address.rsplit_once(':').unwrap_or((address, "1"));
-    let has_only = |text: &str, marks: &str| text.chars().all(|c| c.is_ascii_alphanumeric() || marks.contains(c));
     if !host.is_empty() && has_only(host, "-.*") && port.parse::<u16>().is_ok() && has_only(path, "-._/") {
         return Ok(());
     }

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use nodeup_types::has_only;
+
 use super::{Node, Style, Value};
 
 pub(crate) fn emit(node: &Node) -> String {
@@ -15,8 +17,7 @@ fn block(node: &Node, first: &str, indent: &str, out: &mut String) {
     let deeper = format!("{indent}  ");
     let starts = || [first].into_iter().chain(std::iter::repeat(indent));
     for (pair, start) in node.pairs().iter().zip(starts()) {
-        let is_word = |letter: char| letter.is_ascii_alphanumeric() || "._/-".contains(letter);
-        let is_bare = pair.key.starts_with(char::is_alphabetic) && pair.key.chars().all(is_word);
+        let is_bare = pair.key.starts_with(char::is_alphabetic) && has_only(&pair.key, "._/-");
         let key =
             if is_bare && !pair.key.eq_ignore_ascii_case("null") { pair.key.to_string() } else { quoted(&pair.key) };
         match inline(&pair.node, &deeper) {

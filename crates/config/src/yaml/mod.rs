@@ -10,7 +10,7 @@ mod parse;
 
 use std::rc::Rc;
 
-use nodeup_types::Position;
+use nodeup_types::{Position, yaml_boolean};
 
 pub(crate) use edit::{Editor, NewValue};
 pub(crate) use emit::emit;
@@ -78,13 +78,8 @@ impl Node {
         matches!(self.value, Value::Scalar(_, Style::Plain))
     }
 
-    /// YAML 1.1's booleans, as Kubernetes reads them.
     pub(crate) fn boolean(&self) -> Option<bool> {
-        match self.text().filter(|text| text.len() <= "false".len())?.to_ascii_lowercase().as_str() {
-            "true" | "yes" | "y" | "on" => Some(true),
-            "false" | "no" | "n" | "off" => Some(false),
-            _ => None,
-        }
+        yaml_boolean(self.text()?)
     }
 
     pub(crate) fn is_absent(&self) -> bool {

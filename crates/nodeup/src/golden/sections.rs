@@ -80,7 +80,7 @@ fn optional(plan: &Plan) -> [(&'static str, Vec<String>); 10] {
 
 fn script(Script { unit, stage, when, required, reboots, timeout }: &Script) -> String {
     let (optional, reboot) = (if *required { "" } else { ", optional" }, if *reboots { ", then a reboot" } else { "" });
-    format!("{} {unit}: {}, within {timeout}{optional}{reboot}", stage.name(), when.name())
+    format!("{stage} {unit}: {when}, within {timeout}{optional}{reboot}")
 }
 
 fn mount(Mount { path, source, options }: &Mount) -> String {

@@ -19,7 +19,7 @@ pub(crate) fn document(plan: &Plan) -> Value {
     let unit = |name: &UnitName, entry: &Unit| {
         let mut entry = unit(name, entry);
         if let Some(Script { stage, when, required, reboots, timeout, .. }) = scripts.get(name) {
-            entry["hook"] = json!({"stage": stage.name(), "when": when, "required": required, "reboot": reboots, "timeout": timeout});
+            entry["hook"] = json!({"stage": stage.to_string(), "when": when, "required": required, "reboot": reboots, "timeout": timeout});
         }
         entry
     };
@@ -135,7 +135,7 @@ pub(super) fn download_json(name: &str, download: &Download) -> Value {
     match &download.checksum {
         Checksum::Pinned(digest) => entry["sha256"] = json!(digest),
         Checksum::Published { url, .. } => entry["checksumUrl"] = redact_url(url).into(),
-        Checksum::Legacy { algorithm, hex } => entry[algorithm.name()] = json!(hex),
+        Checksum::Legacy { algorithm, hex } => entry[algorithm.to_string()] = json!(hex),
         Checksum::Unpinned => {}
     }
     entry
@@ -148,7 +148,7 @@ pub(crate) fn download(name: &str, download: &Download) -> String {
     let hash = match &download.checksum {
         Checksum::Pinned(digest) => format!("sha256 {digest}"),
         Checksum::Published { url, .. } => format!("sha256 as listed in {}", redact_url(url)),
-        Checksum::Legacy { algorithm, hex } => format!("{} {hex}", algorithm.name()),
+        Checksum::Legacy { algorithm, hex } => format!("{algorithm} {hex}"),
         Checksum::Unpinned => "not pinned".into(),
     };
     format!("{name}{version}\n{urls}  {hash}\n")

@@ -98,7 +98,7 @@ fn reads_hosts(node: &Node, endpoints: &[&str]) -> bool {
     let mut settings = Case::default().settings();
     let mirror = |endpoint: &&str| Mirror::at(located(endpoint.to_string()));
     let (registry, mirrors) = (located("registry.k8s.io".into()), endpoints.iter().map(mirror).collect());
-    settings.containerd.mirrors.push(RegistryMirrors { registry, mirrors });
+    settings.containerd.mirrors.insert("registry.k8s.io".into(), RegistryMirrors { registry, mirrors });
     node.write(HOSTS, text_of(&case::render(&settings).0, HOSTS), 0o644).unwrap();
 
     let fetch = "ctr content fetch --hosts-dir /etc/containerd/certs.d registry.k8s.io/pause:1";

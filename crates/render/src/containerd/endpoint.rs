@@ -5,7 +5,8 @@
 
 use std::net::{IpAddr, Ipv6Addr};
 
-use nodeup_types::{Invalid, redact_url};
+use nodeup_types::{Invalid, has_only, redact_url};
+use percent_encoding::percent_decode_str;
 
 const EXAMPLE: &str = "https://mirror.example.com:5000";
 const SCHEME_RULE: &str = "rule 1: the scheme is lower-case http or https";
@@ -115,14 +116,12 @@ pub(super) fn remedy(text: &str, rule: &str) -> String {
 
 fn split_scheme(text: &str) -> Option<(&str, &str)> {
     text.split_once("://").filter(|(scheme, _)| {
-        scheme.starts_with(|letter: char| letter.is_ascii_alphabetic())
-            && scheme.chars().all(|letter| letter.is_ascii_alphanumeric() || "+-.".contains(letter))
+        scheme.starts_with(|letter: char| letter.is_ascii_alphabetic()) && has_only(scheme, "+-.")
     })
 }
 
 fn is_login(login: &str) -> bool {
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "-._:~!$&'()*+,;=%@".contains(letter);
-    login.chars().all(is_allowed) && decode(login).is_some()
+    has_only(login, "-._:~!$&'()*+,;=%@") && decode(login).is_some()
 }
 
 /// The host without brackets, and the port, which may be empty.
@@ -162,13 +161,8 @@ fn is_loopback(host: &str) -> bool {
 }
 
 fn decode(text: &str) -> Option<String> {
-    let mut decoded = Vec::new();
-    let mut bytes = text.bytes();
-    while let Some(byte) = bytes.next() {
-        let mut digit = || char::from(bytes.next()?).to_digit(16);
-        decoded.push(if byte == b'%' { (digit()? << 4 | digit()?) as u8 } else { byte });
-    }
-    Some(String::from_utf8_lossy(&decoded).into_owned())
+    let is_escape = |after: &str| after.get(..2).is_some_and(|digits| digits.bytes().all(|it| it.is_ascii_hexdigit()));
+    text.split('%').skip(1).all(is_escape).then(|| percent_decode_str(text).decode_utf8_lossy().into_owned())
 }
 
 /// Go's `path.Clean` of an absolute path, or None if that is `/`.

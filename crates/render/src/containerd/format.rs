@@ -1,6 +1,12 @@
 //! The versions of containerd's config, and where each keeps a setting.
 
+use std::sync::LazyLock;
+
 use nodeup_types::Version;
+
+use crate::schema::{Cursor, Entry};
+
+pub(super) static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
 
 const CRI: &str = "io.containerd.grpc.v1.cri";
 const IMAGES: &str = "io.containerd.cri.v1.images";
@@ -36,27 +42,6 @@ const RENAMED: [(&str, &str); 2] = [
     ("io.containerd.monitor.v1.cgroups", "io.containerd.monitor.task.v1.cgroups"),
 ];
 
-/// What stayed in the old CRI plugin when version 3 split it.
-const SERVER_KEYS: [&str; 6] = [
-    "disable_tcp_service",
-    "enable_tls_streaming",
-    "stream_idle_timeout",
-    "stream_server_address",
-    "stream_server_port",
-    "x509_key_pair_streaming",
-];
-const IMAGE_KEYS: [&str; 10] = [
-    "concurrent_layer_fetch_buffer",
-    "image_decryption",
-    "image_pull_progress_timeout",
-    "image_pull_with_sync_fs",
-    "max_concurrent_downloads",
-    "pinned_images",
-    "registry",
-    "runtime_platforms",
-    "stats_collect_period",
-    "use_local_image_pull",
-];
 /// These went from the `containerd` table to the top of the images plugin.
 const SNAPSHOT_KEYS: [&str; 3] = ["disable_snapshot_annotations", "discard_unpacked_layers", "snapshotter"];
 
@@ -124,12 +109,18 @@ impl ConfigFormat {
                 let last = if self.0 == 2 { "sandbox_mode" } else { "sandboxer" };
                 (self.runtime(), &["containerd", "runtimes", name, last])
             }
-            [name, ..] if SERVER_KEYS.contains(&name) => (CRI, key),
-            [name, ..] if IMAGE_KEYS.contains(&name) => (self.images(), key),
+            [name, ..] if has_key(IMAGES, name) => (self.images(), key),
+            // Its server's keys stayed in the old plugin when version 3 split it.
+            [name, ..] if has_key(CRI, name) && !has_key(RUNTIME, name) => (CRI, key),
             _ => (self.runtime(), key),
         };
         [&["plugins", plugin], rest].concat()
     }
+}
+
+/// Whether a plugin of the newest containerd has this key.
+fn has_key(plugin: &str, name: &str) -> bool {
+    ["plugins", plugin, name].iter().try_fold(Cursor::top(&TABLE, (u64::MAX, 0)), |table, name| table.key(name)).is_ok()
 }
 
 /// Whether a key of any version is about one of containerd's sockets.

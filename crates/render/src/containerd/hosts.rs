@@ -24,6 +24,8 @@ pub fn mirror_files(
     version: &Version,
     problems: &mut Problems,
 ) -> Vec<(NodePath, File)> {
+    let mirrors = mirrors.into_iter().map(|entry| (entry.registry.value.clone(), entry)).collect();
+    let registries = registries.into_iter().map(|registry| (registry.host.value.clone(), registry)).collect();
     files(&Containerd { mirrors, registries, ..Containerd::default() }, version, false, problems)
 }
 
@@ -35,7 +37,7 @@ pub(super) fn files(
     problems: &mut Problems,
 ) -> Vec<(NodePath, File)> {
     let (mut files, mut directories) = (Vec::new(), BTreeMap::<&str, Vec<ValidMirror<'_>>>::new());
-    for entry in &containerd.mirrors {
+    for entry in containerd.mirrors.values() {
         let mut seen = BTreeSet::new();
         let valid = entry.mirrors.iter().filter_map(|mirror| {
             Some((mirror, check_endpoint(&entry.registry, mirror, version, has_override_key, &mut seen, problems)?))
@@ -48,7 +50,7 @@ pub(super) fn files(
     }
     // A registry's own directory hides `_default`, so it has to repeat the mirrors of `_default`.
     let inherited = directories.get(DEFAULT_DIRECTORY).cloned().unwrap_or_default();
-    for registry in containerd.registries.iter().filter(|registry| *registry.host != WILDCARD) {
+    for registry in containerd.registries.values().filter(|registry| *registry.host != WILDCARD) {
         match directory(&registry.host, problems) {
             Some(DEFAULT_DIRECTORY) => problems.error(&registry.host.origin, "this is no host", "write \"*\""),
             Some(directory) => {
@@ -93,13 +95,13 @@ fn hosts_toml(containerd: &Containerd, registry: &str, mirrors: &[ValidMirror<'_
         text.text(&format!("capabilities = [\"pull\"{}]\n", if mirror.only_pulls { "" } else { ", \"resolve\"" }));
         mirror.dial_timeout.inspect(|timeout| text.text(&format!("dial_timeout = \"{timeout}\"\n")));
         text.text(if mirror.override_path.unwrap_or(endpoint.path.is_some()) { "override_path = true\n" } else { "" });
-        if let Some(settings) = containerd.registry(&endpoint.address) {
+        if let Some(settings) = containerd.registries.get(&endpoint.address) {
             settings.write(prefix, endpoint.has_tls(), text);
         }
     };
     text.text(BANNER);
     let (mut tables, mut unchecked) = (mirrors, None);
-    match (mirrors.split_last(), containerd.registry(registry)) {
+    match (mirrors.split_last(), containerd.registries.get(registry)) {
         (Some((last @ (_, endpoint), others)), _) if !containerd.falls_back(registry) => {
             text.text(&format!("\n# Tried last, in place of the registry.\nserver = {}\n", quoted(&endpoint.key)));
             write(last, "", &mut text);

@@ -2,7 +2,7 @@
 
 use std::net::Ipv6Addr;
 
-use nodeup_types::Invalid;
+use nodeup_types::{Invalid, has_only};
 
 const MAX_PATH_LENGTH: usize = 255;
 
@@ -32,7 +32,7 @@ pub fn full_image_name(reference: &str) -> Result<String, Invalid> {
 
 pub(super) fn is_registry_host(text: &str) -> bool {
     let host = text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()).map_or(text, |(host, _)| host);
-    let is_label = |label: &str| !label.is_empty() && label.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+    let is_label = |label: &str| !label.is_empty() && has_only(label, "-");
     match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
         Some(literal) => literal.parse::<Ipv6Addr>().is_ok(),
         None => text.len() <= 253 && !host.starts_with('-') && host.split('.').all(is_label),
@@ -56,8 +56,7 @@ fn is_digest(digest: &str) -> bool {
 }
 
 fn is_tag(tag: &str) -> bool {
-    let is_allowed = |letter: char| letter.is_ascii_alphanumeric() || "_.-".contains(letter);
-    (1..=128).contains(&tag.len()) && !tag.starts_with(['.', '-']) && tag.chars().all(is_allowed)
+    (1..=128).contains(&tag.len()) && !tag.starts_with(['.', '-']) && has_only(tag, "_.-")
 }
 
 #[cfg(test)]

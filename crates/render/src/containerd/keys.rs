@@ -2,17 +2,14 @@
 //!
 //! No message quotes a value, since it may be a registry's password.
 
-use std::sync::LazyLock;
-
 use nodeup_types::{Invalid, Problems, Severity, Version, redact_url};
 use toml_edit::{Item, Table, TableLike, Value};
 
-use super::format::ConfigFormat;
+use super::format::{ConfigFormat, TABLE};
 use super::fragment::{Setting, dotted, get};
 use super::runtimes::RUNC;
 use crate::schema::{Absence, Cursor, Entry, not_a_duration, seconds, suggest};
 
-static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
 const RUNC_OPTIONS: &str = "(runc)";
 
 type Finding = (Severity, Invalid);

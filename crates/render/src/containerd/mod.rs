@@ -45,7 +45,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
         None => os_containerd(renderer),
     };
     check_version(renderer, &version);
-    let runc = downloads::install(renderer, Component::Runc).map(|_| add_runc(renderer));
+    let runc = downloads::install_program(renderer, Component::Runc, renderer.os.sbin.clone());
     if downloads::install(renderer, Component::Cni).is_some() {
         let plugins = File::new(Content::EveryMember { name: Component::Cni.name().into(), within: String::new() });
         let plugins = plugins.mode(Mode::EXECUTABLE).upkeep(Upkeep::Seed);
@@ -69,12 +69,6 @@ fn add_binaries(renderer: &mut Renderer<'_>) -> NodePath {
         renderer.plan.files.insert(renderer.os.bin.join(name), file);
     }
     renderer.os.bin.join("containerd")
-}
-
-fn add_runc(renderer: &mut Renderer<'_>) -> NodePath {
-    let path = renderer.os.sbin.join("runc");
-    renderer.plan.files.insert(path.clone(), downloads::program(Component::Runc.name(), None));
-    path
 }
 
 fn os_containerd(renderer: &mut Renderer<'_>) -> (NodePath, Version) {
@@ -136,10 +130,7 @@ fn add_crictl(renderer: &mut Renderer<'_>, socket: &NodePath) {
     if renderer.settings.crictl.is_none() {
         return;
     }
-    if downloads::install(renderer, Component::Crictl).is_some() {
-        let file = downloads::program(Component::Crictl.name(), Some("crictl".into()));
-        renderer.plan.files.insert(renderer.os.bin.join("crictl"), file);
-    }
+    downloads::install_program(renderer, Component::Crictl, renderer.os.bin.clone());
     if !renderer.own_files().any(|file| file.path.as_str() == CRICTL_CONFIG) {
         let endpoint = serde_json::Value::from(format!("unix://{socket}"));
         let text = format!("runtime-endpoint: {endpoint}\nimage-endpoint: {endpoint}\n");

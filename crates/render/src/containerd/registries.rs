@@ -12,22 +12,11 @@ use super::endpoint::Endpoint;
 use super::format::ConfigFormat;
 use super::fragment::Setting;
 use super::image::is_registry_host;
-use crate::settings::{Containerd, Index, Mirror, Registry};
+use crate::settings::{Containerd, Mirror, Registry};
 
 pub(super) const WILDCARD: &str = "*";
 
 impl Containerd {
-    fn index(&self) -> &Index {
-        self.index.get_or_init(|| Index {
-            mirrors: self.mirrors.iter().map(|entry| entry.registry.value.clone()).zip(0..).collect(),
-            registries: self.registries.iter().map(|registry| registry.host.value.clone()).zip(0..).collect(),
-        })
-    }
-
-    pub(crate) fn registry(&self, host: &str) -> Option<&Registry> {
-        self.registries.get(*self.index().registries.get(host)?)
-    }
-
     pub(super) fn has_hosts_files(&self) -> bool {
         !self.mirrors.is_empty() || !self.registries.is_empty()
     }
@@ -41,26 +30,22 @@ impl Containerd {
         Ok(())
     }
 
-    pub(crate) fn has_own_mirrors(&self, registry: &str) -> bool {
-        self.index().mirrors.contains_key(registry)
-    }
-
     /// A registry's own mirrors, or else those of `*`.
     pub(crate) fn mirrors_of(&self, registry: &str) -> &[Mirror] {
-        let of = |name: &str| self.mirrors.get(*self.index().mirrors.get(name)?);
+        let of = |name: &str| self.mirrors.get(name);
         of(registry).or(of(WILDCARD)).or(of("_default")).map_or(&[], |entry| &entry.mirrors)
     }
 
     /// Whether a pull goes on to the registry itself.
     pub(crate) fn falls_back(&self, registry: &str) -> bool {
-        let of = |name| self.registry(name)?.fallback.as_ref();
+        let of = |name: &str| self.registries.get(name)?.fallback.as_ref();
         of(registry).or(of(WILDCARD)).is_none_or(|fallback| fallback.value)
     }
 
     /// Whether a host that a pull from this registry may ask has a login.
     pub(crate) fn has_login_for(&self, registry: &str) -> bool {
         let mut hosts = self.mirrors_of(registry).iter().filter_map(Mirror::host).chain([registry.to_owned()]);
-        hosts.any(|host| self.registry(&host).is_some_and(|registry| registry.login.is_some()))
+        hosts.any(|host| self.registries.get(&host).is_some_and(|registry| registry.login.is_some()))
     }
 }
 
@@ -125,7 +110,7 @@ pub(super) fn write_logins(
     problems: &mut Problems,
 ) {
     let mut hosts = BTreeSet::new();
-    for registry in containerd.registries.iter().filter(|registry| is_registry_host(&registry.host)) {
+    for registry in containerd.registries.values().filter(|registry| is_registry_host(&registry.host)) {
         let Some(login) = &registry.login else { continue };
         let host = api_host(&registry.host);
         if !hosts.insert(host) {
@@ -144,13 +129,13 @@ pub(super) fn write_logins(
 
 /// Reports settings that would have no effect, or not the intended one.
 pub(super) fn check(containerd: &Containerd, version: &Version, problems: &mut Problems) {
-    let mirrors = containerd.mirrors.iter().flat_map(|entry| &entry.mirrors);
+    let mirrors = containerd.mirrors.values().flat_map(|entry| &entry.mirrors);
     let mut by_name = BTreeMap::<String, BTreeMap<String, Vec<Endpoint>>>::new();
     for endpoint in mirrors.filter_map(|mirror| Endpoint::parse(&mirror.endpoint).ok()) {
         let of_name = by_name.entry(name_of(&endpoint.address).to_ascii_lowercase()).or_default();
         of_name.entry(endpoint.address.clone()).or_default().push(endpoint);
     }
-    for registry in &containerd.registries {
+    for registry in containerd.registries.values() {
         let (host, origin) = (registry.host.as_str(), &registry.host.origin);
         let has_certificates = registry.ca.is_some() || registry.client.is_some();
         let has_secrets = registry.login.is_some() || !registry.headers.is_empty();
@@ -189,8 +174,8 @@ pub(super) fn check(containerd: &Containerd, version: &Version, problems: &mut P
             }
         }
         if same.is_empty()
-            && !containerd.has_own_mirrors(host)
-            && let Some(address) = alike.keys().find(|address| containerd.registry(address).is_none())
+            && !containerd.mirrors.contains_key(host)
+            && let Some(address) = alike.keys().find(|address| !containerd.registries.contains_key(*address))
         {
             let cause = format!("these settings do not apply to the mirror {address}, since a host includes its port");
             problems.warn(origin, cause, format!("if they are for that mirror, write {address}"));

@@ -52,7 +52,7 @@ pub(super) fn unit_text(mut head: String, script: &Script, all: &[Script]) -> St
          Environment=HOME=/root\nEnvironmentFile={environment}\n\
          ExecStart=/bin/sh {} {name} {}{}\nTimeoutStartSec={}\nTimeoutStopSec=10\n",
         Script::RUNNER,
-        script.when.name(),
+        script.when,
         if script.reboots { " reboot" } else { "" },
         script.timeout.0.as_millis().div_ceil(1000).max(1),
     )
@@ -109,7 +109,7 @@ pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings:
             None => [CONTAINERD_UNIT, KUBELET_UNIT].contains(&needed.as_str()),
         };
         if runs_without_units && is_missing() {
-            let cause = format!("{} is not installed when a hook runs {}", needed.value, script.stage.name());
+            let cause = format!("{} is not installed when a hook runs {}", needed.value, script.stage);
             problems.error(&needed.origin, cause, "remove it, or choose another stage");
         }
     }
@@ -131,7 +131,7 @@ pub(super) fn refuse_later_requirements(renderer: &mut Renderer<'_>, hook: &Hook
     for needed in &hook.requires {
         let named = renderer.settings.hooks.iter().filter(|other| other.name.value == needed.value);
         if let Some(later) = named.filter_map(stage_of).min().filter(|stage| *stage > own.max(Stage::BeforeKubelet)) {
-            let cause = format!("{} runs {}, and this would run it sooner", needed.value, later.name());
+            let cause = format!("{} runs {later}, and this would run it sooner", needed.value);
             renderer.problems.error(&needed.origin, cause, "remove it, or give both the same stage");
         }
     }

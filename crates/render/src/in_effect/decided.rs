@@ -49,7 +49,7 @@ fn of_kubelet(Settings { cluster, node, kubelet, .. }: &Settings) -> Vec<Key> {
         (node.provider_id.is_some(), kubelet::key_of_field(&["providerID"])),
         (node.swap.is_some(), kubelet::key_of_field(&["failSwapOn"])),
         (node.swap.as_ref().is_some_and(|swap| !swap.value), kubelet::key_of_field(&["memorySwap"])),
-        (node.address.is_some(), kubelet::key_of_flag("node-ip")),
+        (node.address.is_some() || node.interface.is_some(), kubelet::key_of_flag("node-ip")),
         (kubelet.root_dir.is_some(), kubelet::key_of_flag("root-dir")),
         (!kubelet.credential_providers.is_empty(), kubelet::key_of_flag("image-credential-provider-config")),
         (!kubelet.credential_providers.is_empty(), kubelet::key_of_flag("image-credential-provider-bin-dir")),
@@ -88,8 +88,8 @@ fn of_containerd(Settings { containerd, kubelet, .. }: &Settings) -> Vec<Key> {
     if kubelet.config.contains_key("cgroupDriver") || kubelet.flag("cgroup-driver").is_some() {
         keys.push(containerd::key_of(&containerd::FORMAT.cgroup_option("runc")));
     }
-    keys.extend(containerd.mirrors.iter().map(|entry| registries::key_of_mirrors(&entry.registry)));
-    let with_fallback = containerd.registries.iter().filter(|registry| registry.fallback.is_some());
+    keys.extend(containerd.mirrors.values().map(|entry| registries::key_of_mirrors(&entry.registry)));
+    let with_fallback = containerd.registries.values().filter(|registry| registry.fallback.is_some());
     keys.extend(with_fallback.map(|registry| registries::key_of(&registry.host, &["fallback"])));
     keys
 }

@@ -8,12 +8,8 @@ use crate::renderer::Renderer;
 
 /// Returns its path. The machine's own is taken to lie beside the machine's kubelet.
 pub(crate) fn install(renderer: &mut Renderer<'_>) -> NodePath {
-    let name = Component::Kubeadm.name();
-    if downloads::install(renderer, Component::Kubeadm).is_none() {
+    downloads::install_program(renderer, Component::Kubeadm, renderer.os.bin.clone()).unwrap_or_else(|| {
         let directory = renderer.facts.kubelet_path.as_ref().and_then(NodePath::parent);
-        return directory.unwrap_or(NodePath::fixed("/usr/bin")).join(name);
-    }
-    let ours = renderer.os.bin.join(name);
-    renderer.plan.files.insert(ours.clone(), downloads::program(name, None));
-    ours
+        directory.unwrap_or(NodePath::fixed("/usr/bin")).join(Component::Kubeadm.name())
+    })
 }

@@ -1,13 +1,12 @@
 //! A kubelet that kubeadm joins. kubeadm writes its config file, its kubeconfigs, the CA and a file of flags, so the
 //! config's own settings go in a drop-in and in further flags.
 
-use nodeup_plan::{KUBEADM_FLAGS, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_ENVIRONMENT};
+use nodeup_plan::KUBELET_DROP_IN;
 use nodeup_types::{NodePath, Origin};
 use serde_json::{Map, Value};
 
 use super::drop_ins;
-use super::paths::REGISTRATION;
-use crate::renderer::{BANNER, Renderer, file_with_banner};
+use crate::renderer::{Renderer, file_with_banner};
 use crate::schema::Release;
 
 /// The first release whose kubelet reads `--config-dir` without being told to by a variable.
@@ -17,23 +16,11 @@ const OWN_DEFAULTS: [&str; 3] = ["cgroupDriver", "containerRuntimeEndpoint", "vo
 /// It hides the drop-in of this name in kubeadm's package, which would run the package's kubelet.
 const MASK: &str = "/etc/systemd/system/kubelet.service.d/10-kubeadm.conf";
 
-/// Returns the text of the unit, which runs `program` with kubeadm's flags and then with `arguments`.
-pub(super) fn unit(renderer: &mut Renderer<'_>, program: &str, arguments: &str) -> String {
+pub(super) fn render(renderer: &mut Renderer<'_>) {
     check(renderer);
     if renderer.own_files().all(|entry| entry.path.as_str() != MASK) {
         renderer.file(MASK, file_with_banner("# Empty, to hide the drop-in of kubeadm's package.\n"));
     }
-    format!(
-        include_str!("kubelet.service.in"),
-        BANNER = BANNER,
-        conditions = format!("ConditionPathExists={KUBELET_CONFIG}\n"),
-        ENVIRONMENT = KUBELET_ENVIRONMENT,
-        REGISTRATION = REGISTRATION,
-        more_files = [KUBEADM_FLAGS, "/etc/default/kubelet", "/etc/sysconfig/kubelet"]
-            .map(|path| format!("EnvironmentFile=-{path}\n"))
-            .concat(),
-        command = format!("{program} \\\n  $KUBELET_KUBEADM_ARGS \\\n  {arguments} \\\n  $KUBELET_EXTRA_ARGS"),
-    )
 }
 
 fn check(renderer: &mut Renderer<'_>) {

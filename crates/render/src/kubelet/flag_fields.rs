@@ -32,6 +32,7 @@ impl FlagFields {
             let (name, origin) = (pair.0.trim_start_matches('-').replace('_', "-"), &pair.origin);
             if let Ok(flag) = Cursor::top(&TABLE, release).key(&name)
                 && let Some(path) = flag.entry().choices().next()
+                && flags::key_in_place_of(&name, release).is_none()
                 && flags::problem_with(&name, &pair.1, release).is_none()
                 && let Some(value) = problems.check(origin, read(flag.entry().kind, &pair.1, origin))
             {

@@ -17,33 +17,6 @@ use crate::schema::{Absence, Cursor, Entry, Release, not_a_duration, seconds, su
 
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("flags.txt")));
 
-/// Flags that nodeup has to know the value of, each with the key that sets it.
-const MANAGED: [(&str, &str); 11] = [
-    ("bootstrap-kubeconfig", "cluster.kubeconfig"),
-    ("cluster-dns", "cluster.dns"),
-    ("cluster-domain", "cluster.domain"),
-    ("config", "kubelet.config"),
-    ("healthz-bind-address", "kubelet.config.healthzBindAddress"),
-    ("healthz-port", "kubelet.config.healthzPort"),
-    ("hostname-override", "node.name"),
-    ("kubeconfig", "cluster.kubeconfig"),
-    ("node-labels", "node.labels"),
-    ("register-with-taints", "node.taints"),
-    ("root-dir", "kubelet.rootDir"),
-];
-
-const NEVER_EMPTY: [&str; 9] = [
-    "authorization-mode",
-    "container-log-max-size",
-    "container-runtime-endpoint",
-    "cpu-manager-policy",
-    "hairpin-mode",
-    "logging-format",
-    "memory-manager-policy",
-    "topology-manager-policy",
-    "topology-manager-scope",
-];
-
 pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec<String> {
     check_together(renderer);
     let kubelet = &renderer.settings.kubelet;
@@ -72,7 +45,7 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
         if name.is_empty() || !name.chars().all(is_allowed) {
             let cause = format!("{:?} is not the name of a flag", pair.0);
             renderer.problems.error(&pair.origin, cause, "write each flag as `name: value`");
-        } else if let Some((_, key)) = MANAGED.iter().find(|(managed, _)| *managed == name.replace('_', "-")) {
+        } else if let Some(key) = key_in_place_of(name, renderer.release) {
             renderer.problems.error(&pair.origin, format!("nodeup manages what --{name} sets"), format!("use `{key}`"));
         } else if flags.insert(name, &pair.1).is_some() {
             renderer.problems.error(&pair.origin, format!("--{name} is already set"), "keep one of the two");
@@ -81,6 +54,12 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
         }
     }
     flags.into_iter().map(|(name, value)| format!("--{name}={value}")).collect()
+}
+
+/// The key that sets what a flag would, if nodeup manages that flag.
+pub(super) fn key_in_place_of(name: &str, release: Release) -> Option<&'static str> {
+    let entry = Cursor::top(&TABLE, release).key(&name.replace('_', "-")).ok()?.entry();
+    entry.choices().next().filter(|_| entry.kind == "managed")
 }
 
 /// Checks one flag. The message never quotes the value, which may be a password.
@@ -98,8 +77,8 @@ pub(super) fn problem_with(name: &str, value: &str, release: Release) -> Option<
         }
         Err(Absence::Unknown) => {
             let cause = format!("--{name} is not a known flag; the kubelet exits if it does not have it");
-            let known = flags.names().chain(MANAGED.map(|(managed, _)| managed));
-            return Some((Severity::Warning, Invalid::new(cause, suggest(&name, known, "check `kubelet --help`"))));
+            let remedy = suggest(&name, flags.names(), "check `kubelet --help`");
+            return Some((Severity::Warning, Invalid::new(cause, remedy)));
         }
     };
     match entry.kind {
@@ -111,7 +90,7 @@ pub(super) fn problem_with(name: &str, value: &str, release: Release) -> Option<
         "address" if !value.is_empty() && value.parse::<IpAddr>().is_err() => {
             error("this flag takes an IP address", "write one such as 0.0.0.0")
         }
-        _ if value.is_empty() && NEVER_EMPTY.contains(&name.as_str()) => {
+        _ if value.is_empty() && flags.names_of("nonempty").contains(&name.as_str()) => {
             error("in a flag, the empty text is not the default", "remove it")
         }
         _ if name == "node-ip" && is_bad_node_ip(value) => {

@@ -69,6 +69,14 @@ impl<'a> Gates<'a> {
         }
     }
 
+    /// Each gate that is off, with the path of a field that needs it.
+    pub(super) fn refused_fields(&self) -> Vec<(&'static str, &'static str)> {
+        let table = Cursor::top(&DEPENDENTS, self.release);
+        let off = table.names().filter(|gate| self.is_on(gate) == Some(false));
+        let fields = |gate| table.key(gate).map(|place| place.names_of("field")).unwrap_or_default();
+        off.flat_map(|gate| fields(gate).into_iter().map(move |path| (gate, path))).collect()
+    }
+
     /// Reports the gates that the kubelet does not have, or has locked to the other value.
     pub(super) fn check_names(&self, settings: &Settings, problems: &mut Problems) {
         let table = Cursor::top(&TABLE, self.release);

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 
 use nodeup_plan::{Facts, Taint};
-use nodeup_types::{Invalid, Located, Origin, Problems};
+use nodeup_types::{Invalid, Located, Origin, Problems, has_only};
 
 use super::cloud;
 use super::template::Expander;
-use crate::settings::{Cluster, NodeAddress, Settings};
+use crate::settings::{Cluster, Settings};
 
 /// The labels of Kubernetes' own domains that a kubelet may set, beside those of two whole subdomains.
 const KUBELET_LABELS: [&str; 10] = [
@@ -63,13 +63,13 @@ impl Identity {
 
         let mut is_provisional = expander.used_a_placeholder;
         let mut awaited = expander.lacked_the_hostname.then(|| "a host name".to_owned());
-        let address = match &node.address {
-            Some(NodeAddress::Given(addresses)) => Some(listed(addresses)),
-            Some(NodeAddress::OfInterface(name)) if !facts.measured && !facts.interfaces.contains_key(&name.value) => {
+        let address = match &node.interface {
+            _ if node.address.is_some() => Some(listed(node.addresses())),
+            Some(name) if !facts.measured && !facts.interfaces.contains_key(&name.value) => {
                 is_provisional = true;
                 Some(format!("<address-of-{}>", name.value))
             }
-            Some(NodeAddress::OfInterface(name)) => {
+            Some(name) => {
                 let found = problems.check(&name.origin, addresses_of(name, &settings.cluster, facts));
                 awaited = awaited.or(found.is_none().then(|| format!("the address of {}", name.value)));
                 found
@@ -92,7 +92,7 @@ fn node_name(text: String) -> Result<String, Invalid> {
 }
 
 /// An RFC 1123 subdomain, in lower case.
-pub(crate) fn is_dns_name(text: &str) -> bool {
+pub fn is_dns_name(text: &str) -> bool {
     let is_letter = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
     let is_label = |label: &str| {
         label.starts_with(is_letter) && label.ends_with(is_letter) && label.chars().all(|c| is_letter(c) || c == '-')
@@ -128,8 +128,7 @@ fn checked<'a>(taint: &'a Located<Taint>, seen: &mut BTreeSet<(&'a str, &'a str)
 pub(super) fn check_pair(kind: &str, key: &str, value: &str) -> Result<(), Invalid> {
     let is_name = |text: &str| {
         let is_letter = |letter: char| letter.is_ascii_alphanumeric();
-        let is_allowed = |letter: char| is_letter(letter) || "-_.".contains(letter);
-        text.len() <= 63 && text.starts_with(is_letter) && text.ends_with(is_letter) && text.chars().all(is_allowed)
+        text.len() <= 63 && text.starts_with(is_letter) && text.ends_with(is_letter) && has_only(text, "-_.")
     };
     if !key.split_once('/').map_or(is_name(key), |(domain, name)| is_dns_name(domain) && is_name(name)) {
         let remedy = format!("after an optional lower-case `domain/`, {NAME_RULE}");

@@ -23,7 +23,8 @@ mod version;
 use std::net::IpAddr;
 
 use nodeup_plan::{
-    BOOTSTRAP_KUBECONFIG, Bootstrap, Content, Facts, File, Join, KUBELET_ENVIRONMENT, Unit, UnitSource, Upkeep, Wanted,
+    BOOTSTRAP_KUBECONFIG, Bootstrap, Content, Facts, File, Join, KUBEADM_FLAGS, KUBELET_ENVIRONMENT, Unit, UnitSource,
+    Upkeep, Wanted,
 };
 use nodeup_types::{Mode, NodePath, Problems, UnitName};
 
@@ -39,9 +40,9 @@ pub(crate) use config::to_json;
 pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
 pub(crate) use flag_fields::field_of_flag;
 use identity::Identity;
-pub(crate) use identity::is_dns_name;
+pub use identity::is_dns_name;
 pub use named_files::look_up;
-use paths::{CA, KUBECONFIG, MANIFESTS, REGISTRATION};
+use paths::{CA, CONFIG, KUBECONFIG, MANIFESTS, REGISTRATION};
 pub use values::quantity;
 pub(crate) use version::{release, severity_of_unknown};
 
@@ -71,20 +72,10 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     renderer.plan.directories.extend(drop_in_directory(settings));
     renderer.plan.kubelet_directory.clone_from(&settings.kubelet.root_dir);
 
-    let program = exec_argument(binary.as_str());
-    let arguments = arguments.iter().map(|word| exec_argument(word)).collect::<Vec<_>>().join(" \\\n  ");
-    let text = match settings.is_joined_by_kubeadm() {
-        true => beneath_kubeadm::unit(renderer, &program, &arguments),
-        false => format!(
-            include_str!("kubelet.service.in"),
-            BANNER = BANNER,
-            conditions = "",
-            ENVIRONMENT = KUBELET_ENVIRONMENT,
-            REGISTRATION = REGISTRATION,
-            more_files = "",
-            command = format!("{program} \\\n  {arguments}"),
-        ),
-    };
+    if settings.is_joined_by_kubeadm() {
+        beneath_kubeadm::render(renderer);
+    }
+    let text = unit_text(&binary, &arguments, settings.is_joined_by_kubeadm());
     renderer.plan.units.insert(unit, Unit::new(UnitSource::Text(text), Wanted::Running).required());
 
     let version = version::check(settings, renderer.problems);
@@ -103,6 +94,28 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     });
 }
 
+fn unit_text(binary: &NodePath, arguments: &[String], is_joined_by_kubeadm: bool) -> String {
+    let mut words = vec![exec_argument(binary.as_str())];
+    words.extend(arguments.iter().map(|word| exec_argument(word)));
+    let (mut conditions, mut more_files) = (String::new(), String::new());
+    if is_joined_by_kubeadm {
+        conditions = format!("ConditionPathExists={CONFIG}\n");
+        let paths = [KUBEADM_FLAGS, "/etc/default/kubelet", "/etc/sysconfig/kubelet"];
+        more_files.extend(paths.map(|path| format!("EnvironmentFile=-{path}\n")));
+        words.insert(1, "$KUBELET_KUBEADM_ARGS".into());
+        words.push("$KUBELET_EXTRA_ARGS".into());
+    }
+    format!(
+        include_str!("kubelet.service.in"),
+        BANNER = BANNER,
+        conditions = conditions,
+        ENVIRONMENT = KUBELET_ENVIRONMENT,
+        REGISTRATION = REGISTRATION,
+        more_files = more_files,
+        command = words.join(" \\\n  "),
+    )
+}
+
 /// Returns what the node's identity lacks and a booting machine may still get, such as `a host name`.
 pub fn awaited(settings: &Settings, facts: &Facts) -> Option<String> {
     Identity::new(settings, facts, &mut Problems::default()).awaited
@@ -115,9 +128,7 @@ pub(crate) fn node_address(settings: &Settings, facts: &Facts) -> Option<IpAddr>
 }
 
 fn binary(renderer: &mut Renderer<'_>) -> NodePath {
-    let ours = renderer.os.bin.join("kubelet");
-    if downloads::install(renderer, Component::Kubelet).is_some() {
-        renderer.plan.files.insert(ours.clone(), downloads::program(Component::Kubelet.name(), None));
+    if let Some(ours) = downloads::install_program(renderer, Component::Kubelet, renderer.os.bin.clone()) {
         return ours;
     }
     if let Some(install) = &renderer.settings.kubelet.program.install

@@ -96,8 +96,8 @@ fn check_ecr_mirrors(renderer: &mut Renderer<'_>) {
         return;
     }
     let has_provider = |registry: &str| kubelet.credential_providers.iter().any(|provider| provider.serves(registry));
-    let lacks_login = |host: &String| containerd.registry(host).is_none_or(|settings| settings.login.is_none());
-    for entry in &containerd.mirrors {
+    let lacks_login = |host: &String| containerd.registries.get(host).is_none_or(|settings| settings.login.is_none());
+    for entry in containerd.mirrors.values() {
         let needs_provider = |host: String| is_ecr(&host) && lacks_login(&host);
         let Some(mirror) = entry.mirrors.iter().find(|mirror| mirror.host().is_some_and(needs_provider)) else {
             continue;

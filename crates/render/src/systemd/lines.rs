@@ -3,14 +3,14 @@
 use std::sync::LazyLock;
 
 use nodeup_plan::{Directive, split_words};
-use nodeup_types::{Invalid, Problems, Severity, UnitName};
+use nodeup_types::{Invalid, Problems, Severity, UnitName, systemd_boolean};
 
 use super::command::{self, has_unknown_specifier};
-use super::source::{Location, Source, boolean};
+use super::source::{Location, Source};
 use crate::quote::check_variable_name;
 use crate::schema::{Cursor, Entry, nearest, suggest};
 
-static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
+pub(super) static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("keys.txt")));
 const TIME_UNITS: &str = "us usec µs μs ms msec s sec second seconds m min minute minutes h hr hour hours \
                           d day days w week weeks M month months y year years";
 
@@ -89,7 +89,7 @@ fn value(entry: &Entry, Directive { key, value, .. }: &Directive, location: Loca
             return location.error(format!("systemd refuses a relative {key}="), "start it with `/`", problems);
         }
         "file" if !is_absolute => "give an absolute path, without quotes".into(),
-        "bool" if boolean(value).is_none() => "write yes or no, with no comment after it".into(),
+        "bool" if systemd_boolean(value).is_none() => "write yes or no, with no comment after it".into(),
         "span" if !is_time_span(value) => "write a time such as 30s or 5min, or infinity".into(),
         "choice" => match entry.check_choice(value, "systemd") {
             Ok(()) => return,

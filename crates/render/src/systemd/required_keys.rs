@@ -1,32 +1,19 @@
 //! What a unit must have, with its drop-ins, for systemd to load it.
 
-use std::fmt::Write;
-
 use nodeup_types::{Invalid, NodePath, Problems, Severity};
 
 use super::command;
+use super::lines::TABLE;
 use super::source::{Location, Unit};
-
-const TIMES: [&str; 6] =
-    ["OnCalendar", "OnActiveSec", "OnBootSec", "OnStartupSec", "OnUnitActiveSec", "OnUnitInactiveSec"];
-const PATHS: [&str; 5] = ["PathExists", "PathExistsGlob", "PathChanged", "PathModified", "DirectoryNotEmpty"];
-const LISTENERS: [&str; 8] = [
-    "ListenStream",
-    "ListenDatagram",
-    "ListenSequentialPacket",
-    "ListenFIFO",
-    "ListenNetlink",
-    "ListenSpecial",
-    "ListenMessageQueue",
-    "ListenUSBFunction",
-];
+use crate::schema::Cursor;
 
 type Checked<'a> = Result<(), (Location<'a>, Invalid)>;
 
 pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
     let Some(file) = unit.file().map(|source| source.whole()) else { return };
-    let needs = |section: &str, keys: &[&str]| {
-        if !unit.list(section, keys).is_empty() {
+    let needs = |section: &str| {
+        let keys = Cursor::top(&TABLE, (0, 0)).key(section).map(|keys| keys.names_of("needed")).unwrap_or_default();
+        if !unit.list(section, &keys).is_empty() {
             return Ok(());
         }
         let cause = format!("systemd refuses a {} without {}=", unit.name.kind(), keys[0]);
@@ -37,10 +24,10 @@ pub(super) fn check(unit: &Unit<'_>, problems: &mut Problems) {
         || ["OnClockChange", "OnTimezoneChange"].iter().any(|key| unit.boolean("Timer", key) == Some(true));
     let checked = match unit.name.kind() {
         "service" => service(unit, file),
-        "timer" if !watches_clock() => needs("Timer", &TIMES),
-        "socket" => needs("Socket", &LISTENERS),
-        "path" => needs("Path", &PATHS),
-        "mount" => needs("Mount", &["What"]).and_then(|()| named_after(unit, "Mount", "Where")),
+        "timer" if !watches_clock() => needs("Timer"),
+        "socket" => needs("Socket"),
+        "path" => needs("Path"),
+        "mount" => needs("Mount").and_then(|()| named_after(unit, "Mount", "Where")),
         "automount" => named_after(unit, "Automount", "Where"),
         "swap" => named_after(unit, "Swap", "What"),
         _ => Ok(()),
@@ -113,24 +100,10 @@ fn named_after<'a>(unit: &Unit<'a>, section: &str, key: &str) -> Checked<'a> {
     let Some(given) = unit.last(section, key).filter(|given| !given.value.contains('%')) else { return Ok(()) };
     // A swap's device may also be given by a label.
     let Ok(path) = given.value.parse::<NodePath>() else { return Ok(()) };
-    let name = format!("{}.{}", escaped(&path), unit.name.kind());
+    let name = format!("{}.{}", path.unit_stem(), unit.name.kind());
     if name == unit.name.as_str() {
         return Ok(());
     }
     let cause = format!("systemd refuses a {} that is not named after its {key}=", unit.name.kind());
     Err((given.location, Invalid::new(cause, format!("name the unit {name}"))))
-}
-
-/// Escapes a path as `systemd-escape --path` does.
-fn escaped(path: &NodePath) -> String {
-    let mut name = String::new();
-    for byte in path.as_str()[1..].bytes() {
-        match byte {
-            b'/' => name.push('-'),
-            b'.' if !name.is_empty() => name.push('.'),
-            _ if byte.is_ascii_alphanumeric() || b":_".contains(&byte) => name.push(char::from(byte)),
-            _ => _ = write!(name, "\\x{byte:02x}"),
-        }
-    }
-    if name.is_empty() { "-".into() } else { name }
 }

@@ -1,7 +1,7 @@
 //! Unit text that remembers where in the config each of its lines is.
 
 use nodeup_plan::{Directive, UnitFile};
-use nodeup_types::{Invalid, Located, Origin, Problems, Severity, UnitName};
+use nodeup_types::{Invalid, Located, Origin, Problems, Severity, UnitName, systemd_boolean};
 
 pub(crate) struct Source {
     pub(super) file: UnitFile,
@@ -138,20 +138,12 @@ impl<'a> Unit<'a> {
     }
 
     pub(super) fn boolean(&self, section: &str, key: &str) -> Option<bool> {
-        self.value(section, key).and_then(boolean)
+        self.value(section, key).and_then(systemd_boolean)
     }
 
     /// Each unit that the keys name. Dependencies cannot be cleared.
     pub(super) fn names(&self, section: &str, keys: &[&str]) -> Vec<Assignment<'a>> {
         let words = |line: Assignment<'a>| line.value.split_whitespace().map(move |value| Assignment { value, ..line });
         self.assignments(section, keys).flat_map(words).filter(|word| word.value.parse::<UnitName>().is_ok()).collect()
-    }
-}
-
-pub(super) fn boolean(text: &str) -> Option<bool> {
-    match text.to_ascii_lowercase().as_str() {
-        "1" | "yes" | "y" | "true" | "t" | "on" => Some(true),
-        "0" | "no" | "n" | "false" | "f" | "off" => Some(false),
-        _ => None,
     }
 }

@@ -82,7 +82,10 @@ fn the_mirrors_of_a_drop_in_empty_config_path_unless_the_config_has_mirrors_too(
     assert!(!problems.has_errors() && text_of(&plan, CONFIG).contains("config_path = \"\""));
 
     let mirrors = vec![Mirror::at(located("https://m.test".into()))];
-    settings.containerd.mirrors.push(RegistryMirrors { registry: located("b.test".into()), mirrors });
+    settings
+        .containerd
+        .mirrors
+        .insert("b.test".into(), RegistryMirrors { registry: located("b.test".into()), mirrors });
     let (_, problems) = case::render(&settings);
     assert!(problems.has_errors() && problems[0].remedy.contains("registryMirrors"), "{problems:?}");
 }

@@ -72,7 +72,7 @@ fn render(containerd: &str, registries: &[(&str, &[&str])]) -> (Plan, Problems) 
     for (registry, endpoints) in registries {
         let mirror = |endpoint: &&str| Mirror::at(located(endpoint.to_string()));
         let (registry, mirrors) = (located(registry.to_string()), endpoints.iter().map(mirror).collect());
-        settings.containerd.mirrors.push(RegistryMirrors { registry, mirrors });
+        settings.containerd.mirrors.insert(registry.value.clone(), RegistryMirrors { registry, mirrors });
     }
     case::render(&settings)
 }

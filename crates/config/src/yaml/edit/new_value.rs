@@ -1,5 +1,7 @@
 //! A value to add to a file, written in the file's own style.
 
+use nodeup_types::has_only;
+
 use crate::yaml::Node;
 use crate::yaml::emit::quoted;
 
@@ -39,7 +41,7 @@ impl NewValue {
 impl Layout<'_> {
     /// Quoted unless every YAML reader takes it for text. A hash may read as a number.
     pub(super) fn scalar(self, text: &str) -> String {
-        let is_word = text.chars().all(|letter| letter.is_ascii_alphanumeric() || ".-+".contains(letter));
+        let is_word = has_only(text, ".-+");
         if is_word && !self.is_json && text.parse::<f64>().is_err() { text.to_owned() } else { quoted(text) }
     }
 

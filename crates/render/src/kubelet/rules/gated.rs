@@ -5,34 +5,10 @@ use crate::kubelet::fields::is_known;
 use crate::kubelet::values::quantity;
 use crate::schema::seconds;
 
-/// Each field with its gate, and the first minor version that ties the two.
-const GATED: [(&str, &str, u64); 20] = [
-    ("cpuCFSQuotaPeriod", "CustomCPUCFSQuotaPeriod", 0),
-    ("crashLoopBackOff/maxContainerRestartPeriod", "KubeletCrashLoopBackOffMax", 0),
-    ("defaultPodSysctls", "DefaultPodSysctls", 0),
-    ("enableSystemLogQuery", "NodeLogQuery", 0),
-    ("imageMaximumGCAge", "ImageMaximumGCAge", 0),
-    ("imagePullCredentialsVerificationPolicy", "KubeletEnsureSecretPulledImages", 0),
-    ("logging/format", "LoggingBetaOptions", 0),
-    ("logging/options/json/infoBufferSize", "LoggingAlphaOptions", 0),
-    ("logging/options/json/splitStream", "LoggingAlphaOptions", 0),
-    ("logging/options/text/infoBufferSize", "LoggingAlphaOptions", 30),
-    ("logging/options/text/splitStream", "LoggingAlphaOptions", 30),
-    ("memoryReservationPolicy", "MemoryQoS", 0),
-    ("memorySwap/swapBehavior", "NodeSwap", 0),
-    ("memoryThrottlingFactor", "MemoryQoS", 37),
-    ("preloadedImagesVerificationAllowlist", "KubeletEnsureSecretPulledImages", 0),
-    ("serverTLSBootstrap", "RotateKubeletServerCertificate", 0),
-    ("shutdownGracePeriod", "GracefulNodeShutdown", 0),
-    ("shutdownGracePeriodByPodPriority", "GracefulNodeShutdownBasedOnPodPriority", 0),
-    ("shutdownGracePeriodCriticalPods", "GracefulNodeShutdown", 0),
-    ("tracing", "KubeletTracing", 0),
-];
-
 pub(super) fn check(rules: &mut Rules<'_>) {
     rules.gates.check_dependencies(rules.problems);
-    for (path, gate, since) in GATED {
-        if rules.release.1 >= since && rules.gates.is_on(gate) == Some(false) && is_used(rules, path) {
+    for (gate, path) in rules.gates.refused_fields() {
+        if is_used(rules, path) {
             let remedy = format!("set `featureGates: {{{gate}: true}}`");
             rules.refuse(&[path], "the kubelet refuses this field without its feature gate", remedy);
         }
