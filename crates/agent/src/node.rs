@@ -41,6 +41,10 @@ impl Memory {
         self.state.files.contains_key(path)
     }
 
+    pub(crate) fn applied_in_this_boot(&self) -> Option<&Plan> {
+        self.state.target_plan().filter(|_| !self.has_rebooted && self.state.boot.has_succeeded)
+    }
+
     /// The stored plan of a node that has joined, if no run has succeeded since it booted.
     pub(crate) fn plan_to_boot(&self) -> Option<&Plan> {
         let is_booting = self.has_joined && self.has_rebooted && !self.state.history.phase.is_reset();

@@ -5,7 +5,24 @@ use nodeup_host::systemd::own_service;
 use nodeup_plan::{UNIT_SEARCH_PATH, UnitFile, split_words};
 use nodeup_types::{NodePath, UNIT_DIRECTORY};
 
-pub const AGENT_UNITS: [&str; 3] = [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT, "nodeup-bootstrap.service"];
+pub(crate) use nodeup_eks::UNITS as NODEADM_UNITS;
+
+pub const AGENT_UNITS: [&str; 5] = [
+    nodeup_render::AGENT_UNIT,
+    nodeup_kops::AGENT_UNIT,
+    "nodeup-bootstrap.service",
+    NODEADM_UNITS[0],
+    NODEADM_UNITS[1],
+];
+pub(crate) const NODEADM_DROP_INS: &str = "/etc/eks/nodeadm.d";
+/// A binary beneath these stays where it is. Anywhere else it may be gone by the next boot.
+const LASTING: [&str; 3] = ["/usr", "/opt", "/var/usrlocal"];
+
+/// This binary's path, if units can count on it.
+pub(crate) fn lasting_binary() -> Option<NodePath> {
+    let path: NodePath = std::env::current_exe().ok()?.to_str()?.parse().ok()?;
+    LASTING.iter().any(|top| path.beneath(top).is_some()).then_some(path)
+}
 
 pub(crate) fn is_unattended() -> bool {
     own_service().is_some_and(|own| AGENT_UNITS.contains(&own.as_str()))
@@ -19,12 +36,21 @@ pub(crate) fn is_installed(root: &Root) -> bool {
 
 /// A package installs the unit, and leaves it off.
 pub fn is_enabled(root: &Root) -> bool {
-    let wanted = NodePath::fixed(UNIT_DIRECTORY).join("multi-user.target.wants");
-    AGENT_UNITS.iter().any(|unit| root.exists(&wanted.join(unit)))
+    AGENT_UNITS.iter().any(|unit| is_unit_enabled(root, unit))
+}
+
+pub(crate) fn is_unit_enabled(root: &Root, unit: &str) -> bool {
+    root.exists(&NodePath::fixed(UNIT_DIRECTORY).join("multi-user.target.wants").join(unit))
 }
 
 /// What the agent's unit passes to `--conf`.
 pub fn configs(root: &Root) -> Vec<String> {
+    if is_unit_enabled(root, NODEADM_UNITS[1]) && !is_unit_enabled(root, nodeup_render::AGENT_UNIT) {
+        let is_config = |path: &NodePath| [".json", ".yaml", ".yml"].iter().any(|suffix| path.name().ends_with(suffix));
+        let has_drop_ins = root.list(&NodePath::fixed(NODEADM_DROP_INS)).iter().any(is_config);
+        let drop_ins = has_drop_ins.then(|| format!("{NODEADM_DROP_INS}/"));
+        return [crate::config::USER_DATA.into()].into_iter().chain(drop_ins).collect();
+    }
     let names = [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT];
     let mut paths =
         names.iter().flat_map(|name| UNIT_SEARCH_PATH.map(|directory| NodePath::fixed(directory).join(name)));

@@ -14,6 +14,7 @@ pub(crate) struct Answer {
     pub(crate) status: StatusCode,
     pub(crate) retry_after: Option<Duration>,
     pub(crate) text: String,
+    pub(crate) bytes: Vec<u8>,
 }
 
 impl Answer {
@@ -29,6 +30,6 @@ impl Answer {
         let body = read_body(response, MAX_SIZE).await.map_err(request_failed)?;
         let body = body.ok_or_else(|| Error::permanent(format!("asked {asked}, and got more than 4 MiB; {remedy}")))?;
         let text = String::from_utf8_lossy(&body).trim().to_owned();
-        Ok(Self { status, retry_after: retry_after.map(Duration::from_secs), text })
+        Ok(Self { status, retry_after: retry_after.map(Duration::from_secs), text, bytes: body })
     }
 }

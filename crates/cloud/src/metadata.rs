@@ -92,6 +92,14 @@ impl<'a> Metadata<'a> {
         }
     }
 
+    pub(crate) async fn optional_bytes(&self, path: &str) -> Result<Vec<u8>, Error> {
+        match self.send(Method::GET, path).await? {
+            Answer { status: StatusCode::OK, bytes, .. } => Ok(bytes),
+            Answer { status: StatusCode::NOT_FOUND, .. } => Ok(Vec::new()),
+            answer => self.successful_body(path, answer).map(String::into_bytes),
+        }
+    }
+
     async fn optional(&self, path: &str) -> Result<String, Error> {
         match self.send(Method::GET, path).await? {
             Answer { status: StatusCode::NOT_FOUND, .. } => Ok(String::new()),
@@ -113,7 +121,7 @@ impl<'a> Metadata<'a> {
         Answer::fetch(request, &self.asked(path), &self.remedy()).await
     }
 
-    fn successful_body(&self, path: &str, Answer { status, retry_after, text }: Answer) -> Result<String, Error> {
+    fn successful_body(&self, path: &str, Answer { status, retry_after, text, .. }: Answer) -> Result<String, Error> {
         let is_retryable = match status {
             StatusCode::OK => return Ok(text),
             // Azure answers 410 while its service is being updated.

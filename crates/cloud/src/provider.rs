@@ -9,8 +9,8 @@ use crate::{Context, Error, TokenForm, aws, azure, digitalocean, gce, hetzner, l
 
 /// The cloud that this machine runs in. Each call retries transient failures for as long as `time_limit` allows.
 pub struct Provider {
-    context: Context,
-    time_limit: Duration,
+    pub(crate) context: Context,
+    pub(crate) time_limit: Duration,
 }
 
 impl Provider {

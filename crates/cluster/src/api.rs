@@ -210,9 +210,15 @@ impl Api {
             (StatusCode::UNAUTHORIZED, Credential::Certificate(_), _) => {
                 "the client certificate; check the clock, and that this is the cluster that issued it"
             }
-            (StatusCode::UNAUTHORIZED, Credential::Plugin(plugin), _) => {
-                &format!("what the exec plugin {plugin:?} gives; check the clock, and that the cluster knows this user")
-            }
+            (StatusCode::UNAUTHORIZED, Credential::Plugin(plugin), _) => &match plugin.eks_cluster() {
+                Some(name) => format!(
+                    "this machine's IAM role, which most likely has no access entry; run `aws eks create-access-entry \
+                     --cluster-name {name} --type EC2_LINUX --principal-arn ROLE`, and check that name and the clock"
+                ),
+                None => format!(
+                    "what the exec plugin {plugin:?} gives; check the clock, and that the cluster knows this user"
+                ),
+            },
             _ => {
                 let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
                 let message = answer["message"].as_str().map(|text| format!(" ({text})")).unwrap_or_default();

@@ -79,6 +79,13 @@ impl Plugin {
         }
     }
 
+    /// The cluster that it makes tokens for, if it is `aws eks get-token` or nodeup in its place.
+    pub(crate) fn eks_cluster(&self) -> Option<&str> {
+        let arguments = Vec::from_iter(self.settings["args"].as_array()?.iter().filter_map(Value::as_str));
+        let named = arguments.windows(2).find(|pair| matches!(pair[0], "--cluster-name" | "--cluster-id"));
+        named.map(|pair| pair[1]).filter(|_| arguments.contains(&"get-token"))
+    }
+
     fn program(&self) -> String {
         text(&self.settings["command"])
     }

@@ -4,14 +4,16 @@ use std::collections::{BTreeSet, HashSet};
 
 use nodeup_plan::{Facts, Plan};
 use nodeup_render::settings::Settings;
-use nodeup_types::{Origin, Problem, Problems};
+use nodeup_types::{Origin, Problem, Problems, Sha256Digest};
 
 use crate::document::DOCUMENT;
 use crate::excerpt::MaskedText;
 use crate::findings::{Findings, Kind};
 use crate::source_file::SourceFile;
 use crate::yaml::{self, Node};
-use crate::{Diagnostics, Input, digests, field, layers, lower, secrets};
+use crate::{Diagnostics, Documents, Input, digests, field, layers, lower, secrets};
+
+const WAYS_TO_JOIN: [&str; 6] = ["apiServer", "bootstrapToken", "ca", "caHash", "joinBy", "kubeconfig"];
 
 /// A config that has been read, whether or not it is valid.
 pub struct Config {
@@ -59,6 +61,35 @@ impl Config {
             }
         }
         Self { files, merged, settings, in_layers, in_whole, notes }
+    }
+
+    /// Layers that only add to a config of another dialect, which says how to join. There may be none.
+    pub fn read_additions(inputs: &[Input]) -> Self {
+        let mut config = Self::read(inputs).without_credentials();
+        config.in_layers.retain(|_, _| !inputs.is_empty());
+        config.in_whole.retain(|problem, kind| {
+            !matches!(
+                (problem.origin.key.as_str(), kind),
+                ("", Some(Kind::MissingKey(_))) | ("kubelet", Some(Kind::MissingKey("version")))
+            )
+        });
+        let cluster = config.merged.as_ref().and_then(|merged| merged.get("cluster"));
+        for pair in cluster.map_or(&[][..], Node::pairs).iter().filter(|pair| WAYS_TO_JOIN.contains(&&*pair.key)) {
+            let cause = "the NodeConfig says how this node joins its cluster";
+            config.in_whole.error(&pair.origin(&Origin::key("cluster")), cause, "remove it");
+        }
+        config
+    }
+
+    /// The settings, and the problems with the files that they point into.
+    pub fn into_parts(self) -> (Settings, Documents, Problems) {
+        let problems = self.problems(|_| true);
+        (self.settings, Documents(self.files), problems)
+    }
+
+    /// A hash of what the config says, secrets included. None if it says nothing.
+    pub fn digest(&self) -> Option<Sha256Digest> {
+        self.merged.as_ref().map(digests::of_config)
     }
 
     /// Allows the config to lack the keys that say how to join, for a plan that joins no cluster.

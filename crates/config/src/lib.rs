@@ -33,4 +33,4 @@ pub use pin::{Pin, Pinned};
 pub use schema::schema;
 pub use shape::{Key, Shape};
 pub use source_file::Input;
-pub use text::LARGEST_CONFIG;
+pub use text::{LARGEST_CONFIG, decode_text};

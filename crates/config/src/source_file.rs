@@ -40,7 +40,7 @@ impl SourceFile {
         budget: &mut Budget,
         problems: &mut Problems,
     ) -> Self {
-        let (text, parsed) = match text::decode(&input.bytes).map(|text| text::normalize(&text)) {
+        let (text, parsed) = match text::decode_text(&input.bytes) {
             Ok(text) => {
                 let parsed = yaml::parse(repeats, &text, index, budget, problems);
                 (text, parsed)

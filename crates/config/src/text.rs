@@ -59,3 +59,8 @@ pub(crate) fn normalize(text: &str) -> String {
 fn encoding_of(bytes: &[u8]) -> &'static Encoding {
     Encoding::for_bom(bytes).map_or(UTF_8, |(encoding, _)| encoding)
 }
+
+/// The text of a file as a parser takes it.
+pub fn decode_text(bytes: &[u8]) -> Result<String, Invalid> {
+    decode(bytes).map(|text| normalize(&text))
+}

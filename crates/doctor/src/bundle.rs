@@ -41,9 +41,12 @@ const COMMANDS: [(&str, &str); 8] = [
     ("units", "systemctl --no-pager --all --type=service,mount,target list-units"),
 ];
 /// The files of a hook or of the config's `files` may hold anything, so they are only listed.
-const OF_PLAN: [&str; 5] = [
+const OF_PLAN: [&str; 8] = [
     "/etc/containerd/config.toml",
     "/etc/sysconfig/kubelet",
+    "/etc/eks/kubelet/environment",
+    "/etc/kubernetes/kubelet/config.json",
+    "/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf",
     "/etc/kubernetes/kubelet-registration.env",
     "/var/lib/kubelet/config.yaml",
     "/var/lib/kubelet/kubelet.conf",

@@ -9,7 +9,10 @@ use nodeup_engine::resolve::{check_skew, identity_request, read_source};
 use nodeup_engine::{Context, Error};
 use nodeup_fetch::describe;
 use nodeup_host::facts;
-use nodeup_identity::{KubeletIdentity, ca_source, credential_of, own_credential, parse_kubeconfig, read_file};
+use nodeup_identity::{
+    KubeletIdentity, ca_source, credential_of, endpoint_for_kubelet, own_credential, parse_kubeconfig,
+    planned_kubeconfig, read_file,
+};
 use nodeup_plan::{Bootstrap, Content, Issued, Join, Reach, Source, Trust};
 use nodeup_types::{BootstrapToken, Secret};
 use reqwest::{Proxy, Url};
@@ -26,6 +29,9 @@ const NOTABLE_SKEW: Duration = Duration::from_secs(30);
 const API_SERVER: &str = "api-server";
 const CREDENTIAL: &str = "credential";
 const NODE_NAME: &str = "node-name";
+const EKS_ENDPOINT_REMEDY: &str = "check `spec.cluster.apiServerEndpoint`. A private endpoint needs the VPC's DNS, \
+    and a cluster security group that admits this node on port 443; a public one needs a route out, from an address \
+    that the cluster allows";
 
 struct Checker<'a> {
     context: &'a Context<'a>,
@@ -140,10 +146,14 @@ impl Checker<'_> {
             (Bootstrap::Token { server, .. } | Bootstrap::Founder { server }, ..) | (_, Some((server, _)), _) => {
                 Endpoint::at(server)
             }
-            (.., given) => given.as_ref()?.endpoint(),
+            (.., given) => endpoint_for_kubelet(given.as_ref()?.endpoint(), self.context.plan),
         };
         let server = &endpoint.server;
-        *lead = measure_clock(API_SERVER, &endpoint, self.hosts, checks).await.ok()?;
+        let measured = measure_clock(API_SERVER, &endpoint, self.hosts, checks).await;
+        if let Some(check) = checks.last_mut().filter(|_| measured.is_err() && self.join.iam_kubeconfig().is_some()) {
+            check.remedy = Some(EKS_ENDPOINT_REMEDY.into());
+        }
+        *lead = measured.ok()?;
         let trusted = async {
             let ca = self.ca(server, given.as_ref()).await?;
             match Api::new(&endpoint, &ca, Credential::Anonymous, self.hosts)?.version().await {
@@ -166,6 +176,10 @@ impl Checker<'_> {
         }
     }
 
+    fn planned(&self) -> Result<(Kubeconfig, CaBundle), Error> {
+        Ok(planned_kubeconfig(self.context.root, self.context.plan, self.join)?)
+    }
+
     async fn read(&self, source: &Source, key: &str) -> Result<Vec<u8>, Error> {
         Ok(read_source(self.context, source, key, Reach::Network).await?.known().cloned().unwrap_or_default())
     }
@@ -176,6 +190,7 @@ impl Checker<'_> {
         let source = match &self.join.bootstrap {
             Bootstrap::Kubeconfig(source) | Bootstrap::Direct(source) => source,
             Bootstrap::Kubeadm => return Ok(own().map(|it| it.kubeconfig)),
+            Bootstrap::Iam { .. } => return Ok(Some(self.planned()?.0)),
             _ => return Ok(None),
         };
         match (self.read(source, "cluster.kubeconfig").await, &self.joined) {
@@ -201,6 +216,7 @@ impl Checker<'_> {
                 None => Vec::new(),
             },
             Bootstrap::Kubeadm => given.and_then(|own| own.ca(&|path| read_file(root, path))).unwrap_or_default(),
+            Bootstrap::Iam { .. } => return Ok(self.planned()?.1),
             Bootstrap::Founder { .. } => installed().unwrap_or_default(),
             Bootstrap::Enrolled => self.issued().map(|(_, ca)| ca.clone().into_bytes()).unwrap_or_default(),
         };
@@ -217,6 +233,7 @@ impl Checker<'_> {
                 certificate => (certificate, "the kubelet's certificate"),
             }),
             (None, Bootstrap::Kubeadm) => None,
+            (None, Bootstrap::Iam { .. }) => given.as_ref().map(|given| (own(given), "this machine's IAM role")),
             (None, Bootstrap::Token { token, .. }) => {
                 let token = BootstrapToken::parse(&self.read(token, "cluster.bootstrapToken").await?)?;
                 Some((Credential::Token(Secret::new(token.expose())), "the bootstrap token"))

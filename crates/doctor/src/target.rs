@@ -48,7 +48,7 @@ impl Target {
         let inputs = files.flat_map(|location| location.read_local()).flatten();
         self.config_texts.extend(inputs.map(|input| String::from_utf8_lossy(&input.bytes).into_owned()));
 
-        let document = Document::read(&source.locations, access).await?;
+        let document = Document::read(source, access).await?;
         if let Document::Kops(boot) = &document {
             self.controllers = boot.server().map(|server| server.urls.to_vec()).unwrap_or_default();
             self.hosts = boot.controller_hosts();

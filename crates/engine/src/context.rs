@@ -34,12 +34,16 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(engine: &'a Engine, plan: &'a Plan, state: State, intent: Intent, report: &'a Report) -> Self {
-        let fetcher = Fetcher::new(Options {
+        let mut options = Options {
             no_proxy: plan.no_proxy.clone(),
             may_ask_metadata: engine.root.is_machine(),
             watcher: engine.watcher.clone(),
             ..Options::new(plan.timeout.0)
-        });
+        };
+        let stated =
+            plan.environment.iter().map(|(name, it)| (name.clone(), String::from_utf8_lossy(it.expose()).into()));
+        options.environment.extend(stated);
+        let fetcher = Fetcher::new(options);
         let (systemd, resolved, command_proxy, command_cas) = Default::default();
         let (root, package_proxy) = (&engine.root, Ok(Vec::new()));
         Self {

@@ -7,6 +7,7 @@ mod apply;
 pub mod changeset;
 mod context;
 mod decide;
+pub mod edits;
 mod engine;
 mod error;
 pub mod file_changes;

@@ -38,6 +38,13 @@ impl Environment {
         url.unwrap_or_else(|| "http://169.254.169.254".into())
     }
 
+    /// The proxy that a Go program with these variables takes to an https server.
+    pub fn proxy_for(&self, server: &str) -> Option<String> {
+        let direct = crate::NoProxy::parse(self.first(&["NO_PROXY", "no_proxy"]).unwrap_or_default());
+        let proxy = self.endpoint("HTTPS_PROXY", "http").or_else(|| self.endpoint("https_proxy", "http"));
+        proxy.filter(|_| server.parse().is_ok_and(|url| !direct.covers(&url)))
+    }
+
     /// The variables whose names start with `prefix`, by the rest of their names.
     pub(crate) fn with_prefix(&self, prefix: &str) -> impl Iterator<Item = (&str, &str)> {
         self.0.keys().filter_map(move |name| Some((name.strip_prefix(prefix)?, self.get(name)?)))
@@ -56,6 +63,12 @@ impl Environment {
         let mut command = Command::new(program);
         command.env_clear().envs(&self.0);
         command
+    }
+}
+
+impl Extend<(String, String)> for Environment {
+    fn extend<I: IntoIterator<Item = (String, String)>>(&mut self, variables: I) {
+        self.0.extend(variables);
     }
 }
 

@@ -20,7 +20,7 @@ impl NoProxy {
         Some(Proxy::custom(move |url| (url.scheme() == scheme && !self.covers(url)).then(|| address.clone())))
     }
 
-    fn covers(&self, url: &Url) -> bool {
+    pub(crate) fn covers(&self, url: &Url) -> bool {
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let address = host.parse::<IpAddr>().ok().map(|address| address.to_canonical());
         let is_covered_by = |entry: &String| {

@@ -42,11 +42,13 @@ impl Mounted {
     pub fn is_of(&self, source: &MountSource) -> bool {
         let both = |left: &str, right: &NodePath| fs::metadata(left).ok().zip(fs::metadata(right.as_str()).ok());
         match source {
-            MountSource::Device { device, .. } => {
+            MountSource::Device { device, .. } | MountSource::Prepared { what: device, filesystem: Some(_), .. } => {
                 both(&self.source, device).is_some_and(|(has, wanted)| has.rdev() == wanted.rdev())
             }
-            MountSource::Bind(directory) => both(self.path.as_str(), directory)
-                .is_some_and(|(has, wanted)| (has.dev(), has.ino()) == (wanted.dev(), wanted.ino())),
+            MountSource::Bind(directory) | MountSource::Prepared { what: directory, .. } => {
+                both(self.path.as_str(), directory)
+                    .is_some_and(|(has, wanted)| (has.dev(), has.ino()) == (wanted.dev(), wanted.ino()))
+            }
         }
     }
 }

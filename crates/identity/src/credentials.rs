@@ -3,7 +3,7 @@
 
 use nodeup_cluster::{Api, CaBundle, Credential, Endpoint, Kubeconfig};
 use nodeup_fetch::retry;
-use nodeup_plan::{Bootstrap, ClusterDns, Content, Join, KUBELET_CONFIG, Lookup, Plan, Source, Trust};
+use nodeup_plan::{Bootstrap, ClusterDns, Content, File, Join, KUBELET_CONFIG, Lookup, Plan, Source, Trust};
 use nodeup_types::{NodePath, Secret};
 
 use crate::bootstrap::Reader;
@@ -55,6 +55,7 @@ impl Credentials {
             }
             Bootstrap::Kubeadm => return Ok(Self { certificates, ..Self::from_kubeadm(request, kubelet) }),
             Bootstrap::Enrolled => return Self::enrolled(request, join, kubelet, certificates),
+            Bootstrap::Iam { .. } => return Self::by_iam(request, join, kubelet),
             Bootstrap::Founder { .. } => return Ok(Self::default()),
         };
         let credential = match (&kubelet, access.kubeconfig.known()) {
@@ -148,6 +149,25 @@ impl Credentials {
             }
         };
         Err(Error::Failed(format!("{error}\n{remedy}")))
+    }
+
+    /// Beneath `--root` nothing is asked, so nothing has to be usable.
+    fn by_iam(request: &Request<'_>, join: &Join, kubelet: Option<KubeletIdentity>) -> Result<Self, Error> {
+        let (root, plan) = (request.root, request.plan);
+        if !root.is_machine() {
+            return Ok(Self { kubelet, ..Self::default() });
+        }
+        let (planned, ca) = crate::planned_kubeconfig(root, plan, join)?;
+        let own = kubelet.as_ref().map(|kubelet| &kubelet.kubeconfig).filter(|_| !join.is_direct());
+        let is_new = |path: &NodePath| matches!(plan.files.get(path), Some(File { content: Content::Text(text), .. }) if root.text(path).as_ref() != Some(text));
+        Ok(Self {
+            is_moving: kubelet.is_some() && join.iam_kubeconfig().into_iter().chain([&join.ca_file]).any(is_new),
+            ca: Lookup::Known(ca),
+            endpoint: Some(planned.endpoint()),
+            credential: Some(crate::own_credential(root, plan, own.unwrap_or(&planned))),
+            kubelet,
+            ..Self::default()
+        })
     }
 
     /// kubeadm has written everything, if it has run.
@@ -248,7 +268,7 @@ impl Credentials {
         let (Some(endpoint), Some(ca), Some(credential)) = (&self.endpoint, self.ca.known(), &self.credential) else {
             return Ok(None);
         };
-        let api = Api::new(endpoint, ca, credential.clone(), &plan.hosts)?;
+        let api = Api::new(&crate::endpoint_for_kubelet(endpoint.clone(), plan), ca, credential.clone(), &plan.hosts)?;
         Ok(Some(if plan.join.as_ref().is_some_and(Join::is_direct) { api.with_token_for("the kubelet") } else { api }))
     }
 

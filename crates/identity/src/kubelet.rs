@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use nodeup_cluster::{Api, CaBundle, ClientCertificate, Credential, Kubeconfig};
+use nodeup_cluster::{Api, CaBundle, ClientCertificate, Credential, Endpoint, Kubeconfig};
+use nodeup_fetch::Environment;
 use nodeup_host::Root;
 use nodeup_plan::{
     BOOTSTRAP_KUBECONFIG, Bootstrap, Content, Join, KUBELET_ENVIRONMENT, KUBELET_UNIT, Plan, Proxy,
     environment_variables,
 };
-use nodeup_types::{Invalid, Mode, NodePath};
+use nodeup_types::{Invalid, Mode, NodePath, Secret};
 
 use crate::Error;
 
@@ -58,7 +59,8 @@ impl KubeletIdentity {
         let read = |path: &str| read_file(root, path);
         let ca = CaBundle::parse(&self.kubeconfig.ca(&read).unwrap_or_default(), "the kubelet's kubeconfig")?;
         let credential = own_credential(root, plan, &self.kubeconfig);
-        Ok(Api::new(&self.kubeconfig.endpoint(), &ca, credential, &plan.hosts)?.with_token_for("the kubelet"))
+        Ok(Api::new(&endpoint_for_kubelet(self.kubeconfig.endpoint(), plan), &ca, credential, &plan.hosts)?
+            .with_token_for("the kubelet"))
     }
 
     fn node_name(&self) -> Option<&str> {
@@ -102,7 +104,22 @@ fn environment(root: &Root, plan: &Plan) -> Vec<(String, String)> {
     };
     let proxy = plan.files.contains_key(&Proxy::drop_in(KUBELET_UNIT)).then_some(Proxy::ENVIRONMENT);
     let texts = [KUBELET_ENVIRONMENT].into_iter().chain(proxy).map(NodePath::fixed).filter_map(text);
-    [("HOME".into(), "/root".into())].into_iter().chain(texts.flat_map(|text| environment_variables(&text))).collect()
+    [("HOME".into(), "/root".into())]
+        .into_iter()
+        .chain(stated_variables(plan))
+        .chain(texts.flat_map(|text| environment_variables(&text)))
+        .collect()
+}
+
+fn stated_variables(plan: &Plan) -> impl Iterator<Item = (String, String)> {
+    let variables = plan.join.iter().flat_map(|join| &join.environment);
+    variables.map(|(name, value)| (name.clone(), String::from_utf8_lossy(value.expose()).into()))
+}
+
+/// With the proxy that the kubelet's variables name for it, unless it has its own.
+pub fn endpoint_for_kubelet(endpoint: Endpoint, plan: &Plan) -> Endpoint {
+    let named = Environment::from_iter(stated_variables(plan)).proxy_for(&endpoint.server).map(Secret::new);
+    Endpoint { proxy_url: endpoint.proxy_url.or(named), ..endpoint }
 }
 
 /// kubeadm names a node that it joins, and does so after nodeup has made the plan.

@@ -54,6 +54,8 @@ nodeup_types::serde_as_text!(Cloud);
 pub struct Instance {
     /// On Linode, the instance's label.
     pub cloud_hostname: String,
+    /// EC2's own name for it, which the VPC's DHCP options do not change.
+    pub private_dns_name: String,
     pub instance_id: String,
     pub instance_type: String,
     pub region: String,
@@ -63,6 +65,8 @@ pub struct Instance {
     pub ipv6: String,
     /// The name that the OS gives the primary network interface.
     pub primary_interface: String,
+    /// That interface's hardware address.
+    pub mac: String,
     pub azure_resource_id: String,
     pub gce_project: String,
     /// A custom host name does not change it.

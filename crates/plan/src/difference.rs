@@ -119,7 +119,9 @@ fn server_change(old: &Plan, new: &Plan) -> Option<Change> {
 
 /// A kubeconfig that the kubelet takes as its own is written on the node, and is no file of the plan.
 fn direct_change(old: Option<&Plan>, new: &Plan) -> Option<Change> {
-    let join = new.join.as_ref().filter(|join| join.is_direct() && old.and_then(Plan::bootstrap) != new.bootstrap())?;
+    let join = new.join.as_ref().filter(|join| {
+        matches!(join.bootstrap, crate::Bootstrap::Direct(_)) && old.and_then(Plan::bootstrap) != new.bootstrap()
+    })?;
     let view = View::File { mode: Mode::PRIVATE, owner: "root".into(), group: "root".into(), body: Body::Secret };
     Some(Change { path: join.kubeconfig.clone(), before: old.map(|_| view.clone()), after: Some(view), rewrites: true })
 }
@@ -203,7 +205,7 @@ impl Plan {
             (Some(Image::Import { download: was }), Image::Import { download: is }) => {
                 old.downloads.get(was).zip(self.downloads.get(is)).is_some_and(|(was, is)| was.gives_same_bytes(is))
             }
-            (_, Image::ImportFile { path }) if changes.iter().any(|c| c.path == *path && c.rewrites) => false,
+            (_, Image::ImportFile { path, .. }) if changes.iter().any(|c| c.path == *path && c.rewrites) => false,
             (was, is) => was == Some(is),
         };
         self.images.iter().filter(|(key, image)| !is_same(key, image)).map(|(key, _)| key).collect()

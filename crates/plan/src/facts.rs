@@ -102,16 +102,44 @@ pub struct Facts {
     pub secrets: Vec<String>,
     #[serde(flatten)]
     pub instance: Instance,
+    #[serde(flatten)]
+    pub eks: EksFacts,
     /// These facts were read from the running machine, so what they lack is missing rather than unknown.
     #[serde(skip)]
     pub measured: bool,
     /// nodeup was started by hand on a machine that does not have its unit.
     #[serde(skip)]
     pub lacks_agent_unit: bool,
+    /// `nodeup.service` is enabled, so no unit of another tool's is what runs nodeup.
+    #[serde(skip)]
+    pub has_own_unit: bool,
     /// Whether the machine has each file that the kubelet's settings name. Empty away from the machine.
     #[serde(skip)]
     pub looked_up: BTreeMap<NodePath, bool>,
     /// What its cluster gives its nodes, once a run on the node has asked.
     #[serde(skip)]
     pub inherited: Option<Inherited>,
+}
+
+/// The facts that only a config of EKS' uses.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, SmartDefault)]
+#[serde(rename_all = "camelCase", default)]
+pub struct EksFacts {
+    /// It is Amazon Linux's EKS image. If this is not stated, any Amazon Linux with a kubelet is taken for that.
+    pub eks_image: Option<bool>,
+    /// The version of the OS's own kubelet.
+    pub kubelet_version: Option<Version>,
+    /// The OS's own credential provider for ECR.
+    pub ecr_provider: Option<NodePath>,
+    /// Where the kubelet finds nodeup, which gives it its tokens.
+    pub agent_path: Option<NodePath>,
+    #[default(2)]
+    pub cpus: u32,
+    #[default(8192)]
+    pub memory_mib: u64,
+    /// It has `/usr/bin/nvidia-container-runtime`.
+    pub nvidia_runtime: bool,
+    pub instance_store_disks: Vec<NodePath>,
+    /// What the API server's host resolves to, on an Outpost.
+    pub api_server_addresses: Vec<IpAddr>,
 }

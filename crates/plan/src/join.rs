@@ -5,7 +5,7 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use derive_more::Display;
-use nodeup_types::{Invalid, NodePath, Sha256Digest, Version};
+use nodeup_types::{Invalid, NodePath, Secret, Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
 
 use crate::Source;
@@ -27,11 +27,20 @@ pub struct Join {
     pub kubeconfig: NodePath,
     pub healthz_url: Option<String>,
     pub wait_for_ready: bool,
+    /// The kubelet's variables that are in no file of nodeup's own. Its plugin gets them, and they may name a proxy.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, Secret>,
 }
 
 impl Join {
     pub fn is_direct(&self) -> bool {
-        matches!(self.bootstrap, Bootstrap::Direct(_))
+        matches!(self.bootstrap, Bootstrap::Direct(_) | Bootstrap::Iam { bootstrap: None })
+    }
+
+    /// The file of the plan that has the kubelet's IAM login, if it has one.
+    pub fn iam_kubeconfig(&self) -> Option<&NodePath> {
+        let Bootstrap::Iam { bootstrap } = &self.bootstrap else { return None };
+        Some(bootstrap.as_ref().unwrap_or(&self.kubeconfig))
     }
 
     /// Such a node has no name until kubeadm has joined it, and then has the one in its certificate.
@@ -54,6 +63,9 @@ pub enum Bootstrap {
     Kubeadm,
     /// [`crate::Plan::enrolment`] gives the kubelet its certificate, and its kubeconfig is a file of the plan.
     Enrolled,
+    /// The kubelet logs in as the instance's role, by a kubeconfig and a CA that are files of the plan. If that is a
+    /// `bootstrap` kubeconfig and not its own, it exchanges the login for a certificate.
+    Iam { bootstrap: Option<NodePath> },
     /// The node founds the cluster, and has nothing to join one with.
     Founder { server: String },
 }
@@ -63,7 +75,7 @@ impl Bootstrap {
         match self {
             Self::Token { trust: Trust::Bundle(ca), token, .. } => vec![ca, token],
             Self::Token { token: only, .. } | Self::Kubeconfig(only) | Self::Direct(only) => vec![only],
-            Self::Enrolled | Self::Kubeadm | Self::Founder { .. } => Vec::new(),
+            Self::Enrolled | Self::Iam { .. } | Self::Kubeadm | Self::Founder { .. } => Vec::new(),
         }
     }
 

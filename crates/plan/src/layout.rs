@@ -53,7 +53,8 @@ impl Plan {
 impl Unit {
     /// Its file and its links.
     fn entries(&self, name: &UnitName, path: NodePath) -> Vec<(NodePath, Entry)> {
-        match (self.wanted, &self.source) {
+        let waits = self.waits_for_agent && self.wanted == Wanted::Running;
+        match (if waits { Wanted::Defined } else { self.wanted }, &self.source) {
             (Wanted::Masked, _) => vec![(name.path(), Entry::Link(NodePath::fixed("/dev/null")))],
             (Wanted::Disabled | Wanted::Defined, UnitSource::Text(text)) => vec![(path, Entry::File(File::text(text)))],
             (Wanted::Disabled | Wanted::Defined, UnitSource::Os(_)) | (Wanted::Running, UnitSource::Os(None)) => {

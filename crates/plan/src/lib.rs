@@ -58,7 +58,7 @@ pub use download::{Checksum, Download, LegacyAlgorithm, Packing};
 pub use effect::Effect;
 pub use enrolment::{Enrolment, Issued, Signer};
 pub use environment_file::{AGENT_ENVIRONMENT, environment_variables};
-pub use facts::{Architecture, Facts};
+pub use facts::{Architecture, EksFacts, Facts};
 pub use hosts::HOSTS_FILE;
 pub use inherited::Inherited;
 pub use issuance::{Authority, Issuance, Leaf, Registration, Stored, StoredKind, Usage};

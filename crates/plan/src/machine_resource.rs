@@ -40,6 +40,8 @@ pub enum MountSource {
     Device { device: NodePath, filesystem: String, format_options: Vec<String> },
     /// A directory, which is made if it is missing.
     Bind(NodePath),
+    /// What a shell script provides before each mount: a device with this file system, or else a directory.
+    Prepared { what: NodePath, filesystem: Option<String>, script: String },
 }
 
 /// How an image gets into containerd's `k8s.io` namespace, before the kubelet starts.
@@ -48,8 +50,12 @@ pub enum MountSource {
 pub enum Image {
     /// From the download of this name, whose packing is plain: an archive, compressed with gzip or not.
     Import { download: String },
-    /// From such an archive on the node.
-    ImportFile { path: NodePath },
+    /// From such an archive on the node. It is unpacked for this snapshotter, or else for the default one.
+    ImportFile {
+        path: NodePath,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        snapshotter: Option<String>,
+    },
     /// From its registry, or a mirror of that.
     Pull,
 }

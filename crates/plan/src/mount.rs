@@ -12,11 +12,24 @@ const FORMAT_IF_BLANK: &str = "head -c 1048576 \"$$0\" >/dev/null || exit 1; \\\
                                found=$$(blkid -p -s TYPE -s PTTYPE -o value \"$$0\"); \\\n  \
                                case $$?$$found in 0|2) exec \"$$@\" \"$$0\";; 0*) exit 0;; esac; exit 1";
 
+const SCRIPTS: &str = "/etc/nodeup/volumes";
+
 impl Mount {
     /// The device or the directory that is mounted.
     pub fn what(&self) -> &NodePath {
         match &self.source {
-            MountSource::Device { device: path, .. } | MountSource::Bind(path) => path,
+            MountSource::Device { device: path, .. }
+            | MountSource::Bind(path)
+            | MountSource::Prepared { what: path, .. } => path,
+        }
+    }
+
+    /// None for a bind mount.
+    pub fn filesystem(&self) -> Option<&str> {
+        match &self.source {
+            MountSource::Device { filesystem, .. } => Some(filesystem),
+            MountSource::Bind(_) => None,
+            MountSource::Prepared { filesystem, .. } => filesystem.as_deref(),
         }
     }
 
@@ -45,9 +58,9 @@ impl Mount {
         Ok(())
     }
 
-    /// Its mount unit and then, for a device, the service that formats that.
+    /// Its mount unit, and then the service that formats or prepares its source.
     pub fn units(&self) -> Vec<UnitName> {
-        let formatter = matches!(self.source, MountSource::Device { .. }).then(|| self.formatter_name());
+        let formatter = (!matches!(self.source, MountSource::Bind(_))).then(|| self.formatter_name());
         [self.unit_name()].into_iter().chain(formatter).filter_map(|name| name.parse().ok()).collect()
     }
 
@@ -59,24 +72,42 @@ impl Mount {
         let mut entries = vec![(place(&format!("local-fs.target.wants/{name}")), Entry::Link(place(&name)))];
         let mut options = self.options.clone();
         let mut text = format!("[Unit]\nDescription=Volume at {path}\nBefore=containerd.service kubelet.service\n");
-        let kind = match &self.source {
-            MountSource::Bind(_) => {
-                options.insert(0, "bind".into());
-                "none"
-            }
+        match &self.source {
+            MountSource::Bind(_) => {}
             MountSource::Device { device, filesystem, format_options } => {
                 _ = write!(text, "Wants={formatter}\nAfter={formatter}\n");
                 let service = formatter_text(device, filesystem, format_options);
                 entries.push((place(&formatter), Entry::File(File::text(service))));
-                filesystem
             }
-        };
+            MountSource::Prepared { script, .. } => {
+                _ = write!(text, "Requires={formatter}\nAfter={formatter}\n");
+                let script_path = NodePath::fixed(SCRIPTS).join(name.replace(".mount", ".sh"));
+                entries.push((place(&formatter), Entry::File(File::text(self.preparer_text(&script_path)))));
+                entries.push((script_path, Entry::File(File::text(script))));
+            }
+        }
+        let kind = self.filesystem().unwrap_or_else(|| {
+            options.insert(0, "bind".into());
+            "none"
+        });
         _ = write!(text, "\n[Mount]\nWhat={what}\nWhere={path}\nType={kind}\n");
         if !options.is_empty() {
             _ = writeln!(text, "Options={}", literal(&options.join(",")));
         }
         entries.push((place(&name), Entry::File(File::text(text + "\n[Install]\nWantedBy=local-fs.target\n"))));
         entries
+    }
+
+    fn preparer_text(&self, script: &NodePath) -> String {
+        let above = [&self.path, self.what()].map(|path| quoted(path.parent().as_ref().unwrap_or(path).as_str()));
+        format!(
+            "[Unit]\nDescription=Prepare the volume at {}\nDefaultDependencies=no\n\
+             After=systemd-remount-fs.service systemd-udev-trigger.service\nRequiresMountsFor={}\n\n\
+             [Service]\nType=oneshot\nTimeoutStartSec=30min\nExecStart=/bin/sh {}\n",
+            literal(self.path.as_str()),
+            above.join(" "),
+            quoted(script.as_str()),
+        )
     }
 
     fn unit_name(&self) -> String {
@@ -92,7 +123,6 @@ impl Mount {
 fn formatter_text(device: &NodePath, filesystem: &str, options: &[String]) -> String {
     let (unit, program) = (format!("{}.device", device.unit_stem()), format!("mkfs.{filesystem}"));
     let words = [device.as_str(), &program].into_iter().chain(options.iter().map(String::as_str));
-    let quoted = |word: &str| format!("\"{}\"", literal(word).replace('\\', r"\\").replace('"', "\\\""));
     let words: Vec<String> = words.map(|word| quoted(word).replace('$', "$$")).collect();
     format!(
         "[Unit]\nDescription=Format {} if it is blank\nDefaultDependencies=no\nRequires={unit}\nAfter={unit}\n\n\
@@ -100,6 +130,10 @@ fn formatter_text(device: &NodePath, filesystem: &str, options: &[String]) -> St
         literal(device.as_str()),
         words.join(" ")
     )
+}
+
+fn quoted(word: &str) -> String {
+    format!("\"{}\"", literal(word).replace('\\', r"\\").replace('"', "\\\""))
 }
 
 fn literal(text: &str) -> String {

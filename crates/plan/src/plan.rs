@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::time::Duration;
 
-use nodeup_types::{Access, Account, GoDuration, NodePath, Sha256Digest, UNIT_DIRECTORY, UnitName, Version};
+use nodeup_types::{Access, Account, GoDuration, NodePath, Secret, Sha256Digest, UNIT_DIRECTORY, UnitName, Version};
 use serde::{Deserialize, Serialize};
 use smart_default::SmartDefault;
 
@@ -101,6 +101,15 @@ pub struct Plan {
     pub decided_settings: Option<BTreeSet<String>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub control_plane: Option<ControlPlane>,
+    /// Variables for nodeup's own requests, over those of its process.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub environment: BTreeMap<String, Secret>,
+    /// The files that may be written ahead of a run, for someone's scripts to edit.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub editable: BTreeSet<NodePath>,
+    /// The paths at which `files` has such an edit, each with the [`Plan::planned_digest`] from before it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub edited: BTreeMap<NodePath, Option<Sha256Digest>>,
 }
 
 fn usual_unit_directory() -> NodePath {
@@ -136,6 +145,17 @@ impl Plan {
     pub fn file_or_tree_at(&self, path: &NodePath) -> Option<&File> {
         let above = path.ancestors().filter_map(|directory| self.files.get(&directory.join("*")));
         self.files.get(path).or_else(|| above.into_iter().find(|file| matches!(file.content, Content::Tree { .. })))
+    }
+
+    /// A hash of what the config gives a path, whatever edit has taken its place. It covers secrets.
+    pub fn planned_digest(&self, path: &NodePath) -> Option<Sha256Digest> {
+        let unedited = || Some(Sha256Digest::of(serde_json::to_vec(&self.files.get(path)?.content).ok()?));
+        self.edited.get(path).copied().unwrap_or_else(unedited)
+    }
+
+    /// Whether only nodeup starts the kubelet after a boot.
+    pub fn starts_kubelet_at_boot(&self) -> bool {
+        self.units.get(&UnitName::fixed(crate::KUBELET_UNIT)).is_some_and(|unit| unit.waits_for_agent)
     }
 
     /// Equal for two plans that make the same node.

@@ -189,6 +189,9 @@ pub struct Unit {
     pub required: bool,
     /// Files that its commands name, but whose change is no reason to restart it.
     pub indifferent_to: Vec<NodePath>,
+    /// It is not enabled, so after a boot it is nodeup's run that starts it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waits_for_agent: bool,
 }
 
 impl Wanted {
@@ -199,7 +202,7 @@ impl Wanted {
 
 impl Unit {
     pub fn new(source: UnitSource, wanted: Wanted) -> Self {
-        Self { source, wanted, required: false, indifferent_to: Vec::new() }
+        Self { source, wanted, required: false, indifferent_to: Vec::new(), waits_for_agent: false }
     }
 
     /// The units that these keys of its `[Unit]` section name, if the plan has its text.

@@ -67,9 +67,8 @@ impl Plan {
             Some(Bootstrap::Kubeconfig(source) | Bootstrap::Direct(source)) => {
                 format!("the CA of the kubeconfig in {source}")
             }
-            Some(Bootstrap::Enrolled | Bootstrap::Kubeadm | Bootstrap::Founder { .. }) | None => {
-                "the cluster's CA".into()
-            }
+            Some(Bootstrap::Enrolled | Bootstrap::Iam { .. } | Bootstrap::Kubeadm | Bootstrap::Founder { .. })
+            | None => "the cluster's CA".into(),
         })
     }
 

@@ -22,19 +22,19 @@ pub enum Data {
 }
 
 impl Data {
-    pub(crate) fn text(&self) -> Option<&str> {
+    pub fn text(&self) -> Option<&str> {
         if let Self::Scalar { text, .. } = self { Some(text) } else { None }
     }
 
-    pub(crate) fn fields(&self) -> Option<&Fields> {
+    pub fn fields(&self) -> Option<&Fields> {
         if let Self::Map(fields) = self { Some(fields) } else { None }
     }
 
-    pub(crate) fn items(&self) -> Option<&[Located<Data>]> {
+    pub fn items(&self) -> Option<&[Located<Data>]> {
         if let Self::List(items) = self { Some(items) } else { None }
     }
 
-    pub(crate) fn to_json(&self) -> Value {
+    pub fn to_json(&self) -> Value {
         match self {
             Self::Null => Value::Null,
             Self::Scalar { value, .. } => value.clone(),
@@ -44,13 +44,13 @@ impl Data {
     }
 
     /// YAML 1.1's booleans, quoted or not.
-    pub(crate) fn boolean(&self) -> Option<bool> {
+    pub fn boolean(&self) -> Option<bool> {
         yaml_boolean(self.text()?)
     }
 }
 
 /// Each field's origin is its name after `prefix`.
-pub(crate) fn fields_from_json(table: &Map<String, Value>, prefix: &str) -> Fields {
+pub fn fields_from_json(table: &Map<String, Value>, prefix: &str) -> Fields {
     table.iter().map(|(name, value)| (name.clone(), from_json(value, &format!("{prefix}{name}")))).collect()
 }
 

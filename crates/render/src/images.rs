@@ -15,7 +15,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
                 let Some(name) = renderer.problems.check(origin, full_image_name(name)) else { continue };
                 (name, Image::Pull)
             }
-            ImageSource::File(path) => (path.to_string(), Image::ImportFile { path: path.clone() }),
+            ImageSource::File(path) => (path.to_string(), Image::ImportFile { path: path.clone(), snapshotter: None }),
             ImageSource::Urls(pinned) => {
                 let download = downloads::from_urls(renderer, pinned, origin, Packing::Plain);
                 let key = file_name(download.urls.first().map_or("", String::as_str));

@@ -69,7 +69,12 @@ fn sysctls(renderer: &mut Renderer<'_>) -> Vec<KernelSetting<String>> {
     let kubelet = &renderer.settings.kubelet;
     let protected = match kubelet.flag("protect-kernel-defaults") {
         Some(value) => value.starts_with(['1', 't', 'T']),
-        None => kubelet.config.get("protectKernelDefaults").and_then(|field| field.boolean()) == Some(true),
+        None => match kubelet.config.get("protectKernelDefaults") {
+            Some(field) => field.boolean() == Some(true),
+            None => {
+                kubelet.own.as_ref().is_some_and(|own| own.defaults.get("protectKernelDefaults") == Some(&true.into()))
+            }
+        },
     };
     let for_ipv6 = if uses_ipv6(renderer.settings) { &IPV6_SYSCTLS[..] } else { &[] };
     let for_kubelet = if protected { &KUBELET_SYSCTLS[..] } else { &[] };

@@ -47,11 +47,14 @@ use settings::Settings;
 /// The parts that a dialect with builders of its own puts together.
 pub mod parts {
     pub use crate::containerd::{
-        ConfigFormat, DEFAULT_SOCKET, RUNC, clean_path, dotted, full_image_name, mirror_files, set,
+        CONTAINERD_DROP_IN, ConfigFormat, DEFAULT_SOCKET, RUNC, clean_path, dotted, full_image_name, mirror_files, set,
     };
+    pub use crate::data::fields_from_json;
     pub use crate::downloads::program;
     pub use crate::environment::{container_secret, move_secrets};
-    pub use crate::kubelet::quantity;
+    pub use crate::kubelet::{Identity, quantity, typed_kubelet_fields};
+    pub use crate::network::NETWORKD_DROP_IN;
+    pub use crate::os::OsLayout;
     pub use crate::renderer::{BANNER, CONTAINERD_UNIT, KUBELET_UNIT, file_with_banner};
     pub use crate::systemd::check_unit;
 }

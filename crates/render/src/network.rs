@@ -5,13 +5,15 @@ use nodeup_types::{Origin, UnitName};
 
 use crate::renderer::{Renderer, file_with_banner};
 
+pub const NETWORKD_DROP_IN: &str = "/etc/systemd/networkd.conf.d/10-nodeup.conf";
+
 /// When systemd-networkd restarts, as after an update, it removes the routes and rules of the network add-on.
 pub(crate) fn keep_routes(renderer: &mut Renderer<'_>) {
     if renderer.facts.systemd_networkd {
         let drop_in = file_with_banner("[Network]\nManageForeignRoutes=no\nManageForeignRoutingPolicyRules=no\n");
         // A reload does not read this file.
         let restart = Command::words("systemctl try-restart systemd-networkd.service");
-        renderer.file("/etc/systemd/networkd.conf.d/10-nodeup.conf", drop_in.on_change(restart));
+        renderer.file(NETWORKD_DROP_IN, drop_in.on_change(restart));
     }
 }
 

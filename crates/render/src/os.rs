@@ -82,17 +82,17 @@ pub fn bin_directory(facts: &Facts) -> NodePath {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct OsLayout {
+pub struct OsLayout {
     /// One of [`Os::NAMES`], unless the distribution is unknown.
     pub(crate) id: Option<&'static str>,
-    pub(crate) read_only_usr: bool,
-    pub(crate) bin: NodePath,
-    pub(crate) sbin: NodePath,
-    pub(crate) package_manager: Option<PackageManager>,
+    pub read_only_usr: bool,
+    pub bin: NodePath,
+    pub sbin: NodePath,
+    pub package_manager: Option<PackageManager>,
 }
 
 impl OsLayout {
-    pub(crate) fn new(os: Option<Os>, facts: &Facts) -> Self {
+    pub fn new(os: Option<Os>, facts: &Facts) -> Self {
         let id = os.or_else(|| Os::of(facts)).map(|os| os.0);
         let read_only_usr = facts.read_only_usr || id.is_some_and(|id| READ_ONLY_USR.contains(&id));
         let (bin, sbin) = if read_only_usr { ("/opt/bin", "/opt/bin") } else { ("/usr/local/bin", "/usr/local/sbin") };

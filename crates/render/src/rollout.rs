@@ -12,11 +12,12 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     }
     renderer.plan.rollout = Some(rollout.value.clone());
     let Some(every) = rollout.every else { return };
+    let unit = renderer.settings.agent_unit.unwrap_or(AGENT_UNIT);
     // The delay is 0.75 to 1.25 times the period, so that nodes that booted together drift apart.
     let (least, spread) = (every.0.as_millis() * 3 / 4, every.0.as_millis() / 2);
     let text = format!(
         "{BANNER}[Unit]\nDescription=Look for a changed node config about every {every}\n\n\
-         [Timer]\nUnit={AGENT_UNIT}\nOnActiveSec={least}ms\nOnUnitInactiveSec={least}ms\nRandomizedDelaySec={spread}ms\n\
+         [Timer]\nUnit={unit}\nOnActiveSec={least}ms\nOnUnitInactiveSec={least}ms\nRandomizedDelaySec={spread}ms\n\
          AccuracySec=1s\n\n[Install]\nWantedBy=timers.target\n"
     );
     let lacks_unit = renderer.facts.lacks_agent_unit;

@@ -38,6 +38,8 @@ settings! {
         /// The settings that a take-over may lose, each as a key or the start of some.
         pub discarded: Vec<Located<String>>,
         pub wait_for_ready: bool,
+        /// The unit that runs nodeup, if that is not its own.
+        pub agent_unit: Option<&'static str>,
         pub timeout: Option<GoDuration>,
         keys {
             /// Kernel parameters, set now and at each boot. Forwarding and bridge filtering are on by default.
@@ -198,6 +200,7 @@ settings! {
     Kubelet {
         pub program: Program,
         pub credential_providers: Vec<CredentialProvider>,
+        pub own: Option<OwnKubelet>,
         keys {
             /// Allows a version outside Kubernetes' skew policy, and a new minor on a node that is not drained.
             "allowSkew" allow_skew: bool,
@@ -211,6 +214,19 @@ settings! {
             "environment" environment: Pairs,
         }
     }
+}
+
+/// For a dialect that writes the kubelet's config, flags and credentials itself, at paths of its own. They are still
+/// checked here.
+#[derive(Clone, Debug)]
+pub struct OwnKubelet {
+    /// The fields that `config` is merged over, in place of nodeup's.
+    pub defaults: serde_json::Map<String, serde_json::Value>,
+    /// Gives the unit that runs a program. Without it, the OS's unit is used.
+    pub unit: Option<fn(&NodePath) -> String>,
+    pub kubeconfig: NodePath,
+    /// Where the credential providers' config goes, as JSON.
+    pub providers: NodePath,
 }
 
 #[derive(Clone, Debug)]
@@ -246,6 +262,8 @@ settings! {
         pub program: Program,
         /// TOML, merged in order over the defaults.
         pub config: Vec<Located<String>>,
+        /// TOML of config version 2, for a dialect that has other defaults than nodeup.
+        pub defaults: Option<String>,
         pub runtimes: Vec<ContainerRuntime>,
         /// By registry.
         pub mirrors: BTreeMap<String, RegistryMirrors>,

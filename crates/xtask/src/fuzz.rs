@@ -60,6 +60,9 @@ fn cargo_fuzz() -> Result<PathBuf> {
 /// The targets that read a config start from the configs of the ordinary tests.
 fn seed(target: &str, corpus: &Path) -> Result<()> {
     fs::create_dir_all(corpus).with_context(|| format!("cannot make {}", corpus.display()))?;
+    if target == "user_data" {
+        fs::copy(workspace().join("testdata/cases/eks/user-data"), corpus.join("karpenter"))?;
+    }
     if !["config", "pin"].contains(&target) {
         return Ok(());
     }

@@ -21,6 +21,8 @@ pub struct Source {
     /// How long to keep trying a URL.
     pub timeout: Option<Duration>,
     pub kops: KopsPlaces,
+    /// Some if the command is nodeadm's, whose locations are its `--config-source`.
+    pub nodeadm: Option<super::Nodeadm>,
 }
 
 /// These stand in for what a kOps node's user data points to.

@@ -1,46 +1,65 @@
-//! A config of either dialect, from its locations to a plan.
+//! A config of any dialect, from its locations to a plan.
 
 use nodeup_config::Diagnostics;
+use nodeup_eks::Layers;
 use nodeup_engine::Engine;
 use nodeup_kops::Boot;
 use nodeup_plan::{Facts, Plan};
 
-use super::{Access, KopsPlaces, Location, Source, facts, kops, native, route};
+use super::{Access, KopsPlaces, Location, Place, Source, USER_DATA, eks, facts, kops, native, route};
 use crate::{Failure, Memory};
 
 /// What `--conf` names.
 pub enum Document {
     Native(Box<nodeup_config::Config>),
     Kops(Box<Boot>),
+    Eks(Box<eks::Config>),
 }
 
 pub enum Config {
     Native(Box<nodeup_config::Config>),
     Kops(Box<kops::Config>),
+    Eks(Box<eks::Config>),
 }
 
 impl Document {
     /// The last location is read first, since with a kOps config there the others do not count.
-    pub async fn read(locations: &[String], access: Access<'_>) -> Result<Self, Failure> {
+    pub async fn read(source: &Source, access: Access<'_>) -> Result<Self, Failure> {
+        let locations = &source.locations;
+        if let Some(nodeadm) = &source.nodeadm {
+            return Ok(Self::Eks(Box::new(eks::read_as_nodeadm(locations, nodeadm, access).await?)));
+        }
         let fetcher = access.fetcher();
         // A node's proxy is of no use to a workstation.
         let fetcher = if access.is_on_node() { route::of_local_layers(fetcher, locations) } else { fetcher };
         let follows = access.applies && access.is_on_node() && nodeup_host::systemd::Systemd::is_running();
-        let last = match locations.last() {
-            Some(last) => Location::parse(last)?.read(&fetcher, follows).await?,
-            None => Vec::new(),
+        let is_user_data = |location: &Location| location.place == Place::Url(USER_DATA.into());
+        let mut last = match locations.last().map(|last| Location::parse(last)).transpose()? {
+            Some(last) if !is_user_data(&last) => last.read(&fetcher, follows).await?,
+            _ => Vec::new(),
         };
         if let [only] = last.as_slice()
             && let Some(boot) = Boot::read(only)
         {
             return Ok(Self::Kops(Box::new(boot?)));
         }
-        let mut inputs = Vec::new();
-        for location in Location::parse_all(locations)?.iter().rev().skip(1).rev() {
-            inputs.extend(location.read(&fetcher, follows).await?);
+        let mut layers = Layers::default();
+        for (number, location) in (1..).zip(Location::parse_all(locations)?) {
+            let inputs = if is_user_data(&location) {
+                eks::read_user_data(&mut layers, access).await.map(|()| Vec::new())?
+            } else if number == locations.len() {
+                std::mem::take(&mut last)
+            } else {
+                location.read(&fetcher, follows).await?
+            };
+            inputs.into_iter().try_for_each(|input| layers.add_file(input))?;
         }
-        inputs.extend(last);
-        Ok(Self::Native(Box::new(nodeup_config::Config::read(&inputs))))
+        if !layers.node_configs.is_empty() {
+            return Ok(Self::Eks(Box::new(eks::Config::new(&layers, None, None))));
+        } else if layers.native.is_empty() && !locations.is_empty() {
+            return Err(eks::no_config(layers, &source.origin()));
+        }
+        Ok(Self::Native(Box::new(nodeup_config::Config::read(&layers.native))))
     }
 
     pub fn is_kops(&self) -> bool {
@@ -51,26 +70,32 @@ impl Document {
     pub async fn complete(self, places: &KopsPlaces, access: Access<'_>) -> Result<Config, Failure> {
         match self {
             Self::Kops(boot) => Ok(Config::Kops(Box::new(kops::load(*boot, places, access).await?))),
-            Self::Native(config) if places.node_config.is_none() && places.store.is_none() => {
-                Ok(Config::Native(config))
-            }
-            Self::Native(_) => Err(Failure::Refused(
+            _ if places.node_config.is_some() || places.store.is_some() => Err(Failure::Refused(
                 "--node-config and --store are for a kOps config; give its kube_env.yaml to --conf".into(),
             )),
+            Self::Native(config) => Ok(Config::Native(config)),
+            Self::Eks(config) => Ok(Config::Eks(config)),
         }
     }
 }
 
 impl Config {
     pub async fn load(source: &Source, access: Access<'_>) -> Result<Self, Failure> {
-        Document::read(&source.locations, access).await?.complete(&source.kops, access).await
+        Document::read(source, access).await?.complete(&source.kops, access).await
     }
 
     pub fn render(&self, facts: &Facts) -> (Option<Plan>, Diagnostics) {
         match self {
             Self::Native(config) => config.render(facts),
             Self::Kops(config) => config.render(facts),
+            Self::Eks(config) => config.merged.render(facts),
         }
+    }
+
+    /// What `--facts` says, or else the usual machine for this dialect.
+    pub fn offline_facts(&self, stated: Option<&str>) -> Result<Facts, Failure> {
+        let usual = || if let Self::Eks(_) = self { nodeup_eks::image_facts() } else { Facts::default() };
+        Ok(facts::stated(stated)?.unwrap_or_else(usual))
     }
 
     /// The plan, with the config's warnings shown and put in the report.
@@ -78,6 +103,7 @@ impl Config {
         let mut plan = match self {
             Self::Native(config) => native::plan(config, facts, access)?,
             Self::Kops(config) => access.accept(config.render(facts))?,
+            Self::Eks(config) => config.plan(facts, access)?,
         };
         access.engine.inspect(|engine| nodeup_identity::take_name_from_kubeadm(engine.root(), &mut plan));
         Ok(plan)
@@ -98,9 +124,11 @@ impl Config {
             }
             (None, Self::Native(config)) => native::measure(config.settings(), engine.root(), memory, access).await?,
             (None, Self::Kops(config)) => config.measure(engine.root(), memory, access).await?,
+            (None, Self::Eks(config)) => Box::pin(config.measure(engine.root(), memory, access)).await?,
         };
         let inherited = memory.state.target_plan().and_then(|plan| plan.inherited.clone());
         let lacks_agent_unit = engine.root().is_machine() && !crate::units::is_installed(engine.root());
-        Ok(Facts { inherited, lacks_agent_unit, ..facts })
+        let has_own_unit = crate::units::is_unit_enabled(engine.root(), nodeup_render::AGENT_UNIT);
+        Ok(Facts { inherited, lacks_agent_unit, has_own_unit, ..facts })
     }
 }

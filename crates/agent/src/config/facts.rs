@@ -48,7 +48,10 @@ pub fn built_in() -> Vec<(String, Facts)> {
         };
         (format!("{name}-{architecture}"), facts)
     };
-    BUILT_IN.iter().flat_map(|os| Architecture::ALL.map(|architecture| facts(os, architecture))).collect()
+    let of_eks =
+        |architecture| (format!("eks-al2023-{architecture}"), Facts { architecture, ..nodeup_eks::image_facts() });
+    let all = BUILT_IN.iter().flat_map(|os| Architecture::ALL.map(|architecture| facts(os, architecture)));
+    all.chain(Architecture::ALL.map(of_eks)).collect()
 }
 
 /// What `--facts` says. A built-in name wins over a file, so that a result does not depend on the directory.
@@ -119,6 +122,14 @@ pub fn measure(root: &Root, memory: &Memory, settings: Option<&Settings>) -> Res
         facts.installed_versions = [Component::Containerd, Component::Runc].into_iter().filter_map(running).collect();
     }
     Ok(facts)
+}
+
+/// Finds out which of the files that the kubelet's settings name the machine has.
+pub(crate) fn look_up_files(facts: &mut Facts, settings: &Settings, root: &Root, memory: &Memory) {
+    // A drop-in of nodeup's own is either in the config or about to be removed.
+    let list_foreign =
+        |directory: &NodePath| root.list(directory).into_iter().filter(|path| !memory.owns(path)).collect();
+    facts.looked_up = nodeup_render::look_up(settings, &|path| root.exists(path), &list_foreign);
 }
 
 /// A machine that never came up may have failed because of what it has. But a prepared one is meant to need no

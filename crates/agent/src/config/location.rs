@@ -13,6 +13,8 @@ use super::last_fetched;
 use crate::{Failure, Status};
 
 const LAYERS: [&str; 3] = ["json", "yaml", "yml"];
+/// The location of an EC2 instance's user data.
+pub const USER_DATA: &str = "imds://user-data";
 const PIN: &str = "#sha256=";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +59,7 @@ impl Location {
             None if text == "-" => Place::Stdin,
             None => Place::Path(text.into()),
             Some(Err(error)) => return refuse(&format!("is not a URL: {error}"), "write https://HOST/PATH"),
+            Some(Ok(_)) if text == USER_DATA && pin.is_none() => Place::Url(text.to_owned()),
             Some(Ok(url)) if url.fragment().is_some() => {
                 return refuse("has a `#` that is no pin", "write #sha256=HASH");
             }
@@ -135,7 +138,7 @@ fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
     Ok(paths)
 }
 
-fn read_file(path: &Path) -> Result<Input, Failure> {
+pub(super) fn read_file(path: &Path) -> Result<Input, Failure> {
     let input = read(path.display().to_string(), fs::File::open(path))?;
     if path.is_file() { unless_blank(input) } else { Ok(input) }
 }
@@ -180,7 +183,7 @@ fn read_stdin() -> Result<Input, Failure> {
     Ok(READ.get_or_init(|| input).clone())
 }
 
-fn unreadable(name: &str, error: &std::io::Error) -> Failure {
+pub(super) fn unreadable(name: &str, error: &std::io::Error) -> Failure {
     unusable(format!("cannot read the config {name}: {error}; check the path after --conf"))
 }
 

@@ -1,7 +1,8 @@
-//! From what `--conf` names to a plan, in either dialect.
+//! From what `--conf` names to a plan, in any dialect.
 
 mod access;
 mod dialect;
+mod eks;
 pub mod facts;
 mod kops;
 mod last_fetched;
@@ -11,6 +12,8 @@ mod route;
 
 pub use access::{Access, KopsPlaces, Source};
 pub use dialect::{Config, Document};
+pub use eks::{Nodeadm, add_machine_facts};
 pub(crate) use location::read_whole;
-pub use location::{Location, Place};
+pub use location::{Location, Place, USER_DATA};
 pub use native::{ask_cloud, check_local_layers};
+pub use nodeup_eks::Daemon;

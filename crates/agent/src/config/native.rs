@@ -9,7 +9,6 @@ use nodeup_fetch::retry;
 use nodeup_host::{Root, facts};
 use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds, Plan};
 use nodeup_render::settings::Settings;
-use nodeup_types::NodePath;
 
 use super::{Access, Location, Place};
 use crate::{Failure, Memory};
@@ -35,10 +34,7 @@ pub(crate) async fn measure(
     };
     let mut facts = super::facts::measure(root, memory, Some(settings))?;
     facts.instance = instance;
-    // A drop-in of nodeup's own is either in the config or about to be removed.
-    let list_foreign =
-        |directory: &NodePath| root.list(directory).into_iter().filter(|path| !memory.owns(path)).collect();
-    facts.looked_up = nodeup_render::look_up(settings, &|path| root.exists(path), &list_foreign);
+    super::facts::look_up_files(&mut facts, settings, root, memory);
     if access.applies && root.is_machine() {
         wait_for_identity(settings, root, &mut facts).await;
     }

@@ -17,11 +17,13 @@ pub(crate) fn of_local_layers(fetcher: Fetcher, locations: &[String]) -> Fetcher
     let is_pipe =
         |location: &&Location| matches!(&location.place, Place::Path(path) if !path.is_file() && !path.is_dir());
     let inputs = locations.iter().filter(|location| !is_pipe(location)).flat_map(Location::read_local).flatten();
-    let config = Config::read(&inputs.collect::<Vec<_>>());
+    let mut layers = nodeup_eks::Layers::default();
+    inputs.for_each(|input| _ = layers.add_file(input));
+    let config = Config::read(&layers.native);
     fetcher.with_options(|options| apply(config.settings(), options))
 }
 
-fn apply(settings: &Settings, options: &mut Options) {
+pub(super) fn apply(settings: &Settings, options: &mut Options) {
     if let Some(proxy) = settings.proxy.as_ref().filter(|proxy| proxy.users.contains(&ProxyUser::Downloads))
         && let Some(url) = read(&proxy.url).and_then(|url| ProxyUrl::parse(&url).ok())
     {

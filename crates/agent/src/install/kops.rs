@@ -50,7 +50,7 @@ pub async fn install_kops_unit(
     }
     let name = UnitName::fixed(AGENT_UNIT);
     items.extend(unit(directory.join(AGENT_UNIT), UNIT, &command));
-    place(&root, &items, name, is_dry_run, done).await
+    place(&root, &items, Some(name), is_dry_run, done).await
 }
 
 fn environment() -> Result<String, Invalid> {

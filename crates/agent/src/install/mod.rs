@@ -3,7 +3,9 @@
 
 mod kops;
 mod native;
+mod nodeadm;
 mod place;
 
 pub use kops::install_kops_unit;
 pub use native::install;
+pub use nodeadm::install_as_nodeadm;

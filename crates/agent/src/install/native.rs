@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use nodeup_config::Config;
+use nodeup_eks::Layers;
 use nodeup_engine::Outcome;
 use nodeup_host::{Root, facts};
 use nodeup_plan::{AGENT_ENVIRONMENT, Facts, Source};
@@ -15,8 +16,6 @@ use crate::Failure;
 use crate::config::{Access, Location, Place, check_local_layers};
 
 const UNIT: &str = include_str!("../../../../systemd/nodeup.service");
-/// A binary beneath these stays where it is. Anywhere else it may be gone by the next boot.
-const LASTING: [&str; 3] = ["/usr", "/opt", "/var/usrlocal"];
 
 /// What it did, or would do, is in `done` even if it fails. `directory` is what `--root` names.
 pub async fn install(
@@ -37,28 +36,32 @@ pub async fn install(
         command.extend(["--conf".into(), remembered]);
         inputs.extend(layers);
     }
-    let config = Config::read(&inputs);
+    let mut layers = Layers::default();
+    inputs.into_iter().try_for_each(|input| layers.add_file(input))?;
+    let config = Config::read(&layers.native);
     // A bad config is refused now, while someone may be watching. What depends on the boot is left to the unit.
     let Facts { hostname, interfaces, .. } = Facts::default();
     let facts = Facts { measured: false, hostname, interfaces, containerd_version: None, ..facts };
-    check_local_layers(&config, &locations, &facts, access)?;
+    if layers.node_configs.is_empty() {
+        check_local_layers(&config, &locations, &facts, access)?;
+    } else if let Some(problems) = Some(nodeup_eks::Config::read(&layers).check_documents()).filter(|it| it.errors > 0)
+    {
+        return Err(problems.into());
+    }
     items.extend(environment(&root, &config)?);
     let name = UnitName::fixed(AGENT_UNIT);
     items.extend(unit(name.path(), UNIT, &command));
 
-    place(&root, &items, name, is_dry_run, done).await
+    place(&root, &items, Some(name), is_dry_run, done).await
 }
 
 /// Where the unit will find this binary.
-fn agent(root: &Root, facts: &Facts, items: &mut Vec<(NodePath, Item)>) -> Result<NodePath, Failure> {
+pub(super) fn agent(root: &Root, facts: &Facts, items: &mut Vec<(NodePath, Item)>) -> Result<NodePath, Failure> {
     let lost = |error: std::io::Error| Failure::Failed(format!("cannot read nodeup's own binary: {error}"));
-    let current = own_binary()?;
-    let lasting = current.to_str().and_then(|path| path.parse::<NodePath>().ok());
-    if let Some(path) =
-        lasting.filter(|path| root.is_machine() && LASTING.iter().any(|top| path.beneath(top).is_some()))
-    {
+    if let Some(path) = crate::units::lasting_binary().filter(|_| root.is_machine()) {
         return Ok(path);
     }
+    let current = own_binary()?;
     let path = nodeup_render::bin_directory(facts).join("nodeup");
     items.push((path.clone(), Item::File { bytes: std::fs::read(current).map_err(lost)?, mode: Mode::EXECUTABLE }));
     Ok(path)

@@ -35,11 +35,12 @@ pub(super) fn unit(path: NodePath, template: &str, command: &[String]) -> [(Node
 pub(super) async fn place(
     root: &Root,
     items: &[(NodePath, Item)],
-    name: UnitName,
+    to_queue: Option<UnitName>,
     is_dry_run: bool,
     done: &mut Outcome,
 ) -> Result<(), Failure> {
-    let systemd = if root.is_machine() && !is_dry_run { Some(Systemd::connect().await?) } else { None };
+    let systemd =
+        if root.is_machine() && !is_dry_run && to_queue.is_some() { Some(Systemd::connect().await?) } else { None };
     for (path, item) in items {
         let change = difference(root, path, item)?;
         match item {
@@ -52,6 +53,7 @@ pub(super) async fn place(
     if !is_dry_run && !units::is_unattended() {
         end_reset(&Engine::new(root.clone(), &NodePath::fixed(CACHE_DIRECTORY))?).await?;
     }
+    let Some(name) = to_queue else { return Ok(()) };
     if let Some(systemd) = systemd {
         systemd.reload().await?;
         systemd.queue_one(Action::Restart, &name).await?;

@@ -20,7 +20,7 @@ use crate::{Console, Failure, Memory, Status, units};
 /// At a first boot the network, or the config's server, may be a while coming.
 pub(super) const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// After a reboot the node is already running its stored generation.
-const TIME_LIMIT_AFTER_REBOOT: Duration = Duration::from_secs(15);
+pub(super) const TIME_LIMIT_AFTER_REBOOT: Duration = Duration::from_secs(15);
 /// Between two waits for a slot, so that another command can get the lock.
 const ROOM_FOR_OTHERS: Duration = Duration::from_millis(500);
 
@@ -82,6 +82,13 @@ impl Apply<'_> {
             }
             _ = turn::end_open_turn(engine, report).await.inspect_err(|error| report.warn(error.to_string()));
         }
+        if result.as_ref().is_err_and(|failure| !matches!(failure, Failure::Rebooting(_)))
+            && engine
+                .state()
+                .is_ok_and(|state| state.target_plan().is_some_and(|it| generation::awaits_start(engine, it)))
+        {
+            generation::finish_boot(engine, report).await;
+        }
         if result.is_err() {
             generation::renew_if_urgent(engine, report).await;
         }
@@ -110,14 +117,19 @@ impl Apply<'_> {
             );
             return Ok(None);
         }
-        if let Some(stored) = memory.plan_to_boot()
+        // This would start a kubelet that waits for the config's files. Only a pool's node has to be up to take them.
+        if let Some(stored) = memory.plan_to_boot().filter(|it| !it.starts_kubelet_at_boot() || it.rollout.is_some())
             && let Err(error) = generation::restore_files(engine, stored, report).await
         {
             report.warn(format!("the stored generation could not be restored: {error}"));
         }
 
         // If someone asks for another config now, the stored generation is no stand-in for it.
-        let stored = memory.plan_to_boot().filter(|stored| stored.origin == source.origin());
+        let of_script = memory.applied_in_this_boot().filter(|plan| plan.origin != source.origin());
+        let stored = memory
+            .plan_to_boot()
+            .or(of_script)
+            .filter(|stored| stored.origin == source.origin() || (source.nodeadm.is_some() && units::is_unattended()));
         let keep = async |stored: &Plan, cause: &str| {
             report.warn(format!("keeping the stored generation: {cause}"));
             let needs_slot = stored.rollout.is_some() && !engine.state()?.has_slot();
@@ -127,7 +139,7 @@ impl Apply<'_> {
         let default_time_limit = if stored.is_some() { TIME_LIMIT_AFTER_REBOOT } else { TIME_LIMIT };
         let access = Access { time_limit: source.timeout.unwrap_or(default_time_limit), ..access };
         let loading = async {
-            let document = Document::read(&source.locations, access).await?;
+            let document = Document::read(source, access).await?;
             if document.is_kops() && !is_kops.replace(true) {
                 self.console.kops_config()?;
             }
@@ -145,6 +157,12 @@ impl Apply<'_> {
             }
             (config, _) => config?,
         };
+        // A script of the user data may have run nodeadm itself, with other sources.
+        if let Some(other) = of_script
+            && matches!(&config, Config::Eks(config) if config.only_starts())
+        {
+            return keep(other, &format!("it was applied in this boot, from {}", other.origin.join(" and "))).await;
+        }
         match (config.facts(self.facts, engine, &memory, access).await, stored) {
             // A kOps node's stored generation may be that of a warm pool, which it now has to leave.
             (Err(Failure::Failed(cause)), Some(stored)) if !is_kops.get() => keep(stored, &cause).await,

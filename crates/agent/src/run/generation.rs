@@ -69,11 +69,17 @@ pub(super) async fn finish_boot(engine: &Engine, report: &Report) {
         }
         state.try_boot_without_config();
         state.save(engine.root())?;
-        reconcile(engine, plan, Impact::Repair, report).await
+        let allowed = if awaits_start(engine, plan) { Impact::Disruption } else { Impact::Repair };
+        reconcile(engine, plan, allowed, report).await
     };
     if let Err(error) = attempt.await {
         report.warn(format!("the node has not come back on its own generation: {error}"));
     }
+}
+
+/// Whether the node stays down until nodeup starts it. It then has no pod that a restart could disrupt.
+pub(super) fn awaits_start(engine: &Engine, plan: &Plan) -> bool {
+    plan.starts_kubelet_at_boot() && !facts::is_running(engine.root(), nodeup_plan::KUBELET_UNIT)
 }
 
 /// A config that cannot be read, or that is refused for months, must not let a control plane's certificates expire.

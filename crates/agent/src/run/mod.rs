@@ -5,6 +5,7 @@
 
 mod apply;
 mod attempt;
+mod configure;
 mod first_release_holds;
 mod generation;
 mod prepare;

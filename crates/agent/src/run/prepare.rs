@@ -50,9 +50,9 @@ impl Prepare<'_> {
 
     async fn plan(&self, access: Access<'_>) -> Result<Plan, Failure> {
         let (source, report) = (&self.source, access.report);
-        let Document::Native(config) = report.step("load config", Document::read(&source.locations, access)).await?
-        else {
-            let message = "`prepare` takes a native config; a kOps node warms itself when its group has a warm pool";
+        let Document::Native(config) = report.step("load config", Document::read(source, access)).await? else {
+            let message = "`prepare` takes a native config, such as an EKS node's native layer; \
+                           a kOps node warms itself when its group has a warm pool";
             return Err(Failure::Refused(message.into()));
         };
         let facts = match (facts::stated(self.facts)?, access.engine) {

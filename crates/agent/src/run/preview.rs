@@ -7,7 +7,7 @@ use nodeup_host::Root;
 use nodeup_plan::{Difference, Effect, Facts, KUBELET_UNIT, Plan, Reach};
 
 use super::{Apply, generation, rollback, turn};
-use crate::config::{Access, Config, Document, KopsPlaces, Source, facts};
+use crate::config::{Access, Config, Document, KopsPlaces, Source};
 use crate::{Failure, Memory};
 
 pub struct Preview {
@@ -74,9 +74,9 @@ impl Apply<'_> {
                 }
             }
         }
-        let facts = facts::offline(self.facts)?;
+        let facts = config.offline_facts(self.facts)?;
         let Some(other) = other else { return Ok(Preview::of_empty_machine(config.plan(&facts, access)?)) };
-        let old = Document::read(&other.locations, offline).await?;
+        let old = Document::read(&other, offline).await?;
         let store = if old.is_kops() { self.source.kops.store.clone() } else { None };
         let (old, diagnostics) =
             old.complete(&KopsPlaces { store, ..other.kops.clone() }, offline).await?.render(&facts);

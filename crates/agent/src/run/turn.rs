@@ -23,7 +23,10 @@ enum Outcome {
 /// Whether the machine is yet to become a node or, if its plan has one, a control plane.
 pub(super) fn is_first_boot(engine: &Engine, plan: &Plan) -> Result<bool, Error> {
     let has_joined = plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(engine.root(), join).is_some());
-    Ok(!has_joined || engine.state()?.is_building(engine.root(), plan))
+    let state = engine.state()?;
+    // A kubeconfig that has only been written for editing has joined nothing.
+    let is_only_configured = state.plan.is_none() && !state.boot.open_files.is_empty();
+    Ok(!has_joined || is_only_configured || state.is_building(engine.root(), plan))
 }
 
 /// A first boot takes no turn, and neither does a run with `--force`.

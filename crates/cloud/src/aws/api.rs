@@ -87,7 +87,8 @@ fn api_error(answer: &Answer, asked: &str, permission: &str) -> Error {
     let message = xml_element(&answer.text, "Message").unwrap_or_default();
     let (detail, is_retryable) = match code.unwrap_or_default() {
         "AccessDenied" | "UnauthorizedOperation" => (format!("; allow {permission} for the instance's role"), false),
-        "RequestLimitExceeded" | "Throttling" => (String::new(), true),
+        // EC2 may not list an instance for some seconds after its launch.
+        "InvalidInstanceID.NotFound" | "RequestLimitExceeded" | "Throttling" => (String::new(), true),
         // A new role's keys take a moment to propagate, and the clock may not be set yet.
         "AuthFailure" | "ExpiredToken" | "InvalidClientTokenId" | "RequestExpired" | "SignatureDoesNotMatch" => {
             ("; check the machine's clock and its AWS login".into(), true)

@@ -1,6 +1,7 @@
 //! Amazon EC2: the facts of an instance, and tokens that AWS STS verifies.
 
 mod api;
+mod eks;
 mod imds;
 mod interface;
 mod tasks;

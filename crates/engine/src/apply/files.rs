@@ -34,6 +34,11 @@ pub(super) fn write_ahead(context: &mut Context<'_>, files: &FileChanges) -> Res
     context.save()
 }
 
+pub(crate) fn write_paths_ahead(context: &mut Context<'_>, paths: &BTreeSet<NodePath>) -> Result<(), Error> {
+    let files = decide_files(context)?.only(|path| paths.contains(path));
+    write_ahead(context, &files)
+}
+
 /// `health` is how the node was before the run touched it.
 pub(crate) fn begin_generation(context: &mut Context<'_>, files: &FileChanges, health: Health) {
     let (root, plan, purpose, state) = (context.root, context.plan, context.intent.purpose, &mut context.state);

@@ -140,9 +140,10 @@ async fn fetch(
             return Ok(BTreeSet::new());
         }
         Image::Import { download } => context.engine.cache.blob(resolve::fetch_one(context, download).await?.sha256),
-        Image::ImportFile { path } => context.root.locate(path)?,
+        Image::ImportFile { path, .. } => context.root.locate(path)?,
     };
-    let names = judge(blame, ctr(context)?.import(key, &archive).await)?;
+    let snapshotter = if let Image::ImportFile { snapshotter, .. } = image { snapshotter.as_deref() } else { None };
+    let names = judge(blame, ctr(context)?.import(key, &archive, snapshotter).await)?;
     if names.is_empty() {
         context.report.warn(format!("{key} gives its images no name, so no pod can use them; export them by tag"));
     }

@@ -22,7 +22,7 @@ mod volumes;
 pub(crate) use control_plane::KubeadmSteps;
 pub(crate) use early_units::{remove_early_links, write_units_early};
 pub(crate) use effects::{ask_cloud, remove_checkpoints, run_commands, set_host};
-pub(crate) use files::{begin_generation, commit, record_pending_writes};
+pub(crate) use files::{begin_generation, commit, record_pending_writes, write_paths_ahead};
 pub(crate) use images::{place_images, place_images_in_new_runtime};
 pub(crate) use jobs::{reload, run_job};
 pub(crate) use kernel::{set_kernel, try_sysctls};

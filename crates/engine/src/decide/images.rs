@@ -73,7 +73,7 @@ pub(crate) fn images(plan: &Plan, observed: &Images, state: &State, changes: &[C
 /// Refuses an archive that is neither on the node, nor about to be written, nor imported already.
 pub(super) fn check_archives(plan: &Plan, observed: &Images, state: &State, changes: &[Change]) -> Result<(), Refusal> {
     for (key, image) in &plan.images {
-        if let Image::ImportFile { path } = image
+        if let Image::ImportFile { path, .. } = image
             && !observed.archives.contains_key(path)
             && !rewrites_archive(image, changes)
             && !state.effects.images.contains_key(key)
@@ -89,7 +89,7 @@ pub(crate) fn image_content(plan: &Plan, observed: &Images, state: &State, key: 
     let content = match plan.images.get(key) {
         Some(Image::Pull) | None => None,
         Some(Image::Import { download }) => plan.downloads.get(download).map(Download::identity),
-        Some(Image::ImportFile { path }) => (observed.archives.get(path).map(|digest| format!("sha256:{digest}")))
+        Some(Image::ImportFile { path, .. }) => (observed.archives.get(path).map(|digest| format!("sha256:{digest}")))
             .or_else(|| Some(state.effects.images.get(key)?.content.clone())),
     };
     content.unwrap_or_default()
@@ -104,7 +104,7 @@ pub(crate) fn image_names(plan: &Plan, state: &State, key: &str) -> BTreeSet<Str
 }
 
 fn is_archive(image: &Image, path: &NodePath) -> bool {
-    matches!(image, Image::ImportFile { path: archive } if archive == path)
+    matches!(image, Image::ImportFile { path: archive, .. } if archive == path)
 }
 
 fn rewrites_archive(image: &Image, changes: &[Change]) -> bool {

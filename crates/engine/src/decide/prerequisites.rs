@@ -65,6 +65,7 @@ fn add_volumes(
                 decision.unless_packages_provide(Some(lack))?;
                 prerequisites.packages_go_first = true;
             }
+            prerequisites.packages_go_first |= matches!(mount.source, MountSource::Prepared { .. });
             // An OS may run containerd from its first boot, with files open in the directory that is being covered.
             if volumes.is_containerd_running && volume.has_content && what != path {
                 prerequisites.covered.insert(path.clone());

@@ -170,7 +170,9 @@ impl Reader<'_> {
     /// The links that enable the OS's units: those that the plan runs, and those that it turns off.
     fn add_unit_links(&mut self) {
         let (root, plan, directory) = (self.root, self.context.plan, NodePath::fixed(UNIT_DIRECTORY));
-        let is_unplaced = |unit: &Unit| unit.wanted == Wanted::Running && unit.source == UnitSource::Os(None);
+        let is_unplaced = |unit: &Unit| {
+            unit.wanted == Wanted::Running && !unit.waits_for_agent && unit.source == UnitSource::Os(None)
+        };
         for (name, _) in plan.units.iter().filter(|(_, unit)| is_unplaced(unit)) {
             let places = UNIT_SEARCH_PATH.map(|directory| NodePath::fixed(directory).join(name.as_str()));
             let Some((file, text)) = places.iter().find_map(|path| Some((path, root.text(path)?))) else { continue };

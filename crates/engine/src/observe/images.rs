@@ -11,7 +11,7 @@ use crate::{Context, Error};
 pub(crate) async fn images(context: &Context<'_>) -> Result<Images, Error> {
     let (plan, socket, mut found) = (context.plan, context.runtime_socket(), Images::default());
     for image in plan.images.values() {
-        if let Image::ImportFile { path } = image {
+        if let Image::ImportFile { path, .. } = image {
             found.archives.extend(context.root.digest(path).map(|digest| (path.clone(), digest)));
         }
     }

@@ -14,7 +14,8 @@ const JOINED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The plan's join, if this run is the one to ask.
 fn first_to_ask<'a>(context: &Context<'a>) -> Option<&'a Join> {
-    let inherits = |join: &&Join| !matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Kubeadm);
+    let inherits =
+        |join: &&Join| !matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Iam { .. } | Bootstrap::Kubeadm);
     let join = context.plan.join.as_ref().filter(inherits)?;
     let may_ask = context.root.is_machine() && context.intent.purpose == Purpose::Apply;
     (may_ask && !context.engine.has_read_cluster_settings.replace(true)).then_some(join)

@@ -21,6 +21,10 @@ const OVERRIDE: &str = "`kubelet.allowSkew: true` overrides this";
 /// Nor does a node whose API server is one of its own pods.
 pub(super) async fn check(context: &Context<'_>, credentials: &Credentials) -> Result<(), Error> {
     let Some(join) = context.plan.join.as_ref() else { return Ok(()) };
+    // A role may get its access entry after its nodes have started, and a kubelet that has been started keeps trying.
+    if join.iam_kubeconfig().is_some() && !facts::is_running(context.root, nodeup_plan::KUBELET_UNIT) {
+        return Ok(());
+    }
     if credentials.kubelet.is_some() {
         check_against_earlier_join(join, &context.state)?;
     }
@@ -50,7 +54,9 @@ pub(super) async fn check(context: &Context<'_>, credentials: &Credentials) -> R
         // Its own API server is upgraded before its kubelet.
         Some(_) => {}
         None if join.allow_skew => {}
-        None if join.bootstrap == Bootstrap::Enrolled => check_skew(&join.kubelet_version, &server)?,
+        None if matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Iam { .. }) => {
+            check_skew(&join.kubelet_version, &server)?
+        }
         None => {
             check_skew(&join.kubelet_version, &server)?;
             wait_for_control_planes(&api, &join.kubelet_version, time_limit).await?;

@@ -7,7 +7,7 @@ use nodeup_plan::{Bootstrap, Causes, Command, Join, PackageManager, Plan};
 use nodeup_types::{NodePath, UnitName};
 
 use super::fields::State;
-use super::records::{Boot, CloudStep, ImageRecord, Restarts};
+use super::records::{Boot, CloudStep, ImageRecord, OpenFile, Restarts};
 
 /// The boot.
 impl State {
@@ -24,6 +24,10 @@ impl State {
 
     pub(crate) fn finish_boot(&mut self) {
         self.0.boot.has_succeeded = true;
+    }
+
+    pub(crate) fn open_files(&mut self, files: Vec<(NodePath, OpenFile)>) {
+        self.0.boot.open_files.extend(files);
     }
 
     pub(crate) fn finish_cloud_step(&mut self, step: CloudStep) {

@@ -60,6 +60,9 @@ impl State {
     /// The same for a plan that has failed before its files were written, so that it can be rolled back from.
     pub(crate) fn record_unwritten_plan(&mut self, plan: &Plan, purpose: Purpose) {
         self.0.plan = Some(plan.clone());
+        // What this plan is about to write over a file that is open for editing is no edit.
+        let stays_open = |path: &NodePath, planned| purpose == Purpose::Apply && plan.planned_digest(path) == planned;
+        self.0.boot.open_files.retain(|path, file| stays_open(path, file.planned));
         if purpose == Purpose::Apply {
             self.0.history.hold = None;
         }
@@ -92,6 +95,7 @@ impl State {
     pub fn approve(&mut self) {
         self.0.history.phase = Phase::Good;
         self.0.history.installed_before = None;
+        self.0.boot.open_files.clear();
     }
 
     /// Turns the node towards its previous generation, and holds it against the current one. It gives the generation
@@ -159,9 +163,10 @@ fn keep_credentials(previous: &mut Plan, current: &Plan, exists: &dyn Fn(&NodePa
     {
         then.bootstrap = now.bootstrap.clone();
     }
-    let ca_file = current.join.as_ref().map(|join| &join.ca_file);
+    let of_join = current.join.iter().flat_map(|join| join.iam_kubeconfig().into_iter().chain([&join.ca_file]));
+    let of_join = Vec::from_iter(of_join);
     for (path, file) in
-        previous.files.iter_mut().filter(|(path, file)| is_credential(&file.content) || Some(*path) == ca_file)
+        previous.files.iter_mut().filter(|(path, file)| is_credential(&file.content) || of_join.contains(path))
     {
         current.files.get(path).inspect(|now| file.content = now.content.clone());
     }

@@ -19,6 +19,6 @@ pub use fields::{DIRECTORY, Fields, State};
 pub use history::{Generation, Health, History, Hold, Phase};
 pub use hold::NameMark;
 pub use records::{
-    AbortedTurn, Baseline, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, Original, PendingRestart,
-    Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim,
+    AbortedTurn, Baseline, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, OpenFile, Original,
+    PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim,
 };

@@ -168,6 +168,9 @@ pub struct Boot {
     pub cloud_tasks: Vec<CloudStep>,
     /// The value that each of the config's sysctls had before nodeup set it.
     pub sysctls: BTreeMap<String, String>,
+    /// The files that have been written for editing, and that no verified generation has taken up yet.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub open_files: BTreeMap<NodePath, OpenFile>,
     /// The links that enable units, and that systemd already knows of through a copy in `/run`.
     #[serde(rename = "standIns")]
     pub early_links: BTreeSet<NodePath>,
@@ -248,3 +251,12 @@ pub enum Rank {
 
 /// For each of containerd's runtimes, a hash of its settings and its programs.
 pub type Runtimes = BTreeMap<String, Sha256Digest>;
+
+/// None stands for no file.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct OpenFile {
+    /// The plan's `planned_digest`.
+    pub planned: Option<Sha256Digest>,
+    /// What was on the disk before any edit.
+    pub written: Option<(Sha256Digest, Mode)>,
+}

@@ -49,7 +49,15 @@ pub(crate) fn endpoint_override(environment: &Environment, service: &str) -> Opt
 
 /// Returns the URL of a service, such as `sts`, `ec2` or `autoscaling`, without a trailing slash.
 pub fn endpoint(environment: &Environment, service: &str, region: &str) -> String {
-    endpoint_override(environment, service).unwrap_or_else(|| format!("https://{service}.{region}.{}", domain(region)))
+    // GovCloud's usual endpoints are FIPS already.
+    let is_fips = environment.is_on("AWS_USE_FIPS_ENDPOINT") && !region.starts_with("us-gov-");
+    let domain = match (environment.is_on("AWS_USE_DUALSTACK_ENDPOINT"), domain(region)) {
+        (true, "amazonaws.com") => "api.aws",
+        (true, "amazonaws.com.cn") => "api.amazonwebservices.com.cn",
+        (_, domain) => domain,
+    };
+    let usual = || format!("https://{service}{}.{region}.{domain}", if is_fips { "-fips" } else { "" });
+    endpoint_override(environment, service).unwrap_or_else(usual)
 }
 
 pub(crate) fn domain(region: &str) -> &'static str {
@@ -65,6 +73,8 @@ mod tests {
         let none = Environment::default();
         assert_eq!(endpoint(&none, "sts", "eu-west-1"), "https://sts.eu-west-1.amazonaws.com");
         assert_eq!(endpoint(&none, "ec2", "cn-north-1"), "https://ec2.cn-north-1.amazonaws.com.cn");
+        let both = [("AWS_USE_FIPS_ENDPOINT", "true"), ("AWS_USE_DUALSTACK_ENDPOINT", "true")].into_iter().collect();
+        assert_eq!(endpoint(&both, "ec2", "us-east-1"), "https://ec2-fips.us-east-1.api.aws");
         let set = [("AWS_ENDPOINT_URL", "http://all/"), ("AWS_ENDPOINT_URL_AUTO_SCALING", "http://one")];
         let set = set.into_iter().collect();
         assert_eq!(["sts", "autoscaling"].map(|service| endpoint(&set, service, "r")), ["http://all", "http://one"]);

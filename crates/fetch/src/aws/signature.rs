@@ -1,16 +1,17 @@
 //! AWS access keys, which sign requests with Signature Version 4.
 
 use std::collections::BTreeMap;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use aws_lc_rs::hmac;
 use nodeup_types::Sha256Digest;
 use percent_encoding::percent_decode_str;
 use reqwest::Url;
 use serde::Deserialize;
-use time::OffsetDateTime;
 
 use crate::encoding::{escape, escape_path};
+
+const ALGORITHM: &str = "AWS4-HMAC-SHA256";
 
 pub struct Request<'a> {
     pub service: &'a str,
@@ -42,33 +43,63 @@ impl Credentials {
     /// Returns every header to send except `Host`: the request's own with their case kept, then `X-Amz-Date`,
     /// `X-Amz-Security-Token` for a session, `X-Amz-Content-Sha256` for S3, and `Authorization`.
     pub fn sign(&self, request: &Request<'_>, now: SystemTime) -> Vec<(String, String)> {
-        let Request { service, region, method, url, .. } = *request;
-        let now = OffsetDateTime::from(now);
-        let day = format!("{:04}{:02}{:02}", now.year(), u8::from(now.month()), now.day());
-        let moment = format!("{day}T{:02}{:02}{:02}Z", now.hour(), now.minute(), now.second());
-        let body = Sha256Digest::of(request.body).to_string();
-
+        let (moment, body) = (moment(now), Sha256Digest::of(request.body).to_string());
         let mut headers = request.headers.to_vec();
         headers.push(("X-Amz-Date", &moment));
         headers.extend(self.session_token.as_deref().map(|token| ("X-Amz-Security-Token", token)));
-        headers.extend((service == "s3").then_some(("X-Amz-Content-Sha256", body.as_str())));
-        let (names, lines) = canonical_headers(url, &headers);
+        headers.extend((request.service == "s3").then_some(("X-Amz-Content-Sha256", body.as_str())));
+        let authorization = format!(
+            "{ALGORITHM} Credential={}/{}, SignedHeaders={}, Signature={}",
+            self.access_key_id,
+            scope(request, &moment),
+            canonical_headers(request.url, &headers).0,
+            self.signature(&Request { headers: &headers, ..*request }, &moment),
+        );
+        headers.push(("Authorization", &authorization));
+        headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+    }
+
+    /// Returns the request's URL with the signature in its query. Whoever sends it has to add the request's headers.
+    pub fn presign(&self, request: &Request<'_>, now: SystemTime, lifetime: Duration) -> Url {
+        let (moment, mut url) = (moment(now), request.url.clone());
+        let mut parameters = vec![
+            ("Algorithm", ALGORITHM.into()),
+            ("Credential", format!("{}/{}", self.access_key_id, scope(request, &moment))),
+            ("Date", moment.clone()),
+            ("Expires", lifetime.as_secs().to_string()),
+            ("SignedHeaders", canonical_headers(&url, request.headers).0),
+        ];
+        parameters.extend(self.session_token.clone().map(|token| ("Security-Token", token)));
+        let parameters = parameters.iter().map(|(name, value)| format!("X-Amz-{name}={}", escape(value)));
+        let query = Vec::from_iter(url.query().map(str::to_owned).into_iter().chain(parameters)).join("&");
+        url.set_query(Some(&query));
+        let signature = self.signature(&Request { url: &url, ..*request }, &moment);
+        url.set_query(Some(&format!("{query}&X-Amz-Signature={signature}")));
+        url
+    }
+
+    fn signature(&self, request: &Request<'_>, moment: &str) -> String {
+        let Request { service, region, method, url, headers, body } = *request;
+        let ((names, lines), body) = (canonical_headers(url, headers), Sha256Digest::of(body).to_string());
         // Every service but S3 escapes the path a second time.
         let path = if service == "s3" { url.path().to_owned() } else { escape_path(url.path()) };
         let canonical = [method, &path, &canonical_query(url), &lines, &names, &body].join("\n");
 
-        let scope = format!("{day}/{region}/{service}/aws4_request");
-        let text = format!("AWS4-HMAC-SHA256\n{moment}\n{scope}\n{}", Sha256Digest::of(canonical));
+        let text = format!("{ALGORITHM}\n{moment}\n{}\n{}", scope(request, moment), Sha256Digest::of(canonical));
         let secret = format!("AWS4{}", self.secret_access_key).into_bytes();
-        let signature = [&day, region, service, "aws4_request", &text].into_iter().fold(secret, |key, part| {
+        let signature = [&moment[..8], region, service, "aws4_request", &text].into_iter().fold(secret, |key, part| {
             hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &key), part.as_bytes()).as_ref().to_vec()
         });
-        let (id, signature) = (&self.access_key_id, hex::encode(signature));
-        let authorization =
-            format!("AWS4-HMAC-SHA256 Credential={id}/{scope}, SignedHeaders={names}, Signature={signature}");
-        headers.push(("Authorization", &authorization));
-        headers.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+        hex::encode(signature)
     }
+}
+
+fn moment(time: SystemTime) -> String {
+    humantime::format_rfc3339_seconds(time).to_string().replace(['-', ':'], "")
+}
+
+fn scope(request: &Request<'_>, moment: &str) -> String {
+    format!("{}/{}/{}/aws4_request", &moment[..8], request.region, request.service)
 }
 
 /// The names of the signed headers, and a line for each.
@@ -95,7 +126,7 @@ fn canonical_query(url: &Url) -> String {
 
 #[cfg(test)]
 mod tests {
-    use std::time::{Duration, UNIX_EPOCH};
+    use std::time::UNIX_EPOCH;
 
     use super::*;
 

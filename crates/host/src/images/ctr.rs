@@ -23,11 +23,19 @@ pub struct Ctr {
 
 impl Ctr {
     /// Imports an archive, and returns the names of its images. `name` is what errors call the archive.
-    pub async fn import(&self, name: &str, archive: &Path) -> Result<BTreeSet<String>, Error> {
+    pub async fn import(
+        &self,
+        name: &str,
+        archive: &Path,
+        snapshotter: Option<&str>,
+    ) -> Result<BTreeSet<String>, Error> {
         let file = File::open(archive).map_err(cannot("read", name))?;
         let (reader, writer) = io::pipe().map_err(cannot("import", name))?;
         let feeding = tokio::task::spawn_blocking(move || feed(file, writer));
-        let ran = self.images(&["import", "-"]).input(reader).run(LONG_TIMEOUT).await?;
+        // containerd's transfer service unpacks only for the snapshotters in its own list.
+        let unpacking = snapshotter.map(|name| ["--local", "--snapshotter", name]);
+        let arguments = Vec::from_iter(["import"].into_iter().chain(unpacking.into_iter().flatten()).chain(["-"]));
+        let ran = self.images(&arguments).input(reader).run(LONG_TIMEOUT).await?;
         let failure = |cause: &dyn std::fmt::Display| {
             let remedy = "it has to be what `docker save` or `ctr images export` writes for this architecture";
             Error::Failed(format!("cannot import {name}; {remedy}: {cause}"))

@@ -106,6 +106,7 @@ fn directories(builder: &mut Builder<'_>, settings: &Settings) {
 fn join(builder: &mut Builder<'_>, kubelet_version: Version) {
     builder.plan.join = Some(Join {
         bootstrap: Bootstrap::Enrolled,
+        environment: Default::default(),
         node_name: builder.node_name(),
         is_provisional: false,
         labels: Default::default(),

@@ -103,8 +103,11 @@ pub(crate) struct Userdata {
 #[derive(Debug, Args)]
 pub(crate) struct Install {
     /// The config. At each boot a URL is followed and a path is read again; `-` is copied. Repeats
-    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, required = true)]
+    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, required_unless_present = "nodeadm")]
     pub(crate) locations: Vec<String>,
+    /// Take the place of EKS' nodeadm and its two units, from the next boot on
+    #[arg(long, conflicts_with = "locations")]
+    pub(crate) nodeadm: bool,
     /// Install and enable beneath this directory, and start nothing
     #[arg(long, value_name = "DIR")]
     pub(crate) root: Option<PathBuf>,

@@ -45,6 +45,6 @@ impl Conf {
 impl Places {
     pub(crate) fn source(&self, locations: &[String]) -> Source {
         let kops = KopsPlaces { node_config: self.node_config.clone(), store: self.store.clone() };
-        Source { locations: locations.to_vec(), timeout: None, kops }
+        Source { locations: locations.to_vec(), kops, ..Source::default() }
     }
 }

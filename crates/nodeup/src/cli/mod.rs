@@ -3,6 +3,7 @@
 mod arguments;
 mod config;
 mod kops;
+pub(crate) mod nodeadm;
 mod spelling;
 
 use std::ffi::OsString;
@@ -122,7 +123,8 @@ pub(crate) enum Command {
     /// Install and start the unit that runs nodeup at each boot
     #[command(after_help = "Examples:
   sudo nodeup install --conf https://config.example.com/node.yaml
-  sudo nodeup install --conf - < node.yaml")]
+  sudo nodeup install --conf - < node.yaml
+  sudo nodeup install --nodeadm")]
     Install(Install),
     /// Print a config for this node, which kubeadm or Kubespray has set up
     #[command(after_help = "Examples:
@@ -176,6 +178,13 @@ pub(crate) enum Command {
   nodeup pin --conf node.yaml --facts flatcar
   nodeup pin --conf layers/ --check")]
     Pin(Pin),
+    /// Print the token that an EKS node's kubelet logs in with
+    #[command(
+        subcommand,
+        after_help = "Examples:
+  nodeup eks get-token --cluster-name prod --region eu-west-1"
+    )]
+    Eks(nodeadm::Eks),
     /// Print the config's JSON Schema, for editors
     #[command(after_help = "Examples:
   nodeup schema > nodeup.schema.json

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use nodeup_agent::config::{ask_cloud, facts};
+use nodeup_agent::config::{add_machine_facts, ask_cloud, facts};
 use nodeup_agent::{Failure, Memory, Status, engine, root};
 use nodeup_engine::CACHE_DIRECTORY;
 use nodeup_types::NodePath;
@@ -22,11 +22,14 @@ pub(super) async fn run(arguments: &Facts, output: Output) -> Result<Status, Fai
             ));
         }
         let engine = engine(root(arguments.root.as_deref()), &NodePath::fixed(CACHE_DIRECTORY))?;
-        facts::measure(engine.root(), &Memory::of(&engine)?, None)
+        let (root, memory) = (engine.root(), Memory::of(&engine)?);
+        let mut facts = facts::measure(root, &memory, None)?;
+        add_machine_facts(&mut facts, root, &memory);
+        Ok(facts)
     };
     let mut facts = facts::stated(arguments.machine.facts.as_deref())?.map_or_else(measure, Ok)?;
     if let Some(cloud) = arguments.cloud {
-        facts.instance = ask_cloud(cloud, TIME_LIMIT).await?;
+        facts.instance = nodeup_plan::Instance { gpu: facts.instance.gpu, ..ask_cloud(cloud, TIME_LIMIT).await? };
     }
     let yaml = serde_saphyr::to_string(&facts).map_err(|error| Failure::Failed(error.to_string()))?;
     output.print(&yaml, &json!(facts)).map(|()| Status::Done)

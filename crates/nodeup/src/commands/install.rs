@@ -1,7 +1,7 @@
 //! `nodeup install`, and kOps' `--install-systemd-unit`.
 
 use nodeup_agent::config::{Access, Source};
-use nodeup_agent::install::{install, install_kops_unit};
+use nodeup_agent::install::{install, install_as_nodeadm, install_kops_unit};
 use nodeup_agent::{Console, Failure, Status, root};
 use nodeup_engine::{Outcome, Report};
 use nodeup_render::AGENT_UNIT;
@@ -15,6 +15,10 @@ const OWN_FLAGS: [&str; 7] = ["install-systemd-unit", "root", "dry-run", "dryrun
 pub(super) async fn run(invocation: &Invocation, arguments: &Install) -> Result<Status, Failure> {
     let (report, output, mut done) = (Report::default(), invocation.output, Outcome::default());
     let (directory, access) = (arguments.root.as_deref(), Access::offline(&Source::default(), &report, &output));
+    if arguments.nodeadm {
+        let result = install_as_nodeadm(directory, invocation.is_dry_run(), &mut done).await;
+        return finish(invocation, done, result, "Installed as nodeadm. Its two units run at the next boot.\n");
+    }
     let result = install(&arguments.locations, directory, invocation.is_dry_run(), access, &mut done).await;
     let success = match directory {
         Some(_) => format!("Installed {AGENT_UNIT}.\n"),

@@ -7,6 +7,7 @@ mod help;
 mod import;
 mod install;
 mod node;
+pub(crate) mod nodeadm;
 mod pin;
 mod render;
 mod status;
@@ -44,6 +45,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
         Command::Reset(arguments) => node::reset(invocation, arguments).await,
         Command::Doctor(arguments) => doctor::run(invocation, arguments).await,
         Command::Pin(arguments) => pin::run(arguments, output, is_dry_run).await,
+        Command::Eks(command) => nodeadm::eks(command).await,
         Command::Schema => show::json(&nodeup_config::schema()).map(|()| Status::Done),
         Command::Completions { shell } => help::completions(*shell),
         Command::Man => help::man(),

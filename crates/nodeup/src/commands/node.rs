@@ -25,7 +25,7 @@ pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<
     };
     if invocation.is_dry_run() {
         let kops = KopsPlaces { node_config: arguments.against_node_config.clone(), store: None };
-        let other = Source { locations: arguments.against.clone(), timeout: None, kops };
+        let other = Source { locations: arguments.against.clone(), kops, ..Source::default() };
         let report = Report::default();
         let preview = apply.preview((!other.locations.is_empty()).then_some(other), &report).await;
         let differs = show::preview(invocation, directory, preview, report)?;

@@ -1,6 +1,6 @@
 use std::path::Path;
 
-use nodeup_agent::config::{Access, Config, facts};
+use nodeup_agent::config::{Access, Config};
 use nodeup_agent::{Failure, Status};
 use nodeup_engine::{Outcome, Report};
 
@@ -12,12 +12,16 @@ pub(super) async fn run(arguments: &Render, output: Output, is_dry_run: bool) ->
     let (source, report) = (arguments.conf.source(), Report::default());
     let access = Access::offline(&source, &report, &output);
     let config = Config::load(&source, access).await?;
-    let plan = config.plan(&facts::offline(arguments.machine.facts.as_deref())?, access)?;
+    let plan = config.plan(&config.offline_facts(arguments.machine.facts.as_deref())?, access)?;
     match (&arguments.out, &arguments.check, &config) {
         (Some(directory), ..) => write(&Golden::new(&plan)?, directory, output, is_dry_run, report)?,
         (_, Some(directory), _) => return check(&Golden::new(&plan)?, directory, output, report),
         (.., Config::Native(config)) if arguments.merged => {
             let merged = config.merged();
+            output.print(&merged, &serde_json::json!({"config": merged}))?;
+        }
+        (.., Config::Eks(config)) if arguments.merged => {
+            let merged = config.merged.merged();
             output.print(&merged, &serde_json::json!({"config": merged}))?;
         }
         _ if arguments.merged => {

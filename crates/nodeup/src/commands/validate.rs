@@ -1,4 +1,4 @@
-use nodeup_agent::config::{Access, Config, facts};
+use nodeup_agent::config::{Access, Config};
 use nodeup_agent::{Failure, Status};
 use nodeup_config::Diagnostics;
 use nodeup_engine::Report;
@@ -32,7 +32,7 @@ pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, 
 async fn check(arguments: &Validate, output: Output) -> Result<Diagnostics, Failure> {
     let source = arguments.conf.source();
     let config = Config::load(&source, Access::offline(&source, &Report::default(), &output)).await?;
-    match config.render(&facts::offline(arguments.machine.facts.as_deref())?) {
+    match config.render(&config.offline_facts(arguments.machine.facts.as_deref())?) {
         (Some(_), diagnostics) => Ok(diagnostics),
         (None, diagnostics) => Err(diagnostics.into()),
     }

@@ -27,6 +27,7 @@ pub(super) fn sections(plan: &Plan) -> String {
             Bootstrap::Direct(source) => format!("directly, as the user of the kubeconfig from {source}"),
             Bootstrap::Kubeadm => "when kubeadm is run".into(),
             Bootstrap::Founder { server } => format!("{server}, as its founder"),
+            Bootstrap::Iam { .. } => "as the instance's IAM role".into(),
             Bootstrap::Enrolled => "with a certificate from kops-controller".into(),
         };
         let goal = if join.wait_for_ready { "Ready" } else { "registered" };
@@ -85,6 +86,7 @@ fn script(Script { unit, stage, when, required, reboots, timeout }: &Script) -> 
 
 fn mount(Mount { path, source, options }: &Mount) -> String {
     let source = match source {
+        MountSource::Prepared { what, filesystem, .. } => format!("{what} {}", filesystem.as_deref().unwrap_or("bind")),
         MountSource::Bind(directory) => format!("{directory} bind"),
         MountSource::Device { device, filesystem, format_options } if format_options.is_empty() => {
             format!("{device} {filesystem}")

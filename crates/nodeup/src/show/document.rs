@@ -3,8 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use nodeup_plan::{
-    Body, Checksum, Content, Download, File, Image, Issued, Mount, MountSource, Plan, Script, StoredKind, Unit,
-    UnitSource, Wanted,
+    Body, Checksum, Content, Download, File, Image, Issued, Mount, Plan, Script, StoredKind, Unit, UnitSource, Wanted,
 };
 use nodeup_types::{Access, Account, Mode, NodePath, UnitName, redact_url};
 use serde_json::{Map, Value, json};
@@ -122,10 +121,7 @@ fn image(plan: &Plan, name: &str, image: &Image) -> Value {
 }
 
 fn mount(mount: &Mount) -> Value {
-    let (source, kind) = match &mount.source {
-        MountSource::Device { device, filesystem, .. } => (device, filesystem.as_str()),
-        MountSource::Bind(source) => (source, "bind"),
-    };
+    let (source, kind) = (mount.what(), mount.filesystem().unwrap_or("bind"));
     json!({"path": mount.path, "source": source, "type": kind, "options": mount.options})
 }
 

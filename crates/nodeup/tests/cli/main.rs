@@ -6,6 +6,7 @@ mod cases;
 mod direct_kubeconfig;
 mod downloads;
 mod dry_run;
+mod eks;
 mod every_key;
 mod files;
 mod golden_files;

@@ -37,6 +37,7 @@ impl Session {
         for name in ["kube_env.yaml", "nodeupconfig.yaml"] {
             fs::copy(workspace().join("testdata/cases/kops-worker").join(name), session.path(name)).unwrap();
         }
+        fs::copy(workspace().join("testdata/cases/eks/user-data"), session.path("user-data")).unwrap();
         session
     }
 

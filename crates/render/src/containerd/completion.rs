@@ -13,12 +13,21 @@ pub(super) fn complete(config: &mut Table, merged: &Table, version: &Version, us
     let format = ConfigFormat::of(version);
     remove_default_bin_dirs(config, merged, format);
     follow_cgroup_driver(config, merged, format, uses_systemd);
-    if version.line() >= (2, 1) && !transfer_service_can_pull(merged, format) {
-        set(config, &["plugins", format.images(), "use_local_image_pull"], true);
-    }
     if format.0 >= 4 {
         follow_main_socket(config, merged);
     }
+}
+
+pub(super) fn choose_way_to_pull(config: &mut Table, merged: &Table, version: &Version) {
+    let format = ConfigFormat::of(version);
+    if version.line() >= (2, 1) && !transfer_service_can_pull(merged, format) {
+        set(config, &["plugins", format.images(), "use_local_image_pull"], true);
+    }
+}
+
+/// containerd leaves the transfer service by itself for this setting, which that lacks.
+pub(super) fn pulls_locally_anyway(config: &Table, format: ConfigFormat) -> bool {
+    get(config, &["plugins", format.images(), "discard_unpacked_layers"]).and_then(Item::as_bool) == Some(true)
 }
 
 /// Whether the default runtime uses systemd's cgroups. Returns None if its options do not say.

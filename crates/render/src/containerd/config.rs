@@ -10,7 +10,7 @@ use super::format::{ConfigFormat, SERVER_SOCKET};
 use super::fragment::{Setting, get, parse, set, with_settings};
 use super::image::full_image_name;
 use super::imports::{self, Imports};
-use super::paths::{CNI_BIN, CNI_CONFIG};
+use super::paths::{CNI_BIN, CNI_CONFIG, DROP_IN_DIRECTORY};
 use super::runtimes::{self, RUNC};
 use super::translation::Target;
 use super::{completion, keys, registries, rules};
@@ -48,6 +48,9 @@ pub(super) fn render(
     let uses_systemd = renderer.settings.kubelet.uses_systemd_cgroups();
     let merged = with_settings(config.clone(), &imports.settings);
     completion::complete(&mut config, &merged, version, uses_systemd);
+    if renderer.settings.containerd.defaults.is_none() || !completion::pulls_locally_anyway(&merged, format) {
+        completion::choose_way_to_pull(&mut config, &merged, version);
+    }
     let merged = with_settings(config.clone(), &imports.settings);
 
     // A value that a later layer or an import replaces has no effect, so it is not checked.
@@ -95,7 +98,15 @@ fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Ver
 
     let target = Target { version, defaults: config, has_hosts_files };
     for fragment in &containerd.config {
-        for setting in target.translate(parse(fragment, renderer.problems), renderer.problems) {
+        let stated = parse(fragment, renderer.problems);
+        let mut translated = match containerd.defaults {
+            Some(_) => target.translate_by_keys(stated),
+            None => target.translate(stated, renderer.problems),
+        };
+        if containerd.defaults.is_some() {
+            translated.extend(target.empty_config_path(&translated, renderer.problems));
+        }
+        for setting in translated {
             match contradiction(&setting) {
                 Some(cause) => renderer.problems.warn(&setting.origin, cause + ", so this is left out", "remove one"),
                 None => settings.push(setting),
@@ -105,7 +116,8 @@ fn apply_settings(renderer: &mut Renderer<'_>, config: &mut Table, version: &Ver
     runtimes::replace_runc_v1(&mut settings, version, renderer.problems);
     *config = with_settings(std::mem::take(config), &settings);
     // In containerd 1.x an import replaces a plugin's whole table, so nothing is imported by default.
-    if version.line().0 >= 2 {
+    let has_drop_ins = renderer.own_files().any(|file| file.path.beneath(DROP_IN_DIRECTORY).is_some());
+    if version.line().0 >= 2 && (containerd.defaults.is_none() || has_drop_ins) {
         completion::import_drop_ins(config);
     }
 
@@ -154,6 +166,14 @@ fn defaults(renderer: &mut Renderer<'_>, format: ConfigFormat, version: &Version
 
     let mut config = Table::new();
     set(&mut config, &["version"], format.0);
+    if let Some(toml) = &settings.containerd.defaults {
+        if !renderer.facts.can_lower_oom_score {
+            set(&mut config, &["plugins", format.runtime(), "restrict_oom_score_adj"], true);
+        }
+        let stated = parse(&Located { value: toml.clone(), origin: Origin::default() }, renderer.problems);
+        let stated = Target { version, defaults: &config, has_hosts_files: false }.translate_by_keys(stated);
+        return with_settings(config, &stated);
+    }
     set(&mut config, &format.sandbox_image(), sandbox_image);
     set(&mut config, &["plugins", format.images(), "registry", "config_path"], HOSTS_DIRECTORY);
     let mut runtime =

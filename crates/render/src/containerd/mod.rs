@@ -36,6 +36,7 @@ use crate::quote::exec_argument;
 use crate::renderer::{BANNER, CONTAINERD_UNIT, Renderer, file_with_banner};
 
 const OLDEST: (u64, u64) = (1, 6);
+pub const CONTAINERD_DROP_IN: &str = "/etc/systemd/system/containerd.service.d/90-nodeup.conf";
 const CRICTL_CONFIG: &str = "/etc/crictl.yaml";
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) -> Runtime {
@@ -104,7 +105,7 @@ fn add_unit(renderer: &mut Renderer<'_>, binary: &NodePath, is_ours: bool) {
         Some(os_unit) if !is_ours => {
             // Some vendors' units point the daemon at a config of their own.
             let drop_in = file_with_banner(&format!("[Service]\nExecStart=\nExecStart={command}\n"));
-            renderer.file("/etc/systemd/system/containerd.service.d/90-nodeup.conf", drop_in);
+            renderer.file(CONTAINERD_DROP_IN, drop_in);
             UnitSource::Os(Some(os_unit))
         }
         _ => {

@@ -31,6 +31,14 @@ impl Target<'_> {
         fragment
     }
 
+    /// For a dialect with defaults of its own, in which the keys alone tell the version, and an empty value counts.
+    pub(super) fn translate_by_keys(&self, mut fragment: Vec<Setting>) -> Vec<Setting> {
+        fragment.retain(|setting| setting.key != ["version"]);
+        self.move_keys(&mut fragment, self.format(), |_| true);
+        fragment.iter_mut().for_each(|setting| self.convert_special_case(setting));
+        fragment
+    }
+
     /// Converts the settings of a file of config version `own`.
     pub(super) fn convert(&self, settings: &mut Vec<Setting>, own: ConfigFormat) {
         self.move_keys(settings, own, |_| true);

@@ -30,6 +30,7 @@ pub(super) fn provider_id(cloud: Cloud) -> Option<&'static str> {
 /// Whether any machine of this cloud has the fact.
 pub(super) fn has_fact(cloud: Cloud, fact: &str) -> bool {
     match fact {
+        "privateDnsName" => cloud == Cloud::Aws,
         "azureResourceId" => cloud == Cloud::Azure,
         "gceInstanceName" | "gceProject" => cloud == Cloud::Gce,
         "instanceType" => !matches!(cloud, Cloud::DigitalOcean | Cloud::Hetzner),

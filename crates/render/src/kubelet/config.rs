@@ -10,10 +10,11 @@ use serde_json::{Map, Value, json};
 use super::fields::HEADER;
 use super::identity::{Identity, is_dns_name};
 use super::paths::{CA, CONFIG, MANIFESTS};
-use super::{beneath_kubeadm, effective, fields, shutdown, swap};
+use super::{beneath_kubeadm, drop_ins, effective, fields, shutdown, swap};
 use crate::containerd::Runtime;
+use crate::data;
 use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
-use crate::settings::{Data, Fields, Kubelet};
+use crate::settings::{Data, Fields, Kubelet, OwnKubelet};
 
 const DEFAULT_DOMAIN: &str = "cluster.local";
 const DEFAULT_HEALTHZ_PORT: u64 = 10248;
@@ -80,6 +81,27 @@ pub(super) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime, identity: &
     let path = if is_drop_in { beneath_kubeadm::drop_in(renderer) } else { Some(NodePath::fixed(CONFIG)) };
     renderer.plan.files.extend(path.map(|path| (path, File::new(content).restarts(UnitName::fixed(KUBELET_UNIT)))));
     healthz_url(&effective.fields)
+}
+
+/// Checks the config that a dialect writes itself, as the kubelet will read it, and adds what it needs of the machine.
+pub(super) fn check_own(renderer: &mut Renderer<'_>, runtime: &Runtime, own: &OwnKubelet) -> Option<String> {
+    let (kubelet, mut config) = (&renderer.settings.kubelet, own.defaults.clone());
+    let stated = fields::typed_as_written(&kubelet.config, renderer.release, renderer.problems);
+    let mut fields = data::fields_from_json(&config, "spec.kubelet.config.");
+    drop_ins::merge(&mut fields, stated.clone());
+    merge(&mut config, &stated);
+    let effective = effective::merge_and_check(renderer, runtime, &fields, &config);
+    if effective.is_complete {
+        renderer.plan.checkpoints = checkpoints(&effective.fields, kubelet, false);
+    }
+    swap::render(renderer, &mut config, &effective);
+    shutdown::render(renderer, &config);
+    let mut fields = effective.fields;
+    for (flag, field) in [("healthz-port", "healthzPort"), ("healthz-bind-address", "healthzBindAddress")] {
+        let value = kubelet.flag(flag).map(|text| serde_json::from_str(text).unwrap_or(json!(text)));
+        fields.extend(value.map(|value| (field.into(), data::from_json(&value, flag))));
+    }
+    healthz_url(&fields)
 }
 
 /// Returns each checkpoint file with the policy that it must have. The kubelet exits on a checkpoint of another policy.

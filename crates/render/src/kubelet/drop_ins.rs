@@ -34,7 +34,7 @@ pub(super) fn merge_into(renderer: &mut Renderer<'_>, config: &mut Fields) -> bo
     let looked_up = &renderer.facts.looked_up;
     let is_foreign = |path: &NodePath| is_drop_in(path, &directory) && entries.iter().all(|entry| entry.path != *path);
     // Without facts from the node, a directory that the config leaves empty is assumed to be filled by something else.
-    let is_left_empty = entries.is_empty() && !settings.is_joined_by_kubeadm();
+    let is_left_empty = entries.is_empty() && !settings.is_joined_by_kubeadm() && settings.kubelet.own.is_none();
     let has_others = if looked_up.contains_key(&directory) { looked_up.keys().any(is_foreign) } else { is_left_empty };
     let overlaps =
         |tree: NodePath| is_within(directory.as_str(), tree.as_str()) || is_within(tree.as_str(), directory.as_str());
@@ -134,7 +134,7 @@ fn set_positions(fields: &mut Fields, entry: &Origin) {
 }
 
 /// A JSON merge patch: maps are merged, a null removes, and anything else replaces.
-fn merge(config: &mut Fields, patch: Fields) {
+pub(super) fn merge(config: &mut Fields, patch: Fields) {
     for (name, field) in patch {
         match (config.get_mut(&name).map(|known| &mut known.value), field.value) {
             (_, Data::Null) => _ = config.remove(&name),

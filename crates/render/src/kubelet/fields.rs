@@ -15,7 +15,7 @@ pub(super) const HEADER: [(&str, &str); 2] =
 static TABLE: LazyLock<Entry> = LazyLock::new(|| Entry::parse(include_str!("fields.txt")));
 
 /// Returns the fields as they are to be written. Those that are unknown or invalid stay as they are.
-pub(super) fn typed(fields: &Fields, release: Release, problems: &mut Problems) -> Fields {
+pub fn typed(fields: &Fields, release: Release, problems: &mut Problems) -> Fields {
     Checker { release, is_rewritten: true, problems }.config(fields)
 }
 

@@ -56,6 +56,16 @@ pub(super) fn arguments(renderer: &mut Renderer<'_>, identity: &Identity) -> Vec
     flags.into_iter().map(|(name, value)| format!("--{name}={value}")).collect()
 }
 
+/// Checks the flags that a dialect writes itself.
+pub(super) fn check_own(renderer: &mut Renderer<'_>) {
+    check_together(renderer);
+    for pair in &renderer.settings.kubelet.flags {
+        if let Some((severity, invalid)) = problem_with(&pair.0, &pair.1, renderer.release) {
+            renderer.problems.add(severity, &pair.origin, invalid);
+        }
+    }
+}
+
 /// The key that sets what a flag would, if nodeup manages that flag.
 pub(super) fn key_in_place_of(name: &str, release: Release) -> Option<&'static str> {
     let entry = Cursor::top(&TABLE, release).key(&name.replace('_', "-")).ok()?.entry();

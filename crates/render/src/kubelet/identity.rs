@@ -25,20 +25,20 @@ const KUBELET_LABELS: [&str; 10] = [
 ];
 const NAME_RULE: &str = "use at most 63 letters, digits, `-`, `_` and `.`, with a letter or digit at each end";
 
-pub(super) struct Identity {
-    pub(super) name: String,
-    pub(super) provider_id: Option<String>,
+pub struct Identity {
+    pub name: String,
+    pub provider_id: Option<String>,
     /// For `--node-ip`: one address, or one of each family.
-    pub(super) address: Option<String>,
-    pub(super) labels: BTreeMap<String, String>,
-    pub(super) taints: Vec<Taint>,
+    pub address: Option<String>,
+    pub labels: BTreeMap<String, String>,
+    pub taints: Vec<Taint>,
     pub(super) is_provisional: bool,
     /// What the node's identity lacks and a booting machine may still get, such as `a host name`.
     pub(super) awaited: Option<String>,
 }
 
 impl Identity {
-    pub(super) fn new(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Self {
+    pub fn new(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Self {
         let (node, kubelet) = (&settings.node, &settings.kubelet);
         let mut expander = Expander::new(facts, node.cloud);
         let default = |key: &str, text: &str| Located { value: text.to_owned(), origin: Origin::key(key) };

@@ -38,9 +38,9 @@ use crate::settings::Settings;
 pub(crate) use config::default_thresholds;
 pub(crate) use config::to_json;
 pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
+pub use fields::typed as typed_kubelet_fields;
 pub(crate) use flag_fields::field_of_flag;
-use identity::Identity;
-pub use identity::is_dns_name;
+pub use identity::{Identity, is_dns_name};
 pub use named_files::look_up;
 use paths::{CA, CONFIG, KUBECONFIG, MANIFESTS, REGISTRATION};
 pub use values::quantity;
@@ -50,10 +50,45 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
     let binary = binary(renderer);
     let identity = Identity::new(settings, renderer.facts, renderer.problems);
-    let healthz_url = config::render(renderer, runtime, &identity);
+    let (source, healthz_url) = match &settings.kubelet.own {
+        Some(own) => {
+            let healthz_url = config::check_own(renderer, runtime, own);
+            providers::render(renderer);
+            flags::check_own(renderer);
+            (own.unit.map_or(UnitSource::Os(None), |unit| UnitSource::Text(unit(&binary))), healthz_url)
+        }
+        None => {
+            let healthz_url = config::render(renderer, runtime, &identity);
+            (UnitSource::Text(add_files(renderer, &binary, &identity)), healthz_url)
+        }
+    };
+    renderer.plan.units.insert(UnitName::fixed(KUBELET_UNIT), Unit::new(source, Wanted::Running).required());
+    renderer.plan.directories.extend(drop_in_directory(settings));
+    renderer.plan.kubelet_directory.clone_from(&settings.kubelet.root_dir);
+
+    let version = version::check(settings, renderer.problems);
+    renderer.plan.join = settings.cluster.bootstrap.clone().zip(version).map(|(bootstrap, kubelet_version)| Join {
+        bootstrap,
+        node_name: identity.name,
+        is_provisional: identity.is_provisional,
+        labels: identity.labels,
+        taints: identity.taints,
+        kubelet_version,
+        allow_skew: settings.kubelet.allow_skew,
+        ca_file: NodePath::fixed(CA),
+        kubeconfig: settings.kubelet.own.as_ref().map_or(NodePath::fixed(KUBECONFIG), |own| own.kubeconfig.clone()),
+        environment: Default::default(),
+        healthz_url,
+        wait_for_ready: settings.wait_for_ready,
+    });
+}
+
+/// Adds the files beside the kubelet's config, at kubeadm's paths. Returns the text of the unit.
+fn add_files(renderer: &mut Renderer<'_>, binary: &NodePath, identity: &Identity) -> String {
+    let settings = renderer.settings;
     let environment = environment::file(&settings.kubelet.environment, renderer.problems);
     providers::render(renderer);
-    let arguments = flags::arguments(renderer, &identity);
+    let arguments = flags::arguments(renderer, identity);
 
     let unit = UnitName::fixed(KUBELET_UNIT);
     if !settings.is_joined_by_kubeadm() {
@@ -67,31 +102,13 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
         renderer.file(BOOTSTRAP_KUBECONFIG, bootstrap.restarts(unit.clone()));
     }
     renderer.file(KUBELET_ENVIRONMENT, environment);
-    renderer.file(REGISTRATION, File::text(flags::registration(&identity)).upkeep(Upkeep::UntilJoined));
+    renderer.file(REGISTRATION, File::text(flags::registration(identity)).upkeep(Upkeep::UntilJoined));
     renderer.plan.directories.insert(NodePath::fixed(MANIFESTS));
-    renderer.plan.directories.extend(drop_in_directory(settings));
-    renderer.plan.kubelet_directory.clone_from(&settings.kubelet.root_dir);
 
     if settings.is_joined_by_kubeadm() {
         beneath_kubeadm::render(renderer);
     }
-    let text = unit_text(&binary, &arguments, settings.is_joined_by_kubeadm());
-    renderer.plan.units.insert(unit, Unit::new(UnitSource::Text(text), Wanted::Running).required());
-
-    let version = version::check(settings, renderer.problems);
-    renderer.plan.join = settings.cluster.bootstrap.clone().zip(version).map(|(bootstrap, kubelet_version)| Join {
-        bootstrap,
-        node_name: identity.name,
-        is_provisional: identity.is_provisional,
-        labels: identity.labels,
-        taints: identity.taints,
-        kubelet_version,
-        allow_skew: settings.kubelet.allow_skew,
-        ca_file: NodePath::fixed(CA),
-        kubeconfig: NodePath::fixed(KUBECONFIG),
-        healthz_url,
-        wait_for_ready: settings.wait_for_ready,
-    });
+    unit_text(binary, &arguments, settings.is_joined_by_kubeadm())
 }
 
 fn unit_text(binary: &NodePath, arguments: &[String], is_joined_by_kubeadm: bool) -> String {

@@ -1,8 +1,8 @@
 //! Credential providers: plugins that the kubelet runs for a registry's login.
 
 use nodeup_plan::{CredentialProviders, Packing, Source, Template};
-use nodeup_types::{NodePath, Secret, UnitName, is_secret_after, is_secret_argument, names_a_secret};
-use serde_json::json;
+use nodeup_types::{Located, NodePath, Secret, UnitName, is_secret_after, is_secret_argument, names_a_secret};
+use serde_json::{Value, json};
 
 use crate::downloads;
 use crate::logins::is_ecr;
@@ -35,7 +35,10 @@ pub(super) fn render(renderer: &mut Renderer<'_>) {
             renderer.problems.error(&attributes.origin, "this needs kubelet 1.34", "remove it");
         }
     }
-    let config = NodePath::fixed(CONFIG);
+    let (config, text) = match &kubelet.own {
+        Some(own) => (own.providers.clone(), as_json(&kubelet.credential_providers)),
+        None => (NodePath::fixed(CONFIG), text),
+    };
     renderer.plan.files.insert(config.clone(), text.into_file().restarts(UnitName::fixed(KUBELET_UNIT)));
     renderer.plan.credential_providers = Some(CredentialProviders { config, directory });
 }
@@ -61,7 +64,7 @@ fn add_program(renderer: &mut Renderer<'_>, provider: &CredentialProvider, path:
 
 fn write(provider: &CredentialProvider, text: &mut Template) {
     let args = &provider.args;
-    let is_secret = |at: usize| is_secret_argument(&args[at]) || (at > 0 && is_secret_after(&args[at - 1], &args[at]));
+    let is_secret = |at: usize| is_secret(args, at);
     let has_secret = (0..args.len()).any(is_secret);
     let fields = [
         ("apiVersion", json!(provider.api_version)),
@@ -87,6 +90,46 @@ fn write(provider: &CredentialProvider, text: &mut Template) {
         text.text(&format!("  - name: {}\n    value: ", json!(name.value)));
         text.value(value, names_a_secret(name), &key);
     }
+}
+
+/// Each secret is first written as a mark, at which the text is then cut.
+fn as_json(providers: &[CredentialProvider]) -> Template {
+    const MARK: &str = "\0secret\0";
+    let mut secrets = Vec::new();
+    let mut value = |source: Source, is_secret: bool| match source {
+        Source::Inline(text) if !is_secret => json!(String::from_utf8_lossy(text.expose()).replace('\0', "")),
+        source => {
+            secrets.push(source);
+            json!(MARK)
+        }
+    };
+    let providers = Value::from_iter(providers.iter().map(|provider| {
+        let inline = |at: usize| Source::Inline(Secret::new(provider.args[at].as_str()));
+        let args = Value::from_iter((0..provider.args.len()).map(|at| value(inline(at), is_secret(&provider.args, at))));
+        let variable = |(name, source): &(Located<String>, Source)| json!({"name": name.value, "value": value(source.clone(), names_a_secret(name))});
+        let entry = [
+            ("name", json!(provider.name.value)),
+            ("apiVersion", json!(provider.api_version)),
+            ("matchImages", json!(provider.match_images)),
+            ("defaultCacheDuration", json!(provider.default_cache_duration)),
+            ("args", args),
+            ("env", provider.env.iter().map(variable).collect()),
+            ("tokenAttributes", json!(provider.token_attributes.as_deref())),
+        ];
+        Value::from_iter(entry.into_iter().filter(|(_, value)| !value.is_null() && *value != json!([])))
+    }));
+    let config =
+        json!({"apiVersion": "kubelet.config.k8s.io/v1", "kind": "CredentialProviderConfig", "providers": providers});
+    let (mut text, mut secrets) = (Template::default(), secrets.iter());
+    for piece in format!("{config:#}\n").split(&json!(MARK).to_string()) {
+        text.text(piece);
+        secrets.next().inspect(|source| text.value(source, true, "kubelet.credentialProviders"));
+    }
+    text
+}
+
+fn is_secret(args: &[String], at: usize) -> bool {
+    is_secret_argument(&args[at]) || (at > 0 && is_secret_after(&args[at - 1], &args[at]))
 }
 
 /// The kubelet picks a provider by the image's name, and does not know about mirrors.

@@ -11,7 +11,7 @@ const OS_FACTS: [&str; 4] = ["architecture", "hostname", "osId", "osVersionId"];
 type Read = fn(&Instance) -> &String;
 
 /// Each fact, how to read it, and its placeholder for when the cloud has not been asked.
-const CLOUD_FACTS: [(&str, Read, &str); 11] = [
+const CLOUD_FACTS: [(&str, Read, &str); 12] = [
     ("azureResourceId", |instance| &instance.azure_resource_id, "/subscriptions/unknown"),
     ("cloudHostname", |instance| &instance.cloud_hostname, "unknown-hostname"),
     ("gceInstanceName", |instance| &instance.gce_instance_name, "unknown-instance-name"),
@@ -19,6 +19,7 @@ const CLOUD_FACTS: [(&str, Read, &str); 11] = [
     ("instanceId", |instance| &instance.instance_id, "unknown-instance-id"),
     ("instanceType", |instance| &instance.instance_type, "unknown-instance-type"),
     ("ipv6", |instance| &instance.ipv6, "2001:db8::1"),
+    ("privateDnsName", |instance| &instance.private_dns_name, "unknown-private-dns-name"),
     ("privateIpv4", |instance| &instance.private_ipv4, "192.0.2.1"),
     ("publicIpv4", |instance| &instance.public_ipv4, "192.0.2.2"),
     ("region", |instance| &instance.region, "unknown-region"),

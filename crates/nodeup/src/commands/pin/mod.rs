@@ -35,7 +35,8 @@ pub(super) async fn run(arguments: &cli::Pin, output: Output, is_dry_run: bool) 
 
 async fn pin(arguments: &cli::Pin, is_dry_run: bool, report: &Report) -> Result<Outcome, Failure> {
     let inputs = files::read(&arguments.locations)?;
-    let config = Config::read(&inputs);
+    // The layers may add to a NodeConfig, which says how to join.
+    let config = Config::read(&inputs).without_credentials();
     let facts = nodeup_agent::config::facts::offline(arguments.machine.facts.as_deref())?;
     let pins = config.pins(&facts, &arguments.architectures)?;
     warn_of_ended_support(&pins, report);

@@ -1,0 +1,26 @@
+//! The dialect of EKS' nodeadm, `node.eks.aws/v1alpha1`. No I/O.
+//!
+//! [`Layers`] takes user data apart, and [`Config`] merges the parts. They are lowered to the settings that a native
+//! config has, so mirrors, hooks and checks are shared. Only the files that nodeadm keeps at paths of its own are
+//! written here, since users' scripts edit them there.
+
+mod cache;
+mod config;
+mod containerd;
+mod environment;
+mod files;
+mod kubelet;
+mod lower;
+mod machine;
+mod plan;
+mod soci;
+mod spec;
+mod storage;
+mod user_data;
+
+pub use cache::Cache;
+pub use config::{Config, Needs};
+pub use kubelet::{ECR_PROVIDER, follow_arguments, is_known_instance_type};
+pub use machine::{PAUSE_ARCHIVE, image_facts};
+pub use plan::{Daemon, RUN_MARKER, UNITS};
+pub use user_data::{LARGEST_USER_DATA, Layers};

@@ -1,0 +1,89 @@
+//! The top-level parts of a MIME message. mailparse reads each part. The message is split here, since mailparse takes
+//! one that was cut short for whole.
+
+use mailparse::{MailHeader, MailHeaderMap, ParsedContentType, parse_content_type, parse_headers, parse_mail};
+use nodeup_types::Invalid;
+
+pub(super) struct Part<'a> {
+    /// `FILE:LINE`, where its headers start.
+    pub(super) place: String,
+    pub(super) media_type: String,
+    /// Its headers and its body.
+    pub(super) text: &'a str,
+    line: usize,
+    body_start: usize,
+}
+
+impl Part<'_> {
+    /// The body, and the line at which it starts unless a transfer encoding has changed it.
+    pub(super) fn body(&self) -> Result<(Vec<u8>, Option<usize>), Invalid> {
+        let body = parse_mail(self.text.as_bytes()).and_then(|part| part.get_body_raw()).map_err(|error| {
+            let cause = format!("{}: this part cannot be decoded: {error}", self.place);
+            Invalid::new(cause, "check its Content-Transfer-Encoding, and that it is whole")
+        })?;
+        let (headers, written) = self.text.split_at(self.body_start);
+        let line = (body == written.as_bytes()).then(|| self.line + headers.matches('\n').count());
+        Ok((body, line))
+    }
+}
+
+/// Whether its first lines are headers, with one of MIME's among them.
+pub(super) fn is_message(text: &str) -> bool {
+    let mut headers = text.trim_start().lines().take_while(|line| !line.is_empty());
+    let is_header = |line: &str, name: &str| line.get(..name.len()).is_some_and(|it| it.eq_ignore_ascii_case(name));
+    !text.starts_with('#') && headers.any(|line| is_header(line, "Content-Type:") || is_header(line, "MIME-Version:"))
+}
+
+/// `text` has Unix line ends.
+pub(super) fn parts<'a>(name: &str, text: &'a str) -> Result<Vec<Part<'a>>, Invalid> {
+    let start = text.len() - text.trim_start().len();
+    let first_line = 1 + text[..start].matches('\n').count();
+    let whole = part(name, first_line, &text[start..])?;
+    if !whole.media_type.starts_with("multipart/") {
+        return Ok(vec![whole]);
+    }
+    let (headers, _) = parse_headers(whole.text.as_bytes()).unwrap_or_default();
+    let boundary = content_type(&headers).params.remove("boundary").filter(|it| !it.is_empty()).ok_or_else(|| {
+        Invalid::new(format!("{}: the Content-Type names no boundary", whole.place), "add `; boundary=\"//\"` to it")
+    })?;
+
+    let (mut parts, mut open, mut offset) = (Vec::new(), None::<(usize, usize)>, 0);
+    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
+        let rest = line.trim_end().strip_prefix("--").and_then(|line| line.strip_prefix(&boundary));
+        if let Some(rest @ ("" | "--")) = rest {
+            parts.extend(open.map(|(line, start)| part(name, line, &text[start..offset])).transpose()?);
+            if rest == "--" {
+                return Ok(parts);
+            }
+            open = Some((number + 1, offset + line.len()));
+        }
+        offset += line.len();
+    }
+    Err(match open {
+        Some((line, _)) => Invalid::new(
+            format!("{name}:{line}: this part has no end, so the user data may have been cut short"),
+            format!("end the last part with the line `--{boundary}--`"),
+        ),
+        None => Invalid::new(
+            format!("{}: no line of the message is its boundary", whole.place),
+            format!("start each part with the line `--{boundary}`, not indented"),
+        ),
+    })
+}
+
+fn part<'a>(name: &str, line: usize, text: &'a str) -> Result<Part<'a>, Invalid> {
+    let place = format!("{name}:{line}");
+    let remedy = "write `Name: value` lines, then an empty line, and then the body";
+    let (headers, body_start) = parse_headers(text.as_bytes())
+        .map_err(|error| Invalid::new(format!("{place}: the headers cannot be read: {error}"), remedy))?;
+    // Without the empty line, a YAML body reads as more headers.
+    if ["apiVersion", "kind", "spec", "---"].iter().any(|key| headers.get_first_header(key).is_some()) {
+        return Err(Invalid::new(format!("{place}: no empty line follows the headers"), remedy));
+    }
+    Ok(Part { place, media_type: content_type(&headers).mimetype, text, line, body_start })
+}
+
+/// The first one counts. eksctl writes two.
+fn content_type(headers: &[MailHeader<'_>]) -> ParsedContentType {
+    headers.get_first_value("Content-Type").map(|value| parse_content_type(&value)).unwrap_or_default()
+}
