@@ -46,10 +46,7 @@ pub(crate) fn is_unit_enabled(root: &Root, unit: &str) -> bool {
 /// What the agent's unit passes to `--conf`.
 pub fn configs(root: &Root) -> Vec<String> {
     if is_unit_enabled(root, NODEADM_UNITS[1]) && !is_unit_enabled(root, nodeup_render::AGENT_UNIT) {
-        let is_config = |path: &NodePath| [".json", ".yaml", ".yml"].iter().any(|suffix| path.name().ends_with(suffix));
-        let has_drop_ins = root.list(&NodePath::fixed(NODEADM_DROP_INS)).iter().any(is_config);
-        let drop_ins = has_drop_ins.then(|| format!("{NODEADM_DROP_INS}/"));
-        return [crate::config::USER_DATA.into()].into_iter().chain(drop_ins).collect();
+        return vec![crate::config::USER_DATA.into(), format!("{NODEADM_DROP_INS}/")];
     }
     let names = [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT];
     let mut paths =

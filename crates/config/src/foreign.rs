@@ -48,6 +48,7 @@ fn number(text: &str) -> Option<serde_json::Value> {
     let prefixes = [("0x", 16), ("0o", 8), ("0b", 2), ("0", 8), ("", 10)];
     let integer =
         prefixes.iter().find_map(|(prefix, radix)| i64::from_str_radix(digits.strip_prefix(prefix)?, *radix).ok());
+    let unsigned = || text.parse::<u64>().ok().map(Into::into);
     let float = || serde_json::Number::from_f64(text.parse().ok()?).map(Into::into);
-    integer.and_then(|integer| integer.checked_mul(sign)).map(Into::into).or_else(float)
+    integer.and_then(|integer| integer.checked_mul(sign)).map(Into::into).or_else(unsigned).or_else(float)
 }

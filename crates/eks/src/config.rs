@@ -8,9 +8,10 @@ use nodeup_types::{
 };
 use serde_json::{Value, json};
 
-use crate::lower::Cluster;
+use crate::cluster::Cluster;
+use crate::node::Node;
 use crate::spec::{API_VERSION, KIND, Spec};
-use crate::{Layers, environment, machine, plan};
+use crate::{Layers, environment, machine};
 
 pub struct Config {
     spec: Spec,
@@ -53,14 +54,13 @@ impl Config {
                 problems.warn(&ignored.origin, cause, "give it a MIME part, or a file, of its own");
             }
         }
-        for cause in &layers.passed_over {
-            let (cause, remedy) = cause.rsplit_once("; ").unwrap_or((cause, ""));
-            problems.warn(&Origin::default(), cause, remedy);
+        for invalid in &layers.passed_over {
+            problems.add(Severity::Warning, &Origin::default(), invalid.clone());
         }
         let in_documents = problems.clone();
         // A document that could not be read may have what seems to be missing.
         let cluster = if problems.has_errors() { None } else { Cluster::of(&spec, &mut problems) };
-        crate::lower::check_native(&native, &mut problems);
+        crate::cluster::check_native(&native, &mut problems);
         Self { spec, cluster, native, native_digest, native_text, documents, in_documents, problems }
     }
 
@@ -72,7 +72,7 @@ impl Config {
     /// The settings for such a machine. None if the config has errors.
     pub fn settings(&self, facts: &Facts) -> Option<Settings> {
         let cluster = self.cluster.as_ref()?;
-        Some(plan::Node::new(&self.spec, cluster, &self.native, facts).settings(&mut Problems::default()))
+        Some(Node::new(&self.spec, cluster, &self.native, facts).settings(&mut Problems::default()))
     }
 
     pub fn needs(&self) -> Needs<'_> {
@@ -98,7 +98,7 @@ impl Config {
     pub fn render(&self, facts: &Facts) -> (Option<Plan>, Diagnostics) {
         let mut problems = self.problems.clone();
         let plan = self.cluster.as_ref().map(|cluster| {
-            let node = plan::Node::new(&self.spec, cluster, &self.native, facts);
+            let node = Node::new(&self.spec, cluster, &self.native, facts);
             let (mut settings, mut shared) = (node.settings(&mut problems), Problems::default());
             self.name_for_pool(&mut settings);
             let plan = nodeup_render::render(&settings, facts, &mut shared);
@@ -147,7 +147,10 @@ impl Config {
 /// nodeadm hands a NodeConfig's settings on unchecked, and a script may mend them before the kubelet starts. So what
 /// the shared checks find in them is a warning. A node that they break fails its verification.
 fn as_nodeadm_would(problem: &Problem) -> Problem {
-    let severity = if problem.origin.key.starts_with("spec.") { Severity::Warning } else { problem.severity };
+    let key = &problem.origin.key;
+    // A problem without a place is with a default, on this machine.
+    let is_of_default = problem.origin == Origin::key(key) && (key.starts_with("kubelet.config") || key == "node.swap");
+    let severity = if key.starts_with("spec.") || is_of_default { Severity::Warning } else { problem.severity };
     Problem { severity, ..problem.clone() }
 }
 

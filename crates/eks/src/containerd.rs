@@ -6,8 +6,9 @@ use nodeup_render::settings::{Data, Settings};
 use nodeup_types::{Invalid, NodePath, Problems, UnitName};
 use serde_json::{Value, json};
 
-use crate::files::{Files, Node, json_file};
+use crate::files::{Files, json_file};
 use crate::machine::{installs, is_eks_image, sandbox_image};
+use crate::node::Node;
 use crate::soci;
 use crate::spec::merge;
 
@@ -51,14 +52,14 @@ fn defaults(node: Node<'_>, settings: &Settings) -> String {
         name = name,
         RUNTIME_SPEC = RUNTIME_SPEC,
         binary = binary.map(|path| format!("BinaryName = \"{path}\"")).unwrap_or_default(),
-        soci = if soci::is_used(node) { soci::CONTAINERD_KEYS } else { "" },
+        soci = if soci::is_used(node) { soci::containerd_keys() } else { String::new() },
     )
 }
 
 pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>) {
     let mut spec = runtime_spec().as_object().map(|spec| fields_from_json(spec, "")).unwrap_or_default();
     merge(&mut spec, &node.spec.base_runtime_spec);
-    let file = json_file(&Data::Map(spec).to_json()).restarts(UnitName::fixed(CONTAINERD_UNIT));
+    let file = json_file(Data::Map(spec).to_json()).restarts(UnitName::fixed(CONTAINERD_UNIT));
     files.add_editable(NodePath::fixed(RUNTIME_SPEC), file);
 }
 

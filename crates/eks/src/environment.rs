@@ -6,7 +6,8 @@ use nodeup_plan::{CONTAINERD_UNIT, Command, File, KUBELET_UNIT};
 use nodeup_render::quote::check_variable_name;
 use nodeup_types::{Invalid, NodePath, UNIT_DIRECTORY, UnitName, is_secret_variable};
 
-use crate::files::{Files, Node};
+use crate::files::Files;
+use crate::node::Node;
 use crate::spec::{Spec, Variables};
 
 pub(crate) const EVERY_SERVICE: &str = "default";

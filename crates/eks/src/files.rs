@@ -1,32 +1,11 @@
-//! What the parts of the dialect share while they lower one config and write its files.
+//! Adds nodeadm's own files to a plan.
 
-use nodeup_plan::{Facts, File, Plan};
-use nodeup_render::parts::OsLayout;
+use nodeup_plan::{File, Plan};
 use nodeup_render::settings::Settings;
-use nodeup_types::{Located, NodePath, Origin, Problems, holds_credential};
+use nodeup_types::{Mode, NodePath, Origin, Problems, holds_credential, mask_credentials};
 use serde::Serialize;
 use serde_json::ser::PrettyFormatter;
 use serde_json::{Serializer, Value};
-
-use crate::lower::Cluster;
-use crate::spec::Spec;
-
-#[derive(Clone, Copy)]
-pub(crate) struct Node<'a> {
-    pub(crate) spec: &'a Spec,
-    pub(crate) cluster: &'a Cluster,
-    /// What the native layers say.
-    pub(crate) native: &'a Settings,
-    pub(crate) facts: &'a Facts,
-    /// The kubelet's major and minor version.
-    pub(crate) release: (u64, u64),
-}
-
-impl Node<'_> {
-    pub(crate) fn os(self) -> OsLayout {
-        OsLayout::new(self.native.node.os, self.facts)
-    }
-}
 
 pub(crate) struct Files<'a> {
     pub(crate) plan: &'a mut Plan,
@@ -55,15 +34,29 @@ impl Files<'_> {
     }
 }
 
-/// A value that the dialect supplies in place of this key of a native config.
-pub(crate) fn implied<T>(key: &str, value: T) -> Located<T> {
-    Located { value, origin: Origin::key(key) }
-}
-
 /// JSON with nodeadm's indentation, which scripts may match.
-pub(crate) fn json_file(value: &Value) -> File {
+pub(crate) fn json_file(mut value: Value) -> File {
+    write_whole_numbers_as_integers(&mut value);
     let mut bytes = Vec::new();
     _ = value.serialize(&mut Serializer::with_formatter(&mut bytes, PrettyFormatter::with_indent(b"    ")));
-    bytes.push(b'\n');
-    if holds_credential(&bytes) { File::secret(bytes) } else { File::text(String::from_utf8_lossy(&bytes)) }
+    let text = String::from_utf8_lossy(&bytes).into_owned() + "\n";
+    if holds_credential(&bytes) {
+        return File::secret(text);
+    }
+    // Only root reads these files, so a value that merely looks like a credential is reason enough.
+    let mode = if mask_credentials(&text).is_some() { Mode::PRIVATE } else { Mode::PUBLIC };
+    File::text(text).mode(mode)
+}
+
+/// Go writes `110.0` as `110`, and reads only the latter into an integer.
+fn write_whole_numbers_as_integers(value: &mut Value) {
+    match value {
+        Value::Object(entries) => entries.values_mut().for_each(write_whole_numbers_as_integers),
+        Value::Array(items) => items.iter_mut().for_each(write_whole_numbers_as_integers),
+        Value::Number(number) if number.is_f64() => {
+            let whole = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok());
+            whole.inspect(|whole| *number = (*whole).into());
+        }
+        _ => {}
+    }
 }

@@ -5,13 +5,15 @@
 //! written here, since users' scripts edit them there.
 
 mod cache;
+mod cluster;
 mod config;
 mod containerd;
+mod daemon;
 mod environment;
 mod files;
 mod kubelet;
-mod lower;
 mod machine;
+mod node;
 mod plan;
 mod soci;
 mod spec;
@@ -20,7 +22,8 @@ mod user_data;
 
 pub use cache::Cache;
 pub use config::{Config, Needs};
+pub use daemon::Daemon;
 pub use kubelet::{ECR_PROVIDER, follow_arguments, is_known_instance_type};
 pub use machine::{PAUSE_ARCHIVE, image_facts};
-pub use plan::{Daemon, RUN_MARKER, UNITS};
+pub use plan::{RUN_MARKER, UNITS};
 pub use user_data::{LARGEST_USER_DATA, Layers};

@@ -1,11 +1,12 @@
 //! What Amazon Linux's EKS image has, and what any other machine gets in its place.
 
 use nodeup_plan::{EksFacts, Facts, Image, Instance, Proxy};
-use nodeup_render::parts::{CONTAINERD_DROP_IN, NETWORKD_DROP_IN, file_with_banner};
+use nodeup_render::parts::{CONTAINERD_DROP_IN, LOGIND_DROP_IN, NETWORKD_DROP_IN, file_with_banner};
 use nodeup_render::settings::{Program, Settings};
 use nodeup_types::{NodePath, Origin, Problems, Version};
 
-use crate::files::{Files, Node, implied};
+use crate::files::Files;
+use crate::node::{Node, implied};
 use crate::soci;
 
 /// The image's copy of its sandbox image.
@@ -77,6 +78,7 @@ pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>) {
         // The image has its own settings for these, and scripts may add to them.
         files.plan.files.remove(NETWORKD_DROP_IN);
         files.plan.files.remove(CONTAINERD_DROP_IN);
+        files.plan.files.remove(LOGIND_DROP_IN);
         // Its garbage collection may have taken the sandbox image, which no registry has.
         if files.plan.pinned_images.contains(LOCAL_PAUSE) {
             let snapshotter = soci::is_used(node).then(|| soci::SNAPSHOTTER.to_owned());

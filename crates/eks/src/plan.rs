@@ -1,11 +1,12 @@
-//! One machine with one config: its settings for the shared renderers, and then nodeadm's own files.
+//! A node's settings for the shared renderers, and then nodeadm's own files.
 
 use nodeup_plan::{Bootstrap, CONTAINERD_CONFIG, CONTAINERD_UNIT, Cloud, Facts, File, KUBELET_UNIT, Plan};
 use nodeup_render::settings::Settings;
-use nodeup_types::{Invalid, NodePath, Problems, Secret, UnitName};
+use nodeup_types::{NodePath, Problems, Secret, UnitName};
 
-use crate::files::{Files, Node as Subject};
-use crate::lower::Cluster;
+use crate::cluster::Cluster;
+use crate::files::Files;
+use crate::node::Node;
 use crate::spec::Spec;
 use crate::{containerd, environment, kubelet, machine, soci, storage};
 
@@ -15,21 +16,20 @@ pub const RUN_MARKER: &str = "/run/nodeadm/init";
 /// The units of the phases `config` and `run`.
 pub const UNITS: [&str; 2] = ["nodeadm-config.service", "nodeadm-run.service"];
 
-pub(crate) struct Node<'a>(Subject<'a>);
-
 impl<'a> Node<'a> {
     pub(crate) fn new(spec: &'a Spec, cluster: &'a Cluster, native: &'a Settings, facts: &'a Facts) -> Self {
         let release = machine::kubelet_version(native, facts).map_or((u64::MAX, 0), |version| version.line());
-        Self(Subject { spec, cluster, native, facts, release })
+        Self { spec, cluster, native, facts, release }
     }
 
-    pub(crate) fn settings(&self, problems: &mut Problems) -> Settings {
-        let (node, mut settings) = (self.0, self.0.native.clone());
+    pub(crate) fn settings(self, problems: &mut Problems) -> Settings {
+        let (node, mut settings) = (self, self.native.clone());
         settings.node.cloud = Some(Cloud::Aws);
         settings.agent_unit = (!node.facts.has_own_unit).then_some(UNITS[1]);
         settings.cluster.networks.insert(0, node.cluster.services.to_string());
         let bootstrap = node.spec.is_on_outpost.then(|| NodePath::fixed(kubelet::BOOTSTRAP_KUBECONFIG));
-        settings.cluster.bootstrap = Some(Bootstrap::Iam { bootstrap });
+        settings.cluster.bootstrap =
+            Some(Bootstrap::Iam { bootstrap, instance: node.facts.instance.instance_id.clone() });
         machine::lower(node, &mut settings, problems);
         containerd::lower(node, &mut settings, problems);
         kubelet::lower(node, &mut settings, problems);
@@ -39,8 +39,8 @@ impl<'a> Node<'a> {
     }
 
     /// Adds to the plan that the shared renderers have made of `settings`.
-    pub(crate) fn complete(&self, mut plan: Plan, settings: &Settings, problems: &mut Problems) -> Plan {
-        let node = self.0;
+    pub(crate) fn complete(self, mut plan: Plan, settings: &Settings, problems: &mut Problems) -> Plan {
+        let node = self;
         plan.editable.extend([CONTAINERD_CONFIG, kubelet::PROVIDERS].map(NodePath::fixed));
         let files = &mut Files { plan: &mut plan, settings, problems };
         containerd::write(node, files);
@@ -61,35 +61,5 @@ impl<'a> Node<'a> {
         let variables = environment::variables(node.spec, &[environment::EVERY_SERVICE]);
         plan.environment = variables.map(|(name, value)| (name, Secret::new(value))).collect();
         plan
-    }
-}
-
-/// What `nodeadm init --daemon` names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Daemon {
-    Containerd,
-    Kubelet,
-}
-
-impl Daemon {
-    pub const ALL: [Self; 2] = [Self::Containerd, Self::Kubelet];
-
-    pub fn named(name: &str) -> Result<Self, Invalid> {
-        let known = Self::ALL.into_iter().find(|daemon| daemon.unit().stem() == name);
-        known.ok_or_else(|| Invalid::new(format!("{name:?} is not a daemon"), "write containerd or kubelet"))
-    }
-
-    pub fn unit(self) -> UnitName {
-        UnitName::fixed(if self == Self::Containerd { CONTAINERD_UNIT } else { KUBELET_UNIT })
-    }
-
-    /// Whether one of nodeadm's files is this daemon's, and not the machine's.
-    pub fn owns(self, path: &NodePath) -> bool {
-        let directories: &[&str] = match self {
-            Self::Containerd => &["/etc/containerd", "/etc/soci-snapshotter-grpc"],
-            Self::Kubelet => &["/etc/eks", "/etc/kubernetes", "/var/lib/kubelet"],
-        };
-        directories.iter().any(|directory| path.beneath(directory).is_some())
-            || (self == Self::Containerd && path.as_str() == soci::DEPENDENCY)
     }
 }

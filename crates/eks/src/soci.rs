@@ -5,22 +5,13 @@ use nodeup_render::parts::{BANNER, program};
 use nodeup_render::settings::Settings;
 use nodeup_types::{NodePath, UnitName, Version};
 
-use crate::files::{Files, Node, implied};
+use crate::files::Files;
 use crate::machine::is_eks_image;
+use crate::node::{Node, implied};
 
 pub(crate) const SNAPSHOTTER: &str = "soci";
 pub(crate) const SOCKET: &str = "/run/soci-snapshotter-grpc/soci-snapshotter-grpc.sock";
 pub(crate) const DEPENDENCY: &str = "/etc/systemd/system/containerd.service.d/10-soci-snapshotter.conf";
-/// They continue the CRI plugin's table `containerd`.
-pub(crate) const CONTAINERD_KEYS: &str = r#"snapshotter = "soci"
-disable_snapshot_annotations = false
-
-[proxy_plugins.soci]
-type = "snapshot"
-address = "/run/soci-snapshotter-grpc/soci-snapshotter-grpc.sock"
-exports.root = "/var/lib/soci-snapshotter-grpc"
-"#;
-
 const UNIT: &str = "soci-snapshotter.service";
 const PROGRAM: &str = "soci-snapshotter-grpc";
 const VERSION: Version = Version::new(0, 14, 1);
@@ -30,6 +21,20 @@ const LEAST_MEMORY_MIB: u64 = 7 << 10;
 /// A smaller machine would only be slowed down by it.
 pub(crate) fn is_used(Node { spec, facts, .. }: Node<'_>) -> bool {
     spec.has_gate("FastImagePull") && facts.eks.cpus >= LEAST_CPUS && facts.eks.memory_mib >= LEAST_MEMORY_MIB
+}
+
+/// They continue the CRI plugin's table `containerd`.
+pub(crate) fn containerd_keys() -> String {
+    format!(
+        r#"snapshotter = "{SNAPSHOTTER}"
+disable_snapshot_annotations = false
+
+[proxy_plugins.{SNAPSHOTTER}]
+type = "snapshot"
+address = "{SOCKET}"
+exports.root = "/var/lib/{PROGRAM}"
+"#
+    )
 }
 
 pub(crate) fn lower(node: Node<'_>, settings: &mut Settings) {

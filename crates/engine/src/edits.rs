@@ -39,7 +39,8 @@ pub async fn write_for_editing(
     let starts_anew = starts_anew || state.boot.open_files.is_empty();
     let opened = paths.iter().filter(|path| starts_anew || !state.boot.open_files.contains_key(*path));
     let opened = Vec::from_iter(opened.map(|path| {
-        let written = OpenFile { planned: plan.planned_digest(path), written: on_disk(root, path) };
+        let written =
+            OpenFile { planned: plan.planned_digest(path), config: plan.config_digest, written: on_disk(root, path) };
         (path.clone(), if starts_anew { written } else { OpenFile::default() })
     }));
     state.open_files(opened);
@@ -56,9 +57,14 @@ pub fn keep_edits(root: &Root, state: &State, plan: &mut Plan, report: &Report) 
     let is_of_this_boot = |_: &_| state.boot.id == facts::boot_id(root);
     let open = Some(&state.boot.open_files).filter(is_of_this_boot).cloned().unwrap_or_default();
     let on_disk = open.iter().filter(|(path, file)| on_disk(root, path) != file.written);
-    let stored = state.plan.iter().flat_map(|current| &current.edited).filter(|(path, _)| !open.contains_key(*path));
-    for (path, planned) in on_disk.map(|(path, file)| (path, &file.planned)).chain(stored) {
-        if *planned != plan.planned_digest(path) {
+    let stored = state.plan.iter().flat_map(|current| {
+        let edits = current.edited.iter().filter(|(path, _)| !open.contains_key(*path));
+        edits.map(|(path, planned)| (path, *planned, current.config_digest))
+    });
+    for (path, planned_then, config) in on_disk.map(|(path, file)| (path, file.planned, file.config)).chain(stored) {
+        // The script may have changed a fact too, as by installing NVIDIA's runtime.
+        let planned = plan.planned_digest(path);
+        if planned != planned_then && config != plan.config_digest {
             report.warn(format!("{path} was edited, but the config now gives it another content, which replaces it"));
             continue;
         }
@@ -66,7 +72,7 @@ pub fn keep_edits(root: &Root, state: &State, plan: &mut Plan, report: &Report) 
             Some(current) => put(plan, path, current.files.get(path).cloned()),
             None => take_from_disk(root, plan, path)?,
         }
-        plan.edited.insert(path.clone(), *planned);
+        plan.edited.insert(path.clone(), planned);
     }
     Ok(())
 }

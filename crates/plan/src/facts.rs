@@ -140,6 +140,8 @@ pub struct EksFacts {
     /// It has `/usr/bin/nvidia-container-runtime`.
     pub nvidia_runtime: bool,
     pub instance_store_disks: Vec<NodePath>,
+    /// Where each of those is mounted, if it or a partition of it is.
+    pub mounted_disks: BTreeMap<NodePath, NodePath>,
     /// What the API server's host resolves to, on an Outpost.
     pub api_server_addresses: Vec<IpAddr>,
 }

@@ -34,12 +34,12 @@ pub struct Join {
 
 impl Join {
     pub fn is_direct(&self) -> bool {
-        matches!(self.bootstrap, Bootstrap::Direct(_) | Bootstrap::Iam { bootstrap: None })
+        matches!(self.bootstrap, Bootstrap::Direct(_) | Bootstrap::Iam { bootstrap: None, .. })
     }
 
     /// The file of the plan that has the kubelet's IAM login, if it has one.
     pub fn iam_kubeconfig(&self) -> Option<&NodePath> {
-        let Bootstrap::Iam { bootstrap } = &self.bootstrap else { return None };
+        let Bootstrap::Iam { bootstrap, .. } = &self.bootstrap else { return None };
         Some(bootstrap.as_ref().unwrap_or(&self.kubeconfig))
     }
 
@@ -63,9 +63,9 @@ pub enum Bootstrap {
     Kubeadm,
     /// [`crate::Plan::enrolment`] gives the kubelet its certificate, and its kubeconfig is a file of the plan.
     Enrolled,
-    /// The kubelet logs in as the instance's role, by a kubeconfig and a CA that are files of the plan. If that is a
+    /// The kubelet logs in as the `instance`'s role, by a kubeconfig and a CA that are files of the plan. If that is a
     /// `bootstrap` kubeconfig and not its own, it exchanges the login for a certificate.
-    Iam { bootstrap: Option<NodePath> },
+    Iam { bootstrap: Option<NodePath>, instance: String },
     /// The node founds the cluster, and has nothing to join one with.
     Founder { server: String },
 }

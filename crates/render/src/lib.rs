@@ -52,6 +52,7 @@ pub mod parts {
     pub use crate::data::fields_from_json;
     pub use crate::downloads::program;
     pub use crate::environment::{container_secret, move_secrets};
+    pub use crate::kubelet::LOGIND_DROP_IN;
     pub use crate::kubelet::{Identity, quantity, typed_kubelet_fields};
     pub use crate::network::NETWORKD_DROP_IN;
     pub use crate::os::OsLayout;

@@ -34,11 +34,12 @@ impl Document {
         let fetcher = if access.is_on_node() { route::of_local_layers(fetcher, locations) } else { fetcher };
         let follows = access.applies && access.is_on_node() && nodeup_host::systemd::Systemd::is_running();
         let is_user_data = |location: &Location| location.place == Place::Url(USER_DATA.into());
-        let mut last = match locations.last().map(|last| Location::parse(last)).transpose()? {
-            Some(last) if !is_user_data(&last) => last.read(&fetcher, follows).await?,
-            _ => Vec::new(),
+        let may_be_kops = |last: &Location| !is_user_data(last) && (locations.len() == 1 || last.directory().is_none());
+        let mut last = match locations.last().map(|last| Location::parse(last)).transpose()?.filter(may_be_kops) {
+            Some(last) => Some(last.read(&fetcher, follows).await?),
+            None => None,
         };
-        if let [only] = last.as_slice()
+        if let Some([only]) = last.as_deref()
             && let Some(boot) = Boot::read(only)
         {
             return Ok(Self::Kops(Box::new(boot?)));
@@ -47,8 +48,10 @@ impl Document {
         for (number, location) in (1..).zip(Location::parse_all(locations)?) {
             let inputs = if is_user_data(&location) {
                 eks::read_user_data(&mut layers, access).await.map(|()| Vec::new())?
-            } else if number == locations.len() {
-                std::mem::take(&mut last)
+            } else if let Some(directory) = location.directory().filter(|_| !layers.node_configs.is_empty()) {
+                eks::read_directory(&mut layers, directory).map(|()| Vec::new())?
+            } else if let Some(inputs) = last.take_if(|_| number == locations.len()) {
+                inputs
             } else {
                 location.read(&fetcher, follows).await?
             };

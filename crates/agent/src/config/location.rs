@@ -12,7 +12,7 @@ use nodeup_types::{Invalid, Scheme, Sha256Digest, redact_url};
 use super::last_fetched;
 use crate::{Failure, Status};
 
-const LAYERS: [&str; 3] = ["json", "yaml", "yml"];
+pub(super) const LAYERS: [&str; 3] = ["json", "yaml", "yml"];
 /// The location of an EC2 instance's user data.
 pub const USER_DATA: &str = "imds://user-data";
 const PIN: &str = "#sha256=";
@@ -78,6 +78,11 @@ impl Location {
         Ok(Self { place, pin })
     }
 
+    pub(super) fn directory(&self) -> Option<&Path> {
+        let Place::Path(path) = &self.place else { return None };
+        (self.pin.is_none() && path.is_dir()).then_some(path)
+    }
+
     /// As `--conf` takes it, at another place.
     pub fn spelled_at(&self, place: &str) -> String {
         self.pin.map_or_else(|| place.to_owned(), |pin| format!("{place}{PIN}{pin}"))
@@ -120,13 +125,17 @@ impl Location {
 }
 
 /// In byte order, whatever the locale.
-fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
+pub(super) fn files_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
     let entries = fs::read_dir(directory).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut paths: Vec<PathBuf> = entries.map_err(|error| unreadable(&directory.display().to_string(), &error))?;
-    paths.retain(|path| {
-        !path.is_dir() && !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
-    });
+    paths.retain(|path| !path.is_dir());
     paths.sort();
+    Ok(paths)
+}
+
+fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
+    let mut paths = files_in(directory)?;
+    paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
     let is_layer = |path: &PathBuf| path.extension().is_some_and(|extension| LAYERS.iter().any(|it| extension == *it));
     for other in paths.extract_if(.., |path| !is_layer(path)) {
         tracing::info!("passing over {}, since only *.yaml, *.yml and *.json files are layers", other.display());
@@ -183,7 +192,7 @@ fn read_stdin() -> Result<Input, Failure> {
     Ok(READ.get_or_init(|| input).clone())
 }
 
-pub(super) fn unreadable(name: &str, error: &std::io::Error) -> Failure {
+fn unreadable(name: &str, error: &std::io::Error) -> Failure {
     unusable(format!("cannot read the config {name}: {error}; check the path after --conf"))
 }
 

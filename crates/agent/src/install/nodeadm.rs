@@ -41,6 +41,7 @@ pub async fn install_as_nodeadm(directory: Option<&Path>, is_dry_run: bool, done
     let (directory, program) = (NodePath::fixed(UNIT_DIRECTORY), exec_argument(link.as_str()));
     for (name, text) in NODEADM_UNITS.into_iter().zip(UNITS) {
         let path = directory.join(name);
+        // Only nodeup's own units read this file.
         if root.text(&path).is_some_and(|text| !text.contains("/etc/nodeup/env")) {
             keep_original(&root, &path, &mut items)?;
         }

@@ -13,7 +13,7 @@ use nodeup_types::{GoDuration, NodePath};
 
 use super::attempt::{Attempt, unless_stopped};
 use super::usage::check_usage;
-use super::{generation, turn};
+use super::{copied_disk, generation, turn};
 use crate::config::{Access, Config, Document, Source};
 use crate::{Console, Failure, Memory, Status, units};
 
@@ -69,6 +69,7 @@ impl Apply<'_> {
         let engine = &crate::engine(self.root.anew(), self.cache)?.watched_by(self.console.downloads());
         if Engine::manages(engine.root()) {
             engine.lock().await?;
+            copied_disk::forget_other_instance(engine, self.facts, report).await?;
         }
         let access =
             Access { engine: Some(engine), applies: true, time_limit: TIME_LIMIT, report, console: self.console };

@@ -5,8 +5,8 @@ use nodeup_host::facts::is_running;
 use nodeup_plan::{KUBELET_UNIT, Plan};
 use nodeup_types::NodePath;
 
-use super::Apply;
 use super::apply::{TIME_LIMIT, TIME_LIMIT_AFTER_REBOOT};
+use super::{Apply, Attempt, copied_disk};
 use crate::config::{Access, Config};
 use crate::{Failure, Memory, units};
 
@@ -14,9 +14,18 @@ use crate::{Failure, Memory, units};
 const USUAL_CACHE: &str = "/run/eks/nodeadm/config.json";
 
 impl Apply<'_> {
+    /// The phase `run` does not follow a failure, so that is kept as the node's status.
     pub async fn configure(&self, report: &Report) -> Result<(), Failure> {
+        match self.write_files(report).await {
+            Err(failure) => Attempt::run(&self.root, async move |_| Err(failure)).await.result,
+            done => done,
+        }
+    }
+
+    async fn write_files(&self, report: &Report) -> Result<(), Failure> {
         let (engine, nodeadm) =
             (&crate::engine(self.root.anew(), self.cache)?, self.source.nodeadm.clone().unwrap_or_default());
+        copied_disk::forget_other_instance(engine, self.facts, report).await?;
         let (root, memory) = (engine.root(), Memory::of(engine)?);
         if memory.state.history.phase.is_reset() && units::is_unattended() {
             return Ok(());
@@ -26,7 +35,7 @@ impl Apply<'_> {
             );
             return Ok(());
         }
-        // The phase `run` says what is wrong with a config. It has to be reached, since it starts the kubelet.
+        // A node that has a generation has to reach the phase `run`, which starts it and says what is wrong.
         let stored = memory.plan_to_boot();
         let plan = match (self.rendered(engine, &memory, report).await, stored) {
             (Ok(plan), Some(stored)) if stored.rollout.is_some() || memory.state.is_held_against(&plan) => {

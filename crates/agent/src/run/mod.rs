@@ -6,6 +6,7 @@
 mod apply;
 mod attempt;
 mod configure;
+mod copied_disk;
 mod first_release_holds;
 mod generation;
 mod prepare;

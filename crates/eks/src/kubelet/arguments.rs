@@ -6,11 +6,12 @@ use nodeup_plan::{Content, File, Plan, Taint, environment_variables, split_words
 use nodeup_render::parts::Identity;
 use nodeup_render::quote::environment_line;
 use nodeup_render::settings::Settings;
-use nodeup_types::{Located, Problems, is_secret_argument, is_secret_variable};
+use nodeup_types::{Located, Problems, is_secret_variable};
 
 use super::config::{CONFIG, DROP_INS, TAINTS};
 use super::kubeconfig::{BOOTSTRAP_KUBECONFIG, KUBECONFIG};
-use crate::files::{Files, Node, implied};
+use crate::files::Files;
+use crate::node::{Node, implied};
 
 pub(super) const ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
 const VARIABLE: &str = "NODEADM_KUBELET_ARGS";
@@ -108,9 +109,11 @@ pub(super) fn file(node: Node<'_>, files: &mut Files<'_>, identity: &Identity) -
     }
     let variables = &native.kubelet.environment;
     text.extend(variables.iter().filter_map(|it| files.problems.check(&it.origin, environment_line(&it.0, &it.1))));
-    // The flags that name the credential providers' files hold no credential.
-    let mut arguments = line.split(' ').filter(|word| !word.starts_with("--image-credential-provider-"));
-    let is_secret = variables.iter().any(|it| is_secret_variable(&it.0, &it.1)) || arguments.any(is_secret_argument);
+    // Of the kubelet's flags, only one is for a credential. A URL in any other may hold a login.
+    let holds_secret =
+        |(name, value): &(String, String)| name == "manifest-url-header" || is_secret_variable("", value);
+    let is_secret = variables.iter().any(|it| is_secret_variable(&it.0, &it.1))
+        || parse(&line).is_none_or(|flags| flags.iter().any(holds_secret));
     if is_secret { File::secret(text) } else { File::text(text) }
 }
 

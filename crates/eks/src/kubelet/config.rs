@@ -8,8 +8,9 @@ use serde_json::{Map, Value, json};
 
 use super::kubeconfig::CA;
 use super::max_pods;
-use crate::files::{Node, json_file};
+use crate::files::json_file;
 use crate::machine::is_eks_image;
+use crate::node::Node;
 use crate::soci;
 use crate::spec::merge;
 
@@ -104,17 +105,10 @@ pub(super) fn stated(Node { spec, native, release, .. }: Node<'_>, problems: &mu
 }
 
 pub(super) fn files(settings: &Settings, identity: &Identity) -> Vec<(&'static str, File)> {
-    let header = json!({"kind": "KubeletConfiguration", "apiVersion": "kubelet.config.k8s.io/v1beta1"});
-    let with_header = |fields: Map<String, Value>| {
-        json_file(
-            &header
-                .as_object()
-                .into_iter()
-                .flatten()
-                .map(|(key, it)| (key.clone(), it.clone()))
-                .chain(fields)
-                .collect(),
-        )
+    let with_header = |mut fields: Map<String, Value>| {
+        fields.entry("kind").or_insert("KubeletConfiguration".into());
+        fields.entry("apiVersion").or_insert("kubelet.config.k8s.io/v1beta1".into());
+        json_file(fields.into())
     };
     let mut defaults = settings.kubelet.own.as_ref().map(|own| own.defaults.clone()).unwrap_or_default();
     defaults.extend(identity.provider_id.iter().map(|id| ("providerID".into(), json!(id))));

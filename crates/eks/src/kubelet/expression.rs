@@ -1,11 +1,13 @@
-//! The part of CEL that is about numbers: arithmetic, comparisons, logic, `?:`, `int()` and `double()`.
+//! The part of CEL that is about numbers: arithmetic, comparisons, logic, `in`, `?:` and the conversions.
+//! An unsigned number is taken for an integer.
 //!
 //! The crate `cel` would take the binary past its limit of 12 MB.
 
 const LONGEST: usize = 4096;
 const DEEPEST: usize = 64;
 /// The binary operators, the loosest first. Of two that start alike, the longer is first.
-const LEVELS: [&[&str]; 5] = [&["||"], &["&&"], &["==", "!=", "<=", ">=", "<", ">"], &["+", "-"], &["*", "/", "%"]];
+const LEVELS: [&[&str]; 5] =
+    [&["||"], &["&&"], &["==", "!=", "<=", ">=", "<", ">", "in"], &["+", "-"], &["*", "/", "%"]];
 
 /// None is an overflow or a division by zero. It has a type, and counts only if the result depends on it.
 #[derive(Clone, Copy)]
@@ -20,7 +22,8 @@ pub(super) fn evaluate(text: &str, variables: &[(&str, i64)]) -> Result<i64, Str
     if text.len() > LONGEST {
         return Err(format!("it is over the limit of {LONGEST} characters"));
     }
-    let mut parser = Parser { rest: text, variables, depth: 0 };
+    let text = Vec::from_iter(text.lines().filter_map(|line| line.split("//").next())).join(" ");
+    let mut parser = Parser { rest: &text, variables, depth: 0 };
     let value = parser.conditional()?;
     if !parser.rest.trim().is_empty() {
         return Err(parser.unexpected());
@@ -88,9 +91,26 @@ impl Parser<'_> {
         let mut value = self.binary(level + 1)?;
         while let Some(operator) = operators.iter().find(|operator| self.takes(operator)) {
             let unfit = || format!("`{operator}` does not take values of these types");
-            value = operate(value, operator, self.binary(level + 1)?).ok_or_else(unfit)?;
+            let result = match *operator {
+                "in" => self.is_in_list(value)?,
+                _ => operate(value, operator, self.binary(level + 1)?),
+            };
+            value = result.ok_or_else(unfit)?;
         }
         Ok(value)
+    }
+
+    fn is_in_list(&mut self, value: Value) -> Result<Option<Value>, String> {
+        let mut found = Some(Value::Bool(Some(false)));
+        self.expect("[")?;
+        while !self.takes("]") {
+            let is_equal = operate(value, "==", self.nested(Self::conditional)?);
+            found = found.zip(is_equal).and_then(|(found, is_equal)| operate(found, "||", is_equal));
+            if !self.rest.trim_start().starts_with(']') {
+                self.expect(",")?;
+            }
+        }
+        Ok(found)
     }
 
     fn unary(&mut self) -> Result<Value, String> {
@@ -105,26 +125,39 @@ impl Parser<'_> {
 
     fn operand(&mut self) -> Result<Value, String> {
         let text = self.rest.trim_start();
-        let end = text.find(|letter: char| !letter.is_ascii_alphanumeric() && !"_.".contains(letter));
-        let (word, rest) = text.split_at(end.unwrap_or(text.len()));
+        let (word, rest) = text.split_at(length_of_word(text));
         self.rest = rest;
-        if matches!(word, "" | "int" | "double") {
+        if matches!(word, "" | "int" | "uint" | "double") {
             self.expect("(")?;
             let value = self.nested(Self::conditional)?;
             self.expect(")")?;
             return Ok(match (word, value) {
                 ("", _) | ("double", Value::Double(_)) => value,
-                ("int", _) => Value::Int(to_int(value)?),
+                ("int" | "uint", _) => Value::Int(to_int(value)?),
                 _ => Value::Double(to_int(value)?.map(|number| number as f64)),
             });
         }
         let variable = self.variables.iter().find(|(name, _)| *name == word).map(|(_, value)| *value);
         let hexadecimal = || i64::from_str_radix(word.strip_prefix("0x")?, 16).ok();
-        let double = || word.parse().ok().filter(|_| word.contains(['.', 'e'])).map(|it| Value::Double(Some(it)));
-        let int = variable.or(word.parse().ok()).or_else(hexadecimal).map(|number| Value::Int(Some(number)));
+        let double = || word.parse().ok().filter(|_| word.contains(['.', 'e', 'E'])).map(|it| Value::Double(Some(it)));
+        let int = variable
+            .or(word.trim_end_matches(['u', 'U']).parse().ok())
+            .or_else(hexadecimal)
+            .map(|number| Value::Int(Some(number)));
         let boolean = word.parse().ok().map(|is| Value::Bool(Some(is)));
         int.or_else(double).or(boolean).ok_or_else(|| format!("`{word}` is not known"))
     }
+}
+
+/// A word is a name or a number, with the sign of its exponent.
+fn length_of_word(text: &str) -> usize {
+    let is_exponent = |before: &str| before.strip_suffix(['e', 'E']).is_some_and(|it| it.parse::<f64>().is_ok());
+    let continues = |(at, letter): &(usize, char)| {
+        letter.is_ascii_alphanumeric()
+            || "_.".contains(*letter)
+            || ("+-".contains(*letter) && is_exponent(&text[..*at]))
+    };
+    text.char_indices().find(|letter| !continues(letter)).map_or(text.len(), |(at, _)| at)
 }
 
 /// None if the operator does not take these types.
@@ -189,6 +222,8 @@ mod tests {
             ("enis < 4 ? 1 : ips >= 15 && !(enis != 4) ? 2 : 3", 2),
             ("int(double(ips) * 0.9)", 13),
             ("2.9", 2),
+            ("1e+2 // a comment\n - 1.0", 99),
+            ("enis in [2, 4] ? uint(ips) + 30u : 1u", 45),
             ("- -0x10", 16),
             ("enis == 4 || 1 / 0 == 1 ? 7 : 1 / 0", 7),
         ] {

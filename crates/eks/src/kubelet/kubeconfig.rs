@@ -4,7 +4,7 @@ use nodeup_plan::File;
 use nodeup_types::{Origin, Problems};
 use serde_json::Value;
 
-use crate::files::Node;
+use crate::node::Node;
 
 pub(super) const CA: &str = "/etc/kubernetes/pki/ca.crt";
 pub(super) const KUBECONFIG: &str = "/var/lib/kubelet/kubeconfig";

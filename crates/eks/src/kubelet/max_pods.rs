@@ -3,7 +3,7 @@
 use nodeup_types::{Origin, Problems};
 
 use super::expression;
-use crate::files::Node;
+use crate::node::Node;
 
 /// The kubelet's own default.
 const FALLBACK: i64 = 110;

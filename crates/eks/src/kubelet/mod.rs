@@ -21,8 +21,9 @@ pub use self::max_pods::is_known_instance_type;
 pub use self::providers::ECR_PROVIDER;
 pub(crate) use self::providers::PROVIDERS;
 use crate::environment::{EVERY_SERVICE, variables};
-use crate::files::{Files, Node, implied};
+use crate::files::Files;
 use crate::machine::{installs, is_eks_image};
+use crate::node::{Node, implied};
 
 pub(crate) fn lower(node: Node<'_>, settings: &mut Settings, problems: &mut Problems) {
     let name = if node.spec.has_gate("InstanceIdNodeName") { "$(instanceId)" } else { "$(privateDnsName)" };
@@ -31,10 +32,10 @@ pub(crate) fn lower(node: Node<'_>, settings: &mut Settings, problems: &mut Prob
         settings.node.address =
             address(node, problems).map(|address| implied("node.address", OneOrMore(vec![address])));
     }
-    let has_own_unit = is_eks_image(node.facts) && !installs(&settings.kubelet.program, false);
+    let uses_images_unit = is_eks_image(node.facts) && !installs(&settings.kubelet.program, false);
     settings.kubelet.own = Some(OwnKubelet {
         defaults: config::defaults(node, problems),
-        unit: if has_own_unit { None } else { Some(unit) },
+        unit: if uses_images_unit { None } else { Some(unit) },
         kubeconfig: NodePath::fixed(kubeconfig::KUBECONFIG),
         providers: NodePath::fixed(PROVIDERS),
     });

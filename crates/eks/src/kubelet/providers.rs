@@ -7,8 +7,9 @@ use nodeup_render::parts::program;
 use nodeup_render::settings::{CredentialProvider, Settings};
 use nodeup_types::{GoDuration, NodePath, Version};
 
-use crate::files::{Files, Node, implied};
+use crate::files::Files;
 use crate::machine::is_eks_image;
+use crate::node::{Node, implied};
 
 pub(crate) const PROVIDERS: &str = "/etc/eks/image-credential-provider/config.json";
 /// Where nodeadm expects the program, unless `ECR_CREDENTIAL_PROVIDER_BIN_PATH` names another place.

@@ -64,7 +64,11 @@ impl Reader<'_> {
     /// None if it is empty.
     pub(super) fn text(&mut self, field: Option<&Located<Data>>) -> Text {
         let text = self.typed(field, Data::text, ("text", "write it in quotes, or after `|`"))?;
-        (!text.is_empty()).then_some(Located { value: text.to_owned(), origin: field?.origin.clone() })
+        let origin = field?.origin.clone();
+        if !field?.to_json().is_string() {
+            self.problems.warn(&origin, "nodeup takes this for text, but nodeadm refuses it", "put it in quotes");
+        }
+        (!text.is_empty()).then_some(Located { value: text.to_owned(), origin })
     }
 
     pub(super) fn texts(&mut self, field: Option<&Located<Data>>) -> Texts {

@@ -9,8 +9,8 @@ use nodeup_render::quote::shell_word;
 use nodeup_render::settings::Settings;
 use nodeup_types::{Located, NodePath, Problems};
 
-use crate::files::Node;
 use crate::machine::is_eks_image;
+use crate::node::Node;
 
 const DEFAULT_PATH: &str = "/mnt/k8s-disks";
 const LINKS: &str = "/run/nodeup/disks";
@@ -41,16 +41,25 @@ pub(crate) fn lower(node @ Node { spec, facts, .. }: Node<'_>, settings: &mut Se
     }
     let given = spec.mount_path.as_ref().map(|path| problems.check(&path.origin, path.parse::<NodePath>()));
     let Some(top) = given.unwrap_or(Some(NodePath::fixed(DEFAULT_PATH))).filter(|_| disks > 0) else { return };
+    if let Some((_, path, _)) = DATA.iter().find(|(_, path, _)| top.as_str() == *path || top.beneath(path).is_some()) {
+        let origin = spec.mount_path.as_ref().map_or(origin, |path| &path.origin);
+        return problems.error(origin, format!("the disks cannot be mounted in {path}"), "choose another directory");
+    }
     if level == Some(10) && disks < LEAST_FOR_RAID10 {
         let cause = format!("RAID10 takes {LEAST_FOR_RAID10} disks, and this instance has {disks}");
         return problems.error(origin, cause, "write RAID0, or choose a larger instance type");
     }
 
-    let mut mounts = Vec::new();
+    let (mut mounts, agent) = (Vec::new(), if facts.lacks_agent_unit { "" } else { " agent" });
     match level {
-        None => mounts.extend((1..=disks).map(|number| file_system(&top, number, &format!("disk {number}")))),
+        None => {
+            // A script may have mounted a disk for a purpose of its own.
+            let taken = facts.eks.mounted_disks.values().filter(|path| path.parent().as_ref() != Some(&top)).count();
+            let numbers = 1..=disks.saturating_sub(taken);
+            mounts.extend(numbers.map(|number| file_system(&top, number, &format!("disk {number}{agent}"))));
+        }
         Some(level) => {
-            mounts.push(file_system(&top, 0, &format!("array {level}")));
+            mounts.push(file_system(&top, 0, &format!("array {level}{agent}")));
             let moved = DATA.iter().filter(|(name, ..)| spec.disabled_mounts.iter().all(|it| it.value != *name));
             mounts.extend(moved.map(|(_, path, service)| data(&top.join("0"), NodePath::fixed(path), service)));
         }

@@ -9,7 +9,7 @@ pub(super) struct Part<'a> {
     pub(super) place: String,
     pub(super) media_type: String,
     /// Its headers and its body.
-    pub(super) text: &'a str,
+    pub(super) bytes: &'a [u8],
     line: usize,
     body_start: usize,
 }
@@ -17,12 +17,12 @@ pub(super) struct Part<'a> {
 impl Part<'_> {
     /// The body, and the line at which it starts unless a transfer encoding has changed it.
     pub(super) fn body(&self) -> Result<(Vec<u8>, Option<usize>), Invalid> {
-        let body = parse_mail(self.text.as_bytes()).and_then(|part| part.get_body_raw()).map_err(|error| {
+        let body = parse_mail(self.bytes).and_then(|part| part.get_body_raw()).map_err(|error| {
             let cause = format!("{}: this part cannot be decoded: {error}", self.place);
             Invalid::new(cause, "check its Content-Transfer-Encoding, and that it is whole")
         })?;
-        let (headers, written) = self.text.split_at(self.body_start);
-        let line = (body == written.as_bytes()).then(|| self.line + headers.matches('\n').count());
+        let (headers, written) = self.bytes.split_at(self.body_start);
+        let line = (body == written).then(|| self.line + line_breaks(headers));
         Ok((body, line))
     }
 }
@@ -34,25 +34,23 @@ pub(super) fn is_message(text: &str) -> bool {
     !text.starts_with('#') && headers.any(|line| is_header(line, "Content-Type:") || is_header(line, "MIME-Version:"))
 }
 
-/// `text` has Unix line ends.
-pub(super) fn parts<'a>(name: &str, text: &'a str) -> Result<Vec<Part<'a>>, Invalid> {
-    let start = text.len() - text.trim_start().len();
-    let first_line = 1 + text[..start].matches('\n').count();
-    let whole = part(name, first_line, &text[start..])?;
+pub(super) fn parts<'a>(name: &str, message: &'a [u8]) -> Result<Vec<Part<'a>>, Invalid> {
+    let start = message.len() - message.trim_ascii_start().len();
+    let whole = part(name, 1 + line_breaks(&message[..start]), &message[start..])?;
     if !whole.media_type.starts_with("multipart/") {
         return Ok(vec![whole]);
     }
-    let (headers, _) = parse_headers(whole.text.as_bytes()).unwrap_or_default();
+    let (headers, _) = parse_headers(whole.bytes).unwrap_or_default();
     let boundary = content_type(&headers).params.remove("boundary").filter(|it| !it.is_empty()).ok_or_else(|| {
         Invalid::new(format!("{}: the Content-Type names no boundary", whole.place), "add `; boundary=\"//\"` to it")
     })?;
 
     let (mut parts, mut open, mut offset) = (Vec::new(), None::<(usize, usize)>, 0);
-    for (number, line) in (1..).zip(text.split_inclusive('\n')) {
-        let rest = line.trim_end().strip_prefix("--").and_then(|line| line.strip_prefix(&boundary));
-        if let Some(rest @ ("" | "--")) = rest {
-            parts.extend(open.map(|(line, start)| part(name, line, &text[start..offset])).transpose()?);
-            if rest == "--" {
+    for (number, line) in (1..).zip(message.split_inclusive(|byte| *byte == b'\n')) {
+        let rest = line.trim_ascii_end().strip_prefix(b"--").and_then(|line| line.strip_prefix(boundary.as_bytes()));
+        if let Some(rest @ (b"" | b"--")) = rest {
+            parts.extend(open.map(|(line, start)| part(name, line, &message[start..offset])).transpose()?);
+            if rest == b"--" {
                 return Ok(parts);
             }
             open = Some((number + 1, offset + line.len()));
@@ -71,16 +69,20 @@ pub(super) fn parts<'a>(name: &str, text: &'a str) -> Result<Vec<Part<'a>>, Inva
     })
 }
 
-fn part<'a>(name: &str, line: usize, text: &'a str) -> Result<Part<'a>, Invalid> {
+fn part<'a>(name: &str, line: usize, bytes: &'a [u8]) -> Result<Part<'a>, Invalid> {
     let place = format!("{name}:{line}");
     let remedy = "write `Name: value` lines, then an empty line, and then the body";
-    let (headers, body_start) = parse_headers(text.as_bytes())
+    let (headers, body_start) = parse_headers(bytes)
         .map_err(|error| Invalid::new(format!("{place}: the headers cannot be read: {error}"), remedy))?;
     // Without the empty line, a YAML body reads as more headers.
     if ["apiVersion", "kind", "spec", "---"].iter().any(|key| headers.get_first_header(key).is_some()) {
         return Err(Invalid::new(format!("{place}: no empty line follows the headers"), remedy));
     }
-    Ok(Part { place, media_type: content_type(&headers).mimetype, text, line, body_start })
+    Ok(Part { place, media_type: content_type(&headers).mimetype, bytes, line, body_start })
+}
+
+fn line_breaks(bytes: &[u8]) -> usize {
+    bytes.iter().filter(|byte| **byte == b'\n').count()
 }
 
 /// The first one counts. eksctl writes two.

@@ -49,9 +49,12 @@ fn add_volumes(
             Volume::Unmounted(volume) => volume,
         };
         decision.unless_scripts_provide(check_mountable(mount, volume))?;
+        // A script of the user data may have started the kubelet early. Such a volume stops it, and takes its data over.
+        let is_early =
+            matches!(mount.source, MountSource::Prepared { .. }) && !decision.state.boot.open_files.is_empty();
         if volume.has_other_mount {
             decision.warnings.push(postponed(path, &format!("has something else mounted, so {what} waits for")));
-        } else if volume.has_mounts_inside || (volumes.has_pods && volume.has_content) {
+        } else if !is_early && (volume.has_mounts_inside || (volumes.has_pods && volume.has_content)) {
             decision.warnings.push(postponed(path, &format!("is in use, so {what} covers what is in it at")));
         } else {
             let blank = match &mount.source {

@@ -136,6 +136,9 @@ impl State {
         {
             self.record_labels(join);
             self.record_taints(join);
+        } else if let Some(join) = plan.join.as_ref().filter(|join| is_first && join.iam_kubeconfig().is_some()) {
+            // Such a kubeconfig is there before the kubelet has registered.
+            self.record_taints(join);
         }
         let cluster = &mut self.0.cluster;
         cluster.ca = credentials.discovered_ca(plan);

@@ -9,7 +9,7 @@ use nodeup_types::NodePath;
 use super::fields::State;
 use super::history::{Generation, Health, History, Phase};
 use super::hold::{NameMark, new_hold};
-use super::records::{Baseline, Installed, Runtimes};
+use super::records::{Baseline, Cluster, Installed, Runtimes};
 use crate::{Purpose, Resolved};
 
 impl State {
@@ -133,6 +133,14 @@ impl State {
             let to_unmount = mounts.map(|mount| mount.path.clone()).collect();
             self.0.history = History { phase: Phase::Reset { to_unmount }, ..History::default() };
         }
+    }
+
+    /// The disk now belongs to another machine. No generation of the first one's may be started or rolled back to.
+    pub fn forget_other_machine(&mut self) {
+        self.0.history = History { number: self.history.number, highest: self.history.highest, ..History::default() };
+        self.0.plan = self.0.plan.take().map(|plan| Plan { join: None, is_preparation: true, ..plan });
+        self.0.cluster = Cluster::default();
+        self.0.claim = None;
     }
 
     /// Someone wants a node on this machine again.

@@ -257,6 +257,8 @@ pub type Runtimes = BTreeMap<String, Sha256Digest>;
 pub struct OpenFile {
     /// The plan's `planned_digest`.
     pub planned: Option<Sha256Digest>,
+    /// The plan's `config_digest`.
+    pub config: Option<Sha256Digest>,
     /// What was on the disk before any edit.
     pub written: Option<(Sha256Digest, Mode)>,
 }

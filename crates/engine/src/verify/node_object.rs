@@ -35,7 +35,10 @@ pub(super) async fn reconcile(
         },
     };
 
-    let patch = label_patch(&context.state.cluster.labels, &join.labels, &node.labels);
+    let known = &context.state.cluster.labels;
+    let mut patch = label_patch(known, &join.labels, &node.labels);
+    // EKS changes the labels of a managed group's Nodes in place, and leaves their user data as it was.
+    patch.retain(|key, value| join.iam_kubeconfig().is_none() || known.get(key) != value.as_ref());
     if !patch.is_empty() {
         // The API server may not have answered when the run was decided, and a pod may have come since.
         if labels_differ

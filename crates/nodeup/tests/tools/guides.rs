@@ -137,6 +137,7 @@ fn is_harmless(arguments: &[&str]) -> bool {
     let only_writes_here = matches!(
         arguments,
         ["validate" | "render" | "userdata" | "pin" | "--dry-run" | "--root", ..]
+            | ["facts", "--facts", _]
             | ["prepare" | "status" | "rollback" | "reset", "--dry-run" | "--root", ..]
     );
     has_known_flags && has_local_paths && only_writes_here

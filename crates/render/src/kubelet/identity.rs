@@ -50,7 +50,8 @@ impl Identity {
             .and_then(|name| problems.check(&name.origin, expander.identifier(&name).and_then(node_name)));
 
         let has_own_id = kubelet.config.contains_key("providerID") || kubelet.flag("provider-id").is_some();
-        let provider_id = if has_own_id { None } else { node.cloud.and_then(cloud::provider_id) };
+        let provider_id =
+            if has_own_id && kubelet.own.is_none() { None } else { node.cloud.and_then(cloud::provider_id) };
         let provider_id = (node.provider_id.clone().or(provider_id.map(|text| default("node.providerID", text))))
             .and_then(|id| problems.check(&id.origin, expander.identifier(&id)));
 

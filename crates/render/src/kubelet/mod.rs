@@ -43,6 +43,7 @@ pub(crate) use flag_fields::field_of_flag;
 pub use identity::{Identity, is_dns_name};
 pub use named_files::look_up;
 use paths::{CA, CONFIG, KUBECONFIG, MANIFESTS, REGISTRATION};
+pub use shutdown::LOGIND_DROP_IN;
 pub use values::quantity;
 pub(crate) use version::{release, severity_of_unknown};
 

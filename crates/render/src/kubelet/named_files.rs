@@ -95,8 +95,10 @@ pub(super) fn check(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fie
 
 fn sockets(renderer: &mut Renderer<'_>, runtime: &Runtime, config: &Fields) {
     let shortest = |path: &str| path.trim_start_matches("/var").to_owned();
+    // A dialect that names another image service also runs it.
+    let of_dialect = renderer.settings.kubelet.own.as_ref().and_then(|own| own.defaults.get(SOCKETS[1])?.as_str());
     for field in SOCKETS.into_iter().filter_map(|name| config.get(name)) {
-        let Some(endpoint) = field.text().filter(|endpoint| !endpoint.is_empty()) else { continue };
+        let Some(endpoint) = field.text().filter(|it| !it.is_empty() && Some(*it) != of_dialect) else { continue };
         let remedy = format!("write unix://{}, or remove it", runtime.socket);
         let path = endpoint.strip_prefix("unix://").unwrap_or(endpoint);
         if path.contains("://") {

@@ -59,8 +59,8 @@ pub fn is_secret_variable(name: &str, value: &str) -> bool {
     let names_a_place = ["_dir", "_file", "_path"].iter().any(|ending| name.ends_with(ending));
     let is_abbreviated = ["_pwd", "_pat"].iter().any(|ending| name.ends_with(ending));
     ((names_a_secret(&name) || is_abbreviated) && !names_a_place && !value.is_empty())
-        || value.to_ascii_lowercase().contains("authorization=")
-        || (value.contains("://") && redact_url(value) != value)
+        || ["authorization=", "authorization:"].iter().any(|header| value.to_ascii_lowercase().contains(header))
+        || ((value.contains("://") || name.ends_with("_proxy")) && redact_url(value) != value)
         || holds_private_key(value.as_bytes())
 }
 

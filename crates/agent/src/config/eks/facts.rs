@@ -8,7 +8,7 @@ use nodeup_cloud::Provider;
 use nodeup_eks::{ECR_PROVIDER, Needs, PAUSE_ARCHIVE, RUN_MARKER};
 use nodeup_engine::Error;
 use nodeup_fetch::{Options, retry};
-use nodeup_host::{Root, facts};
+use nodeup_host::{Root, facts, mounts};
 use nodeup_plan::{Cloud, Facts, Instance, InstanceNeeds};
 use nodeup_types::{NodePath, Version};
 
@@ -116,6 +116,12 @@ pub fn add_machine_facts(facts: &mut Facts, root: &Root, memory: &Memory) {
     let links = root.list(&NodePath::fixed("/dev/disk/by-id")).into_iter();
     let disks = links.filter(|link| link.name().contains("NVMe_Instance_Storage_") && !link.name().contains("-part"));
     eks.instance_store_disks = Vec::from_iter(BTreeSet::from_iter(disks.filter_map(|link| root.follow(&link))));
+    let mounts = mounts::table(root);
+    let mount_of = |disk: &NodePath| {
+        let is_of_disk = |source: &str| source == disk.as_str() || source.starts_with(&format!("{disk}p"));
+        Some((disk.clone(), mounts.iter().find(|mount| is_of_disk(&mount.source))?.path.clone()))
+    };
+    eks.mounted_disks = eks.instance_store_disks.iter().filter_map(mount_of).collect();
     let devices = root.list(&NodePath::fixed("/sys/bus/pci/devices"));
     let is_nvidia = |device: &NodePath| root.text(&device.join("vendor")).is_some_and(|it| it.trim() == NVIDIA_VENDOR);
     facts.instance.gpu |= devices.iter().any(is_nvidia);

@@ -14,7 +14,7 @@ use nodeup_plan::{Facts, KUBELET_UNIT, Plan, Wanted};
 use nodeup_types::{Mode, NodePath};
 
 pub use self::facts::add_machine_facts;
-pub(super) use self::sources::{no_config, read_as_nodeadm, read_user_data};
+pub(super) use self::sources::{no_config, read_as_nodeadm, read_directory, read_user_data};
 use super::Access;
 use crate::Failure;
 

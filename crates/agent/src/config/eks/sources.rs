@@ -1,5 +1,6 @@
 //! Reads the instance's user data, and nodeadm's `--config-source`.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use nodeup_cloud::Provider;
@@ -10,16 +11,21 @@ use nodeup_plan::Cloud;
 
 use super::{Config, Nodeadm};
 use crate::config::Access;
-use crate::config::location::{USER_DATA, read_file, unreadable};
+use crate::config::location::{LAYERS, USER_DATA, files_in, read_file};
 use crate::{Failure, Status};
-
-const EXTENSIONS: [&str; 3] = ["json", "yaml", "yml"];
 
 pub(in crate::config) async fn read_user_data(layers: &mut Layers, access: Access<'_>) -> Result<(), Failure> {
     let bytes = Provider::new(Cloud::Aws, access.time_limit).user_data().await;
     let bytes =
         bytes.map_err(|error| Failure::Unavailable(Status::Failed, format!("cannot read the user data: {error}")))?;
     Ok(layers.add_user_data(Input { name: "user-data".into(), bytes })?)
+}
+
+/// Unlike a directory of native layers, it may be empty, and hidden files and extensions in capitals count.
+pub(in crate::config) fn read_directory(layers: &mut Layers, directory: &Path) -> Result<(), Failure> {
+    let is_config = |extension: &OsStr| LAYERS.iter().any(|it| extension.eq_ignore_ascii_case(it));
+    let mut paths = files_in(directory)?.into_iter().filter(|path| path.extension().is_some_and(is_config));
+    paths.try_for_each(|path| Ok(layers.add_file(read_file(&path)?)?))
 }
 
 /// A source may have no config, and the cache stands in if none has one.
@@ -34,15 +40,7 @@ pub(in crate::config) async fn read_as_nodeadm(
         if location == USER_DATA {
             read_user_data(&mut layers, access).await?;
         } else if path.is_dir() {
-            let entries = std::fs::read_dir(path).and_then(|entries| entries.map(|it| Ok(it?.path())).collect());
-            let mut paths: Vec<std::path::PathBuf> = entries.map_err(|error| unreadable(location, &error))?;
-            let is_config =
-                |extension: &std::ffi::OsStr| EXTENSIONS.iter().any(|it| extension.eq_ignore_ascii_case(it));
-            paths.retain(|path| !path.is_dir() && path.extension().is_some_and(is_config));
-            paths.sort();
-            for path in paths {
-                layers.add_file(read_file(&path)?)?;
-            }
+            read_directory(&mut layers, path)?;
         } else {
             layers.add_file(read_file(path)?)?;
         }
@@ -59,6 +57,6 @@ pub(in crate::config) async fn read_as_nodeadm(
 
 pub(in crate::config) fn no_config(mut layers: Layers, locations: &[String]) -> Failure {
     let usual = "add one, or a MIME part with `Content-Type: application/node.eks.aws`";
-    let remedy = layers.passed_over.pop().unwrap_or(usual.into());
+    let remedy = layers.passed_over.pop().map_or(usual.into(), |it| format!("{}; {}", it.cause, it.remedy));
     Failure::Unavailable(Status::Refused, format!("there is no NodeConfig in {}; {remedy}", locations.join(" or ")))
 }

@@ -175,3 +175,32 @@ fn a_token_is_a_signed_url_that_names_no_cluster() {
     );
     assert!(!url.contains("prod") && !url.contains("hunter22"));
 }
+
+/// Runs a phase on the EKS image with one more fact.
+fn init_with(workspace: &Workspace, (fact, value): (&str, Value), arguments: &str) -> RunResult {
+    let mut facts = workspace.run("facts --facts eks-al2023 -o json").json();
+    facts[fact] = value;
+    (facts["zone"], facts["privateIpv4"], facts["privateDnsName"]) = ("z".into(), "10.0.0.7".into(), "a.test".into());
+    workspace.write("facts.json", facts.to_string());
+    nodeadm(workspace, &format!("init --root node --facts facts.json -c file://base.yaml {arguments}"))
+}
+
+#[test]
+fn an_edit_outlasts_a_fact_that_the_script_has_changed() {
+    let workspace = edited();
+    for _ in 0..2 {
+        init_with(&workspace, ("nvidiaRuntime", true.into()), "--skip config").exits(0);
+        assert_eq!(has_edits(&workspace), [true, true]);
+    }
+}
+
+#[test]
+fn a_copy_of_a_nodes_disk_has_no_way_back_to_that_node() {
+    let workspace = edited();
+    for instance in ["i-1", "i-2"] {
+        init_with(&workspace, ("instanceId", instance.into()), "--skip run").exits(0);
+        init_with(&workspace, ("instanceId", instance.into()), "--skip config").exits(0);
+    }
+    workspace.run("rollback --root node").exits(2);
+    assert!(workspace.read(CONFIG).contains("aws:///z/i-2"));
+}

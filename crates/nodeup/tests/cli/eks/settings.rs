@@ -58,6 +58,7 @@ fn soci_and_the_gpu_label_depend_on_the_machine() {
         [("{cpus: 4, memoryMib: 7168}", true), ("{cpus: 3}", false), ("{cpus: 4, memoryMib: 7167}", false)]
     {
         let rendered = render(&[&gate], facts).exits(0);
+        assert_eq!(rendered.stderr, "");
         assert_eq!(text(&rendered, TOML).contains("snapshotter = \"soci\""), is_used, "{facts}");
         assert_eq!(data(&rendered, CONFIG)["imageServiceEndpoint"].is_string(), is_used);
     }
@@ -90,6 +91,10 @@ fn each_strategy_has_its_mounts() {
         ["/mnt/k8s-disks/0", "/var/lib/containerd", "/var/lib/kubelet"]
     );
     assert!(paths("{strategy: RAID10}", 0).is_empty());
+    mounts("{mountPath: /var/lib/kubelet/disks}", 1).exits(2).says(&["cannot be mounted in /var/lib/kubelet"]);
+    let in_use = "{instanceStoreDisks: [/dev/a, /dev/b], mountedDisks: {/dev/a: /scratch, /dev/b: /mnt/k8s-disks/1}}";
+    let rendered = render(&[&node_config("{instance: {localStorage: {strategy: Mount}}}")], in_use);
+    assert_eq!(rendered.json()["mounts"].as_array().unwrap().len(), 1);
     mounts("{strategy: RAID10}", 3).exits(2).says(&["RAID10 takes 4 disks, and this instance has 3"]);
 }
 
@@ -126,4 +131,40 @@ fn another_distribution_needs_the_kubelets_version() {
     let names = Vec::from_iter(downloads.as_array().unwrap().iter().map(|download| &download["name"]));
     assert_eq!(names, ["containerd", "ecr-credential-provider", "kubelet", "runc"]);
     assert_eq!(render(&[], "{}").json()["downloads"], json!([]));
+}
+
+#[test]
+fn a_file_is_private_if_and_only_if_it_has_a_secret() {
+    let (variables, runtime_spec) =
+        ("/etc/systemd/system.conf.d/environment.conf", "/etc/containerd/base-runtime-spec.json");
+    for (spec, path, mode) in [
+        ("{kubelet: {flags: [--anonymous-auth=false, --authorization-mode=Webhook]}}", ENVIRONMENT, "0644"),
+        ("{kubelet: {flags: ['--manifest-url-header=X-Login:hunter22']}}", ENVIRONMENT, "0600"),
+        ("{instance: {environment: {default: {HTTP_PROXY: 'proxy.test:3128'}}}}", variables, "0644"),
+        ("{instance: {environment: {default: {HTTP_PROXY: 'me:hunter22@proxy.test:3128'}}}}", variables, "0600"),
+        ("{containerd: {baseRuntimeSpec: {process: {env: [DB_PASSWORD=hunter22]}}}}", runtime_spec, "0600"),
+    ] {
+        assert_eq!(
+            entry(&render(&[&node_config(spec)], "{}").exits(0).hides("hunter22"), path)["mode"],
+            mode,
+            "{spec}"
+        );
+    }
+}
+
+#[test]
+fn numbers_are_written_as_go_reads_them() {
+    let spec = "{kubelet: {config: {maxPods: 1e2}}, containerd: {baseRuntimeSpec: {hard: 18446744073709551615}}}";
+    let rendered = render(&[&node_config(spec)], "{}").exits(0);
+    assert!(text(&rendered, DROP_IN).contains("\"maxPods\": 100,"));
+    assert_eq!(data(&rendered, "/etc/containerd/base-runtime-spec.json")["hard"], u64::MAX);
+}
+
+#[test]
+fn what_a_script_may_mend_is_no_error() {
+    let rendered = render(&[&node_config("{kubelet: {config: {providerID: mine}}}")], "{swapOn: true}").exits(0);
+    assert!(data(&rendered, CONFIG)["providerID"].as_str().unwrap().starts_with("aws:///"));
+    assert_eq!(data(&rendered, DROP_IN)["providerID"], "mine");
+    rendered.says(&["this machine has swap on"]);
+    render(&[], "{cgroupVersion: 1, kubeletVersion: 1.35.0}").exits(0).says(&["this machine has cgroup v1"]);
 }

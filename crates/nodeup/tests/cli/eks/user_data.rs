@@ -50,6 +50,11 @@ fn every_packing_gives_the_same_node() {
             "eksctl's two types",
             USER_DATA.replace("\"us-ascii\"\n", "\"us-ascii\"\nContent-Type: charset=\"us-ascii\"\n").into(),
         ),
+        ("a binary part", {
+            let (before, after) = USER_DATA.split_once(document).unwrap();
+            [before.as_bytes(), &gzip(document.as_bytes()), b"\r\n", after.as_bytes()].concat()
+        }),
+        ("JSON with escaped slashes", json.to_string().replace('/', "\\/").into()),
         ("a line that starts like the boundary", with_part("Content-Type: text/x-shellscript", "--//x\n").into()),
     ] {
         let ran = run("render", &bytes as &Vec<u8>).exits(0);
@@ -67,6 +72,8 @@ fn a_bad_part_is_refused_with_its_place() {
         (USER_DATA.replace("eks.aws\n\n", "eks.aws\n").into(), "data:11: no empty line follows the headers"),
         (USER_DATA.replace("0.0/16", "0.0").into(), "data:20:5"),
         (USER_DATA.replace("maxPods: 29", "maxPods: [29").into(), "data:2"),
+        (BASE64_STANDARD.encode(USER_DATA)[..901].into(), "its base64 is damaged, or was cut short"),
+        (BASE64_STANDARD.encode("#!/bin/sh\necho hello").into(), "there is no NodeConfig"),
         (with_part(eks, "").into(), "this NodeConfig is empty"),
         (
             with_part(eks, "apiVersion: node.eks.aws/v1\nkind: NodeConfig").into(),
@@ -92,6 +99,7 @@ fn what_has_no_effect_gets_a_warning_with_its_place() {
         .exits(0)
         .says(&["data:21:3", "did you mean `instance`?"]);
     run("validate", USER_DATA.replace("maxPods", "maxpods")).exits(0).says(&["data:26:7", "`maxPods`"]);
+    run("validate", USER_DATA.replace("name: prod", "name: 123")).exits(0).says(&["nodeadm refuses it"]);
     let second = USER_DATA.replace("--//--", &format!("---\n{}--//--", node_config("{}")));
     run("validate", second).exits(0).says(&["only the first document"]);
     let mistyped = with_part("Content-Type: application/node.eks", &node_config("{}"));
@@ -113,4 +121,13 @@ fn no_start_of_the_user_data_passes_for_the_whole() {
     for end in (0..USER_DATA.trim_end().len()).step_by(37) {
         run("validate", &USER_DATA[..end]).exits(2);
     }
+}
+
+#[test]
+fn a_directory_after_user_data_is_read_as_nodeadm_reads_it() {
+    let workspace = Workspace::new(USER_DATA);
+    workspace.write("more/README", "");
+    workspace.run("validate --conf base.yaml --conf more").exits(0);
+    workspace.write("more/.a.YAML", node_config("{kubelet: {flags: [--v=7]}}"));
+    workspace.run("render --merged --conf base.yaml --conf more").exits(0).says(&["--v=7"]);
 }

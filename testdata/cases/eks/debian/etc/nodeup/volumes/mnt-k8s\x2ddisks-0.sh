@@ -1,9 +1,9 @@
-set -- /run/nodeup/disks/0 array 0
+set -- /run/nodeup/disks/0 array 0 agent
 # shellcheck shell=sh
-# Arguments: LINK, and then `array LEVEL` or `disk NUMBER`.
+# Arguments: LINK, `array LEVEL` or `disk NUMBER`, and `agent` if nodeup runs at each boot.
 # Makes LINK lead to an XFS file system on the instance's own disks. Only what is blank is written to.
 set -eu
-link=$1 kind=$2 number=$3
+link=$1 kind=$2 number=$3 agent=${4-} label=
 
 fail() {
   echo "$*" >&2
@@ -23,6 +23,43 @@ holder() {
   done
 }
 
+# The config may have changed while the instance was stopped, and early in a boot nodeup has not read it yet.
+check_may_write() {
+  if [ -n "$agent" ] && ! systemctl is-active --quiet local-fs.target; then
+    fail "the disks are blank, and are left for nodeup to set up"
+  fi
+}
+
+# Prints the first of these disks that has our label, or else is blank, or else has someone's XFS. Their names may
+# change with a reboot, so only the label keeps a disk at its number.
+choose() {
+  blank='' other=''
+  for disk; do
+    name=$(blkid -p -s LABEL -o value "$disk" || true)
+    if [ "$name" = "$label" ]; then echo "$disk" && return; fi
+    case $name in k8s-disk-*) continue ;; esac
+    if is_taken "$disk"; then continue; fi
+    found=$(signature "$disk") || exit 1
+    case $found in
+      '') blank=${blank:-$disk} ;;
+      xfs) other=${other:-$disk} ;;
+    esac
+  done
+  echo "${blank:-$other}"
+}
+
+is_taken() {
+  for other_link in "${link%/*}"/*; do
+    if [ "$other_link" != "$link" ] && [ "$(readlink "$other_link")" = "$1" ]; then return 0; fi
+  done
+  findmnt --source "$1" >/dev/null
+}
+
+# The scripts of several disks run at once.
+mkdir -p "${link%/*}"
+exec 9>"${link%/*}.lock"
+flock 9
+
 udevadm settle --timeout=60 || true
 disks=$(for path in /dev/disk/by-id/*NVMe_Instance_Storage_*; do
   case $path in *-part[0-9]*) ;; *) if [ -b "$path" ]; then readlink -f "$path"; fi ;; esac
@@ -32,9 +69,9 @@ set -- $disks
 [ $# -gt 0 ] || fail "this instance has no local disk"
 
 if [ "$kind" = disk ]; then
-  [ "$number" -le $# ] || fail "this instance has no local disk number $number"
-  shift $((number - 1))
-  device=$1
+  label=k8s-disk-$number
+  device=$(choose "$@")
+  [ -n "$device" ] || fail "none of $* is free, and blank or XFS; erase one with wipefs, or remove localStorage"
 else
   members=0
   for disk; do
@@ -46,13 +83,14 @@ else
     esac
   done
   if [ "$members" = 0 ]; then
+    check_may_write
     # An array of blank disks needs no first resync, which would take hours.
     mdadm --create /dev/md/kubernetes --run --force --assume-clean --name=kubernetes --level="$number" \
-      --raid-devices=$# "$@"
+      --raid-devices=$# "$@" 9>&-
   elif [ "$members" != $# ]; then
     fail "only some of $* are in an array; erase them with wipefs, or remove localStorage"
   elif [ -z "$(holder "$1")" ]; then
-    mdadm --assemble /dev/md/kubernetes --run "$@"
+    mdadm --assemble /dev/md/kubernetes --run "$@" 9>&-
   fi
   udevadm settle --timeout=60 || true
   device=$(holder "$1")
@@ -64,9 +102,8 @@ fi
 found=$(signature "$device")
 case $found in
   # The disks come trimmed, and the array's stripe is too large for the log.
-  '') mkfs.xfs -K -l su=8b "$device" ;;
+  '') check_may_write && mkfs.xfs -K -l su=8b ${label:+-L "$label"} "$device" ;;
   xfs) ;;
   *) fail "$device holds $found, and only a blank device is formatted; erase it, or remove localStorage" ;;
 esac
-mkdir -p "${link%/*}"
 ln -sfn "$device" "$link"

@@ -9,6 +9,7 @@ if [ -d "$copy" ]; then exit 0; fi
 if systemctl is-active --quiet "$service"; then systemctl stop "$service"; fi
 mkdir -p "$directory"
 rm -rf "$copy.partial"
-cp -a "$directory" "$copy.partial"
+# A pod's volume may be mounted in it.
+cp -a --one-file-system "$directory" "$copy.partial"
 sync -f "$copy.partial"
 mv "$copy.partial" "$copy"
