@@ -50,8 +50,8 @@ impl Api {
     /// The version of each node's API server.
     pub async fn api_servers(&self) -> Result<BTreeMap<String, Version>, Error> {
         let version = |pod: &Value| {
-            let tag = pod["spec"]["containers"][0]["image"].as_str()?.split('@').next()?.rsplit(':').next()?;
-            Some((text(&pod["spec"]["nodeName"]), Version::find_in(tag)?))
+            let version = Version::of_image(pod["spec"]["containers"][0]["image"].as_str()?)?;
+            Some((text(&pod["spec"]["nodeName"]), version))
         };
         Ok(items(&self.static_pods("kube-apiserver").await?["items"]).filter_map(version).collect())
     }

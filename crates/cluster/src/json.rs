@@ -1,11 +1,7 @@
 //! Reads the fields of Kubernetes objects, which the API server leaves out when they are empty.
 
+pub(crate) use nodeup_types::items;
 use serde_json::Value;
-
-/// Returns the items of a list, or none if it is absent.
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
 
 /// Returns a string, which is empty if it is absent.
 pub(crate) fn text(value: &Value) -> String {

@@ -273,6 +273,7 @@ sections! {
     TakeOver {
         /// The node's settings that may be lost, each as a key or its first parts, such as `kubelet.flags`.
         /// A take-over that would lose any other setting, which the config does not state, is refused.
+        /// So is an upgrade of a control plane that would undo an edit to its `manifests`.
         "discard" discard: Vec<Located<String>>,
     }
 

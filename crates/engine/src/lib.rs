@@ -35,7 +35,7 @@ pub use decide::decide;
 pub use engine::{CACHE_DIRECTORY, Engine};
 pub use error::{Error, Refusal, SlotRequest};
 pub use intent::{Impact, Intent, Purpose};
-pub use observe::{foreign_kubelet, overriding_drop_in};
+pub use observe::{foreign_kubelet, overriding_drop_in, planned_settings};
 pub use planned_disk::PlannedDisk;
 pub use planned_files::PlannedFiles;
 pub use report::{LabelChange, Outcome, Report, Step};

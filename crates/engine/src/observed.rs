@@ -294,6 +294,8 @@ pub struct Pods {
     /// The pods that a drain would evict. None if neither the API server nor containerd could say.
     pub evictable: Option<Vec<String>>,
     pub has_containers: bool,
+    /// Why etcd cannot do without this node's member while its pods are removed.
+    pub etcd_fault: Option<String>,
     /// None unless the kubelet runs.
     pub old_limits: Option<Limits>,
     pub new_limits: Option<Limits>,

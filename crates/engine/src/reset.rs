@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, containers, cri, facts, teardown};
-use nodeup_kubeadm::{Departure, owned_files};
+use nodeup_kubeadm::{API_SERVER, Departure, Manifest, owned_files};
 use nodeup_plan::{
     Action, Body, CONTAINERD_UNIT, Change, Difference, Effect, Job, KUBELET_UNIT, Plan, Script, Stage,
     UNIT_SEARCH_PATH, UnitAction, View,
@@ -16,7 +16,6 @@ use crate::state::{DIRECTORY, Phase, State};
 use crate::{Context, Engine, Error, Intent, Purpose, Report, Run};
 
 const TIMEOUT: GoDuration = GoDuration(Duration::from_secs(120));
-const API_SERVER: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
 
 /// A reset has two halves, so that the Node can be deleted between them.
 pub struct Reset<'a> {
@@ -181,9 +180,10 @@ fn check_has_record(root: &Root, state: &State) -> Result<(), Error> {
 
 /// A control plane that someone else's kubeadm has built has an etcd member, which only that kubeadm removes.
 fn check_kubeadm_has_left(root: &Root, state: &State) -> Result<(), Invalid> {
+    let manifest = Manifest::path(API_SERVER);
     let is_worker =
-        |plan: &Plan| plan.join.is_some() && plan.control_plane.is_none() && !plan.files.contains_key(API_SERVER);
-    if state.plan.as_ref().is_some_and(is_worker) && root.exists(&NodePath::fixed(API_SERVER)) {
+        |plan: &Plan| plan.join.is_some() && plan.control_plane.is_none() && !plan.files.contains_key(&manifest);
+    if state.plan.as_ref().is_some_and(is_worker) && root.exists(&manifest) {
         return Err(Invalid::new("kubeadm has made this node a control plane", "run `kubeadm reset` first"));
     }
     Ok(())

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nodeup_cluster::Endpoint;
 use nodeup_fetch::Asset;
 use nodeup_plan::{ClusterDns, Lookup};
 use nodeup_types::{Mode, NodePath, Secret, Sha256Digest};
@@ -23,6 +24,8 @@ pub struct Resolved {
     /// The names of the downloads that a dry run has left out, and that a real run would fetch.
     pub missing_downloads: BTreeSet<String>,
     pub dns: Option<ClusterDns>,
+    /// How the kubelet is to reach its server or, if that is not known yet, how it does now.
+    pub endpoint: Option<Endpoint>,
     /// A new text for the kubelet's own kubeconfig, if that has to have another server, CA or user.
     pub kubeconfig: Option<String>,
     /// A certificate and its key that are to become the current ones of the kubelet's store.

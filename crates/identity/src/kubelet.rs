@@ -56,11 +56,7 @@ impl KubeletIdentity {
 
     /// The API, as the kubelet reaches it.
     pub fn api(&self, root: &Root, plan: &Plan) -> Result<Api, Error> {
-        let read = |path: &str| read_file(root, path);
-        let ca = CaBundle::parse(&self.kubeconfig.ca(&read).unwrap_or_default(), "the kubelet's kubeconfig")?;
-        let credential = own_credential(root, plan, &self.kubeconfig);
-        Ok(Api::new(&endpoint_for_kubelet(self.kubeconfig.endpoint(), plan), &ca, credential, &plan.hosts)?
-            .with_token_for("the kubelet"))
+        Ok(api_of(root, plan, &self.kubeconfig, "the kubelet's kubeconfig")?.with_token_for("the kubelet"))
     }
 
     fn node_name(&self) -> Option<&str> {
@@ -77,6 +73,17 @@ impl KubeletIdentity {
             _ => Ok(()),
         }
     }
+}
+
+/// The API as a kubeconfig on the node reaches it. `origin` names that in errors.
+pub fn api_of(root: &Root, plan: &Plan, kubeconfig: &Kubeconfig, origin: &str) -> Result<Api, nodeup_cluster::Error> {
+    let ca = CaBundle::parse(&kubeconfig.ca(&|path| read_file(root, path)).unwrap_or_default(), origin)?;
+    Api::new(
+        &endpoint_for_kubelet(kubeconfig.endpoint(), plan),
+        &ca,
+        own_credential(root, plan, kubeconfig),
+        &plan.hosts,
+    )
 }
 
 /// The API as the kubelet reaches it, for a caller that does without it on a node that has not joined.

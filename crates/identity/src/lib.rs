@@ -18,6 +18,6 @@ pub use credentials::Credentials;
 pub use error::Error;
 pub use iam::planned_kubeconfig;
 pub use kubelet::{
-    KubeletIdentity, endpoint_for_kubelet, kubelet_api, own_credential, read_file, take_name_from_kubeadm,
+    KubeletIdentity, api_of, endpoint_for_kubelet, kubelet_api, own_credential, read_file, take_name_from_kubeadm,
 };
 pub use request::{DiscoveredCa, Request, Sources};

@@ -1,7 +1,7 @@
 //! Adds to the config what the node has and its plan lacks, and takes away what only its plan has.
 
 use nodeup_engine::{PlannedDisk, overriding_drop_in};
-use nodeup_plan::{Facts, HOSTS_DIRECTORY, KUBELET_UNIT, Plan, Service};
+use nodeup_plan::{Facts, HOSTS_DIRECTORY, KUBELET_UNIT, Plan};
 use nodeup_render::in_effect::{FORMAT, InEffect, Key, Mismatch, may_be_secret};
 use nodeup_render::quote::exec_argument;
 use nodeup_types::{NodePath, UNIT_DIRECTORY};
@@ -34,8 +34,7 @@ pub(crate) fn carry_settings(found: &Found<'_>, facts: &Facts, draft: &mut Draft
 /// What the node would run with once it has the plan.
 pub(crate) fn planned_settings(found: &Found<'_>, plan: &Plan) -> InEffect {
     let disk = PlannedDisk::repaired(found.root, plan);
-    let kubelet = Service::read(KUBELET_UNIT, &disk, &plan.unit_directory);
-    kubelet.map(|kubelet| InEffect::read(&kubelet, &disk)).unwrap_or_default()
+    nodeup_engine::planned_settings(plan, disk, found.endpoint.as_ref()).unwrap_or_default()
 }
 
 fn mask(drop_in: &NodePath, draft: &mut Draft) {
@@ -109,7 +108,7 @@ fn add(key: &Key, value: &Value, planned: &InEffect, draft: &mut Draft) {
         }
         // The check that follows lists these.
         _ if is_secret => {}
-        ["kubelet", "config"] => {}
+        ["kubelet", "config"] | ["cluster", "kubeconfig", _] => {}
         ["containerd", "registries", _, "ca" | "client"] if !value.is_object() => {}
         ["containerd", "environment", name] => {
             let line = exec_argument(&format!("{name}={}", value.as_str().unwrap_or_default())).replace("$$", "$");

@@ -22,7 +22,7 @@ const WITHOUT_CLUSTER: &str = "so the config has only the labels and taints that
 
 pub(crate) struct Membership {
     path: NodePath,
-    kubeconfig: Kubeconfig,
+    pub(crate) kubeconfig: Kubeconfig,
     ca: CaBundle,
     certificate: Option<ClientCertificate>,
     name: Option<String>,

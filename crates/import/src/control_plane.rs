@@ -2,17 +2,12 @@
 
 use nodeup_cluster::{Kubeconfig, Node};
 use nodeup_host::Root;
-use nodeup_kubeadm::Manifest;
-use nodeup_plan::ADMIN_KUBECONFIG;
+use nodeup_kubeadm::{API_SERVER, Manifest};
+use nodeup_plan::{ADMIN_KUBECONFIG, CONTROL_PLANE_TAINT, DEFAULT_API_PORT};
 use nodeup_types::{NodePath, Version};
 use serde_json::json;
 
 use crate::draft::Draft;
-
-/// `controlPlane` gives a node this taint, unless it says otherwise.
-const TAINT: &str = "node-role.kubernetes.io/control-plane";
-const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
-const USUAL_PORT: u16 = 6443;
 
 pub(crate) struct ControlPlane {
     /// None if it cannot be read.
@@ -22,7 +17,7 @@ pub(crate) struct ControlPlane {
 impl ControlPlane {
     /// None for a worker.
     pub(crate) fn read(root: &Root) -> Option<Self> {
-        let text = root.text(&NodePath::fixed(MANIFEST))?;
+        let text = root.text(&Manifest::path(API_SERVER))?;
         Some(Self { api_server: Manifest::parse(text.as_bytes()) })
     }
 
@@ -39,8 +34,9 @@ impl ControlPlane {
     pub(crate) fn describe(&self, kubelet: Option<&Version>, node: Option<&Node>, draft: &mut Draft) {
         let port = self.api_server.as_ref().and_then(Manifest::address).map(|(_, port)| port);
         let settings = [
-            port.filter(|port| *port != USUAL_PORT).map(|port| ("port", json!(port))),
-            node.filter(|node| node.taints.iter().all(|taint| taint.key != TAINT)).map(|_| ("taint", json!(false))),
+            port.filter(|port| *port != DEFAULT_API_PORT).map(|port| ("port", json!(port))),
+            node.filter(|node| node.taints.iter().all(|taint| taint.key != CONTROL_PLANE_TAINT))
+                .map(|_| ("taint", json!(false))),
         ];
         let why = "With no `clusterConfiguration`, it follows the cluster's own, in the ConfigMap kubeadm-config.";
         draft.explain(&["controlPlane"], settings.into_iter().flatten().collect::<serde_json::Value>(), why);
@@ -51,7 +47,8 @@ impl ControlPlane {
             }
             Some(_) => {}
             None => {
-                draft.note(format!("{MANIFEST} gives no version; if the kubelet has another, add `kubeadm.version`"))
+                let path = Manifest::path(API_SERVER);
+                draft.note(format!("{path} gives no version; if the kubelet has another, add `kubeadm.version`"));
             }
         }
         if draft.has(&["kubelet", "install"]) {

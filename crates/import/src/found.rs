@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use nodeup_agent::Failure;
+use nodeup_cluster::Endpoint;
 use nodeup_engine::{PlannedDisk, foreign_kubelet};
 use nodeup_host::{Root, facts};
 use nodeup_plan::{CONTAINERD_UNIT, ContainerdConfig, Service};
@@ -21,6 +22,8 @@ pub(crate) struct Found<'a> {
     pub(crate) settings: InEffect,
     /// What their files say, which is what a take-over goes by.
     pub(crate) on_disk: InEffect,
+    /// How the kubelet reaches its server, once its kubeconfig has been read. The config keeps that.
+    pub(crate) endpoint: Option<Endpoint>,
 }
 
 impl<'a> Found<'a> {
@@ -52,7 +55,7 @@ impl<'a> Found<'a> {
                  drain the node and move it to containerd first"
             )));
         }
-        let mut found = Self { root, kubelet, containerd, containerd_config, settings, on_disk };
+        let mut found = Self { root, kubelet, containerd, containerd_config, settings, on_disk, endpoint: None };
         found.add_defaults_of_build();
         Ok(found)
     }

@@ -35,11 +35,12 @@ pub struct Imported {
 
 pub async fn import(engine: &Engine) -> Result<Imported, Failure> {
     let (root, mut draft) = (engine.root(), Draft::default());
-    let found = Found::read(root, &mut draft)?;
+    let mut found = Found::read(root, &mut draft)?;
     // The node would keep its sandbox image unasked, but a new node gets it only from the config.
     let mut facts = Facts { sandbox_image: None, ..facts::measure(root, &Memory::of(engine)?, None)? };
 
     let membership = Membership::read(&found)?;
+    found.endpoint = Some(membership.kubeconfig.endpoint());
     let control_plane = ControlPlane::read(root);
     let endpoint = control_plane.as_ref().and_then(|it| it.endpoint(root, &mut draft));
     membership.describe(root, endpoint.as_deref(), &mut draft);

@@ -5,7 +5,8 @@ use nodeup_host::{Root, teardown};
 use nodeup_types::{Mode, NodePath};
 
 use crate::files::{Leaf, kubernetes};
-use crate::manifest::{COMPONENTS, ETCD};
+use crate::generate::remember;
+use crate::manifest::{COMPONENTS, ETCD, Manifests};
 use crate::{Error, Manifest};
 
 const DIRECTORY: &str = "/var/lib/nodeup/control-plane";
@@ -40,7 +41,10 @@ pub(crate) fn restore_names(root: &Root) -> Result<(), Error> {
 pub(crate) fn restore(root: &Root, keeps_new_etcd: bool) -> Result<(), Error> {
     repair(root)?;
     restore_names(root)?;
-    let may_go_back = |component: &&str| *component != ETCD || !(keeps_new_etcd && has_new_image(root, ETCD));
+    let kept = Manifest::read(root, ETCD).filter(|etcd| keeps_new_etcd && has_new_image(root, ETCD, etcd));
+    let kept = Manifests::from_iter(kept.map(|etcd| (ETCD, etcd)));
+    remember(root, &kept)?;
+    let may_go_back = |component: &&str| !kept.contains_key(component);
     COMPONENTS.into_iter().filter(may_go_back).try_for_each(|component| put_back(root, &Manifest::path(component)))
 }
 
@@ -75,9 +79,9 @@ fn kubeadms_copies(root: &Root) -> impl Iterator<Item = NodePath> {
     root.list(&kubernetes("tmp")).into_iter().filter(|path| path.name().starts_with("kubeadm-"))
 }
 
-fn has_new_image(root: &Root, component: &str) -> bool {
+fn has_new_image(root: &Root, component: &str, new: &Manifest) -> bool {
     let old = root.text(&copy_of(&Manifest::path(component))).and_then(|text| Manifest::parse(text.as_bytes()));
-    old.zip(Manifest::read(root, component)).is_some_and(|(old, new)| old.image() != new.image())
+    old.is_some_and(|old| old.image() != new.image())
 }
 
 fn put_back(root: &Root, path: &NodePath) -> Result<(), Error> {

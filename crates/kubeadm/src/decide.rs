@@ -1,9 +1,8 @@
 //! Decides a control plane's steps. Nothing here does any I/O.
 
-use nodeup_plan::{ClusterConfiguration, Content, ControlPlane, File, KUBEADM_PATCHES, KubeadmStep, Plan};
+use nodeup_plan::{ClusterConfiguration, ControlPlane, KubeadmStep, Plan};
 use nodeup_types::{Invalid, NodePath, Version};
 
-use crate::hand_edits::hand_edits;
 use crate::role::mismatch;
 use crate::{Applied, Cluster, Observed, Operation, Record, Role};
 
@@ -142,7 +141,7 @@ fn upgrade(
     } else if let Some(fault) = &cluster.etcd_fault {
         fault.clone()
     } else {
-        check_hand_edits(plan, observed, applied, new)?;
+        check_hand_edits(plan, observed)?;
         let operation = Operation::Upgrade { version: wanted.version.clone(), is_first };
         let mut steps = ControlPlane { configuration: Some(new.clone()), ..wanted.clone() }
             .upgrade_steps(&applied.configuration, is_first);
@@ -212,28 +211,24 @@ fn is_within(share: f64, applied: &Applied, seconds_left: i64) -> bool {
     (seconds_left as f64) < applied.configuration.certificate_lifetime().as_secs_f64() * share
 }
 
-fn check_hand_edits(
-    plan: &Plan,
-    observed: &Observed,
-    applied: &Applied,
-    new: &ClusterConfiguration,
-) -> Result<(), Refusal> {
-    let patches = plan.files.iter().filter(|(path, _)| path.beneath(KUBEADM_PATCHES).is_some());
-    let text = |file: &File| match &file.content {
-        Content::Text(text) => text.clone(),
-        Content::Secret(text) => String::from_utf8_lossy(text.expose()).into(),
-        _ => String::new(),
+fn check_hand_edits(plan: &Plan, observed: &Observed) -> Result<(), Refusal> {
+    let is_discarded = |key: &str| {
+        let mut rests = plan.decided_settings.iter().flatten().filter_map(|prefix| key.strip_prefix(prefix.as_str()));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
     };
-    let patches = Vec::from_iter(patches.map(|(_, file)| text(file))).join("\n");
-    let edited = observed.manifests.iter().filter(|(name, it)| applied.manifests.get(**name) != Some(&it.digest));
-    let edits = edited.flat_map(|(name, manifest)| hand_edits(name, manifest, [&applied.configuration, new], &patches));
-    let edits = Vec::from_iter(edits).join(", ");
-    if edits.is_empty() {
+    let mut list = String::new();
+    for (component, manifest) in &observed.manifests {
+        let edits = observed.generated.get(component).into_iter().flat_map(|it| it.lost_edits(manifest));
+        let keys = edits.map(|key| format!("manifests.{component}.{key}"));
+        list.extend(keys.filter(|key| !is_discarded(key)).map(|key| format!("\n  {key}")));
+    }
+    if list.is_empty() {
         return Ok(());
     }
     Err(Refusal::Cluster(format!(
-        "kubeadm would write the manifests anew, and drop {edits}; add each to `controlPlane.clusterConfiguration` or \
-         `controlPlane.patches`, or take it out of /etc/kubernetes/manifests"
+        "the control plane stays as it is: kubeadm would write /etc/kubernetes/manifests anew, and undo edits there; \
+         state each in `controlPlane.patches` or `controlPlane.clusterConfiguration`, or list the key under \
+         `takeOver.discard`:{list}"
     )))
 }
 

@@ -70,6 +70,30 @@ impl Members {
         Err(Error::NotYet(format!("{}; {remedy}", faults.join(", and "))))
     }
 
+    /// Passes once etcd can take this node's member, and gives that member if it has started. etcd takes one learner at a
+    /// time, and a learner cannot cost it the quorum.
+    pub(crate) async fn make_room(&self, has_started: bool) -> Result<Option<EtcdMember>, Error> {
+        if self.is_external() {
+            return self.check_every_member().await.map(|()| None);
+        }
+        let (own, others) = self.own_and_others().await?;
+        if has_started && own.is_some() {
+            return Ok(own);
+        }
+        self.check(&others).await?;
+        if let Some(dead) = own.filter(|own| !own.name.is_empty()) {
+            if self.check(std::slice::from_ref(&dead)).await.is_ok() {
+                let remedy = "give this node another `node.name` and `node.address`";
+                return Err(Error::Failed(format!(
+                    "the etcd member {dead} works, and has this name or address; {remedy}"
+                )));
+            }
+            tracing::warn!("removing the etcd member {dead}, which had this name or address on a disk that is gone");
+            self.remove(&dead, &others).await?;
+        }
+        Ok(None)
+    }
+
     /// Removes a member through the `others`, which are healthy, and checks that each of them has dropped it.
     pub(crate) async fn remove(&self, member: &EtcdMember, others: &[EtcdMember]) -> Result<(), Error> {
         let urls = Vec::from_iter(others.iter().filter_map(|other| other.client_urls.first().cloned()));
@@ -88,11 +112,57 @@ impl Members {
     }
 }
 
-/// Comes before this node's pods are stopped. If its own member does not answer, that takes nothing from the quorum.
-pub async fn check_other_members(root: &Root, plan: &Plan) -> Result<(), Error> {
-    let Some(etcd) = Members::connect(root, plan, None).await.ok().filter(|etcd| !etcd.is_external()) else {
-        return Ok(());
-    };
-    let Ok((_, others)) = etcd.own_and_others().await else { return Ok(()) };
-    etcd.check(&others).await
+/// Why etcd cannot do without this node's member. If that does not answer, stopping it takes nothing from the quorum.
+pub async fn fault_of_other_members(root: &Root, plan: &Plan) -> Option<String> {
+    let etcd = Members::connect(root, plan, None).await.ok().filter(|etcd| !etcd.is_external())?;
+    let (_, others) = etcd.own_and_others().await.ok()?;
+    etcd.check(&others).await.err().map(|error| error.to_string())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+    use std::sync::atomic::{AtomicBool, Ordering};
+
+    use nodeup_testbed::http::{Request, Response, Server};
+    use serde_json::json;
+
+    use super::*;
+
+    /// The node `new` joins at the peer URL `here`. etcd has the member `a` and this one, and the path of a member's
+    /// client URL says whether it is healthy. Gives the outcome, and whether a member was removed.
+    async fn join(health_of_a: &'static str, [name, peer_url, health]: [&'static str; 3]) -> (String, bool) {
+        let is_removed = Arc::new(AtomicBool::new(false));
+        let removed = is_removed.clone();
+        let answer = move |request: &Request| {
+            let member = |id: &str, name: &str, peer_url: &str, health: &str| {
+                let url = format!("http://{}/{health}", request.headers["host"]);
+                json!({"ID": id, "name": name, "peerURLs": [peer_url], "clientURLs": [url]})
+            };
+            removed.fetch_or(request.path.ends_with("/remove") && request.body.contains('2'), Ordering::SeqCst);
+            let mut members = vec![member("1", "a", "a", health_of_a)];
+            members.extend((!removed.load(Ordering::SeqCst)).then(|| member("2", name, peer_url, health)));
+            Response::ok(json!({"members": members, "health": request.path.starts_with("/up/").to_string()}))
+        };
+        let server = Server::on_loopback(answer).unwrap();
+        let client = Etcd::new(vec![server.url()], b"", None).unwrap();
+        let outcome = Members { client, peer_url: Some("here".into()), name: "new".into() }.make_room(false).await;
+        (outcome.map_or_else(|error| error.to_string(), |_| "joins".into()), is_removed.load(Ordering::SeqCst))
+    }
+
+    #[tokio::test]
+    async fn a_member_with_this_nodes_name_or_address_is_removed_only_if_it_alone_is_dead() {
+        for (health_of_a, member, expected, is_removed) in [
+            ("up", ["b", "b", "up"], "joins", false),
+            ("up", ["b", "here", "up"], "b (2) works, and has this name or address", false),
+            ("up", ["new", "b", "up"], "new (2) works, and has this name or address", false),
+            ("up", ["b", "here", "down"], "joins", true),
+            ("up", ["new", "b", "down"], "joins", true),
+            ("up", ["b", "b", "down"], "b (2) is not healthy", false),
+            ("down", ["b", "here", "down"], "a (1) is not healthy", false),
+        ] {
+            let outcome = join(health_of_a, member).await;
+            assert!(outcome.0.contains(expected) && outcome.1 == is_removed, "{member:?} gives {outcome:?}");
+        }
+    }
 }

@@ -1,8 +1,8 @@
 //! Where kubeadm keeps a control plane's certificates and kubeconfigs.
 
-use nodeup_cluster::{Api, CaBundle, Keypair, Kubeconfig, PrivateKey, first_expiry};
+use nodeup_cluster::{Api, Keypair, Kubeconfig, PrivateKey, first_expiry};
 use nodeup_host::Root;
-use nodeup_identity::read_file;
+use nodeup_identity::{api_of, read_file};
 use nodeup_plan::{ADMIN_KUBECONFIG, Plan, SHARED_KEYS};
 use nodeup_types::NodePath;
 
@@ -78,10 +78,8 @@ pub(crate) fn kubeconfig(root: &Root, path: &NodePath) -> Option<Kubeconfig> {
 
 /// The API at the cluster's endpoint, as its administrator.
 pub(crate) fn admin_api(root: &Root, plan: &Plan) -> Result<Api, Error> {
-    let read = |path: &str| read_file(root, path);
     let admin = kubeconfig(root, &NodePath::fixed(ADMIN_KUBECONFIG)).ok_or_else(|| {
         Error::Failed(format!("{ADMIN_KUBECONFIG} cannot be read; run `kubeadm init phase kubeconfig admin` as root"))
     })?;
-    let ca = CaBundle::parse(&admin.ca(&read).unwrap_or_default(), ADMIN_KUBECONFIG)?;
-    Ok(Api::new(&admin.endpoint(), &ca, admin.credential(&read), &plan.hosts)?)
+    Ok(api_of(root, plan, &admin, ADMIN_KUBECONFIG)?)
 }

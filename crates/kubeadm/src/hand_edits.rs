@@ -1,71 +1,70 @@
 //! Finds what someone has changed in a manifest by hand. kubeadm writes each anew at an upgrade, and would undo that.
 
-use nodeup_plan::ClusterConfiguration;
+use std::collections::{BTreeMap, BTreeSet};
+
+use nodeup_types::items;
+use serde_json::Value;
 
 use crate::Manifest;
-use crate::manifest::{API_SERVER, ETCD, items};
 
-const GENERATED: &str = include_str!("generated.txt");
+/// A join sets them and an upgrade does not. etcd reads them only while it has no data.
+const OF_FIRST_START: [&str; 2] = [".--initial-cluster", ".--initial-cluster-state"];
 
-/// One kind of thing in a manifest.
-struct Kind {
-    /// As `generated.txt` calls them.
-    name: &'static str,
-    /// The list of a ClusterConfiguration that adds them, and the field of an entry that has the value.
-    list: (&'static str, &'static str),
-    /// What comes before a name in a message, and in a patch.
-    prefixes: (&'static str, &'static str),
+/// The values at each key, such as `spec.containers.etcd.resources.requests.cpu`. A flag may have several.
+type Fields = BTreeMap<String, Vec<String>>;
+
+/// What kubeadm makes of one component, for a manifest that is no longer what it wrote.
+#[derive(Clone, Debug)]
+pub struct Generated {
+    pub written: Manifest,
+    /// From the earlier configuration, with no patches.
+    pub plain: Manifest,
+    /// From the plan's configuration and patches. It is of the same kubeadm and the same version as `plain`.
+    pub planned: Manifest,
 }
 
-const FLAGS: Kind = Kind { name: "flags", list: ("extraArgs", "value"), prefixes: ("--", "--") };
-const VOLUMES: Kind = Kind { name: "volumes", list: ("extraVolumes", "hostPath"), prefixes: ("volume ", "") };
-const VARIABLES: Kind = Kind { name: "variables", list: ("extraEnvs", "value"), prefixes: ("variable ", "") };
-
-/// Names each flag, volume and variable that neither kubeadm, nor a configuration, nor the `patches` account for.
-/// It gives no value, since one may be a secret.
-pub(crate) fn hand_edits(
-    component: &str,
-    manifest: &Manifest,
-    [old, new]: [&ClusterConfiguration; 2],
-    patches: &str,
-) -> Vec<String> {
-    let section = match component {
-        ETCD => "/etcd/local",
-        API_SERVER => "/apiServer",
-        "kube-scheduler" => "/scheduler",
-        _ => "/controllerManager",
-    };
-    let is_explained = |kind: &Kind, name: &str, value: &str| {
-        let ((list, field), word) = (kind.list, format!("{}{name}", kind.prefixes.1));
-        let given = |configuration: &ClusterConfiguration| {
-            let entries = configuration.get(&format!("{section}/{list}")).into_iter().flat_map(items);
-            let named = entries.filter(|entry| entry["name"] == name);
-            Vec::from_iter(named.map(|entry| entry[field].as_str().unwrap_or_default().to_owned()))
+impl Generated {
+    /// The keys that have been edited, and that the plan neither keeps nor gives a new value. No value is given, since
+    /// one may be a secret.
+    pub(crate) fn lost_edits(&self, on_disk: &Manifest) -> Vec<String> {
+        let [on_disk, written, plain, planned] = [on_disk, &self.written, &self.plain, &self.planned].map(fields);
+        let is_lost = |key: &&String| {
+            let [on_disk, written, plain, planned] = [&on_disk, &written, &plain, &planned].map(|it| it.get(*key));
+            // A newer kubeadm also differs from what was written, but it does so in `plain` too.
+            let has_new_value = planned != written && planned != plain;
+            on_disk != written && on_disk != planned && !has_new_value
         };
-        let lines = GENERATED.lines().filter_map(|line| line.strip_prefix(&format!("{component} {} ", kind.name)));
-        let is_generated = |entry: &str| match entry.split_once('=') {
-            Some((known, pattern)) => known == name && expand(pattern, old) == value,
-            None => entry == name,
-        };
-        lines.flat_map(|line| line.split(' ')).any(is_generated)
-            || given(old).iter().any(|old| old == value)
-            // The config takes it up, or changes it.
-            || (!given(new).is_empty() && given(new) != given(old))
-            || patches.split(|letter: char| !letter.is_alphanumeric() && !"-_.".contains(letter)).any(|it| it == word)
-    };
-    let flags = manifest.flags().map(|flag| (&FLAGS, flag));
-    let all =
-        flags.chain(manifest.volumes().map(|it| (&VOLUMES, it))).chain(manifest.variables().map(|it| (&VARIABLES, it)));
-    let edits = all.filter(|(kind, (name, value))| !is_explained(kind, name, value));
-    edits.map(|(kind, (name, _))| format!("{component}'s {}{name}", kind.prefixes.0)).collect()
+        BTreeSet::from_iter(on_disk.keys().chain(written.keys())).into_iter().filter(is_lost).cloned().collect()
+    }
 }
 
-fn expand(pattern: &str, configuration: &ClusterConfiguration) -> String {
-    let Some((before, (place, after))) =
-        pattern.split_once('{').and_then(|(it, rest)| Some((it, rest.split_once('}')?)))
-    else {
-        return pattern.into();
+pub(crate) fn is_edited(on_disk: &Manifest, written: &Manifest) -> bool {
+    fields(on_disk) != fields(written)
+}
+
+fn fields(manifest: &Manifest) -> Fields {
+    let mut fields = Fields::new();
+    flatten(&manifest.pod, "", &mut fields);
+    fields.retain(|key, _| !OF_FIRST_START.iter().any(|flag| key.ends_with(flag)));
+    fields
+}
+
+/// An entry of a list goes by its name, and a flag by its own, so that their order does not count.
+fn flatten(value: &Value, key: &str, fields: &mut Fields) {
+    let beneath = |name: &str| if key.is_empty() { name.to_owned() } else { format!("{key}.{name}") };
+    let (key, text) = match value {
+        Value::Null => return,
+        Value::Object(map) => return map.iter().for_each(|(name, value)| flatten(value, &beneath(name), fields)),
+        Value::Array(_) => {
+            return items(value).for_each(|it| flatten(it, &it["name"].as_str().map_or(key.into(), beneath), fields));
+        }
+        Value::String(word) if word.starts_with("--") && (key.ends_with(".command") || key.ends_with(".args")) => {
+            (beneath(word.split(['=', ' ']).next().unwrap_or_default()), word.clone())
+        }
+        Value::String(text) => (key.into(), text.clone()),
+        // kubeadm leaves it out.
+        Value::Bool(false) if key.ends_with(".readOnly") => return,
+        other => (key.into(), other.to_string()),
     };
-    let list = Vec::from_iter(configuration.get(place).into_iter().flat_map(items).filter_map(|item| item.as_str()));
-    format!("{before}{}{}{after}", configuration.text(place), list.join(","))
+    fields.entry(key).or_default().push(text);
 }

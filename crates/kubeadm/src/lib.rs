@@ -5,11 +5,13 @@
 //! No step runs `kubeadm reset`, and only a node that may found a cluster runs `kubeadm init`.
 
 mod backup;
+mod command;
 mod decide;
 mod documents;
 mod error;
 mod etcd;
 mod files;
+mod generate;
 mod hand_edits;
 mod health;
 mod leave;
@@ -24,11 +26,12 @@ mod versions;
 pub use decide::{Changes, Moment, Refusal, check_removals, decide, is_renewal_urgent};
 pub use documents::Secrets;
 pub use error::Error;
-pub use etcd::check_other_members;
+pub use etcd::fault_of_other_members;
 pub use files::certificate_files;
+pub use hand_edits::Generated;
 pub use health::wait_until_healthy;
 pub use leave::{Departure, owned_files};
-pub use manifest::Manifest;
+pub use manifest::{API_SERVER, Manifest};
 pub use observe::{Cluster, Observed, observe, seconds_left};
 pub use record::{Applied, Operation, Record};
 pub use role::{Role, check_joinable};

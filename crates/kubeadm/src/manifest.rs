@@ -3,25 +3,34 @@
 use std::collections::BTreeMap;
 
 use nodeup_host::Root;
-use nodeup_types::{NodePath, Sha256Digest, Version};
+use nodeup_types::{NodePath, Sha256Digest, Version, items};
 use serde_json::Value;
 
 use crate::files::kubernetes;
 
 pub(crate) const ETCD: &str = "etcd";
-pub(crate) const API_SERVER: &str = "kube-apiserver";
+pub const API_SERVER: &str = "kube-apiserver";
 /// In the order in which they depend on one another.
 pub(crate) const COMPONENTS: [&str; 4] = [ETCD, API_SERVER, "kube-controller-manager", "kube-scheduler"];
+/// An upgrade takes the node's address from this annotation of the API server, and not from its flags.
+const ANNOUNCED_ADDRESS: &str = "kubeadm.kubernetes.io/kube-apiserver.advertise-address.endpoint";
+
+/// By their components.
+pub(crate) type Manifests = BTreeMap<&'static str, Manifest>;
 
 #[derive(Clone, Debug)]
 pub struct Manifest {
     pub(crate) digest: Sha256Digest,
-    pod: Value,
+    pub(crate) pod: Value,
 }
 
 impl Manifest {
-    pub(crate) fn path(component: &str) -> NodePath {
-        kubernetes("manifests").join(format!("{component}.yaml"))
+    pub fn path(component: &str) -> NodePath {
+        Self::path_in(&kubernetes("manifests"), component)
+    }
+
+    pub(crate) fn path_in(directory: &NodePath, component: &str) -> NodePath {
+        directory.join(format!("{component}.yaml"))
     }
 
     pub fn parse(text: &[u8]) -> Option<Self> {
@@ -33,8 +42,13 @@ impl Manifest {
         Self::parse(&root.read(&Self::path(component)).ok()??)
     }
 
-    pub(crate) fn read_all(root: &Root) -> BTreeMap<&'static str, Self> {
-        COMPONENTS.into_iter().filter_map(|component| Some((component, Self::read(root, component)?))).collect()
+    pub(crate) fn read_all(root: &Root) -> Manifests {
+        Self::read_all_in(root, &kubernetes("manifests"))
+    }
+
+    pub(crate) fn read_all_in(root: &Root, directory: &NodePath) -> Manifests {
+        let read = |component| Self::parse(&root.read(&Self::path_in(directory, component)).ok()??);
+        COMPONENTS.into_iter().filter_map(|component| Some((component, read(component)?))).collect()
     }
 
     /// Files beside the manifests that define one of their pods again. The kubelet may run such a copy in its place.
@@ -59,28 +73,13 @@ impl Manifest {
     }
 
     pub fn version(&self) -> Option<Version> {
-        Version::find_in(self.image().split('@').next()?.rsplit(':').next()?)
+        Version::of_image(self.image())
     }
 
-    /// Each with its value, and without its dashes.
-    pub(crate) fn flags(&self) -> impl Iterator<Item = (&str, &str)> {
-        let words = items(&self.container()["command"]).chain(items(&self.container()["args"]));
-        words
-            .filter_map(|word| word.as_str()?.strip_prefix("--"))
-            .map(|flag| flag.split_once('=').unwrap_or((flag, "")))
-    }
-
+    /// The last value of a flag, which is named without its dashes.
     pub(crate) fn flag(&self, name: &str) -> Option<&str> {
-        self.flags().filter(|(flag, _)| *flag == name).last().map(|(_, value)| value)
-    }
-
-    /// Each with its path on the host.
-    pub(crate) fn volumes(&self) -> impl Iterator<Item = (&str, &str)> {
-        named(&self.pod["spec"]["volumes"], "/hostPath/path")
-    }
-
-    pub(crate) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        named(&self.container()["env"], "/value")
+        let words = items(&self.container()["command"]).chain(items(&self.container()["args"]));
+        words.filter_map(|word| word.as_str()?.strip_prefix("--")?.strip_prefix(name)?.strip_prefix('=')).last()
     }
 
     /// What the kubelet asks to learn that the component is ready or, if it does not ask that, alive.
@@ -97,18 +96,14 @@ impl Manifest {
     pub fn address(&self) -> Option<(&str, u16)> {
         self.flag("advertise-address").zip(self.flag("secure-port")?.parse().ok())
     }
+
+    pub(crate) fn announced_address(&self) -> Option<(&str, u16)> {
+        let (host, port) = self.pod["metadata"]["annotations"][ANNOUNCED_ADDRESS].as_str()?.rsplit_once(':')?;
+        Some((host.trim_matches(['[', ']']), port.parse().ok()?))
+    }
 }
 
 /// A host as a URL has it.
 pub(crate) fn bracketed(host: &str) -> String {
     if host.contains(':') { format!("[{host}]") } else { host.into() }
-}
-
-pub(crate) fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-fn named<'a>(list: &'a Value, place: &'a str) -> impl Iterator<Item = (&'a str, &'a str)> {
-    items(list)
-        .filter_map(|item| Some((item["name"].as_str()?, item.pointer(place).and_then(Value::as_str).unwrap_or(""))))
 }

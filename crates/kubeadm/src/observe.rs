@@ -14,7 +14,7 @@ use time::OffsetDateTime;
 use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, kubeconfig, pki};
 use crate::manifest::API_SERVER;
-use crate::{Error, Manifest, Record, Role};
+use crate::{Error, Generated, Manifest, Record, Role, generate};
 
 /// Longer than a balancer takes to pass over a server that has gone.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -24,7 +24,10 @@ const GLANCE: Duration = Duration::from_secs(3);
 pub struct Observed {
     pub role: Role,
     pub manifests: BTreeMap<&'static str, Manifest>,
+    /// This and `generated` are looked up only for a change of the manifests.
     pub manifest_copies: Vec<NodePath>,
+    /// For each manifest that may have been edited by hand.
+    pub generated: BTreeMap<&'static str, Generated>,
     /// The seconds until the first certificate that kubeadm renews expires.
     pub seconds_left: Option<i64>,
     pub has_kubelet_certificate: bool,
@@ -62,7 +65,8 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
     let mut observed = Observed {
         role,
         manifests: Manifest::read_all(root),
-        manifest_copies: Manifest::copies(root),
+        manifest_copies: Vec::new(),
+        generated: BTreeMap::new(),
         seconds_left: seconds_left(root),
         has_kubelet_certificate: plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(root, join).is_some()),
         has_ca_key: root.exists(&pki("ca.key")),
@@ -74,7 +78,15 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
     // What has begun is finished without the cluster, which may be down until it is.
     if may_upgrade && record.pending.is_none() && (differs || has_fallen_behind(root, plan, record).await) {
         let asking = retry(TIME_LIMIT.min(plan.timeout.0), async || ask_cluster(root, plan).await);
-        observed.cluster = Some(asking.await.map_err(|error| error.to_string()));
+        let look = async {
+            let cluster = asking.await?;
+            if let Some((wanted, applied)) = plan.control_plane.as_ref().zip(record.applied.as_ref()) {
+                observed.manifest_copies = Manifest::copies(root);
+                observed.generated = generate::for_edited(root, (plan, wanted), applied, &cluster.kubeadm).await?;
+            }
+            Ok(cluster)
+        };
+        observed.cluster = Some(look.await.map_err(|error: Error| error.to_string()));
     }
     observed
 }

@@ -1,7 +1,5 @@
 //! What nodeup remembers of a control plane. It is part of the stored state.
 
-use std::collections::BTreeMap;
-
 use nodeup_plan::{ClusterConfiguration, ControlPlane};
 use nodeup_types::{Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
@@ -27,8 +25,6 @@ pub struct Applied {
     pub patches: Option<Sha256Digest>,
     /// What this node founded the cluster with.
     pub kube_proxy: Option<Value>,
-    /// The hash of each manifest that kubeadm wrote for nodeup, by its component.
-    pub manifests: BTreeMap<String, Sha256Digest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,6 +12,9 @@ use crate::{ClusterConfiguration, Source};
 
 /// All control planes of a cluster are in this pool, so that they change one at a time.
 pub const CONTROL_PLANE_POOL: &str = "control-plane";
+/// The key of the taint that a control plane registers with, unless the config says otherwise.
+pub const CONTROL_PLANE_TAINT: &str = "node-role.kubernetes.io/control-plane";
+pub const DEFAULT_API_PORT: u16 = 6443;
 pub const ADMIN_KUBECONFIG: &str = "/etc/kubernetes/admin.conf";
 /// The plan's files beneath this are kubeadm's patches.
 pub const KUBEADM_PATCHES: &str = "/etc/kubernetes/nodeup/patches";

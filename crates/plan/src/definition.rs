@@ -7,8 +7,8 @@ use derive_more::Deref;
 use nodeup_types::{NodePath, UnitName};
 
 use crate::{
-    Bootstrap, Causes, Change, Content, Entry, KUBELET_CONFIG, KUBELET_GATE, Layout, Mount, Plan, UNIT_SEARCH_PATH,
-    Unit, UnitFile, UnitSource, Upkeep, Wanted, given_certificate, split_words,
+    Bootstrap, Causes, Change, Content, Entry, KUBEADM_BACKUPS, KUBELET_CONFIG, KUBELET_GATE, Layout, Mount, Plan,
+    UNIT_SEARCH_PATH, Unit, UnitFile, UnitSource, Upkeep, Wanted, given_certificate, split_words,
 };
 
 /// Where systemd looks for a command that is given without a directory.
@@ -254,7 +254,8 @@ pub(crate) fn read_unit(
         inputs.extend(matching(&expand_specifiers(value.trim_start_matches('-'), name), tree));
     }
     for command in ["ExecStartPre", "ExecStart", "ExecStartPost"].iter().flat_map(|key| file.values("Service", key)) {
-        inputs.extend(program(&expand_specifiers(command, name), tree));
+        // An update of the shell that puts the kubelet's config back is no reason to restart the kubelet.
+        inputs.extend(program(&expand_specifiers(command, name), tree).filter(|_| !command.contains(KUBEADM_BACKUPS)));
     }
     (file, inputs, command_from)
 }

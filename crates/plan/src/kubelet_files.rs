@@ -7,6 +7,8 @@ pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBELET_DROP_IN: &str = "00-nodeup.conf";
 pub const KUBEADM_FLAGS: &str = "/var/lib/kubelet/kubeadm-flags.env";
 pub const KUBEADM_INSTANCE_CONFIG: &str = "/var/lib/kubelet/instance-config.yaml";
+/// The copies that `kubeadm upgrade` makes of the kubelet's config before it replaces that.
+pub const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp/kubeadm-kubelet-config*/config.yaml";
 
 /// Where the link to the kubelet's current certificate leads while that is the config's. The name sorts before the
 /// link's, so it is written first.

@@ -46,7 +46,8 @@ pub use change::{Body, Change, ChangeKind, View};
 pub use cloud::{Cloud, CloudTask, Instance, InstanceNeeds};
 pub use cluster_configuration::{ClusterConfiguration, KUBEADM_API};
 pub use control_plane::{
-    ADMIN_KUBECONFIG, CONTROL_PLANE_POOL, ControlPlane, Founding, KUBEADM_PATCHES, KubeadmStep, SHARED_KEYS,
+    ADMIN_KUBECONFIG, CONTROL_PLANE_POOL, CONTROL_PLANE_TAINT, ControlPlane, DEFAULT_API_PORT, Founding,
+    KUBEADM_PATCHES, KubeadmStep, SHARED_KEYS,
 };
 pub use daemons::{
     BOOTSTRAP_KUBECONFIG, CONTAINERD_CONFIG, CONTAINERD_UNIT, ContainerdConfig, KUBELET_DIRECTORY, KUBELET_ENVIRONMENT,
@@ -64,7 +65,9 @@ pub use inherited::Inherited;
 pub use issuance::{Authority, Issuance, Leaf, Registration, Stored, StoredKind, Usage};
 pub use join::{Bootstrap, ClusterDns, Join, Taint, Trust};
 pub use kubeconfig::KubeContext;
-pub use kubelet_files::{KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, KUBELET_DROP_IN, given_certificate};
+pub use kubelet_files::{
+    KUBEADM_BACKUPS, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, KUBELET_DROP_IN, given_certificate,
+};
 pub use layout::{Entry, Layout, UNIT_SEARCH_PATH, is_read_by_systemd};
 pub use machine_resource::{Command, Image, Mount, MountSource, PackageManager, Packages};
 pub use plan::Plan;

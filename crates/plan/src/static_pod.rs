@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_types::NodePath;
+use nodeup_types::{NodePath, items};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -127,10 +127,6 @@ impl StaticPod {
 
 fn covers(mounts: &[String], path: &NodePath) -> bool {
     mounts.iter().any(|mount| path.as_str() == mount || path.beneath(mount).is_some())
-}
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }
 
 /// A manifest less its zero values, most of which the kubelet cannot tell from absent ones.

@@ -25,6 +25,11 @@ impl Version {
             word.split(|letter: char| !letter.is_ascii_digit() && letter != '.').next()?.parse().ok()
         })
     }
+
+    /// The version in an image's tag, such as `registry.test:5000/etcd:3.5.21-0@sha256:…`.
+    pub fn of_image(image: &str) -> Option<Self> {
+        Self::find_in(image.split('@').next()?.rsplit(':').next()?)
+    }
 }
 
 impl FromStr for Version {

@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use nodeup_plan::{SHARED_KEYS, Source, Taint};
+use nodeup_plan::{CONTROL_PLANE_TAINT, DEFAULT_API_PORT, SHARED_KEYS, Source, Taint};
 use nodeup_render::settings::{self, Settings};
 use nodeup_types::{Invalid, Located};
 
 use super::checks::checked;
 use crate::control_plane::ControlPlane;
 use crate::findings::Findings;
-
-const TAINT: &str = "node-role.kubernetes.io/control-plane";
-const PORT: u16 = 6443;
 
 /// Also says whether the node is to be tainted. The token is left to the `cluster` section.
 pub(super) fn lower(
@@ -32,7 +29,7 @@ pub(super) fn lower(
         patches: keys.patches.or_default(),
         certificate_key: keys.certificate_key.located().map(|key| checked(key, check_certificate_key, problems)),
         ca_files: ca_files(keys.ca_files.or_default().0, problems),
-        port: keys.port.value().map_or(PORT, u16::from),
+        port: keys.port.value().map_or(DEFAULT_API_PORT, u16::from),
         ignored_preflight_errors: ignored.into_iter().map(|check| check.value).collect(),
     };
     (Located { value, origin }, keys.taint.value().unwrap_or(true))
@@ -42,8 +39,8 @@ pub(super) fn lower(
 pub(super) fn add(settings: &mut Settings, control_plane: Located<settings::ControlPlane>, is_tainted: bool) {
     settings.kubeadm.get_or_insert_default();
     settings.node.role.get_or_insert_with(|| "control-plane".into());
-    if is_tainted && !settings.node.taints.iter().any(|taint| taint.key == TAINT) {
-        let value = Taint { key: TAINT.into(), value: String::new(), effect: "NoSchedule".into() };
+    if is_tainted && !settings.node.taints.iter().any(|taint| taint.key == CONTROL_PLANE_TAINT) {
+        let value = Taint { key: CONTROL_PLANE_TAINT.into(), value: String::new(), effect: "NoSchedule".into() };
         settings.node.taints.push(Located { value, origin: control_plane.origin.clone() });
     }
     settings.control_plane = Some(control_plane);

@@ -1,7 +1,5 @@
 //! Takes kubeadm's steps, and records how far they have come.
 
-use std::fs::File;
-
 use nodeup_host::facts;
 use nodeup_kubeadm::{Aftermath, Changes, Kubeadm, Moment, Operation, Secrets};
 use nodeup_plan::{ControlPlane, Effect, KUBELET_UNIT, KubeadmStep, Reach, Source};
@@ -84,10 +82,8 @@ async fn check_ahead(
     let (root, copy) = (context.root, format!("{}.next", wanted.kubeadm).parse::<NodePath>()?);
     let new = context.resolved.unpacked.get(&wanted.kubeadm).and_then(|unpacked| Some(unpacked.files.first()?.1));
     if let Some(new) = new.filter(|new| root.digest(&wanted.kubeadm) != Some(*new)) {
-        let (staged, stored) = (root.stage(&copy)?, context.stored_file(new));
-        let content =
-            File::open(&stored).map_err(|it| Error::Failed(format!("cannot read {}: {it}", stored.display())))?;
-        staged.fill(content, Mode::EXECUTABLE, None)?;
+        let staged = root.stage(&copy)?;
+        staged.fill_from(&context.stored_file(new), new, Mode::EXECUTABLE, None)?;
         staged.commit()?;
         kubeadm = kubeadm.with_program(copy.clone());
     }

@@ -7,14 +7,11 @@ use nodeup_types::{NodePath, UnitName};
 
 use super::jobs::run_job;
 use crate::changeset::PodRemoval;
-use crate::{Context, Error, Purpose, verify};
+use crate::{Context, Error, verify};
 
 /// Comes before the first write, while the runtime still knows the pods. The kubelet stays stopped.
 pub(crate) async fn remove_pods(context: &Context<'_>, removal: PodRemoval) -> Result<(), Error> {
     let kubelet = UnitName::fixed(KUBELET_UNIT);
-    if context.plan.control_plane.is_some() && context.intent.purpose != Purpose::Rollback {
-        Box::pin(nodeup_kubeadm::check_other_members(context.root, context.plan)).await?;
-    }
     run_job(context, Action::Stop, &kubelet).await?;
     let removing = async {
         if let Some(socket) = context.running_socket()

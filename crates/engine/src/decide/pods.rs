@@ -24,6 +24,11 @@ pub(super) fn protect(plan: &Plan, pods: &Pods, state: &State, intent: Intent) -
     if !pods.fatal_changes.is_empty() && !awaits_drain {
         check_drained(plan, pods, state, intent)?;
     }
+    if let Some(fault) = pods.etcd_fault.as_ref().filter(|_| intent.purpose != Purpose::Rollback)
+        && let Some(change) = pods.fatal_changes.first()
+    {
+        return Err(Refusal::Machine(format!("{change}, which stops this node's etcd, and {fault}")));
+    }
     check_thresholds(pods)?;
     let room = check_room(plan, pods, intent);
     if !awaits_drain {

@@ -18,7 +18,7 @@ pub(crate) use self::images::images;
 pub(crate) use self::kernel::{dropped_sysctls, sysctls};
 pub(crate) use self::pods::{pods, unselected_pod};
 pub(crate) use self::prerequisites::{is_restricted, mounted_at};
-pub use self::take_over::{foreign_kubelet, overriding_drop_in};
+pub use self::take_over::{foreign_kubelet, overriding_drop_in, planned_settings};
 pub(crate) use self::units::refresh_units;
 use crate::observed::{Machine, Observed, Progress};
 use crate::{Context, Error, Purpose};

@@ -32,7 +32,11 @@ pub(crate) async fn pods(context: &Context<'_>) -> Pods {
         pods.fatal_at_restart = of_running_containerd(socket).await.changes(&new);
         pods.fatal_at_restart.retain(|change| !pods.fatal_changes.contains(change));
     }
-    if !(awaits_drain || (pods.fatal_changes.is_empty() && pods.fatal_at_restart.is_empty())) {
+    let may_remove_pods = !(pods.fatal_changes.is_empty() && pods.fatal_at_restart.is_empty());
+    if may_remove_pods && plan.control_plane.is_some() {
+        pods.etcd_fault = Box::pin(nodeup_kubeadm::fault_of_other_members(root, plan)).await;
+    }
+    if may_remove_pods && !awaits_drain {
         pods.evictable = evictable(context).await;
         pods.has_containers = facts::has_containers(root);
     }

@@ -1,7 +1,8 @@
 //! Reads the settings of a node that another tool has set up, and those that the plan would leave it with.
 
+use nodeup_cluster::{Endpoint, Kubeconfig};
 use nodeup_host::{Root, facts};
-use nodeup_plan::{Definitions, Entry, File, KUBELET_UNIT, Plan, Service, Tree};
+use nodeup_plan::{Bootstrap, Definitions, Entry, File, KUBELET_UNIT, Plan, Service, Tree};
 use nodeup_render::in_effect::{InEffect, kubelet_flags};
 use nodeup_render::parts::BANNER;
 use nodeup_types::{NodePath, UNIT_DIRECTORY, UnitName};
@@ -31,8 +32,19 @@ pub(super) fn observe(context: &Context<'_>) -> Option<TakeOver> {
         let mask = NodePath::fixed(UNIT_DIRECTORY).join(format!("{KUBELET_UNIT}.d")).join(drop_in.name());
         planned.layout.insert(mask, Entry::File(File::text("")));
     }
-    let new = InEffect::read(&Service::read(KUBELET_UNIT, &planned, &plan.unit_directory)?, &planned);
+    let new = planned_settings(plan, planned, context.resolved.endpoint.as_ref())?;
     Some(TakeOver { old: InEffect::read(&kubelet, &PlannedDisk::unchanged(root)), new })
+}
+
+/// What the node runs with once it has the plan, and its kubelet reaches the server at `endpoint`.
+pub fn planned_settings(plan: &Plan, mut planned: PlannedDisk<'_>, endpoint: Option<&Endpoint>) -> Option<InEffect> {
+    // Unless it is kubeadm's, the kubeconfig is written anew, in this run or once the CA is known.
+    let join = plan.join.as_ref().filter(|join| plan.control_plane.is_none() && join.bootstrap != Bootstrap::Kubeadm);
+    if let Some((join, endpoint)) = join.zip(endpoint) {
+        let text = Kubeconfig::with_token(&endpoint.server, "").text_for(endpoint, &join.ca_file);
+        planned.layout.insert(join.kubeconfig.clone(), Entry::File(File::text(text)));
+    }
+    Some(InEffect::read(&Service::read(KUBELET_UNIT, &planned, &plan.unit_directory)?, &planned))
 }
 
 /// The kubelet's service, unless there is none or it is nodeup's.

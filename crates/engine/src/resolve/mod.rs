@@ -87,6 +87,7 @@ fn add_credentials(context: &mut Context<'_>, credentials: &Credentials) {
         resolved.contents.extend(content.map(|content| (path.clone(), content)));
     }
     resolved.dns = credentials.dns.known().cloned();
+    resolved.endpoint = credentials.endpoint();
     resolved.kubeconfig.clone_from(&credentials.new_kubeconfig);
     resolved.certificate.clone_from(&credentials.new_certificate);
     resolved.is_joined = credentials.kubelet.is_some();

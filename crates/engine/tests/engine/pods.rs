@@ -81,6 +81,17 @@ fn a_change_that_no_pod_survives_needs_a_drained_node() {
 }
 
 #[test]
+fn a_control_planes_pods_are_removed_only_while_the_other_members_of_etcd_are_healthy() {
+    let with_fault = |pods| Pods { etcd_fault: Some("the member b is not healthy".into()), ..pods };
+    let cases = [
+        (fatal(Some(&[]), true), Purpose::Apply, Verdict::Retried("stops this node's etcd, and the member b")),
+        (fatal(Some(&[]), true), Purpose::Rollback, Verdict::RemovesPods),
+        (Pods { fatal_at_restart: vec!["an edit".into()], ..Pods::default() }, Purpose::Apply, Verdict::Allowed),
+    ];
+    cases.into_iter().for_each(|(pods, purpose, expected)| check(&with_fault(pods), purpose, expected));
+}
+
+#[test]
 fn less_room_is_refused_once_the_pods_no_longer_fit() {
     let unknown =
         Pods { error: Some("no answer".into()), has_containers: true, ..drained(limited_to(9, 0.0, "100Mi")) };

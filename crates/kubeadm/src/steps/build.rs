@@ -1,6 +1,6 @@
 //! The steps of an init and of a join. nodeup runs the kubelet between kubeadm's phases.
 
-use nodeup_cluster::{Endpoint, EtcdMember};
+use nodeup_cluster::Endpoint;
 use nodeup_fetch::retry;
 use nodeup_host::systemd::Systemd;
 use nodeup_plan::{
@@ -9,7 +9,7 @@ use nodeup_plan::{
 use nodeup_types::{Mode, NodePath, UnitName};
 
 use super::Kubeadm;
-use super::command::Command;
+use crate::command::Command;
 use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, is_whole_pem, kubeconfig, kubernetes, pki};
 use crate::health::wait_until_healthy;
@@ -89,37 +89,13 @@ impl Kubeadm<'_> {
         // The kubelet has to work first. A member that it did not start would keep every other node from joining.
         self.announce_socket().await?;
         let api = admin_api(self.root, self.plan)?;
-        let ready = async || self.make_room(&Members::connect(self.root, self.plan, Some(&api)).await?).await;
+        let has_started = self.root.exists(&Manifest::path(ETCD));
+        let ready = async || Members::connect(self.root, self.plan, Some(&api)).await?.make_room(has_started).await;
         let is_voter = retry(self.plan.timeout.0, ready).await?.is_some_and(|own| !own.is_learner);
         let skipped = [&NEVER_JOIN[..], &["preflight", "control-plane-prepare"]].concat();
         let skipped = [skipped, Vec::from_iter(is_voter.then_some("etcd-join"))].concat();
         self.command("join").with_config([self.documents().join(ADMIN_KUBECONFIG)]).skipping(&skipped).run().await?;
         wait_until_healthy(self.root, self.plan.timeout.0).await
-    }
-
-    /// Passes once etcd can take this node's member, and gives that member if it has started. etcd takes one learner at a
-    /// time, and a learner cannot cost it the quorum.
-    async fn make_room(&self, etcd: &Members) -> Result<Option<EtcdMember>, Error> {
-        if etcd.is_external() {
-            return etcd.check_every_member().await.map(|()| None);
-        }
-        let (own, others) = etcd.own_and_others().await?;
-        let has_started = self.root.exists(&Manifest::path(ETCD));
-        if has_started && own.is_some() {
-            return Ok(own);
-        }
-        etcd.check(&others).await?;
-        if let Some(dead) = own.filter(|own| !own.name.is_empty()) {
-            if etcd.check(std::slice::from_ref(&dead)).await.is_ok() {
-                let remedy = "give this node another `node.name` and `node.address`";
-                return Err(Error::Failed(format!(
-                    "the etcd member {dead} works, and has this name or address; {remedy}"
-                )));
-            }
-            tracing::warn!("removing the etcd member {dead}, which had this name or address on a disk that is gone");
-            etcd.remove(&dead, &others).await?;
-        }
-        Ok(None)
     }
 
     /// From 1.33 on kubeadm does the same, so that a kubelet never meets an API server older than itself.

@@ -1,7 +1,6 @@
 //! Takes a control plane's steps. Each can be taken again after a kill.
 
 mod build;
-mod command;
 mod renew;
 mod upgrade;
 
@@ -10,11 +9,14 @@ use nodeup_fetch::retry;
 use nodeup_host::{Lock, Root};
 use nodeup_plan::{ClusterConfiguration, ControlPlane, KubeadmStep, Plan};
 use nodeup_types::NodePath;
+use serde_json::json;
 
-use self::command::Command;
 pub use self::upgrade::Aftermath;
+use crate::command::Command;
 use crate::documents::{Documents, Secrets};
 use crate::files::admin_api;
+use crate::generate::{Generator, remember};
+use crate::manifest::Manifests;
 use crate::{Applied, Error, Manifest, Operation, Record, backup};
 
 pub struct Kubeadm<'a> {
@@ -87,8 +89,7 @@ impl<'a> Kubeadm<'a> {
             return Ok(applied.clone());
         }
         let is_adopted = *self.operation == Operation::Adopt;
-        // Someone may have edited the manifests that are taken over.
-        let manifests = Manifest::read_all(self.root).into_iter().filter(|_| !is_adopted);
+        remember(self.root, &if is_adopted { self.without_edits().await? } else { Manifest::read_all(self.root) })?;
         let kube_proxy = match &self.applied {
             Some(applied) => applied.kube_proxy.clone(),
             None => self.wanted.founding.as_ref().map(|founding| founding.kube_proxy.clone().unwrap_or_default()),
@@ -98,8 +99,18 @@ impl<'a> Kubeadm<'a> {
             configuration: self.configuration().await?,
             patches: self.wanted.patches.filter(|_| !is_adopted),
             kube_proxy,
-            manifests: manifests.map(|(component, manifest)| (component.into(), manifest.digest)).collect(),
         })
+    }
+
+    /// Someone may have edited the manifests that are taken over. They are generated now, since a package manager may
+    /// have replaced this kubeadm by the time of an upgrade.
+    async fn without_edits(&self) -> Result<Manifests, Error> {
+        let (Self { root, plan, wanted, lock, .. }, cluster) = (self, self.published().await?);
+        let generator =
+            Generator { root, plan, wanted, lock, version: &wanted.version, endpoint: cluster.endpoint.as_deref() };
+        let generated = generator.run(&cluster.configuration, json!({"patches": null, "timeouts": null})).await;
+        let warn = |error: &Error| tracing::warn!("the next upgrade needs a kubeadm that works: {error}");
+        Ok(generated.inspect_err(warn).unwrap_or_default())
     }
 
     fn documents(&self) -> Documents<'_> {

@@ -10,7 +10,7 @@ use nodeup_types::{Mode, NodePath, Version};
 use serde_json::Value;
 
 use super::Kubeadm;
-use super::command::SCRATCH;
+use crate::command::SCRATCH;
 use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, pki};
 use crate::health::{wait_for, wait_until_healthy};

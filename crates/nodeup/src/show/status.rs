@@ -3,15 +3,12 @@
 use std::fmt::Write;
 
 use nodeup_agent::status::now;
+use nodeup_types::items;
 use serde_json::Value;
 
 use super::{Paint, paint, printable};
 
 const DAY: i64 = 24 * 3600;
-
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
 
 fn words(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), printable)

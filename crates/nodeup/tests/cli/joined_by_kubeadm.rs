@@ -47,3 +47,15 @@ fn what_is_kubeadms_to_say_is_refused() {
         workspace.with(&format!("{BY_KUBEADM}{more}"), "validate").exits(2).says(&[words]);
     }
 }
+
+#[test]
+fn a_control_plane_that_has_a_workers_config_is_not_reset() {
+    let (_releases, workspace) = set_up();
+    apply(&workspace, "");
+    workspace.write("node/etc/kubernetes/manifests/kube-apiserver.yaml", "kind: Pod");
+    let before = workspace.snapshot();
+    for flag in ["--dry-run", "--yes"] {
+        workspace.run(&format!("reset {flag} --root node")).exits(2).says(&["run `kubeadm reset` first"]);
+    }
+    assert!(workspace.snapshot() == before);
+}

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::ensure;
 use nodeup_testbed::{Cluster, ETCD_TAG, IGNORED_PREFLIGHT_ERRORS, NodeOptions, wait_for};
 use serde_json::{Value, json};
 
@@ -180,6 +181,13 @@ fn slow_lane_a_control_plane_that_kubeadm_made_is_imported_and_its_pods_run_on()
     let mut world = World { node, cluster, token: "unused.0123456789abcdef".into(), base: String::new() };
     build_by_kubeadm(&world, "init --config /run/kubeadm.yaml --skip-phases addon");
     world.cluster.wait_ready(&world.node).unwrap();
+    world.node.sh("sed -i 's/memory: 100Mi/memory: 101Mi/' /etc/kubernetes/manifests/etcd.yaml").unwrap();
+    let restarted = || {
+        let shown = "-o=jsonpath={..requests.memory} {..containerStatuses[0].ready}";
+        ensure!(world.cluster.kubectl(&["get", "pod/etcd-node1", "-n=kube-system", shown])?.ends_with("101Mi true"));
+        Ok(())
+    };
+    wait_for("etcd to have the edit", TIMEOUT, restarted).unwrap();
     let look = |world: &World| {
         let files = world.node.sh("cd /etc/kubernetes; sha256sum manifests/* pki/*.crt admin.conf").unwrap();
         (settings(world), world.pod_processes(), files)
@@ -192,4 +200,12 @@ fn slow_lane_a_control_plane_that_kubeadm_made_is_imported_and_its_pods_run_on()
     world.apply("{}");
     assert_eq!(look(&world), before);
     assert_eq!(world.apply("{}").report["result"], "unchanged");
+
+    // Of all that the other kubeadm has written, only the edit stands in the way of a change.
+    let patch = "controlPlane: {patches: {kube-scheduler.yaml: 'metadata: {labels: {a: b}}'}}";
+    let refused = world.run(patch, &["--dry-run"]);
+    refused.assert_fails(1, &["controlPlane.patches"]);
+    let keys = Vec::from_iter(refused.report["error"].as_str().unwrap().lines().skip(1).map(str::trim));
+    assert_eq!(keys, ["manifests.etcd.spec.containers.etcd.resources.requests.memory"]);
+    assert_eq!(look(&world), before);
 }

@@ -12,7 +12,7 @@ use crate::kubelet::{drop_in_directory, field_of_flag, is_drop_in};
 use crate::renderer::Renderer;
 use crate::settings::Settings;
 
-const SECTIONS: [&str; 4] = ["cluster", "containerd", "kubelet", "node"];
+const SECTIONS: [&str; 5] = ["cluster", "containerd", "kubelet", "manifests", "node"];
 
 /// Each is a key, and stands for the keys beneath it too.
 pub(crate) fn decided_settings(renderer: &mut Renderer<'_>) -> BTreeSet<String> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use nodeup_plan::{KUBELET_DIRECTORY, KubeletConfig, Service, Tree};
+use nodeup_plan::{KUBEADM_BACKUPS, KUBELET_DIRECTORY, KubeContext, KubeletConfig, Service, Tree};
 use nodeup_types::{GoDuration, NodePath};
 use serde_json::{Value, json};
 
@@ -34,6 +34,8 @@ const USUAL_DIRECTIVES: [&str; 10] = [
     "StartLimitInterval",
     "StartLimitIntervalSec",
 ];
+/// The fields of a kubeconfig's cluster that every config states.
+const STATED_OF_CLUSTER: [&str; 3] = ["certificate-authority", "certificate-authority-data", "server"];
 /// In the config file, these may be relative to its directory.
 const PATHS: [&str; 5] =
     ["/authentication/x509/clientCAFile", "/resolvConf", "/staticPodPath", "/tlsCertFile", "/tlsPrivateKeyFile"];
@@ -74,13 +76,29 @@ pub(super) fn read(service: &Service, tree: &dyn Tree) -> Values {
     values.retain(|_, value| *value != "" && *value != json!([""]));
     add_default_thresholds(&mut config);
     flatten(&config, &[], &mut values);
+    values.extend(
+        flags
+            .iter()
+            .rfind(|(name, _)| name == "kubeconfig")
+            .and_then(|it| of_kubeconfig(&it.1, tree))
+            .unwrap_or_default(),
+    );
 
     let directives = service.unit.directives.iter().filter(|line| line.section == "Service");
     for name in directives.map(|line| line.key.as_str()).filter(|name| !USUAL_DIRECTIVES.contains(name)) {
-        let lines = service.unit.values("Service", name);
+        let mut lines = service.unit.values("Service", name);
+        lines.retain(|line| !line.contains(KUBEADM_BACKUPS));
         values.extend((!lines.is_empty()).then(|| (Key::new(&["kubelet", "unit", name]), lines.into())));
     }
     values
+}
+
+/// How the kubelet reaches its server. Its user stays as it is.
+fn of_kubeconfig(path: &str, tree: &dyn Tree) -> Option<Values> {
+    let document = KubeContext::document(tree.text(&path.parse().ok()?)?.as_bytes()).ok()?;
+    let Value::Object(mut fields) = KubeContext::select(&document, None).ok()?.cluster else { return None };
+    fields.retain(|name, it| !(STATED_OF_CLUSTER.contains(&name.as_str()) || *it == false || is_placeholder(&[], it)));
+    Some(fields.into_iter().map(|(name, value)| (Key::new(&["cluster", "kubeconfig", &name]), value)).collect())
 }
 
 /// Each flag of the kubelet's command with its value, in their order. The kubelet takes no other arguments.

@@ -13,7 +13,9 @@ pub(super) fn mean_the_same(key: &Key, one: &Value, other: &Value) -> bool {
     match key.names()[..] {
         _ if one.is_null() || other.is_null() => one == other,
         // A config refers to these, so only their presence can be compared.
-        ["containerd", "registries", _, "auth" | "ca" | "client" | "headers", ..] => true,
+        ["containerd", "registries", _, "auth" | "ca" | "client" | "headers", ..] | ["cluster", "kubeconfig", _] => {
+            true
+        }
         ["kubelet", "config", "containerRuntimeEndpoint" | "imageServiceEndpoint"] => {
             socket_path(&texts[0]) == socket_path(&texts[1])
         }
@@ -36,6 +38,7 @@ pub fn may_be_secret(key: &Key, value: &Value) -> bool {
         _ if has_login => true,
         (["kubelet", "config", "staticPodURLHeader", ..] | ["kubelet", "flags", "manifest-url-header"], _) => true,
         (["containerd", "registries", _, "auth" | "headers", ..], _) => true,
+        (["cluster", "kubeconfig", "extensions" | "proxy-url"], _) => true,
         (["containerd", "config", .., "headers", header], _) if names_a_secret(header) => true,
         (_, Value::Array(items)) => items.iter().any(|item| may_be_secret(key, item)),
         (_, Value::Object(fields)) => {

@@ -1,7 +1,7 @@
 //! What `kubeadm upgrade node` reads on a worker that nodeup has joined to a kubeadm cluster.
 //!
-//! kubeadm writes the kubelet's config anew from the cluster's ConfigMap, with the instance file merged over it. Here
-//! that file is a link to nodeup's config, so the node keeps its settings. No unit reads either file.
+//! From 1.34 on, kubeadm takes the runtime's socket from the instance file, and merges that file over the cluster's
+//! config for the kubelet. Here it is a link to nodeup's config. No unit reads either file.
 
 use nodeup_plan::{File, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, Upkeep};
 use nodeup_types::NodePath;

@@ -3,6 +3,7 @@
 mod beneath_kubeadm;
 mod cloud;
 mod config;
+mod config_guard;
 mod drop_ins;
 mod effective;
 mod fields;
@@ -109,19 +110,21 @@ fn add_files(renderer: &mut Renderer<'_>, binary: &NodePath, identity: &Identity
     if settings.is_joined_by_kubeadm() {
         beneath_kubeadm::render(renderer);
     }
-    unit_text(binary, &arguments, settings.is_joined_by_kubeadm())
+    unit_text(renderer, binary, &arguments)
 }
 
-fn unit_text(binary: &NodePath, arguments: &[String], is_joined_by_kubeadm: bool) -> String {
+fn unit_text(renderer: &Renderer<'_>, binary: &NodePath, arguments: &[String]) -> String {
     let mut words = vec![exec_argument(binary.as_str())];
     words.extend(arguments.iter().map(|word| exec_argument(word)));
     let (mut conditions, mut more_files) = (String::new(), String::new());
-    if is_joined_by_kubeadm {
+    if renderer.settings.is_joined_by_kubeadm() {
         conditions = format!("ConditionPathExists={CONFIG}\n");
         let paths = [KUBEADM_FLAGS, "/etc/default/kubelet", "/etc/sysconfig/kubelet"];
         more_files.extend(paths.map(|path| format!("EnvironmentFile=-{path}\n")));
         words.insert(1, "$KUBELET_KUBEADM_ARGS".into());
         words.push("$KUBELET_EXTRA_ARGS".into());
+    } else if renderer.plan.inherited.is_some() {
+        more_files = config_guard::lines();
     }
     format!(
         include_str!("kubelet.service.in"),

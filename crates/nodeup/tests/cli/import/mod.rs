@@ -273,6 +273,38 @@ fn a_kubelet_with_no_certificate_goes_on_logging_in_with_its_kubeconfig() {
 }
 
 #[test]
+fn no_field_of_the_kubelets_cluster_is_lost_in_silence() {
+    const KUBECONFIG: &str = "node/etc/kubernetes/kubelet.conf";
+    let workspace = node(trees::kubeadm);
+    let fields = format!(
+        "tls-server-name: front.test, proxy-url: 'http://me:{SECRET}@proxy.test', disable-compression: true, \
+         extensions: [{{name: a, extension: {SECRET}}}], insecure-skip-tls-verify: false, server:"
+    );
+    let plain = workspace.read(KUBECONFIG);
+    workspace.write(KUBECONFIG, plain.replace("server:", &fields));
+    let keys = ["disable-compression", "extensions", "proxy-url", "tls-server-name"]
+        .map(|it| format!("cluster.kubeconfig.{it}"));
+    let of_kubeconfig =
+        |layer| Vec::from_iter(lost(&workspace, layer).into_iter().filter(|key| key.contains("kubeconfig")));
+    assert_eq!(of_kubeconfig(""), keys);
+    workspace.write("node/plain.conf", plain);
+    let without_token = "apiServer: null, ca: null, bootstrapToken: null";
+    let (other, by_kubeadm) = (
+        format!("cluster: {{kubeconfig: {{file: /plain.conf}}, {without_token}}}"),
+        format!("cluster: {{joinBy: kubeadm, {without_token}}}"),
+    );
+    assert_eq!(of_kubeconfig(&other), keys);
+    assert!(of_kubeconfig(&by_kubeadm).is_empty());
+
+    // The import carries the server's name and the proxy, and lists the others.
+    import(&workspace).0.says(&[&format!("not carried over: {}", keys[0]), &format!("not carried over: {}", keys[1])]);
+    assert_eq!(lost(&workspace, ""), keys[..2]);
+    crate::root::apply(&workspace, &json!({"takeOver": {"discard": keys[..2]}}).to_string()).hides(SECRET);
+    let cluster = &yaml(&workspace, KUBECONFIG)["clusters"][0]["cluster"];
+    assert!(cluster["tls-server-name"] == "front.test" && cluster["proxy-url"].is_string());
+}
+
+#[test]
 fn what_nodeup_cannot_run_or_read_is_refused() {
     let workspace = node(trees::kubeadm);
     workspace.write("node/var/lib/kubelet/config.yaml", "maxPods: [");

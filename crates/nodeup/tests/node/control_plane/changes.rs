@@ -7,6 +7,7 @@ use super::site::{INIT, NEW, Site, apply, assert_idle, containers, members, node
 use crate::world::{is_slow_lane, layers};
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
+const SCHEDULER: &str = "/etc/kubernetes/manifests/kube-scheduler.yaml";
 
 fn api_server(fields: &str) -> String {
     format!("controlPlane: {{clusterConfiguration: {{apiServer: {{{fields}}}}}}}")
@@ -73,11 +74,20 @@ fn slow_lane_a_control_plane_takes_new_settings_and_undoes_those_that_break_it()
     };
     refused("controlPlane: {clusterConfiguration: {networking: {dnsDomain: a.test}}}", 2, &["networking.dnsDomain"]);
     refused(&format!("controlPlane: null\ncluster: {{caHash: '{}'}}", site.cluster.ca_hash()), 2, &["reset --drain"]);
-    node.sh(
-        "sed -i 's/--bind-address=127.0.0.1/--bind-address=0.0.0.0/' /etc/kubernetes/manifests/kube-scheduler.yaml",
-    )
-    .unwrap();
-    refused(&api_server("extraArgs: []"), 1, &["kube-scheduler's --bind-address"]);
+
+    let edits =
+        "s/--bind-address=127.0.0.1/--bind-address=0.0.0.0/; s/cpu: 100m/cpu: 150m/; s/RuntimeDefault/Unconfined/";
+    node.sh(&format!("sed -i '{edits}' {SCHEDULER}")).unwrap();
+    let lost = [".command.--bind-address\n", ".resources.requests.cpu\n", "kube-scheduler.spec.securityContext."];
+    refused(&api_server("extraArgs: []"), 1, &lost);
+    let keeping = format!(
+        "controlPlane:\n  clusterConfiguration: {{scheduler: {{extraArgs: [{{name: bind-address, value: 0.0.0.0}}]}}}}\n  \
+         patches: {{kube-scheduler.yaml: '{}'}}\ntakeOver: {{discard: [manifests.kube-scheduler.spec.securityContext]}}",
+        json!({"spec": {"containers": [{"name": "kube-scheduler", "resources": {"requests": {"cpu": "150m"}}}]}})
+    );
+    apply(&node, &[&base, INIT, &good, &keeping]);
+    let manifest = node.read(SCHEDULER).unwrap();
+    assert!(["=0.0.0.0", "cpu: 150m", "RuntimeDefault"].iter().all(|part| manifest.contains(part)), "{manifest}");
 }
 
 #[test]

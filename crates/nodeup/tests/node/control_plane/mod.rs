@@ -2,8 +2,10 @@
 
 mod changes;
 mod kills;
+mod members;
 mod site;
 mod upgrade;
+mod workers;
 
 use nodeup_testbed::NodeOptions;
 

@@ -1,10 +1,12 @@
 //! Tables for a control plane's decisions.
-#![allow(clippy::unwrap_used, reason = "helpers of tests")]
 
 use std::collections::BTreeMap;
 
 use nodeup_cluster::KubeadmConfig;
-use nodeup_kubeadm::{Applied, Cluster, Manifest, Moment, Observed, Operation, Record, Role, check_removals, decide};
+use nodeup_kubeadm::{
+    API_SERVER, Applied, Cluster, Generated, Manifest, Moment, Observed, Operation, Record, Role, check_removals,
+    decide,
+};
 use nodeup_plan::{ClusterConfiguration, ControlPlane, Founding, Plan, Source};
 use nodeup_types::{NodePath, Version};
 use serde_json::{Value, json};
@@ -12,20 +14,32 @@ use serde_json::{Value, json};
 const DAY: i64 = 24 * 3600;
 
 /// A healthy control plane at 1.33.4, which has its plan.
-struct Case {
-    wanted: ControlPlane,
+pub(crate) struct Case {
+    pub(crate) wanted: ControlPlane,
     observed: Observed,
-    record: Record,
+    pub(crate) record: Record,
+    discarded: Vec<&'static str>,
 }
 
 fn version(text: &str) -> Version {
     text.parse().unwrap()
 }
 
-fn api_server(tag: &str, flags: &[&str]) -> BTreeMap<&'static str, Manifest> {
-    let pod =
-        json!({"spec": {"containers": [{"image": format!("r.test:5000/kube-apiserver:v{tag}"), "command": flags}]}});
-    [("kube-apiserver", Manifest::parse(pod.to_string().as_bytes()).unwrap())].into()
+/// An API server's manifest, with another value at this JSON pointer into its container.
+fn manifest(place: &str, value: Value) -> Manifest {
+    let mut container = json!({
+        "name": "main",
+        "image": "r.test:5000/kube-apiserver:v1.33.4",
+        "command": ["kube-apiserver", "--a=1", "--b=2"],
+        "livenessProbe": {"failureThreshold": 8},
+        "resources": {"requests": {"cpu": "250m"}},
+        "securityContext": null,
+        "volumeMounts": [{"name": "certs", "mountPath": "/certs", "readOnly": null}],
+    });
+    if !place.is_empty() {
+        *container.pointer_mut(place).unwrap() = value;
+    }
+    Manifest::parse(json!({"spec": {"containers": [container]}}).to_string().as_bytes()).unwrap()
 }
 
 fn with_flag(name: &str) -> Value {
@@ -33,7 +47,7 @@ fn with_flag(name: &str) -> Value {
 }
 
 impl Case {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let (old, configuration) = (version("1.33.4"), ClusterConfiguration::default());
         let wanted = ControlPlane {
             version: old.clone(),
@@ -49,8 +63,9 @@ impl Case {
         };
         let observed = Observed {
             role: Role::Member,
-            manifests: api_server("1.33.4", &["--allow-privileged=true"]),
+            manifests: [(API_SERVER, manifest("", json!(null)))].into(),
             manifest_copies: Vec::new(),
+            generated: BTreeMap::new(),
             seconds_left: Some(300 * DAY),
             has_kubelet_certificate: true,
             has_ca_key: true,
@@ -58,9 +73,8 @@ impl Case {
             server: None,
             cluster: None,
         };
-        let applied =
-            Applied { version: old, configuration, patches: None, kube_proxy: None, manifests: BTreeMap::new() };
-        Self { wanted, observed, record: Record { applied: Some(applied), ..Record::default() } }
+        let applied = Applied { version: old, configuration, patches: None, kube_proxy: None };
+        Self { wanted, observed, record: Record { applied: Some(applied), ..Record::default() }, discarded: Vec::new() }
     }
 
     fn bare(&mut self, role: Role) {
@@ -96,7 +110,8 @@ impl Case {
     }
 
     fn plan(&self) -> Plan {
-        Plan { control_plane: Some(self.wanted.clone()), ..Plan::default() }
+        let decided_settings = Some(self.discarded.iter().map(ToString::to_string).collect());
+        Plan { control_plane: Some(self.wanted.clone()), decided_settings, ..Plan::default() }
     }
 
     /// The steps by name, after `turn` if they wait for one. Or the warnings, or the refusal.
@@ -188,16 +203,6 @@ fn new_settings_drop_nothing_that_was_set_elsewhere() {
             |case| case.to("1.34.3").cluster().kubeadm.configuration = ClusterConfiguration::new(with_flag("a")),
             "…would undo apiServer.extraArgs",
         ),
-        (|case| case.to("1.34.3").observed.manifests = api_server("1.33.4", &["--a=1"]), "…drop kube-apiserver's --a;"),
-        (|case| case.to("1.34.3").observed.manifests = api_server("1.33.4", &["--allow-privileged=false"]), "…drop"),
-        (|case| case.to("1.34.3").observed.manifests = api_server("1.33.4", &["--tls-cert-file=/own.crt"]), "…drop"),
-        (
-            |case| {
-                case.to("1.34.3").observed.manifests =
-                    api_server("1.33.4", &["--service-cluster-ip-range=10.96.0.0/12"])
-            },
-            "turn preflight snapshot upgrade-cluster",
-        ),
         (|case| case.to("1.34.3").observed.manifest_copies.push(NodePath::fixed("/etcd.yaml.bak")), "…/etcd.yaml.bak"),
         (
             |case| {
@@ -207,8 +212,56 @@ fn new_settings_drop_nothing_that_was_set_elsewhere() {
             },
             "turn preflight snapshot reissue upgrade-node",
         ),
-        (|case| case.set(with_flag("a")).observed.manifests = api_server("1.33.4", &["--a=2"]), RECONFIGURED),
     ]);
+}
+
+/// The keys for which an upgrade is refused. The values at the place are those on the disk, as kubeadm wrote it, and as
+/// it makes it now, plain and planned. A null in the last three stands for the usual one.
+fn lost_edits(place: &str, values: Value, discarded: &[&'static str]) -> String {
+    let at =
+        |index: usize| manifest(if index > 0 && values[index].is_null() { "" } else { place }, values[index].clone());
+    let mut case = Case { discarded: discarded.into(), ..Case::new() };
+    case.to("1.34.3").observed.manifests.insert(API_SERVER, at(0));
+    case.observed.generated.insert(API_SERVER, Generated { written: at(1), plain: at(2), planned: at(3) });
+    let outcome = case.outcome();
+    assert!(
+        !outcome.contains("hunter2") && (outcome.ends_with("upgrade-cluster") || outcome.contains("takeOver.discard"))
+    );
+    let keys = outcome.lines().skip(1).map(|line| line.replace("  manifests.kube-apiserver.spec.containers.main.", ""));
+    Vec::from_iter(keys).join(" ")
+}
+
+#[test]
+fn an_edit_of_any_part_of_a_manifest_is_refused_unless_the_config_keeps_changes_or_discards_it() {
+    const CPU: &str = "/resources/requests/cpu";
+    for (place, values, expected) in [
+        ("/command/1", json!(["--token=hunter2"]), "command.--a command.--token"),
+        ("/command", json!([["kube-apiserver", "--b=2", "--a=1", "--initial-cluster=a,b"]]), ""),
+        ("/command/2", json!(["--a=1"]), "command.--a command.--b"),
+        ("/image", json!(["mine.test/kube-apiserver:v1.33.4"]), "image"),
+        ("/livenessProbe", json!([null]), "livenessProbe.failureThreshold"),
+        ("/securityContext", json!([{"allowPrivilegeEscalation": false}]), "securityContext.allowPrivilegeEscalation"),
+        ("/volumeMounts/0/readOnly", json!([true]), "volumeMounts.certs.readOnly"),
+        ("/volumeMounts/0/readOnly", json!([false]), ""),
+        (CPU, json!([2]), "resources.requests.cpu"),
+        // A patch keeps the edit, or gives another value.
+        (CPU, json!([2, null, null, "2"]), ""),
+        (CPU, json!([2, null, null, "3"]), ""),
+        // The edit is of what a patch has written. A patch that is removed is no edit.
+        (CPU, json!([2, "1", null, "1"]), "resources.requests.cpu"),
+        (CPU, json!(["1", "1"]), ""),
+        // A newer kubeadm has another default.
+        (CPU, json!([2, null, "1", "1"]), "resources.requests.cpu"),
+        (CPU, json!(["250m", null, "1", "1"]), ""),
+    ] {
+        assert_eq!(lost_edits(place, values.clone(), &[]), expected, "{place}: {values}");
+    }
+    let discarding = |key| lost_edits("/command/1", json!(["--aa=1"]), &[key]);
+    assert_eq!(discarding("manifests.kube-apiserver.spec.containers.main.command.--a"), "command.--aa");
+    assert_eq!(
+        [discarding("manifests.kube-apiserver"), discarding("manifests.etcd")],
+        ["", "command.--a command.--aa"]
+    );
 }
 
 #[test]
