@@ -20,8 +20,7 @@ pub fn engine(root: Root, cache: &NodePath) -> Result<Engine, Error> {
 /// What matters of earlier runs before there is a plan.
 pub struct Memory {
     pub state: State,
-    /// The kubelet has a valid client certificate.
-    pub(crate) has_joined: bool,
+    root: Root,
     /// The machine has booted since the last run that succeeded.
     pub(crate) has_rebooted: bool,
 }
@@ -29,11 +28,16 @@ pub struct Memory {
 impl Memory {
     pub fn of(engine: &Engine) -> Result<Self, Error> {
         let (root, state) = (engine.root(), engine.state()?);
-        let join = state.plan.as_ref().and_then(|plan| plan.join.as_ref());
-        let has_joined = join.is_some_and(|join| KubeletIdentity::read(root, join).is_some());
         let boot = facts::boot_id(root);
         let has_succeeded = state.boot.id == boot && state.boot.has_succeeded;
-        Ok(Self { has_joined, has_rebooted: boot.is_some() && state.boot.id.is_some() && !has_succeeded, state })
+        let has_rebooted = boot.is_some() && state.boot.id.is_some() && !has_succeeded;
+        Ok(Self { state, root: root.clone(), has_rebooted })
+    }
+
+    /// Whether the kubelet has a valid client certificate.
+    pub(crate) fn has_joined(&self) -> bool {
+        let join = self.state.plan.as_ref().and_then(|plan| plan.join.as_ref());
+        join.is_some_and(|join| KubeletIdentity::read(&self.root, join).is_some())
     }
 
     /// Whether nodeup wrote this path.
@@ -47,7 +51,7 @@ impl Memory {
 
     /// The stored plan of a node that has joined, if no run has succeeded since it booted.
     pub(crate) fn plan_to_boot(&self) -> Option<&Plan> {
-        let is_booting = self.has_joined && self.has_rebooted && !self.state.history.phase.is_reset();
+        let is_booting = self.has_rebooted && !self.state.history.phase.is_reset() && self.has_joined();
         if is_booting { self.state.target_plan() } else { None }
     }
 }

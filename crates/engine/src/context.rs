@@ -81,7 +81,7 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn save(&self) -> Result<(), Error> {
-        self.state.save(self.root)
+        self.engine.save(&self.state)
     }
 
     /// Whether the plan, or what its sources give, differs from the current generation.

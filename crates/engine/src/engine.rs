@@ -4,11 +4,12 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use nodeup_cluster::Api;
 use nodeup_fetch::{Cache, Watcher};
 use nodeup_host::{Lock, Root};
 use nodeup_types::{NodePath, Sha256Digest};
 
-use crate::state::{DIRECTORY, State};
+use crate::state::{DIRECTORY, State, Store};
 use crate::{Error, Report};
 
 pub const CACHE_DIRECTORY: &str = "/var/cache/nodeup";
@@ -23,7 +24,10 @@ pub struct Engine {
     pub(crate) login_files: &'static [&'static str],
     lock: OnceCell<Lock>,
     // One command may make several runs. These spare the later ones the work.
+    store: Store,
     pub(crate) has_read_cluster_settings: Cell<bool>,
+    /// The connection over which they were read.
+    pub(crate) kubelet_api: Cell<Option<Api>>,
     /// The contents in the cache whose hash has been checked.
     pub(crate) verified_blobs: RefCell<BTreeSet<Sha256Digest>>,
     /// What each source's command has printed.
@@ -39,7 +43,9 @@ impl Engine {
             watcher: None,
             login_files: &[],
             lock: OnceCell::new(),
+            store: Store::default(),
             has_read_cluster_settings: Cell::default(),
+            kubelet_api: Cell::default(),
             verified_blobs: RefCell::default(),
             outputs: RefCell::default(),
         })
@@ -72,8 +78,17 @@ impl Engine {
         Ok(())
     }
 
-    /// The state as it is stored now, with no warning if its spare had to be used.
+    /// The state as it is stored now. `report` gets a warning if its spare has to be used.
+    pub fn load(&self, report: &Report) -> Result<State, Error> {
+        self.store.load(&self.root, report)
+    }
+
+    /// The same with no warning.
     pub fn state(&self) -> Result<State, Error> {
-        State::load(&self.root, &Report::quiet())
+        self.load(&Report::quiet())
+    }
+
+    pub fn save(&self, state: &State) -> Result<(), Error> {
+        self.store.save(&self.root, state)
     }
 }

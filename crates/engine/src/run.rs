@@ -18,6 +18,8 @@ pub struct Run<'a> {
     progress: Progress,
     /// The units as this run found them, if it then had nothing to do.
     idle_units: Statuses,
+    /// It has had nothing to do, and has found the pins as they should be.
+    has_checked_pins: bool,
     last_cloud_steps: Vec<CloudStep>,
 }
 
@@ -34,8 +36,8 @@ impl<'a> Run<'a> {
         state.follow_links(engine.root(), plan);
         state.claim_copies();
         let context = Context::new(engine, plan, state, intent, report).connected().await?;
-        let (progress, idle_units, last_cloud_steps) = Default::default();
-        Ok(Self { context, progress, idle_units, last_cloud_steps })
+        let (progress, idle_units, has_checked_pins, last_cloud_steps) = Default::default();
+        Ok(Self { context, progress, idle_units, has_checked_pins, last_cloud_steps })
     }
 
     /// The dry run. It changes nothing, downloads nothing, and runs no source's command.
@@ -181,6 +183,10 @@ impl<'a> Run<'a> {
         let was_idle = report.step("start units", start(context, &mut observed_units, &kubeadm)).await?;
         if was_idle && !kubeadm.any_at(Moment::AfterKubelet) {
             self.idle_units = observed_units.statuses;
+            self.has_checked_pins = images.keeps_pull_settings
+                && images.pins.is_empty()
+                && images.pinned == context.state.effects.pinned
+                && context.state.effects.images.is_empty();
         }
         context.state.finish_units(context.plan);
         kubeadm.take(Moment::AfterKubelet, context).await?;
@@ -198,7 +204,7 @@ impl<'a> Run<'a> {
             let request = resolve::identity_request(context);
             context.report.step("register with the discovery service", nodeup_identity::register(&request)).await?;
         }
-        if has_probed || context.plan.images.is_empty() {
+        if has_probed || (context.plan.images.is_empty() && !self.has_checked_pins) {
             // Only pins are left to do: the probe may have pulled the sandbox image.
             apply::place_images(context, Error::Failed).await?;
         }

@@ -80,13 +80,13 @@ impl Member<'_> {
     pub async fn claim(&self, granted: Option<Impact>) -> Result<(), Error> {
         let (credential, mut state) = (self.credential(&self.rollout).await?, self.engine.state()?);
         state.claim_slot(&self.rollout, credential, granted);
-        state.save(self.engine.root())
+        self.engine.save(&state)
     }
 
     /// Marks a config that the node has rolled back from, and then releases what the node has taken, however its turn
     /// has ended. In this order, whoever gets the slot has seen the mark.
     pub async fn end_turn(&self) -> Result<(), Error> {
-        let (root, mut state) = (self.engine.root(), self.engine.state()?);
+        let mut state = self.engine.state()?;
         if let Some(name) = state.take_unsent_mark() {
             let cause = state.history.hold.as_ref().and_then(|hold| hold.cause.as_deref());
             self.mark(&name, cause.unwrap_or("rolled back by request")).await?;
@@ -94,7 +94,7 @@ impl Member<'_> {
         if let Some(claim) = state.claim.clone() {
             // The right to disrupt must not outlive the slot, but a full disk must not keep the slot either.
             state.end_grant();
-            _ = state.save(root);
+            _ = self.engine.save(&state);
             self.release(&claim.rollout).await?;
             state.release_claim();
         } else if state.history.phase.is_verified() && !state.boot.has_released_claim {
@@ -104,7 +104,7 @@ impl Member<'_> {
                 Err(error) => self.report.warn(format!("rollouts will not work: {error}")),
             }
         }
-        state.save(root)
+        self.engine.save(&state)
     }
 
     async fn release(&self, rollout: &Rollout) -> Result<(), Error> {
@@ -126,7 +126,7 @@ impl Member<'_> {
         let Ok(mut state) = self.engine.state() else { return };
         let (config, cause) = (self.rollout.config.clone(), RolloutStatus::brief(&error.to_string()));
         state.abort_turn(AbortedTurn { config, at: SystemTime::now(), cause });
-        _ = state.save(self.engine.root());
+        _ = self.engine.save(&state);
     }
 
     /// Fails for a while after that. The unit restarts a failed run within seconds, and each would drain the node.

@@ -41,7 +41,7 @@ impl Member<'_> {
         let published = async {
             self.own_api()?.publish(self.node, &status).await?;
             state.record_rollout_status(status);
-            state.save(self.engine.root())
+            self.engine.save(&state)
         };
         _ = published.await.inspect_err(|error: &Error| tracing::info!("the Node does not show this result: {error}"));
     }

@@ -35,7 +35,7 @@ pub trait Sources {
 }
 
 /// The CA that `cluster-info` gave, and the pins that it was checked against. It is part of the stored state.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct DiscoveredCa {
     pub pins: Vec<Sha256Digest>,
     pub pem: String,

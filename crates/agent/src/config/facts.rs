@@ -138,7 +138,7 @@ fn keeps_what_it_has(root: &Root, memory: &Memory) -> bool {
     if !root.is_machine() {
         return memory.state.target_plan().is_some();
     }
-    memory.has_joined || memory.state.target_plan().is_some_and(|plan| plan.is_preparation) || facts::is_live(root)
+    facts::is_live(root) || memory.state.target_plan().is_some_and(|plan| plan.is_preparation) || memory.has_joined()
 }
 
 /// Adds the versions and the sandbox image that a node keeps in place of the defaults, unless the facts state them.

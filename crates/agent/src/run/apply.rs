@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use nodeup_engine::resolve::check_cluster_settings;
-use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, State};
+use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report};
 use nodeup_fleet::{Activity, Member};
 use nodeup_host::Root;
 use nodeup_host::systemd::Systemd;
@@ -44,7 +44,7 @@ impl Apply<'_> {
         }
         let (is_kops, mut is_first, mut retried) = (Cell::new(false), true, 0);
         loop {
-            let work = async |report: &Report| self.attempt(&is_kops, report).await;
+            let work = async |report: &Report| Box::pin(self.attempt(&is_kops, report)).await;
             let attempt = Attempt::run_as(&self.root, std::mem::take(&mut is_first), work).await;
             if matches!(attempt.result, Err(Failure::Waiting)) {
                 unless_stopped(tokio::time::sleep(ROOM_FOR_OTHERS)).await?;
@@ -214,7 +214,7 @@ pub(super) async fn apply_plan(engine: &Engine, plan: &Plan, is_forced: bool, re
         Systemd::require()?;
     }
     engine.lock().await?;
-    let mut state = State::load(engine.root(), report)?;
+    let mut state = engine.load(report)?;
     if generation::identify_old_hold(&mut state, plan) {
         state.save(engine.root())?;
     }

@@ -13,7 +13,7 @@ use crate::Memory;
 
 /// Converges to a config's plan and verifies the node. If that breaks the node, it rolls back.
 pub(super) async fn apply(engine: &Engine, plan: &Plan, intent: Intent, report: &Report) -> Result<(), Error> {
-    let mut state = State::load(engine.root(), report)?;
+    let mut state = engine.load(report)?;
     if let Some((hold, current)) = hold_against(engine, plan, &state, intent).await.zip(state.target_plan()) {
         reconcile(engine, current, intent.allowed, report).await?;
         return report_hold(hold, report);
@@ -30,7 +30,7 @@ pub(super) async fn apply(engine: &Engine, plan: &Plan, intent: Intent, report: 
 /// A generation whose trial a reboot has interrupted may still be rolled back.
 pub(super) async fn reconcile(engine: &Engine, plan: &Plan, allowed: Impact, report: &Report) -> Result<(), Error> {
     engine.lock().await?;
-    let state = State::load(engine.root(), report)?;
+    let state = engine.load(report)?;
     // A rollback needs no slot.
     let allowed = if state.history.phase.is_rolling_back() { Impact::Disruption } else { allowed };
     let intent = Intent::to(state.target_purpose()).up_to(allowed);
@@ -47,7 +47,7 @@ pub(super) async fn reconcile(engine: &Engine, plan: &Plan, allowed: Impact, rep
 /// loaded next may be what repairs the node.
 pub(super) async fn restore_files(engine: &Engine, plan: &Plan, report: &Report) -> Result<(), Error> {
     engine.lock().await?;
-    let state = State::load(engine.root(), report)?;
+    let state = engine.load(report)?;
     let intent = Intent::to(if state.history.phase.is_rolling_back() { Purpose::Rollback } else { Purpose::Boot });
     let changeset = Run::new(engine, plan, state.clone(), intent, &Report::quiet()).await?.preview().await?;
     if changeset.files.edits.is_empty() {

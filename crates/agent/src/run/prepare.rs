@@ -78,7 +78,7 @@ impl Prepare<'_> {
 }
 
 fn refuse_node(engine: &Engine) -> Result<(), Failure> {
-    if Memory::of(engine)?.has_joined || engine.root().exists(&NodePath::fixed(KUBECONFIG)) {
+    if Memory::of(engine)?.has_joined() || engine.root().exists(&NodePath::fixed(KUBECONFIG)) {
         let message =
             "this machine has joined a cluster, and each copy of it would be that node; run `nodeup reset` first";
         return Err(Failure::Refused(message.into()));

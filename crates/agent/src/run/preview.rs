@@ -32,7 +32,7 @@ impl Preview {
 
     /// The plan that `nodeup rollback` would apply, and what that would do.
     pub async fn of_rollback(engine: &Engine, report: &Report) -> Result<Self, Failure> {
-        let mut state = State::load(engine.root(), report)?;
+        let mut state = engine.load(report)?;
         let plan = rollback::begin(engine.root(), &mut state, None, report)?.plan;
         let intent = Intent::to(state.target_purpose());
         let difference = Run::new(engine, &plan, state, intent, report).await?.preview().await?.difference();
@@ -102,7 +102,7 @@ pub(super) async fn preview_plan(
     let allowed = if takes_turn { Impact::Repair } else { Impact::Disruption };
     let intent = Intent { purpose: Purpose::Apply, allowed, reach: Reach::Disk, is_forced };
     check_cluster_settings(&Context::new(engine, plan, State::default(), intent, report)).await?;
-    let mut state = State::load(engine.root(), report)?;
+    let mut state = engine.load(report)?;
     generation::identify_old_hold(&mut state, plan);
     let (plan, intent) = match generation::hold_against(engine, plan, &state, intent).await.zip(state.target_plan()) {
         Some((hold, current)) => {

@@ -27,12 +27,12 @@ pub async fn roll_back(engine: &Engine) -> Attempt {
 
 async fn on_request(engine: &Engine, report: &Report) -> Result<(), Error> {
     engine.lock().await?;
-    let before = State::load(engine.root(), report)?;
+    let before = engine.load(report)?;
     let mut state = before.clone();
     let previous = begin(engine.root(), &mut state, None, report)?;
     state.save(engine.root())?;
     let result = apply(engine, &previous.plan, state, report).await;
-    let mut state = State::load(engine.root(), report)?;
+    let mut state = engine.load(report)?;
     if state.history.phase.is_rolling_back() {
         // It has failed before its first write.
         state.cancel_rollback(&before);
@@ -55,7 +55,7 @@ pub(super) async fn roll_back_if_needed(
         Err(cause) if cause.calls_for_rollback() => cause,
         result => return result,
     };
-    let (root, mut state) = (engine.root(), State::load(engine.root(), report)?);
+    let (root, mut state) = (engine.root(), engine.load(report)?);
     if !state.history.phase.is_on_trial() || state.history.phase.is_rolling_back() {
         return Err(cause);
     } else if state.plan.as_ref().is_some_and(Plan::runs_api_server) || state.has_changed_control_plane() {
@@ -71,7 +71,7 @@ pub(super) async fn roll_back_if_needed(
     report.rolled_back_to(number);
     let rolled_back = report.step("roll back", apply(engine, &plan, state, report)).await;
 
-    let mut state = State::load(root, report)?;
+    let mut state = engine.load(report)?;
     let message = match rolled_back {
         Ok(()) if is_full => {
             state.lift_hold();

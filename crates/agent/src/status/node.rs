@@ -35,7 +35,7 @@ pub async fn wait(root: &Root, timeout: Option<Duration>) -> Result<bool, Failur
 
 pub async fn read(engine: &Engine) -> Result<Value, Failure> {
     let (last, log) = (file::read(engine.root())?, &Report::default());
-    let state = State::load(engine.root(), log)?;
+    let state = engine.load(log)?;
     let mut status = last.unwrap_or_else(|| without_a_run(&state));
     let (mut drift, mut hooks, mut certificates) = (Ok(Difference::default()), Vec::new(), Vec::new());
     let plan = state.target_plan().filter(|_| !state.history.phase.is_reset());

@@ -32,7 +32,7 @@ pub(crate) async fn observe(context: &Context<'_>, progress: Progress) -> Result
     let asks_for_reboot = scripts.iter().any(|script| script.will_ask_for_reboot);
     let (missing_packages, missing_module_packages) = prerequisites::missing_packages(context).await?;
     let volumes = prerequisites::volumes(context, progress).await?;
-    let (units, pods) = tokio::join!(units::observe(context), Box::pin(pods(context)));
+    let (units, pods, images) = tokio::join!(units::observe(context), Box::pin(pods(context)), images(context));
     let machine = Machine {
         scripts,
         has_run_kubelet: asks_for_reboot && context.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some(),
@@ -42,7 +42,7 @@ pub(crate) async fn observe(context: &Context<'_>, progress: Progress) -> Result
         kernel: kernel::observe(context.plan, &context.state),
         hostname: nodeup_host::kernel::hostname(),
         has_swap: context.plan.disables_swap && nodeup_host::kernel::has_own_swap(),
-        images: images(context).await?,
+        images: images?,
         units: units?,
         pods,
         control_plane: Box::pin(control_plane(context)).await,

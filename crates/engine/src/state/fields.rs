@@ -16,7 +16,7 @@ use crate::{Purpose, Resolved};
 pub const DIRECTORY: &str = "/var/lib/nodeup";
 
 /// Gives read access to its [`Fields`]. The default is the state of a machine on which nodeup has never run.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct State(pub(super) Fields);
 
 impl Deref for State {
@@ -27,7 +27,7 @@ impl Deref for State {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fields {
     /// The current generation's plan: the last one whose files a run has begun to write.
     pub plan: Option<Plan>,
@@ -85,7 +85,9 @@ impl State {
 
     /// Whether the current generation makes the same node as this plan.
     pub fn has(&self, plan: &Plan) -> bool {
-        self.plan.as_ref().is_some_and(|current| current == plan || current.fingerprint() == plan.fingerprint())
+        // The fingerprint alone would do, and is the slowest.
+        let is_alike = |current: &Plan| current.normalized() == plan.normalized();
+        self.plan.as_ref().is_some_and(|it| it == plan || is_alike(it) || it.fingerprint() == plan.fingerprint())
     }
 
     /// Whether the plan, or what its sources give, differs from the current generation.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::records::Installed;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     /// The current generation's number. No number is given twice.
     pub number: u64,
@@ -86,7 +86,7 @@ pub enum Health {
 }
 
 /// A plan that the node has had, with all that it takes to apply it again without a network.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Generation {
     pub number: u64,
     pub plan: Plan,
@@ -97,7 +97,7 @@ pub struct Generation {
 }
 
 /// The config that a node has rolled back from, and does not apply again. Its hashes cover secrets, so none is shown.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Hold {
     /// The hash of what the config says. The first release stored none.

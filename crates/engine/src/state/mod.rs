@@ -22,3 +22,4 @@ pub use records::{
     AbortedTurn, Baseline, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, OpenFile, Original,
     PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim,
 };
+pub(crate) use stored::Store;

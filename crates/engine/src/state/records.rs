@@ -12,7 +12,7 @@ use nodeup_types::{Mode, NodePath, Secret, Sha256Digest, UnitName, Version};
 use serde::{Deserialize, Serialize};
 
 /// A path that nodeup has written or removed.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct FileRecord {
     /// What was there before, to be put back.
@@ -32,7 +32,7 @@ pub struct FileRecord {
     pub directory: Option<NodePath>,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Original {
     /// The content is in `originals/`, under its hash.
@@ -48,7 +48,7 @@ pub enum Original {
 }
 
 /// The restarts that are still to happen, and what each running unit was started with.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Restarts {
     pub pending: BTreeMap<UnitName, PendingRestart>,
     pub needs_reload: bool,
@@ -68,7 +68,7 @@ impl Restarts {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct PendingRestart {
     pub because: BTreeSet<NodePath>,
@@ -77,14 +77,14 @@ pub struct PendingRestart {
 }
 
 /// The files that a unit reads, as they were during an invocation or just before a restart replaced that.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Inputs {
     pub invocation: String,
     /// None for a file that did not exist.
     pub files: BTreeMap<NodePath, Option<Sha256Digest>>,
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Cluster {
     pub ca: Option<DiscoveredCa>,
@@ -95,7 +95,7 @@ pub struct Cluster {
 }
 
 /// What is still to be done, or may have to be undone, besides files and restarts.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Effects {
     /// Those that changed files have called for, until each has succeeded.
@@ -117,7 +117,7 @@ pub struct Effects {
 }
 
 /// The OS's own units that a config has stopped or started, so that they can be left as they were found.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct OsUnits {
     /// For each unit that the config has turned off, those that were running and stopped with it.
@@ -127,7 +127,7 @@ pub struct OsUnits {
 }
 
 /// An image that containerd has been given.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ImageRecord {
     /// The identity of its archive, and the names in that archive. Both are empty for a pull.
     pub content: String,
@@ -143,7 +143,7 @@ pub struct CloudStep {
 }
 
 /// What holds only until the machine boots again.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Boot {
     pub id: Option<String>,
@@ -177,7 +177,7 @@ pub struct Boot {
 }
 
 /// The node may have a slot, a cordon or a taint to release.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SlotClaim {
     pub rollout: Rollout,
@@ -191,7 +191,7 @@ pub struct SlotClaim {
 }
 
 /// A turn that drained the node, or tried to, and then changed nothing.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AbortedTurn {
     pub config: String,
     pub at: SystemTime,
@@ -207,7 +207,7 @@ pub struct Installed {
 }
 
 /// What worked just before a change. Only that is expected to work after it.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Baseline {
     pub api_answered: bool,
@@ -230,7 +230,7 @@ pub enum Network {
 }
 
 /// How the search for an image went.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RegistryBaseline {
     /// None on a machine that was not yet a node.
@@ -253,7 +253,7 @@ pub enum Rank {
 pub type Runtimes = BTreeMap<String, Sha256Digest>;
 
 /// None stands for no file.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct OpenFile {
     /// The plan's `planned_digest`.
     pub planned: Option<Sha256Digest>,

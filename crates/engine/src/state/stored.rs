@@ -1,6 +1,7 @@
 //! The state on disk. Every release opens what an earlier one saved: a new field needs a default, and any other change
 //! needs a new [`FORMAT`] and a migration.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use nodeup_fetch::Asset;
@@ -73,19 +74,37 @@ struct StoredBoot {
     rest: Boot,
 }
 
-impl State {
-    /// The part of the state that the disk cannot tell again is kept a second time.
-    fn spare_path() -> NodePath {
-        Self::originals().join("state.json")
+/// Loads and saves the state. A command does both often, so this remembers what the file's bytes stand for.
+#[derive(Default)]
+pub(crate) struct Store {
+    loaded: RefCell<Option<(Vec<u8>, State)>>,
+    saved: RefCell<Option<(Vec<u8>, State, KnownHashes)>>,
+}
+
+/// The part of the state that the disk cannot tell again is kept a second time.
+fn spare_path() -> NodePath {
+    State::originals().join("state.json")
+}
+
+impl Store {
+    pub(crate) fn load(&self, root: &Root, report: &Report) -> Result<State, Error> {
+        let mut state = self.read(root, report)?;
+        let previous = state.0.history.previous.iter_mut().map(|previous| &mut previous.plan);
+        state.0.plan.iter_mut().chain(previous).for_each(|plan| nodeup_identity::take_name_from_kubeadm(root, plan));
+        Ok(state)
     }
 
-    /// Without a state or its spare, the next run takes what is on disk for the first generation.
-    pub fn load(root: &Root, report: &Report) -> Result<Self, Error> {
-        let (path, spare_path) = (Self::path(), Self::spare_path());
+    fn read(&self, root: &Root, report: &Report) -> Result<State, Error> {
+        let (path, spare_path) = (State::path(), spare_path());
         let saved = root.read(&path)?;
-        if let Some(stored) = saved.as_ref().map(|bytes| Stored::parse(bytes, &path)).transpose()?.flatten() {
-            root.load_hashes(&stored.hashes);
-            return Ok(Self::from(stored).with_name_from_kubeadm(root));
+        if let Some(bytes) = &saved {
+            if let Some((_, state)) = self.loaded.borrow().as_ref().filter(|(known, _)| known == bytes) {
+                return Ok(state.clone());
+            } else if let Some(stored) = Stored::parse(bytes, &path)? {
+                tracing::debug!("parsed the state");
+                root.load_hashes(&stored.hashes);
+                return Ok(self.loaded.borrow_mut().insert((bytes.clone(), stored.into())).1.clone());
+            }
         }
         let spare = root.read(&spare_path)?.map(|bytes| Stored::parse(&bytes, &spare_path)).transpose()?.flatten();
         match (saved, &spare) {
@@ -94,24 +113,40 @@ impl State {
             (Some(_), None) => report.warn(format!("{path} is damaged; starting again from what is on disk")),
             (None, None) => {}
         }
-        Ok(Self::from(spare.unwrap_or_default()).with_name_from_kubeadm(root))
+        Ok(spare.unwrap_or_default().into())
     }
 
-    fn with_name_from_kubeadm(mut self, root: &Root) -> Self {
-        let previous = self.0.history.previous.iter_mut().map(|previous| &mut previous.plan);
-        self.0.plan.iter_mut().chain(previous).for_each(|plan| nodeup_identity::take_name_from_kubeadm(root, plan));
-        self
+    pub(crate) fn save(&self, root: &Root, state: &State) -> Result<(), Error> {
+        let (path, hashes) = (State::path(), root.known_hashes());
+        if let Some((bytes, last, last_hashes)) = &*self.saved.borrow()
+            && (last, last_hashes) == (state, &hashes)
+            && root.read(&path)?.as_ref() == Some(bytes)
+        {
+            return Ok(());
+        }
+        tracing::debug!("encoded the state");
+        let stored = Stored { hashes: hashes.clone(), ..state.0.clone().into() };
+        let bytes = stored.write(root, &path)?;
+        if state.plan.is_none() && state.files.is_empty() {
+            root.remove(&spare_path())?;
+        } else {
+            let (owed, boot, hashes) = Default::default();
+            Stored { owed, boot, hashes, reload_is_owed: false, claim: None, ..stored }.write(root, &spare_path())?;
+        }
+        self.saved.replace(Some((bytes, state.clone(), hashes)));
+        Ok(())
+    }
+}
+
+impl State {
+    /// Without a state or its spare, the next run takes what is on disk for the first generation.
+    pub fn load(root: &Root, report: &Report) -> Result<Self, Error> {
+        Store::default().load(root, report)
     }
 
     /// A file whose bytes would stay the same is not written.
     pub fn save(&self, root: &Root) -> Result<(), Error> {
-        let stored = Stored { hashes: root.known_hashes(), ..self.0.clone().into() };
-        stored.write(root, &Self::path())?;
-        if self.plan.is_none() && self.files.is_empty() {
-            return Ok(root.remove(&Self::spare_path())?);
-        }
-        let (owed, boot, hashes) = Default::default();
-        Stored { owed, boot, hashes, reload_is_owed: false, claim: None, ..stored }.write(root, &Self::spare_path())
+        Store::default().save(root, self)
     }
 }
 
@@ -129,10 +164,11 @@ impl Stored {
         }
     }
 
-    fn write(&self, root: &Root, path: &NodePath) -> Result<(), Error> {
+    fn write(&self, root: &Root, path: &NodePath) -> Result<Vec<u8>, Error> {
         let bytes = serde_json::to_vec_pretty(self)
             .map_err(|error| Error::Failed(format!("cannot save the state: {error}")))?;
-        Ok(root.write(path, &bytes, Mode::PRIVATE).map(drop)?)
+        root.write(path, &bytes, Mode::PRIVATE)?;
+        Ok(bytes)
     }
 }
 

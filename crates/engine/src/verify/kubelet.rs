@@ -29,8 +29,9 @@ pub(super) async fn wait(context: &mut Context<'_>) -> Result<Option<(Api, Optio
     // A node's own API server may need a quorum of etcd, and so nodes that are made only once this one is done.
     let is_alone = context.plan.runs_api_server() && !join.wait_for_ready;
     let is_user_checked = !join.is_direct();
-    let mut kubelet =
-        Kubelet { context, join, is_alone, is_user_checked, api: None, first_lease: None, reported: None };
+    // A run that has changed nothing has left the kubelet's server and credential as they were.
+    let api = context.engine.kubelet_api.take().filter(|_| !is_alone && context.report.is_empty());
+    let mut kubelet = Kubelet { context, join, is_alone, is_user_checked, api, first_lease: None, reported: None };
     let node = kubelet.verify().await?;
     Ok(kubelet.api.map(|api| (api, node)))
 }

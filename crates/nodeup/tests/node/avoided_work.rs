@@ -10,10 +10,11 @@ fn steps(ran: &RunResult) -> Vec<&str> {
     ran.report["steps"].as_array().unwrap().iter().map(|step| step["name"].as_str().unwrap()).collect()
 }
 
-/// The calls of a run that start a program or open a file.
+/// The calls of a run that start a program, open a file or connect to a server.
 fn trace(world: &World, flags: &str) -> Vec<String> {
-    let script =
-        format!("strace -f -o /run/trace -e trace=/^execve,/^open nodeup --conf /run/node.yaml -o json {flags}");
+    let script = format!(
+        "strace -f -o /run/trace -e trace=/^execve,/^open,connect nodeup --conf /run/node.yaml -o json {flags}"
+    );
     assert!(world.node.sh(&script).unwrap().contains("unchanged"));
     world.node.read("/run/trace").unwrap().lines().map(str::to_owned).collect()
 }
@@ -41,6 +42,14 @@ fn slow_lane_a_program_is_written_once_and_not_read_again_until_it_changes() {
     let written: Vec<_> =
         opened.iter().filter(|call| call.contains("O_CREAT") && !call.contains("/run/nodeup")).collect();
     assert!(read.is_empty() && written.is_empty(), "{read:#?} {written:#?}");
+    // The two requests for the cluster's settings race to connect, and the Node is read over the connection that stays.
+    let count = |part: &str| calls.iter().filter(|call| call.contains(part)).count();
+    assert_eq!(
+        ["htons(6443)", "system_bus_socket", "containerd.sock", "kubernetes/kubelet.conf"].map(count),
+        [2, 1, 4, 2]
+    );
+    let log = world.run("", &["--v=4"]).log;
+    assert_eq!(["parsed the state", "encoded the state"].map(|line| log.matches(line).count()), [1, 1], "{log}");
     assert!(trace(&world, "--verify").iter().any(|call| call.contains(RUNC)));
 
     // The edit keeps the size and the modification time. It damages the cache's copy too, which is a hard link.
