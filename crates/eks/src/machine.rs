@@ -7,7 +7,6 @@ use nodeup_types::{NodePath, Origin, Problems, Version};
 
 use crate::files::Files;
 use crate::node::{Node, implied};
-use crate::soci;
 
 /// The image's copy of its sandbox image.
 pub const PAUSE_ARCHIVE: &str = "/etc/eks/pause.tar";
@@ -73,7 +72,8 @@ pub(crate) fn lower(Node { native, facts, .. }: Node<'_>, settings: &mut Setting
     settings.kubelet.allow_skew |= !installs_kubelet;
 }
 
-pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>) {
+/// `snapshotter` is None for containerd's usual one.
+pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>, snapshotter: Option<String>) {
     if is_eks_image(node.facts) {
         // The image has its own settings for these, and scripts may add to them.
         files.plan.files.remove(NETWORKD_DROP_IN);
@@ -81,7 +81,6 @@ pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>) {
         files.plan.files.remove(LOGIND_DROP_IN);
         // Its garbage collection may have taken the sandbox image, which no registry has.
         if files.plan.pinned_images.contains(LOCAL_PAUSE) {
-            let snapshotter = soci::is_used(node).then(|| soci::SNAPSHOTTER.to_owned());
             let archive = Image::ImportFile { path: NodePath::fixed(PAUSE_ARCHIVE), snapshotter };
             files.plan.images.insert(PAUSE_ARCHIVE.into(), archive);
         }

@@ -47,7 +47,7 @@ impl<'a> Node<'a> {
         kubelet::write(node, files);
         environment::write(node, files);
         soci::write(node, files);
-        machine::write(node, files);
+        machine::write(node, files, soci::is_used(node).then(|| soci::SNAPSHOTTER.to_owned()));
 
         // Scripts may have started either daemon and then edited its files, so each boot restarts what already runs.
         let daemons = [CONTAINERD_UNIT, KUBELET_UNIT].map(UnitName::fixed);

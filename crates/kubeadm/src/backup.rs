@@ -5,9 +5,8 @@ use nodeup_host::{Root, teardown};
 use nodeup_types::{Mode, NodePath};
 
 use crate::files::{Leaf, kubernetes};
-use crate::generate::remember;
 use crate::manifest::{COMPONENTS, ETCD, Manifests};
-use crate::{Error, Manifest};
+use crate::{Error, Manifest, written};
 
 const DIRECTORY: &str = "/var/lib/nodeup/control-plane";
 
@@ -32,7 +31,7 @@ pub(crate) fn repair(root: &Root) -> Result<(), Error> {
 }
 
 /// Puts back the certificates whose names a configuration gives.
-pub(crate) fn restore_names(root: &Root) -> Result<(), Error> {
+pub(crate) fn restore_named_certificates(root: &Root) -> Result<(), Error> {
     let mut files = ["apiserver", "etcd/peer", "etcd/server"].into_iter().flat_map(|name| Leaf::named(name).files);
     files.try_for_each(|path| put_back(root, &path))
 }
@@ -40,18 +39,22 @@ pub(crate) fn restore_names(root: &Root) -> Result<(), Error> {
 /// Puts back every manifest, as kubeadm does after an error.
 pub(crate) fn restore(root: &Root, keeps_new_etcd: bool) -> Result<(), Error> {
     repair(root)?;
-    restore_names(root)?;
+    restore_named_certificates(root)?;
     let kept = Manifest::read(root, ETCD).filter(|etcd| keeps_new_etcd && has_new_image(root, ETCD, etcd));
     let kept = Manifests::from_iter(kept.map(|etcd| (ETCD, etcd)));
-    remember(root, &kept)?;
+    written::save(root, &kept)?;
     let may_go_back = |component: &&str| !kept.contains_key(component);
     COMPONENTS.into_iter().filter(may_go_back).try_for_each(|component| put_back(root, &Manifest::path(component)))
 }
 
 /// Whether a component of Kubernetes has another manifest than before.
 pub(crate) fn has_new_manifests(root: &Root) -> bool {
-    let mut paths = COMPONENTS.into_iter().filter(|component| *component != ETCD).map(Manifest::path);
-    paths.any(|path| root.digest(&path) != root.digest(&copy_of(&path)))
+    COMPONENTS.into_iter().any(|component| component != ETCD && has_new_manifest(root, component))
+}
+
+pub(crate) fn has_new_manifest(root: &Root, component: &str) -> bool {
+    let path = Manifest::path(component);
+    root.digest(&path) != root.digest(&copy_of(&path))
 }
 
 /// Whether kubeadm has replaced a manifest, though it may have put that back.

@@ -60,8 +60,12 @@ impl<'a> Command<'a> {
         Self { documents: documents.into(), ..self }.flag(format!("--config={SCRATCH}/config.yaml"))
     }
 
-    /// kubeadm has a deadline for each of its own waits.
     pub(crate) async fn run(self) -> Result<(), Error> {
+        self.output().await.map(drop)
+    }
+
+    /// kubeadm has a deadline for each of its own waits.
+    pub(crate) async fn output(self) -> Result<String, Error> {
         let config = NodePath::fixed(SCRATCH).join("config.yaml");
         let text = Vec::from_iter(self.documents.iter().map(Value::to_string)).join("\n---\n");
         self.root.write(&config, format!("---\n{text}\n").as_bytes(), Mode::PRIVATE)?;
@@ -80,7 +84,7 @@ impl<'a> Command<'a> {
         self.root.remove(&config)?;
         let output = output?;
         if output.status.success() {
-            return Ok(());
+            return Ok(String::from_utf8_lossy(&output.output).into());
         }
         let cause = quote(&self.redactor.redact(&output.stderr));
         Err(Error::Failed(format!("`kubeadm {}` failed with {}{cause}", self.words, output.status)))

@@ -3,6 +3,7 @@
 use nodeup_plan::{ClusterConfiguration, ControlPlane, KubeadmStep, Plan};
 use nodeup_types::{Invalid, NodePath, Version};
 
+use crate::manifest::{API_SERVER, ETCD};
 use crate::role::mismatch;
 use crate::{Applied, Cluster, Observed, Operation, Record, Role};
 
@@ -73,14 +74,18 @@ pub fn decide(plan: &Plan, observed: &Observed, record: &Record) -> Result<Chang
             let expired = observed.seconds_left.is_some_and(|left| left <= 0);
             let remedy =
                 if expired { "; its certificates have expired, and its earlier config renews them" } else { "" };
-            return Err(Refusal::Cluster(format!("the control plane stays as it is: {cause}{remedy}")));
+            return Err(stays(&format!("{cause}{remedy}")));
         }
         (_, None, Some(Ok(cluster))) => adopt(wanted, observed, cluster)?,
-        (_, Some(applied), Some(Ok(cluster))) => upgrade(plan, wanted, observed, applied, cluster)?,
+        (_, Some(applied), Some(Ok(cluster))) => upgrade(wanted, observed, applied, cluster)?,
         (.., None) => renew(observed, record),
     };
     changes.warnings.extend(settings_without_effect(plan, wanted, observed, record));
     Ok(changes)
+}
+
+fn stays(cause: &str) -> Refusal {
+    Refusal::Cluster(format!("the control plane stays as it is: {cause}"))
 }
 
 fn build(wanted: &ControlPlane, observed: &Observed, record: &Record) -> Result<Changes, Refusal> {
@@ -93,6 +98,10 @@ fn build(wanted: &ControlPlane, observed: &Observed, record: &Record) -> Result<
     } else if !founds && observed.has_kubelet_certificate && record.pending.is_none() {
         let cause = "this node has joined as a worker, and cannot become a control plane under its pods";
         return Err(Invalid::new(cause, "first run `nodeup reset --drain`").into());
+    } else if !founds && observed.manifests.contains_key(ETCD) && record.join_patches != wanted.patches {
+        let cause =
+            "this node's etcd member has joined with other `controlPlane.patches`, and the join is not finished";
+        return Err(Invalid::new(cause, "finish it with the earlier patches, or run `nodeup reset` first").into());
     } else if !founds && !has_keys {
         let cause = "a control plane joins with the keys that the others have";
         return Err(Invalid::new(cause, "give `controlPlane.caFiles` or `controlPlane.certificateKey`").into());
@@ -114,7 +123,6 @@ fn adopt(wanted: &ControlPlane, observed: &Observed, cluster: &Cluster) -> Resul
 }
 
 fn upgrade(
-    plan: &Plan,
     wanted: &ControlPlane,
     observed: &Observed,
     applied: &Applied,
@@ -141,14 +149,14 @@ fn upgrade(
     } else if let Some(fault) = &cluster.etcd_fault {
         fault.clone()
     } else {
-        check_hand_edits(plan, observed)?;
+        check_hand_edits(wanted, observed)?;
         let operation = Operation::Upgrade { version: wanted.version.clone(), is_first };
         let mut steps = ControlPlane { configuration: Some(new.clone()), ..wanted.clone() }
             .upgrade_steps(&applied.configuration, is_first);
         steps.retain(|step| *step != KubeadmStep::UploadConfiguration || wanted.configuration.is_some());
         return Ok(Changes::of(operation, steps, true));
     };
-    Err(Refusal::Cluster(format!("the control plane stays as it is: {cause}")))
+    Err(stays(&cause))
 }
 
 fn resume(wanted: &ControlPlane, applied: &Applied, begun: &Version, is_first: bool) -> Result<Changes, Refusal> {
@@ -177,8 +185,11 @@ fn renew(observed: &Observed, record: &Record) -> Changes {
         return Changes::default();
     } else if !observed.has_ca_key {
         let days = left.max(0) / (24 * 3600);
-        let warning =
-            format!("certificates expire in {days} days, and there is no ca.key here; have your CA renew them");
+        let cause = match observed.has_kubelet_certificate {
+            true => format!("certificates expire in {days} days"),
+            false => "the kubelet has no valid certificate".into(),
+        };
+        let warning = format!("{cause}, and there is no ca.key here; have your CA renew them");
         return Changes { warnings: vec![warning], ..Changes::default() };
     }
     let mut steps = Vec::from_iter(is_resumed.then_some(KubeadmStep::Repair));
@@ -211,22 +222,18 @@ fn is_within(share: f64, applied: &Applied, seconds_left: i64) -> bool {
     (seconds_left as f64) < applied.configuration.certificate_lifetime().as_secs_f64() * share
 }
 
-fn check_hand_edits(plan: &Plan, observed: &Observed) -> Result<(), Refusal> {
-    let is_discarded = |key: &str| {
-        let mut rests = plan.decided_settings.iter().flatten().filter_map(|prefix| key.strip_prefix(prefix.as_str()));
-        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
-    };
+fn check_hand_edits(wanted: &ControlPlane, observed: &Observed) -> Result<(), Refusal> {
     let mut list = String::new();
     for (component, manifest) in &observed.manifests {
         let edits = observed.generated.get(component).into_iter().flat_map(|it| it.lost_edits(manifest));
         let keys = edits.map(|key| format!("manifests.{component}.{key}"));
-        list.extend(keys.filter(|key| !is_discarded(key)).map(|key| format!("\n  {key}")));
+        list.extend(keys.filter(|key| !wanted.discards(key)).map(|key| format!("\n  {key}")));
     }
     if list.is_empty() {
         return Ok(());
     }
-    Err(Refusal::Cluster(format!(
-        "the control plane stays as it is: kubeadm would write /etc/kubernetes/manifests anew, and undo edits there; \
+    Err(stays(&format!(
+        "kubeadm would write /etc/kubernetes/manifests anew, and undo edits there; \
          state each in `controlPlane.patches` or `controlPlane.clusterConfiguration`, or list the key under \
          `takeOver.discard`:{list}"
     )))
@@ -240,7 +247,7 @@ fn settings_without_effect(plan: &Plan, wanted: &ControlPlane, observed: &Observ
     {
         warnings.push(format!("this control plane keeps the endpoint {known}, whatever `cluster.apiServer` says"));
     }
-    if let Some((address, port)) = observed.manifests.get("kube-apiserver").and_then(|manifest| manifest.address())
+    if let Some((address, port)) = observed.manifests.get(API_SERVER).and_then(|manifest| manifest.address())
         && port != wanted.port
     {
         warnings.push(format!("the API server stays at port {port} of {address}; to move it, replace this node"));

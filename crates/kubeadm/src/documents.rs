@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::Applied;
 
 /// nodeup runs the kubelet, which may have started and joined before kubeadm does.
-const NOT_KUBEADMS: [&str; 3] = [
+const ALWAYS_IGNORED_CHECKS: [&str; 3] = [
     "FileAvailable--etc-kubernetes-bootstrap-kubelet.conf",
     "FileAvailable--etc-kubernetes-kubelet.conf",
     "Port-10250",
@@ -78,8 +78,14 @@ impl Documents<'_> {
     }
 
     /// A new version gets new certificates, as kubeadm has it. A changed flag does not, and restarts etcd only if it is
-    /// one of etcd's.
-    pub(crate) fn upgrade(&self, applied: &Applied, new: &ClusterConfiguration, has_ca_key: bool) -> Value {
+    /// one of etcd's, or `with_etcd`.
+    pub(crate) fn upgrade(
+        &self,
+        applied: &Applied,
+        new: &ClusterConfiguration,
+        has_ca_key: bool,
+        with_etcd: bool,
+    ) -> Value {
         let (old, is_new_version) = (&applied.configuration, applied.version != self.wanted.version);
         let changes_etcd = ["/etcd", "/featureGates", "/imageRepository"].iter().any(|it| old.get(it) != new.get(it));
         let mut ignored = self.wanted.ignored_preflight_errors.clone();
@@ -89,7 +95,7 @@ impl Documents<'_> {
         }
         let node = json!({
             "certificateRenewal": is_new_version && has_ca_key,
-            "etcdUpgrade": is_new_version || changes_etcd || applied.patches != self.wanted.patches,
+            "etcdUpgrade": with_etcd || is_new_version || changes_etcd || applied.patches != self.wanted.patches,
             "ignorePreflightErrors": ignored,
             "imagePullSerial": false,
             "patches": self.patches(),
@@ -113,7 +119,7 @@ impl Documents<'_> {
 
     /// The kubelet registers the taints itself, so that no pod gets in before them.
     fn registration(&self) -> Value {
-        let ignored = self.wanted.ignored_preflight_errors.iter().map(String::as_str).chain(NOT_KUBEADMS);
+        let ignored = self.wanted.ignored_preflight_errors.iter().map(String::as_str).chain(ALWAYS_IGNORED_CHECKS);
         json!({
             "name": self.plan.node_name(),
             "criSocket": self.cri_socket(),

@@ -72,7 +72,7 @@ impl Members {
 
     /// Passes once etcd can take this node's member, and gives that member if it has started. etcd takes one learner at a
     /// time, and a learner cannot cost it the quorum.
-    pub(crate) async fn make_room(&self, has_started: bool) -> Result<Option<EtcdMember>, Error> {
+    pub(crate) async fn prepare_for_join(&self, has_started: bool) -> Result<Option<EtcdMember>, Error> {
         if self.is_external() {
             return self.check_every_member().await.map(|()| None);
         }
@@ -146,7 +146,8 @@ mod tests {
         };
         let server = Server::on_loopback(answer).unwrap();
         let client = Etcd::new(vec![server.url()], b"", None).unwrap();
-        let outcome = Members { client, peer_url: Some("here".into()), name: "new".into() }.make_room(false).await;
+        let outcome =
+            Members { client, peer_url: Some("here".into()), name: "new".into() }.prepare_for_join(false).await;
         (outcome.map_or_else(|error| error.to_string(), |_| "joins".into()), is_removed.load(Ordering::SeqCst))
     }
 

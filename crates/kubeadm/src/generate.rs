@@ -1,4 +1,4 @@
-//! The manifests as kubeadm has written them, and as it would write them. Its dry run makes those in a scratch directory.
+//! The manifests as kubeadm would write them. Its dry run makes those in a scratch directory.
 
 use std::collections::BTreeMap;
 
@@ -12,20 +12,10 @@ use crate::command::{Command, SCRATCH};
 use crate::documents::{Documents, Secrets};
 use crate::hand_edits::{Generated, is_edited};
 use crate::manifest::{API_SERVER, Manifests};
-use crate::{Applied, Error, Manifest};
+use crate::{Applied, Error, Manifest, written};
 
-const WRITTEN: &str = "/var/lib/nodeup/written-manifests";
 /// A config may move kubeadm in the same change as it upgrades the control plane.
 const OTHER_PLACES: [&str; 2] = ["/usr/local/bin/kubeadm", "/usr/bin/kubeadm"];
-
-/// Keeps these as what kubeadm has written, so that a later edit can be told from it.
-pub(crate) fn remember(root: &Root, manifests: &Manifests) -> Result<(), Error> {
-    for (component, manifest) in manifests {
-        let path = Manifest::path_in(&NodePath::fixed(WRITTEN), component);
-        root.write(&path, manifest.pod.to_string().as_bytes(), Mode::PRIVATE)?;
-    }
-    Ok(())
-}
 
 /// Has an entry for each manifest that is not known to be as kubeadm wrote it. If there is none, it runs no kubeadm.
 pub(crate) async fn for_edited(
@@ -34,16 +24,20 @@ pub(crate) async fn for_edited(
     applied: &Applied,
     cluster: &KubeadmConfig,
 ) -> Result<BTreeMap<&'static str, Generated>, Error> {
-    let (mut written, mut edited) = (Manifest::read_all_in(root, &NodePath::fixed(WRITTEN)), Manifest::read_all(root));
+    let (mut written, mut edited) = (written::read(root), Manifest::read_all(root));
     // Someone may have run the upgrade by hand.
     let is_upgraded = edited.get(API_SERVER).and_then(Manifest::version).as_ref() == Some(&wanted.version);
     edited.retain(|component, on_disk| written.get(component).is_none_or(|written| is_edited(on_disk, written)));
+    edited.retain(|component, _| !wanted.discards(&format!("manifests.{component}")));
     if edited.is_empty() {
         return Ok(BTreeMap::new());
     }
     let (lock, version) = (Command::lock(root).await?, if is_upgraded { &wanted.version } else { &applied.version });
     let generator = Generator { root, plan, wanted, lock: &lock, version, endpoint: cluster.endpoint.as_deref() };
-    let mut plain = generator.run(&applied.configuration, json!({"patches": null})).await?;
+    let mut plain = generator.run(&applied.configuration, json!({"patches": null})).await.map_err(|error| {
+        let remedy = "if they have no edits to keep, list `manifests` under `takeOver.discard`";
+        Error::Failed(format!("{error}\nSo the manifests cannot be checked for edits; {remedy}"))
+    })?;
     let mut planned = generator.run(wanted.configuration.as_ref().unwrap_or(&cluster.configuration), json!({})).await?;
     let generated = |component: &'static str| {
         let (plain, planned) = plain.remove(component).zip(planned.remove(component))?;

@@ -49,7 +49,7 @@ fn fields(manifest: &Manifest) -> Fields {
     fields
 }
 
-/// An entry of a list goes by its name, and a flag by its own, so that their order does not count.
+/// A named entry of a list goes by its name, and a flag by its own, so that the order of these does not count.
 fn flatten(value: &Value, key: &str, fields: &mut Fields) {
     let beneath = |name: &str| if key.is_empty() { name.to_owned() } else { format!("{key}.{name}") };
     let (key, text) = match value {

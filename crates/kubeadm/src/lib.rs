@@ -22,6 +22,7 @@ mod role;
 mod snapshot;
 mod steps;
 mod versions;
+mod written;
 
 pub use decide::{Changes, Moment, Refusal, check_removals, decide, is_renewal_urgent};
 pub use documents::Secrets;

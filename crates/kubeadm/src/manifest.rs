@@ -6,6 +6,7 @@ use nodeup_host::Root;
 use nodeup_types::{NodePath, Sha256Digest, Version, items};
 use serde_json::Value;
 
+use crate::Error;
 use crate::files::kubernetes;
 
 pub(crate) const ETCD: &str = "etcd";
@@ -34,7 +35,10 @@ impl Manifest {
     }
 
     pub fn parse(text: &[u8]) -> Option<Self> {
-        let manifest = Self { digest: Sha256Digest::of(text), pod: serde_saphyr::from_slice(text).ok()? };
+        // As for the kubelet.
+        let options = serde_saphyr::options! { duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins };
+        let pod = serde_saphyr::from_slice_with_options(text, options).ok()?;
+        let manifest = Self { digest: Sha256Digest::of(text), pod };
         manifest.container()["image"].is_string().then_some(manifest)
     }
 
@@ -95,6 +99,13 @@ impl Manifest {
     /// Of an API server: where it listens on this node.
     pub fn address(&self) -> Option<(&str, u16)> {
         self.flag("advertise-address").zip(self.flag("secure-port")?.parse().ok())
+    }
+
+    /// Where this node's API server listens.
+    pub(crate) fn own_address(root: &Root) -> Result<(String, u16), Error> {
+        let address = Self::read(root, API_SERVER).and_then(|it| it.address().map(|(host, port)| (host.into(), port)));
+        let missing = || format!("{} is missing or has no address; put it back", Self::path(API_SERVER));
+        address.ok_or_else(|| Error::Failed(missing()))
     }
 
     pub(crate) fn announced_address(&self) -> Option<(&str, u16)> {

@@ -1,4 +1,5 @@
-//! Looks at a control plane, and changes nothing. It asks the cluster only if there is something to decide.
+//! Looks at a control plane, and changes nothing of it. Only if there is something to decide does it ask the cluster,
+//! and have kubeadm write manifests to a scratch directory.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -18,7 +19,7 @@ use crate::{Error, Generated, Manifest, Record, Role, generate};
 
 /// Longer than a balancer takes to pass over a server that has gone.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
-const GLANCE: Duration = Duration::from_secs(3);
+const CONFIG_MAP_TIME_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -102,7 +103,7 @@ async fn has_fallen_behind(root: &Root, plan: &Plan, record: &Record) -> bool {
     let Some((applied, api)) = record.applied.as_ref().filter(|_| follows).zip(admin_api(root, plan).ok()) else {
         return false;
     };
-    let published = tokio::time::timeout(GLANCE, api.kubeadm_config()).await;
+    let published = tokio::time::timeout(CONFIG_MAP_TIME_LIMIT, api.kubeadm_config()).await;
     matches!(published, Ok(Ok(it)) if it.version == applied.version && it.configuration != applied.configuration)
 }
 

@@ -14,6 +14,9 @@ pub struct Record {
     pub pending: Option<Operation>,
     /// kubeadm's preflight checks fail once it has written anything, so an init or a join passes them only once.
     pub has_passed_preflight: bool,
+    /// Those that an unfinished join has written its manifests with. It writes them only until it has an etcd member.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub join_patches: Option<Sha256Digest>,
 }
 
 /// What the static pods were last made from.

@@ -11,8 +11,8 @@ use crate::manifest::API_SERVER;
 use crate::{Error, Manifest, Operation, Record};
 
 /// One lost connection must not found a second cluster.
-const LOOKS: usize = 3;
-const BETWEEN_LOOKS: Duration = Duration::from_millis(500);
+const ATTEMPTS: usize = 3;
+const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -43,8 +43,8 @@ impl Role {
         let Some(founding) = wanted.founding.as_ref().filter(|_| !root.exists(&join.kubeconfig)) else {
             return Ok(Some(Self::Joiner));
         };
-        for look in 0..LOOKS {
-            tokio::time::sleep(if look == 0 { Duration::ZERO } else { BETWEEN_LOOKS }).await;
+        for attempt in 0..ATTEMPTS {
+            tokio::time::sleep(if attempt == 0 { Duration::ZERO } else { BETWEEN_ATTEMPTS }).await;
             if !has_api_server(&format!("https://{}", founding.endpoint)).await {
                 continue;
             } else if matches!(join.bootstrap, Bootstrap::Founder { .. }) {

@@ -35,6 +35,9 @@ pub struct ControlPlane {
     pub founding: Option<Founding>,
     /// None for a node that follows the one that the cluster has.
     pub configuration: Option<ClusterConfiguration>,
+    /// The keys of `takeOver.discard` that are about manifests.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub discarded_edits: Vec<String>,
     /// A hash of the patches, if there are any.
     pub patches: Option<Sha256Digest>,
     pub certificate_key: Option<Source>,
@@ -105,6 +108,12 @@ impl ControlPlane {
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         let token = self.founding.iter().flat_map(|founding| &founding.token);
         token.chain(&self.certificate_key).chain(self.ca_files.values())
+    }
+
+    /// Whether an upgrade may undo the edits at a key such as `manifests.etcd.spec`.
+    pub fn discards(&self, key: &str) -> bool {
+        let mut rests = self.discarded_edits.iter().filter_map(|start| key.strip_prefix(start.as_str()));
+        rests.any(|rest| rest.is_empty() || rest.starts_with('.'))
     }
 
     /// The steps that make a bare machine a control plane.

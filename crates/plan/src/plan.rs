@@ -155,7 +155,7 @@ impl Plan {
 
     /// Whether only nodeup starts the kubelet after a boot.
     pub fn starts_kubelet_at_boot(&self) -> bool {
-        self.units.get(&UnitName::fixed(crate::KUBELET_UNIT)).is_some_and(|unit| unit.waits_for_agent)
+        self.units.get(&UnitName::fixed("kubelet.service")).is_some_and(|unit| unit.waits_for_agent)
     }
 
     /// Equal for two plans that make the same node.

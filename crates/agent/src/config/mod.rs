@@ -8,12 +8,14 @@ mod kops;
 mod last_fetched;
 mod location;
 mod native;
+mod nodeadm;
 mod route;
 
 pub use access::{Access, KopsPlaces, Source};
 pub use dialect::{Config, Document};
-pub use eks::{Nodeadm, add_machine_facts};
+pub use eks::add_machine_facts;
 pub(crate) use location::read_whole;
 pub use location::{Location, Place, USER_DATA};
 pub use native::{ask_cloud, check_local_layers};
+pub use nodeadm::Nodeadm;
 pub use nodeup_eks::Daemon;

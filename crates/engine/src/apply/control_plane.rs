@@ -55,6 +55,9 @@ impl KubeadmSteps {
                 if **step == KubeadmStep::Preflight {
                     context.state.pass_kubeadms_preflight();
                     context.save()?;
+                } else if **step == KubeadmStep::PrepareJoin {
+                    context.state.record_join_patches(wanted.patches);
+                    context.save()?;
                 }
             }
             if steps.last().copied() == self.changes.steps.last() {

@@ -3,6 +3,7 @@
 use nodeup_host::Root;
 use nodeup_kubeadm::{Applied, Operation, Record, Role};
 use nodeup_plan::Plan;
+use nodeup_types::Sha256Digest;
 
 use super::fields::State;
 
@@ -30,6 +31,10 @@ impl State {
 
     pub(crate) fn pass_kubeadms_preflight(&mut self) {
         self.0.control_plane.has_passed_preflight = true;
+    }
+
+    pub(crate) fn record_join_patches(&mut self, patches: Option<Sha256Digest>) {
+        self.0.control_plane.join_patches = patches;
     }
 
     pub(crate) fn finish_kubeadm(&mut self, applied: Applied) {

@@ -90,7 +90,8 @@ impl Kubeadm<'_> {
         self.announce_socket().await?;
         let api = admin_api(self.root, self.plan)?;
         let has_started = self.root.exists(&Manifest::path(ETCD));
-        let ready = async || Members::connect(self.root, self.plan, Some(&api)).await?.make_room(has_started).await;
+        let ready =
+            async || Members::connect(self.root, self.plan, Some(&api)).await?.prepare_for_join(has_started).await;
         let is_voter = retry(self.plan.timeout.0, ready).await?.is_some_and(|own| !own.is_learner);
         let skipped = [&NEVER_JOIN[..], &["preflight", "control-plane-prepare"]].concat();
         let skipped = [skipped, Vec::from_iter(is_voter.then_some("etcd-join"))].concat();

@@ -1,7 +1,9 @@
 //! Takes a control plane's steps. Each can be taken again after a kill.
 
 mod build;
+mod pods;
 mod renew;
+mod undo;
 mod upgrade;
 
 use nodeup_cluster::KubeadmConfig;
@@ -11,13 +13,13 @@ use nodeup_plan::{ClusterConfiguration, ControlPlane, KubeadmStep, Plan};
 use nodeup_types::NodePath;
 use serde_json::json;
 
-pub use self::upgrade::Aftermath;
+pub use self::undo::Aftermath;
 use crate::command::Command;
 use crate::documents::{Documents, Secrets};
 use crate::files::admin_api;
-use crate::generate::{Generator, remember};
+use crate::generate::Generator;
 use crate::manifest::Manifests;
-use crate::{Applied, Error, Manifest, Operation, Record, backup};
+use crate::{Applied, Error, Manifest, Operation, Record, backup, written};
 
 pub struct Kubeadm<'a> {
     root: &'a Root,
@@ -26,6 +28,8 @@ pub struct Kubeadm<'a> {
     operation: &'a Operation,
     /// As it was before the operation.
     applied: Option<Applied>,
+    /// An earlier run has begun the operation.
+    is_resumed: bool,
     secrets: Secrets,
     program: NodePath,
     lock: Lock,
@@ -41,7 +45,8 @@ impl<'a> Kubeadm<'a> {
         secrets: Secrets,
     ) -> Result<Self, Error> {
         let (lock, applied) = (Command::lock(root).await?, record.applied.clone());
-        Ok(Self { root, plan, wanted, operation, applied, secrets, program: wanted.kubeadm.clone(), lock })
+        let is_resumed = record.pending.is_some();
+        Ok(Self { root, plan, wanted, operation, applied, is_resumed, secrets, program: wanted.kubeadm.clone(), lock })
     }
 
     /// For the steps that come before the new kubeadm is in its place.
@@ -89,7 +94,12 @@ impl<'a> Kubeadm<'a> {
             return Ok(applied.clone());
         }
         let is_adopted = *self.operation == Operation::Adopt;
-        remember(self.root, &if is_adopted { self.without_edits().await? } else { Manifest::read_all(self.root) })?;
+        let mut manifests = if is_adopted { self.without_edits().await? } else { Manifest::read_all(self.root) };
+        if is_adopted {
+            // Copies that have outlasted a lost state were written with the node's patches.
+            manifests.extend(written::read(self.root));
+        }
+        written::save(self.root, &manifests)?;
         let kube_proxy = match &self.applied {
             Some(applied) => applied.kube_proxy.clone(),
             None => self.wanted.founding.as_ref().map(|founding| founding.kube_proxy.clone().unwrap_or_default()),

@@ -1,11 +1,11 @@
-//! The steps to a new version or to new settings, and the way back from one that fails.
+//! The steps to a new version or to new settings.
 
 use std::convert::Infallible;
 use std::time::Duration;
 
 use nodeup_fetch::retry;
 use nodeup_host::teardown;
-use nodeup_plan::{ClusterConfiguration, SHARED_KEYS};
+use nodeup_plan::{ClusterConfiguration, KUBEADM_PATCHES, SHARED_KEYS};
 use nodeup_types::{Mode, NodePath, Version};
 use serde_json::Value;
 
@@ -18,8 +18,8 @@ use crate::manifest::{API_SERVER, ETCD};
 use crate::versions::publish_versions;
 use crate::{Error, Manifest, Operation, backup, snapshot};
 
-/// After kubeadm has failed, pods that work answer within this.
-const SETTLING: Duration = Duration::from_secs(20);
+/// kubeadm prints this, and goes on, if etcd is newer than the one that it would install.
+const ETCD_SKIPPED: &str = "Skipping etcd upgrade";
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 impl Kubeadm<'_> {
@@ -47,13 +47,13 @@ impl Kubeadm<'_> {
         if *self.operation == Operation::Renew {
             return Ok(());
         }
-        backup::restore_names(self.root)?;
-        // kubeadm names its backups by the second, and fails if it finds one.
-        backup::prune(self.root)?;
+        backup::restore_named_certificates(self.root)?;
         // kubeadm needs no more. The other two may have lost their leases so often that the kubelet is backing off.
         wait_for(self.root, API_SERVER, self.plan.timeout.0).await?;
         let etcd = Members::connect(self.root, self.plan, None).await?;
-        retry(self.plan.timeout.0, async || etcd.check_every_member().await).await
+        retry(self.plan.timeout.0, async || etcd.check_every_member().await).await?;
+        // kubeadm names its backups by the second, and fails if it finds one. Until now, one may have been needed.
+        backup::prune(self.root)
     }
 
     /// kubeadm makes the manifests from the cluster's ConfigMap alone.
@@ -62,7 +62,11 @@ impl Kubeadm<'_> {
     }
 
     /// Without a `version`, the cluster keeps its own.
-    async fn upload(&self, configuration: &ClusterConfiguration, version: Option<&Version>) -> Result<(), Error> {
+    pub(super) async fn upload(
+        &self,
+        configuration: &ClusterConfiguration,
+        version: Option<&Version>,
+    ) -> Result<(), Error> {
         let documents = self.member_documents(configuration, version).await?;
         self.command("init phase upload-config kubeadm").with_config(documents).run().await
     }
@@ -72,11 +76,9 @@ impl Kubeadm<'_> {
         configuration: &ClusterConfiguration,
         version: Option<&Version>,
     ) -> Result<Vec<Value>, Error> {
-        let (cluster, manifest) = (self.published().await?, Manifest::read(self.root, API_SERVER));
-        let address = manifest.as_ref().and_then(Manifest::address);
-        let address = address.ok_or_else(|| Error::Failed(format!("{} has no address", Manifest::path(API_SERVER))))?;
+        let (cluster, (host, port)) = (self.published().await?, Manifest::own_address(self.root)?);
         let version = version.unwrap_or(&cluster.version);
-        Ok(self.documents().of_member(address, configuration, version, cluster.endpoint.as_deref()))
+        Ok(self.documents().of_member((&host, port), configuration, version, cluster.endpoint.as_deref()))
     }
 
     /// kubeadm keeps a certificate that exists, and a renewal keeps its names. So the new one is made elsewhere.
@@ -112,15 +114,29 @@ impl Kubeadm<'_> {
         }
         let command = self.command(if is_first { "upgrade apply --yes" } else { "upgrade node" });
         let command = command.with_config(self.upgrade_document().await?);
-        let upgrading = command.skipping(&["preflight", "kubelet-config"]).run();
-        tokio::select! {
+        let upgrading = command.skipping(&["preflight", "kubelet-config"]).output();
+        let output = tokio::select! {
             biased;
             never = self.stop_api_server_with_etcd() => match never {},
             upgraded = upgrading => upgraded?,
+        };
+        if output.contains(ETCD_SKIPPED) && self.has_new_etcd_settings().await? {
+            let image = Manifest::read(self.root, ETCD).map(|etcd| etcd.image().to_owned()).unwrap_or_default();
+            return Err(Error::Failed(format!(
+                "kubeadm has left etcd as it was, since {image} is newer than its own; \
+                 put that tag in `etcd.local.imageTag` of `controlPlane.clusterConfiguration`"
+            )));
         }
         wait_until_healthy(self.root, time_limit).await?;
         self.publish_versions().await?;
         backup::prune(self.root)
+    }
+
+    async fn has_new_etcd_settings(&self) -> Result<bool, Error> {
+        let (Some(applied), new) = (&self.applied, self.configuration().await?) else { return Ok(false) };
+        let is_patch = |path: &NodePath| path.beneath(KUBEADM_PATCHES).is_some_and(|name| name.starts_with(ETCD));
+        let has_new_patches = applied.patches != self.wanted.patches && self.plan.files.keys().any(is_patch);
+        Ok(has_new_patches || applied.configuration.get("/etcd") != new.get("/etcd"))
     }
 
     /// An API server whose etcd restarts keeps its clients and answers none, for long enough that their Nodes turn
@@ -137,50 +153,13 @@ impl Kubeadm<'_> {
 
     async fn upgrade_document(&self) -> Result<Vec<Value>, Error> {
         let (new, has_ca_key) = (self.configuration().await?, self.root.exists(&pki("ca.key")));
-        Ok(self.applied.iter().map(|applied| self.documents().upgrade(applied, &new, has_ca_key)).collect())
+        // An interrupted run may have given etcd settings that the config has since withdrawn.
+        let with_etcd = self.is_resumed && backup::has_new_manifest(self.root, ETCD);
+        Ok(self.applied.iter().map(|applied| self.documents().upgrade(applied, &new, has_ca_key, with_etcd)).collect())
     }
 
-    async fn publish_versions(&self) -> Result<(), Error> {
+    pub(super) async fn publish_versions(&self) -> Result<(), Error> {
         let own = Manifest::read(self.root, API_SERVER).and_then(|manifest| manifest.version());
         publish_versions(self.root, self.plan, own).await
     }
-
-    /// Comes after a step has failed.
-    pub async fn undo(&self) -> Aftermath {
-        let (Operation::Upgrade { is_first, .. }, Some(applied)) = (self.operation, &self.applied) else {
-            return Aftermath::Unfinished;
-        };
-        let (has_begun, settling) = (backup::has_moved_manifests(self.root), SETTLING.min(self.plan.timeout.0));
-        if backup::has_new_manifests(self.root) && wait_until_healthy(self.root, settling).await.is_ok() {
-            return Aftermath::Unfinished;
-        }
-        let restore = async {
-            // An etcd that works as a new version may have changed its data for that.
-            backup::restore(self.root, wait_for(self.root, ETCD, settling).await.is_ok())?;
-            wait_until_healthy(self.root, self.plan.timeout.0).await?;
-            backup::prune(self.root)?;
-            if *is_first || self.wanted.configuration.is_some() {
-                self.upload(&applied.configuration, is_first.then_some(&applied.version)).await?;
-            }
-            self.publish_versions().await
-        };
-        match (restore.await, has_begun) {
-            (Ok(()), false) => Aftermath::NotBegun,
-            (Err(_), false) => Aftermath::Unfinished,
-            (Ok(()), true) => Aftermath::Undone,
-            (Err(error), true) => Aftermath::Broken(error),
-        }
-    }
-}
-
-/// Where a failed step has left the control plane.
-pub enum Aftermath {
-    /// No manifest was touched, so the failure says nothing against the new pods.
-    NotBegun,
-    /// A later run has to finish the operation.
-    Unfinished,
-    /// The new pods did not work. The manifests and the ConfigMap are as before.
-    Undone,
-    /// They could not be put back.
-    Broken(Error),
 }

@@ -18,7 +18,6 @@ pub(crate) struct Case {
     pub(crate) wanted: ControlPlane,
     observed: Observed,
     pub(crate) record: Record,
-    discarded: Vec<&'static str>,
 }
 
 fn version(text: &str) -> Version {
@@ -55,6 +54,7 @@ impl Case {
             founding: None,
             configuration: Some(configuration.clone()),
             patches: None,
+            discarded_edits: Vec::new(),
             certificate_key: None,
             ca_files: BTreeMap::new(),
             address: None,
@@ -74,7 +74,7 @@ impl Case {
             cluster: None,
         };
         let applied = Applied { version: old, configuration, patches: None, kube_proxy: None };
-        Self { wanted, observed, record: Record { applied: Some(applied), ..Record::default() }, discarded: Vec::new() }
+        Self { wanted, observed, record: Record { applied: Some(applied), ..Record::default() } }
     }
 
     fn bare(&mut self, role: Role) {
@@ -110,8 +110,7 @@ impl Case {
     }
 
     fn plan(&self) -> Plan {
-        let decided_settings = Some(self.discarded.iter().map(ToString::to_string).collect());
-        Plan { control_plane: Some(self.wanted.clone()), decided_settings, ..Plan::default() }
+        Plan { control_plane: Some(self.wanted.clone()), ..Plan::default() }
     }
 
     /// The steps by name, after `turn` if they wait for one. Or the warnings, or the refusal.
@@ -220,7 +219,8 @@ fn new_settings_drop_nothing_that_was_set_elsewhere() {
 fn lost_edits(place: &str, values: Value, discarded: &[&'static str]) -> String {
     let at =
         |index: usize| manifest(if index > 0 && values[index].is_null() { "" } else { place }, values[index].clone());
-    let mut case = Case { discarded: discarded.into(), ..Case::new() };
+    let mut case = Case::new();
+    case.wanted.discarded_edits = discarded.iter().map(ToString::to_string).collect();
     case.to("1.34.3").observed.manifests.insert(API_SERVER, at(0));
     case.observed.generated.insert(API_SERVER, Generated { written: at(1), plain: at(2), planned: at(3) });
     let outcome = case.outcome();
@@ -309,4 +309,30 @@ fn a_file_stays_for_as_long_as_a_flag_names_it() {
     assert!(remove(&case).is_ok());
     case.wanted.configuration = None;
     assert!(remove(&case).unwrap_err().to_string().contains("--policy still names"));
+}
+
+#[test]
+fn a_join_is_finished_with_the_patches_that_its_etcd_member_has() {
+    fn patched(case: &mut Case) -> &mut Case {
+        case.bare(Role::Joiner);
+        (case.record.pending, case.record.has_passed_preflight) = (Some(Operation::Join), true);
+        case.observed.has_service_account_key = true;
+        case.wanted.patches = Some(nodeup_types::Sha256Digest::of("new"));
+        case
+    }
+    fn with_member(case: &mut Case) -> &mut Case {
+        patched(case).observed.manifests.insert("etcd", manifest("", json!(null)));
+        case
+    }
+    check(&[
+        (|case| _ = patched(case), "prepare-join finish-join use-own-server"),
+        (|case| _ = with_member(case), "…finish it with the earlier patches"),
+        (|case| case.record.join_patches = with_member(case).wanted.patches, "prepare-join finish-join use-own-server"),
+    ]);
+}
+
+#[test]
+fn the_last_of_two_equal_keys_counts_in_a_manifest() {
+    let manifest = Manifest::parse(b"spec: {containers: [{image: 'a:v1.33.4', image: 'a:v1.34.3'}]}");
+    assert_eq!(manifest.unwrap().version(), Some(version("1.34.3")));
 }

@@ -58,11 +58,13 @@ pub(super) fn render(
         token_lifetime: settings.token_lifetime,
         kube_proxy: settings.kube_proxy.clone().map(|fields| to_json(&Data::Map(fields))),
     });
+    let discarded = renderer.settings.discarded.iter().map(|key| key.value.clone());
     Some(ControlPlane {
         version: version.value.clone(),
         kubeadm,
         founding,
-        configuration,
+        configuration: configuration.filter(|_| settings.configuration.is_some()),
+        discarded_edits: discarded.filter(|key| key.starts_with("manifests")).collect(),
         patches: patches(renderer, settings),
         certificate_key: settings.certificate_key.clone(),
         ca_files: settings.ca_files.clone(),
@@ -72,7 +74,7 @@ pub(super) fn render(
     })
 }
 
-/// A founder that states none has kubeadm's defaults.
+/// A founder that states none starts with kubeadm's defaults.
 fn cluster_configuration(
     settings: &settings::ControlPlane,
     version: &Version,

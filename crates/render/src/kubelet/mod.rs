@@ -116,15 +116,15 @@ fn add_files(renderer: &mut Renderer<'_>, binary: &NodePath, identity: &Identity
 fn unit_text(renderer: &Renderer<'_>, binary: &NodePath, arguments: &[String]) -> String {
     let mut words = vec![exec_argument(binary.as_str())];
     words.extend(arguments.iter().map(|word| exec_argument(word)));
-    let (mut conditions, mut more_files) = (String::new(), String::new());
+    let (mut conditions, mut service_lines) = (String::new(), String::new());
     if renderer.settings.is_joined_by_kubeadm() {
         conditions = format!("ConditionPathExists={CONFIG}\n");
         let paths = [KUBEADM_FLAGS, "/etc/default/kubelet", "/etc/sysconfig/kubelet"];
-        more_files.extend(paths.map(|path| format!("EnvironmentFile=-{path}\n")));
+        service_lines.extend(paths.map(|path| format!("EnvironmentFile=-{path}\n")));
         words.insert(1, "$KUBELET_KUBEADM_ARGS".into());
         words.push("$KUBELET_EXTRA_ARGS".into());
     } else if renderer.plan.inherited.is_some() {
-        more_files = config_guard::lines();
+        service_lines = config_guard::lines();
     }
     format!(
         include_str!("kubelet.service.in"),
@@ -132,7 +132,7 @@ fn unit_text(renderer: &Renderer<'_>, binary: &NodePath, arguments: &[String]) -
         conditions = conditions,
         ENVIRONMENT = KUBELET_ENVIRONMENT,
         REGISTRATION = REGISTRATION,
-        more_files = more_files,
+        service_lines = service_lines,
         command = words.join(" \\\n  "),
     )
 }

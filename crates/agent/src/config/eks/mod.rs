@@ -3,8 +3,6 @@
 mod facts;
 mod sources;
 
-use std::path::PathBuf;
-
 use nodeup_config::Diagnostics;
 use nodeup_eks::{Cache, Daemon, Layers, RUN_MARKER};
 use nodeup_engine::{Engine, edits};
@@ -15,27 +13,8 @@ use nodeup_types::{Mode, NodePath};
 
 pub use self::facts::add_machine_facts;
 pub(super) use self::sources::{no_config, read_as_nodeadm, read_directory, read_user_data};
-use super::Access;
+use super::{Access, Nodeadm};
 use crate::Failure;
-
-/// What `nodeadm` was asked, beside its sources.
-#[derive(Clone, Debug, Default)]
-pub struct Nodeadm {
-    pub cache: Option<PathBuf>,
-    pub skips_config: bool,
-    /// The daemons that `--daemon` leaves out.
-    pub left_out: Vec<Daemon>,
-}
-
-impl Nodeadm {
-    fn cache_path(&self) -> Option<NodePath> {
-        std::path::absolute(self.cache.as_ref()?).ok()?.to_str()?.parse().ok()
-    }
-
-    pub(crate) fn leaves_out(&self, path: &NodePath) -> bool {
-        self.left_out.iter().any(|daemon| daemon.owns(path))
-    }
-}
 
 pub struct Config {
     pub merged: nodeup_eks::Config,

@@ -9,9 +9,9 @@ use nodeup_eks::{Cache, Layers};
 use nodeup_host::Root;
 use nodeup_plan::Cloud;
 
-use super::{Config, Nodeadm};
-use crate::config::Access;
+use super::Config;
 use crate::config::location::{LAYERS, USER_DATA, files_in, read_file};
+use crate::config::{Access, Nodeadm};
 use crate::{Failure, Status};
 
 pub(in crate::config) async fn read_user_data(layers: &mut Layers, access: Access<'_>) -> Result<(), Failure> {

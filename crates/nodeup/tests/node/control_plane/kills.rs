@@ -2,8 +2,8 @@
 
 use nodeup_testbed::{Node, sha256};
 
-use super::site::{INIT, NEW, OLD, Site, assert_idle, members, run};
-use crate::world::is_slow_lane;
+use super::site::{INIT, NEW, OLD, Site, apply, assert_idle, members, run};
+use crate::world::{is_slow_lane, layers};
 
 /// It runs the real kubeadm, and kills that and nodeup at the first line of each phase that it has not seen before.
 const KILLER: &str = r#"#!/bin/bash
@@ -69,4 +69,33 @@ fn slow_lane_an_init_a_join_and_an_upgrade_are_finished_after_a_kill_in_each_pha
     assert_eq!(site.get("nodes -o=jsonpath={.items[*].spec.unschedulable}"), "");
     assert_eq!(members(&second), ["first", "second"]);
     site.cluster.run_pod(&second, "probe", "registry.k8s.io/busybox:1").unwrap();
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_etcd_has_the_settings_of_the_last_run_that_succeeded() {
+    if !is_slow_lane() {
+        return;
+    }
+    let site = Site::new(&[NEW]);
+    let (node, base) = (site.boot("first"), site.control_plane(NEW));
+    let etcd = |fields: &str| format!("controlPlane: {{clusterConfiguration: {{etcd: {{local: {{{fields}}}}}}}}}");
+    let flag = etcd("extraArgs: [{name: heartbeat-interval, value: 123}]");
+    let has_flag = "grep -q heartbeat-interval /etc/kubernetes/manifests/etcd.yaml";
+    apply(&node, &[&base, INIT]);
+
+    node.write("/run/killed.yaml", layers(&[&base, INIT, &flag]), 0o600).unwrap();
+    node.sh(&format!(
+        "systemd-run --unit=killed nodeup --conf /run/killed.yaml
+         timeout 240 sh -c 'until {has_flag}; do sleep 0.2; done'; systemctl kill --signal=KILL killed"
+    ))
+    .unwrap();
+    apply(&node, &[&base, INIT]);
+    assert!(node.sh(has_flag).is_err());
+
+    // kubeadm would pass over an etcd that is newer than the one that it is to install, and succeed.
+    let older = [&base, INIT, &flag, &etcd("imageTag: 3.4.0-0"), "controlPlane: {ignorePreflightErrors: [all]}"];
+    run(&node, &older, "").assert_fails(1, &["is newer than its own"]);
+    apply(&node, &[&base, INIT]);
+    assert_idle(&node, &[&base, INIT]);
 }
