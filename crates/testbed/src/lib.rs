@@ -64,7 +64,7 @@ pub use self::kept::KeptCluster;
 pub use self::node::{DiskFile, Node, NodeOptions};
 pub use self::pki::{Authority, Identity};
 #[cfg(target_os = "linux")]
-pub use self::prerequisites::{ARCH, ETCD_TAG, Prerequisites, Program, Release, VmOs, prepare, seaweedfs};
+pub use self::prerequisites::{ARCH, ETCD_TAG, Prerequisites, Program, Release, VmOs, aws_cli, prepare, seaweedfs};
 #[cfg(target_os = "linux")]
 pub use self::sandbox::sweep;
 pub use self::tcp::relay;

@@ -15,6 +15,7 @@ pub(super) const BALANCER: Ipv4Addr = Ipv4Addr::new(10, 77, 0, 3);
 
 pub(super) const API_HOST: &str = "api.test";
 pub(super) const API_PORT: u16 = 6443;
+pub(super) const TOKEN_WEBHOOK_PORT: u16 = 21362;
 pub(super) const FILES_HOST: &str = "files.test";
 pub(super) const REGISTRY_HOST: &str = "registry.test";
 pub(super) const REGISTRY_PORT: u16 = 5000;

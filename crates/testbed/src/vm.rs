@@ -80,7 +80,8 @@ impl Vm {
         qemu.args(["-append", &format!("{COMMAND_LINE} {arguments}")]);
         for name in ["root"].into_iter().chain(self.disks.iter().map(String::as_str)) {
             qemu.args(["-drive", &format!("id={name},if=none,format=raw,file={}", self.disk(name).display())]);
-            qemu.args(["-device", &format!("virtio-blk-pci,drive={name},serial={name}")]);
+            let device = if name.starts_with("nvme") { "nvme" } else { "virtio-blk-pci" };
+            qemu.args(["-device", &format!("{device},drive={name},serial={name}")]);
         }
         self.qemu = Some(Daemon::start(&self.sandbox, "vm", &mut qemu, None)?);
         // QEMU accepts a connection before the machine does, and then retries ever more slowly.

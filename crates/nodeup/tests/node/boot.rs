@@ -59,7 +59,11 @@ fn slow_lane_cloud_init_leads_to_a_pod_through_a_mirror_on_containerd_1_7() {
 #[test]
 #[ignore = "needs root on Linux"]
 fn slow_lane_the_minimal_config_finds_the_dns_of_a_cluster_with_another_service_range() {
-    let options = ClusterOptions { service_range: "172.20.0.0/16".into(), cluster_domain: "corp.test".into() };
+    let options = ClusterOptions {
+        service_range: "172.20.0.0/16".into(),
+        cluster_domain: "corp.test".into(),
+        ..ClusterOptions::default()
+    };
     let cluster = Cluster::start(options).unwrap();
     let config = minimal(&cluster, &cluster.create_token().unwrap());
     let node = boot(&cluster, user_data(&cluster, &config, &["--conf", "-", "--format", "shell"]));

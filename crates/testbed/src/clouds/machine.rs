@@ -19,7 +19,7 @@ pub struct Machine {
     pub id: String,
     /// Its name in the cloud's API; on metal, the host name under which it is enrolled.
     pub name: String,
-    /// On AWS the mock knows `m5.large`, `g4dn.xlarge` and `p4d.24xlarge`.
+    /// On AWS the mock knows `m5.large`, `g4dn.xlarge`, `p4d.24xlarge` and the made-up `z99.metal`.
     pub kind: String,
     pub region: String,
     pub zone: String,
@@ -41,6 +41,12 @@ pub struct Machine {
     pub ipv6_prefixes: Vec<String>,
     /// AWS: actions that its role may not take, such as `DescribeInstanceTypes`.
     pub denied_actions: Vec<String>,
+    /// AWS: what the metadata service gives as its user data.
+    pub user_data: Option<Vec<u8>>,
+    /// AWS: how often EC2 has yet to answer that the instance does not exist, as it may just after a launch.
+    pub times_not_found: usize,
+    /// AWS: how often EC2 then describes it without a private DNS name.
+    pub times_unnamed: usize,
 
     pub azure_verifier: AzureVerifier,
 }
@@ -77,8 +83,21 @@ impl Machine {
             is_held_at_hook: false,
             ipv6_prefixes: Vec::new(),
             denied_actions: Vec::new(),
+            user_data: None,
+            times_not_found: 0,
+            times_unnamed: 0,
             azure_verifier: AzureVerifier::Current,
         }
+    }
+
+    /// AWS: its name in EC2's API, which the [`domains`](Self::domains) do not change.
+    pub fn private_dns_name(&self) -> String {
+        format!("{}.{}.compute.internal", self.first_label(), self.region)
+    }
+
+    /// AWS: how both its host name and its private DNS name start.
+    pub(super) fn first_label(&self) -> String {
+        self.private_ipv4.map_or(self.id.clone(), |address| format!("ip-{address}").replace('.', "-"))
     }
 
     /// A tree like `/sys/class/net`, in which a bridge and an enslaved card share the address of `ens5`.

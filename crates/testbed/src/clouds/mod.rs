@@ -29,12 +29,14 @@ use anyhow::{Context, Result, ensure};
 pub use nodeup_plan::Cloud;
 use tempfile::TempDir;
 
+pub use self::aws::{AccessEntry, EksAuthenticator};
 pub use self::machine::{AzureVerifier, Machine};
 pub use self::openstack::DriveFormat;
 pub use self::state::Fault;
 use self::state::{InjectedFault, State};
 use crate::http::{Request, Response, Server};
 use crate::lock::lock;
+use crate::network::TOKEN_WEBHOOK_PORT;
 use crate::{Cluster, tcp};
 
 /// What kops-controller learns from a token that it accepts.
@@ -144,6 +146,22 @@ impl MockCloud {
     pub fn inject_for(&self, marker: &str, fault: Fault, duration: Duration) {
         let (marker, until) = (marker.into(), Some(Instant::now() + duration));
         lock(&self.state).faults.push(InjectedFault { marker, fault, times: usize::MAX, until });
+    }
+
+    /// Ends every fault.
+    pub fn recover(&self) {
+        lock(&self.state).faults.clear();
+    }
+
+    /// Checks a token for the EKS cluster of this name as EKS does, short of the access entries.
+    pub fn verify_eks_token(&self, token: &str, cluster_name: &str) -> Result<()> {
+        aws::verify_eks_token(token, cluster_name, &self.machine().region)
+    }
+
+    /// Answers for EKS in a cluster that has a [token webhook](crate::ClusterOptions::token_webhook). It starts with
+    /// no access entry.
+    pub fn start_eks_authenticator(&self, cluster: &Cluster, cluster_name: &str) -> Result<EksAuthenticator> {
+        EksAuthenticator::start(cluster.listen(TOKEN_WEBHOOK_PORT)?, self.machine(), cluster_name)
     }
 
     /// The requests so far that have `marker` in their path or body.

@@ -7,12 +7,13 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::json;
 
 use super::ClusterOptions;
 use super::api::{Api, SERVER_NAME};
 use crate::digest::random_hex;
 use crate::kops::CLUSTER_NAME;
-use crate::network::{API_HOST, API_PORT, GATEWAY, nth_address};
+use crate::network::{API_HOST, API_PORT, GATEWAY, TOKEN_WEBHOOK_PORT, nth_address};
 use crate::pki::Authority;
 use crate::prerequisites::{Prerequisites, Program};
 use crate::sandbox::{self, Daemon};
@@ -51,6 +52,9 @@ impl ControlPlane {
 
         let mut api_command = command(&builds.kube_apiserver);
         api_command.args(api_server_flags(options));
+        if options.token_webhook {
+            api_command.args(token_webhook_flags(&pki)?);
+        }
         let api_server = launch_api_server(api, &mut api_command)?;
 
         let mut manager = command(&builds.kube_controller_manager);
@@ -108,6 +112,23 @@ fn api_server_flags(options: &ClusterOptions) -> Vec<String> {
         format!("--service-cluster-ip-range={}", options.service_range),
     ]);
     flags
+}
+
+/// Writes the webhook's kubeconfig to `dir`.
+fn token_webhook_flags(dir: &Path) -> Result<[&'static str; 3]> {
+    let kubeconfig = json!({
+        "apiVersion": "v1",
+        "kind": "Config",
+        "clusters": [{"name": "webhook", "cluster": {"server": format!("http://{GATEWAY}:{TOKEN_WEBHOOK_PORT}")}}],
+        "contexts": [{"name": "webhook", "context": {"cluster": "webhook"}}],
+        "current-context": "webhook",
+    });
+    fs::write(dir.join("webhook.conf"), kubeconfig.to_string())?;
+    Ok([
+        "--authentication-token-webhook-cache-ttl=0s",
+        "--authentication-token-webhook-config-file=webhook.conf",
+        "--authentication-token-webhook-version=v1",
+    ])
 }
 
 const CONTROLLER_MANAGER_FLAGS: &[&str] = &[

@@ -88,7 +88,7 @@ users: null
     }
 
     fn cluster_configuration(&self) -> String {
-        let (version, ClusterOptions { service_range, cluster_domain }) = (&self.version, &self.options);
+        let (version, ClusterOptions { service_range, cluster_domain, .. }) = (&self.version, &self.options);
         format!(
             "\
 apiVersion: kubeadm.k8s.io/v1beta4

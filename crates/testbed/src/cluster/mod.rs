@@ -130,7 +130,8 @@ impl Cluster {
         Node::create(self.api.sandbox.clone(), &self.builds.rootfs, number, runs_etcd, &self.web_ca.pem(), &options)
     }
 
-    /// Boots a virtual machine with these blank disks, each as `/dev/disk/by-id/virtio-NAME`.
+    /// Boots a virtual machine with these blank disks, each as `/dev/disk/by-id/virtio-NAME`. One whose name
+    /// starts with `nvme` is an NVMe disk with that serial number.
     pub fn boot_vm(&self, os: VmOs, disks: &[&str]) -> Result<Vm> {
         let number = NodeNumber::new(self.nodes.fetch_add(1, Ordering::Relaxed))?;
         let mut vm = Vm::create(self.api.sandbox.clone(), os, Role::Node, disks)?;

@@ -3,6 +3,7 @@
 //! Each cache entry is keyed by the source file that builds it, so editing a recipe rebuilds its entry.
 
 mod architecture;
+mod aws_cli;
 mod cache;
 pub(super) mod debian_11;
 pub(super) mod kubeadm_images;
@@ -19,6 +20,7 @@ use std::{fmt, fs, thread};
 use anyhow::{Context, Result, anyhow, ensure};
 
 pub use self::architecture::ARCH;
+pub use self::aws_cli::aws_cli;
 use self::cache::Cache;
 pub use self::kubeadm_images::ETCD_TAG;
 pub use self::release::Release;

@@ -15,7 +15,7 @@ use crate::program::{Run, SYSTEM_PATH};
 const PACKAGES: &str = "ca-certificates,curl,dbus,e2fsprogs,iproute2,iptables,kmod,libseccomp2,\
                         linux-image-cloud-amd64,procps,systemd,systemd-sysv,udev";
 /// For the tests of disks, dnf and SELinux.
-const NODE_TOOLS: &str = "createrepo-c,dnf,fdisk,policycoreutils,rpm,selinux-policy-default,xfsprogs";
+const NODE_TOOLS: &str = "createrepo-c,dnf,fdisk,mdadm,policycoreutils,rpm,selinux-policy-default,xfsprogs";
 /// For a user who logs in and runs the testbed. The machine has no network to install them from.
 const TESTBED_TOOLS: &str = "dosfstools,genisoimage,libpam-systemd,mmdebstrap,mtools,openssl,sudo,swtpm";
 

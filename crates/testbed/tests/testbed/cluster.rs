@@ -3,7 +3,11 @@ use nodeup_testbed::{Cluster, ClusterOptions, NodeOptions};
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_cluster_offers_what_kubeadm_does_to_a_joining_node() {
-    let options = ClusterOptions { service_range: "172.20.0.0/16".into(), cluster_domain: "example.test".into() };
+    let options = ClusterOptions {
+        service_range: "172.20.0.0/16".into(),
+        cluster_domain: "example.test".into(),
+        ..ClusterOptions::default()
+    };
     let cluster = Cluster::start(options).unwrap();
     let node = cluster.boot(NodeOptions::default()).unwrap();
     let token = cluster.create_token().unwrap();

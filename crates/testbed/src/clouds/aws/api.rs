@@ -51,6 +51,7 @@ fn act(machine: &mut Machine, action: &str, parameter: &dyn Fn(&str) -> String) 
             "<Arn>arn:aws:sts::{ACCOUNT}:assumed-role/{ROLE}/{}</Arn><Account>{ACCOUNT}</Account>",
             machine.id
         )),
+        "DescribeInstances" => instance(machine, &parameter("InstanceId.1")),
         "DescribeInstanceTypes" => instance_type(&parameter("InstanceType.1")),
         "AssignIpv6Addresses" if parameter("NetworkInterfaceId") != INTERFACE => {
             Err((400, "InvalidNetworkInterfaceID.NotFound", "The networkInterface ID does not exist".into()))
@@ -83,22 +84,41 @@ fn act(machine: &mut Machine, action: &str, parameter: &dyn Fn(&str) -> String) 
     }
 }
 
+fn instance(machine: &mut Machine, id: &str) -> Result<String, Refusal> {
+    let counts_down = |times: &mut usize| times.checked_sub(1).map(|left| *times = left).is_some();
+    if id != machine.id || counts_down(&mut machine.times_not_found) {
+        return Err((400, "InvalidInstanceID.NotFound", format!("The instance ID '{id}' does not exist")));
+    }
+    let name = match counts_down(&mut machine.times_unnamed) {
+        true => "<privateDnsName/>".into(),
+        false => format!("<privateDnsName>{}</privateDnsName>", machine.private_dns_name()),
+    };
+    // Each interface has an element of that name too, and nothing says which comes first.
+    let interface = "<item><privateDnsName>ip-10-77-9-9.ec2.internal</privateDnsName></item>";
+    let item = format!("<networkInterfaceSet>{interface}</networkInterfaceSet><instanceId>{id}</instanceId>{name}");
+    Ok(format!("<reservationSet><item><instancesSet><item>{item}</item></instancesSet></item></reservationSet>"))
+}
+
 fn instance_type(name: &str) -> Result<String, Refusal> {
     let gpu = "<gpuInfo><gpus><item><count>1</count><manufacturer>NVIDIA</manufacturer></item></gpus></gpuInfo>";
-    let (cards, per_card, addresses, gpu) = match name {
-        "m5.large" => (1, 3, 10, ""),
-        "g4dn.xlarge" => (1, 3, 10, gpu),
-        "p4d.24xlarge" => (4, 15, 50, gpu),
+    // The most interfaces on each network card, the default card, and the addresses of an interface.
+    let (cards, default, addresses, gpu): (&[usize], _, _, _) = match name {
+        "m5.large" => (&[3], 0, 10, ""),
+        "g4dn.xlarge" => (&[3], 0, 10, gpu),
+        "p4d.24xlarge" => (&[15; 4], 0, 50, gpu),
+        "z99.metal" => (&[2, 5], 1, 8, ""),
         _ => {
             let message = format!("The following supplied instance types do not exist: [{name}]");
             return Err((400, "InvalidInstanceType", message));
         }
     };
     let most = |count: usize| format!("<maximumNetworkInterfaces>{count}</maximumNetworkInterfaces>");
+    let card = |index| format!("<item><networkCardIndex>{index}</networkCardIndex>{}</item>", most(cards[index]));
     let network = format!(
-        "<networkCards>{}</networkCards>{}<ipv4AddressesPerInterface>{addresses}</ipv4AddressesPerInterface>",
-        format!("<item>{}</item>", most(per_card)).repeat(cards),
-        most(cards * per_card),
+        "<networkCards>{}</networkCards><defaultNetworkCardIndex>{default}</defaultNetworkCardIndex>{}\
+         <ipv4AddressesPerInterface>{addresses}</ipv4AddressesPerInterface>",
+        (0..cards.len()).map(card).collect::<String>(),
+        most(cards.iter().sum()),
     );
     let item = format!("<instanceType>{name}</instanceType><networkInfo>{network}</networkInfo>{gpu}");
     Ok(format!("<instanceTypeSet><item>{item}</item></instanceTypeSet>"))

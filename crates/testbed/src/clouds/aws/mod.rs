@@ -2,6 +2,7 @@
 
 mod account;
 mod api;
+mod eks;
 mod signature;
 
 use std::collections::BTreeMap;
@@ -12,11 +13,15 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use self::account::{ACCESS_KEY, ACCOUNT, INTERFACE, ROLE, SECRET_KEY, SESSION_TOKEN};
+pub(super) use self::eks::verify_eks_token;
+pub use self::eks::{AccessEntry, EksAuthenticator};
 use crate::clouds::state::State;
 use crate::http::{Request, Response};
 
 pub(super) const API_VARIABLES: [&str; 3] =
     ["AWS_ENDPOINT_URL_STS", "AWS_ENDPOINT_URL_EC2", "AWS_ENDPOINT_URL_AUTO_SCALING"];
+
+const SESSION_LIFE: &str = "x-aws-ec2-metadata-token-ttl-seconds";
 
 pub(super) fn answer(state: &mut State, request: &Request) -> Response {
     match (request.method.as_str(), request.path.as_str()) {
@@ -25,14 +30,17 @@ pub(super) fn answer(state: &mut State, request: &Request) -> Response {
             Response::new(status, body)
         }
         ("PUT", "/latest/api/token") => {
-            let life = request.header("x-aws-ec2-metadata-token-ttl-seconds").and_then(|life| life.parse().ok());
+            let life = request.header(SESSION_LIFE).and_then(|life| life.parse().ok());
             match life {
                 _ if request.header("x-forwarded-for").is_some() => Response::status(403),
-                Some(1..=21_600) => Response::ok(state.open_session()),
+                Some(life @ 1..=21_600) => Response::ok(state.open_session()).header(SESSION_LIFE, life),
                 _ => Response::status(400),
             }
         }
         ("GET", _) if !state.has_session(request.header("x-aws-ec2-metadata-token")) => Response::status(401),
+        ("GET", "/latest/user-data") => {
+            state.machine.user_data.clone().map_or_else(|| Response::status(404), |bytes| Response::new(200, bytes))
+        }
         ("GET", path) => Response::found(path.strip_prefix("/latest/").and_then(|key| metadata(state, key))),
         _ => Response::status(405),
     }
@@ -52,6 +60,7 @@ fn metadata(State { machine, .. }: &State, key: &str) -> Option<String> {
         return match key {
             "interface-id" => Some(INTERFACE.into()),
             "ipv6-prefix" => Some(machine.ipv6_prefixes.join("\n")).filter(|list| !list.is_empty()),
+            "ipv6s" => machine.ipv6.map(|address| address.to_string()),
             _ => None,
         };
     }
@@ -62,9 +71,8 @@ fn metadata(State { machine, .. }: &State, key: &str) -> Option<String> {
         "instance-type" => machine.kind.clone(),
         "ipv6" => machine.ipv6?.to_string(),
         "local-hostname" => {
-            let by_address = machine.private_ipv4.map(|address| format!("ip-{address}").replace('.', "-"));
             let domains = machine.domains.clone().unwrap_or(format!("{}.compute.internal", machine.region));
-            format!("{}.{domains}", by_address.as_ref().unwrap_or(&machine.id))
+            format!("{}.{domains}", machine.first_label())
         }
         "local-ipv4" => machine.private_ipv4?.to_string(),
         "mac" => machine.mac.clone(),
