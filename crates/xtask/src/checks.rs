@@ -10,7 +10,7 @@ use nodeup_testbed::cargo::{cargo, workspace};
 use nodeup_testbed::host_tools::{self, Tool};
 use nodeup_testbed::program::Run;
 
-use crate::{audit, fuzz, imports, macos};
+use crate::{audit, eks_cases, fuzz, imports, macos};
 
 const FUZZ_SECONDS: u32 = 10;
 /// In the name of each test that boots a virtual machine.
@@ -26,6 +26,8 @@ enum Outcome {
     /// It needs what a plain clone does not have, so leaving it out fails nothing.
     Elsewhere(&'static str),
 }
+
+const NO_CASES: Outcome = Outcome::Elsewhere("NODEUP_SHARED does not name the folder that has them");
 
 /// Runs the checks and stops at the first that fails. With `CI=true`, a skipped one is a failure too.
 pub(crate) fn run(slow: bool) -> Result<()> {
@@ -56,6 +58,7 @@ pub(crate) fn run(slow: bool) -> Result<()> {
     check("advisories", &|| advisories(slow))?;
     check("tests", &|| passed(&mut cargo_test(slow)))?;
     check("kOps' cases", &kops_cases)?;
+    check("EKS' cases", &eks_cases)?;
     check("real-node tests", &|| real_node_tests(slow))?;
     if slow {
         check("macOS build", &|| match macos::obstacle() {
@@ -126,13 +129,19 @@ fn is_shell(path: &str, text: &str) -> bool {
 /// Compares our renders with what kOps' own builders make. The cases and their tool are not in this repository.
 fn kops_cases() -> Result<Outcome> {
     let Some(shared) = env::var_os("NODEUP_SHARED") else {
-        return Ok(Outcome::Elsewhere("NODEUP_SHARED does not name the folder that has them"));
+        return Ok(NO_CASES);
     };
     host_tools::require(&[Tool { file: "/usr/lib/python3/dist-packages/yaml/__init__.py", package: "python3-yaml" }])?;
     let nodeup = env::current_exe()?.with_file_name("nodeup");
     let mut compare = Command::new("/usr/bin/python3");
     compare.arg(Path::new(&shared).join("tools/compare-kops")).arg(nodeup).env("PYTHONDONTWRITEBYTECODE", "1");
     passed(compare.arg("--allow").arg(workspace().join("testdata/kops-differences.txt")))
+}
+
+fn eks_cases() -> Result<Outcome> {
+    let Some(shared) = env::var_os("NODEUP_SHARED") else { return Ok(NO_CASES) };
+    let nodeup = env::current_exe()?.with_file_name("nodeup");
+    eks_cases::compare(&nodeup, &Path::new(&shared).join("eks-cases")).map(|()| Outcome::Passed)
 }
 
 fn real_node_tests(slow: bool) -> Result<Outcome> {

@@ -9,6 +9,7 @@ mod conda;
 mod demo;
 #[cfg(target_os = "linux")]
 mod dist;
+mod eks_cases;
 mod fuzz;
 mod imports;
 mod macos;
@@ -16,6 +17,7 @@ mod stale;
 #[cfg(target_os = "linux")]
 mod testbed;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -35,6 +37,13 @@ enum Task {
     },
     /// Check that no crate's files import one another in a circle
     Imports,
+    /// Compare what a nodeup renders with the cases of EKS' nodeadm
+    EksCases {
+        /// The program
+        nodeup: PathBuf,
+        /// The folder of the cases
+        cases: PathBuf,
+    },
     /// Rewrite the golden cases and the generated docs
     Bless,
     /// Boot a node from user data, run a pod on it, and change its config (uses sudo)
@@ -74,6 +83,7 @@ fn main() -> ExitCode {
         Task::Test { vm: true, .. } => checks::run_in_vm(),
         Task::Test { slow, .. } => checks::run(slow),
         Task::Imports => imports::check(),
+        Task::EksCases { nodeup, cases } => eks_cases::compare(&nodeup, &cases),
         Task::Bless => checks::bless(),
         #[cfg(target_os = "linux")]
         Task::Demo(arguments) => demo::run(arguments),
