@@ -11,7 +11,12 @@ pub(crate) struct Findings {
 }
 
 pub(crate) fn doctor(node: &Node, arguments: &str) -> Findings {
-    let output = node.exec(&["sh", "-c", &format!("nodeup doctor --output json {arguments}")]).unwrap();
+    doctor_after("", node, arguments)
+}
+
+/// `setup` is a line of shell that runs first.
+pub(crate) fn doctor_after(setup: &str, node: &Node, arguments: &str) -> Findings {
+    let output = node.exec(&["sh", "-c", &format!("{setup}\nnodeup doctor --output json {arguments}")]).unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}"));
     let (status, checks) = (output.status.code().unwrap(), report["checks"].as_array().unwrap().clone());
     assert_eq!(status, i32::from(checks.iter().any(|check| check["result"] == "failed")), "{report:#}");

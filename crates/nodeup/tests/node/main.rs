@@ -11,6 +11,7 @@ mod debian_11;
 mod direct_kubeconfig;
 mod doctor;
 mod effects;
+mod eks;
 mod files;
 mod hooks;
 mod hosts;

@@ -1,0 +1,110 @@
+//! `instance.localStorage`, on the NVMe disks of the virtual machine.
+
+use std::path::Path;
+
+use nodeup_testbed::{Vm, VmOs};
+
+use super::aws::{Aws, CLUSTER_NAME, node_config};
+use super::instance::{CONFIG_UNIT, RUN_UNIT};
+use crate::world::NODEUP;
+
+const DISKS: [&str; 4] = ["nvme-a", "nvme-b", "nvme-c", "nvme-d"];
+/// QEMU's disks have a fixed model name. udev gives EC2's disks these two links each.
+const LINKS: &str = r#"KERNEL=="nvme*n1", PROGRAM="/bin/sh -c 'echo $$(cat /sys%p/device/serial)'", \
+  SYMLINK+="disk/by-id/nvme-Amazon_EC2_NVMe_Instance_Storage_%c disk/by-id/nvme-Amazon_EC2_NVMe_Instance_Storage_%c_1""#;
+const MOUNTS: &str = "for path in /mnt/k8s-disks/0 /var/lib/{containerd,kubelet} /var/log/pods; do
+                        findmnt -no FSTYPE,FSROOT $path | tr -s ' '
+                      done; cat /sys/block/md*/md/{level,raid_disks}";
+
+struct Machine {
+    vm: Vm,
+    aws: Aws,
+}
+
+impl Machine {
+    fn new() -> Self {
+        let aws = Aws::start(CLUSTER_NAME);
+        let vm = aws.cluster.boot_vm(VmOs::Debian13, &DISKS).unwrap();
+        aws.cluster.publish("nodeup", Path::new(NODEUP));
+        vm.sh(&format!(
+            "curl -fsSo /usr/local/bin/nodeup http://files.test/nodeup; chmod +x /usr/local/bin/nodeup
+             {}; nodeup install --nodeadm; systemctl daemon-reexec
+             cat >/etc/udev/rules.d/90-ec2.rules <<'END'\n{LINKS}\nEND
+             udevadm control --reload; udevadm trigger --settle --subsystem-match=block; sync",
+            aws.redirection()
+        ))
+        .unwrap();
+        Self { vm, aws }
+    }
+
+    #[track_caller]
+    fn sh(&self, script: &str) -> String {
+        self.vm.sh(script).unwrap()
+    }
+
+    fn configure(&self, storage: &str) {
+        // The mock's address is that of a node in namespaces.
+        let native = self.aws.native("node: {address: 10.0.2.15}\nwait: {timeout: 10m}");
+        let storage = node_config(&format!("{{instance: {{localStorage: {storage}}}}}"));
+        self.aws.set_user_data(&[storage, native, self.aws.karpenter()]);
+    }
+
+    fn log(&self) -> String {
+        self.sh(&format!("journalctl --boot --output=cat -u {CONFIG_UNIT} -u {RUN_UNIT}"))
+    }
+
+    #[track_caller]
+    fn assert_exited(&self, status: u8) {
+        let shown = self.sh(&format!("systemctl show {RUN_UNIT} --value -p ExecMainCode,ExecMainStatus"));
+        assert_eq!(shown, format!("1\n{status}\n"), "{}", self.log());
+    }
+
+    /// A stop of an instance erases its disks, and a reboot does not.
+    fn power_cycle(&mut self, erased: &[&str]) {
+        self.sh("sync");
+        self.vm.power_cut();
+        erased.iter().for_each(|disk| self.vm.erase(disk).unwrap());
+        self.vm.power_on("").unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root on Linux, and minutes"]
+fn in_a_vm_an_instances_blank_disks_hold_its_pods_data_through_a_reboot_and_are_set_up_again_after_a_stop() {
+    let mut machine = Machine::new();
+    let array = |level: u8| format!("xfs /\nxfs /containerd\nxfs /kubelet\nxfs /pods\nraid{level}\n4\n");
+    machine.configure("{strategy: RAID0}");
+    machine.sh("mkdir -p /var/lib/containerd; echo image >/var/lib/containerd/baked; mkfs.ext4 -q /dev/nvme2n1");
+
+    let contents = "head -qc 8M /dev/nvme?n1 | sha256sum";
+    let before = machine.sh(contents);
+    machine.sh(&format!("systemctl start {RUN_UNIT} || true"));
+    machine.assert_exited(1);
+    assert!(machine.log().contains("holds ext4"), "{}", machine.log());
+    assert_eq!(machine.sh(contents), before);
+
+    machine.sh(&format!("systemctl stop {RUN_UNIT}; wipefs -qa /dev/nvme2n1; systemctl start {RUN_UNIT} || true"));
+    machine.assert_exited(0);
+    assert_eq!(machine.sh(MOUNTS), array(0));
+    let files = "cat /var/lib/containerd/{baked,pulled} 2>/dev/null || true; systemctl is-active kubelet";
+    machine.sh("echo layer >/var/lib/containerd/pulled");
+
+    machine.power_cycle(&[]);
+    machine.assert_exited(0);
+    assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(0) + "image\nlayer\nactive\n");
+
+    machine.power_cycle(&DISKS);
+    machine.assert_exited(0);
+    assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(0) + "image\nactive\n");
+
+    machine.configure("{strategy: RAID10}");
+    machine.power_cycle(&DISKS);
+    machine.assert_exited(0);
+    assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(10) + "image\nactive\n");
+
+    machine.configure("{strategy: Mount, mountPath: /mnt/local}");
+    machine.power_cycle(&DISKS);
+    machine.assert_exited(0);
+    let mounted = machine.sh("findmnt -rno TARGET -t xfs | sort");
+    assert_eq!(mounted, "/mnt/local/1\n/mnt/local/2\n/mnt/local/3\n/mnt/local/4\n");
+}
