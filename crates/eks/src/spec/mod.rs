@@ -9,13 +9,12 @@ use nodeup_render::settings::{Data, Fields};
 use nodeup_types::{Located, Origin, Problems};
 
 use self::reader::{Reader, Section};
+pub(crate) use self::reader::{Text, Texts};
 
 pub(crate) const GROUP: &str = "node.eks.aws";
 pub(crate) const API_VERSION: &str = "node.eks.aws/v1alpha1";
 pub(crate) const KIND: &str = "NodeConfig";
 
-pub(crate) type Text = Option<Located<String>>;
-pub(crate) type Texts = Vec<Located<String>>;
 pub(crate) type Variables = BTreeMap<String, Located<String>>;
 
 /// Later layers win. An empty text or list overrides nothing, and the kubelet's flags add up.

@@ -4,7 +4,8 @@ use nodeup_render::nearest;
 use nodeup_render::settings::{Data, Fields};
 use nodeup_types::{Located, Problems};
 
-use super::{Text, Texts};
+pub(crate) type Text = Option<Located<String>>;
+pub(crate) type Texts = Vec<Located<String>>;
 
 /// A map, which may be absent.
 #[derive(Clone, Copy)]
