@@ -32,6 +32,8 @@ pub struct Resolved {
     pub certificate: Option<Secret>,
     /// The kubelet has a valid credential.
     pub is_joined: bool,
+    /// The kubelet has yet to register. With an IAM role, it has its credential before that.
+    pub is_new: bool,
     /// None unless the plan makes this machine a control plane.
     pub role: Option<nodeup_kubeadm::Role>,
 }

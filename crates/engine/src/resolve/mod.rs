@@ -10,9 +10,10 @@ mod sources;
 mod unpack;
 
 use futures_util::future::try_join;
+use nodeup_host::facts::is_running;
 use nodeup_identity::Credentials;
 use nodeup_kubeadm::Role;
-use nodeup_plan::{Lookup, Reach};
+use nodeup_plan::{KUBELET_UNIT, Lookup, Reach};
 use nodeup_types::Sha256Digest;
 
 pub use self::cluster_settings::check_cluster_settings;
@@ -91,5 +92,8 @@ fn add_credentials(context: &mut Context<'_>, credentials: &Credentials) {
     resolved.kubeconfig.clone_from(&credentials.new_kubeconfig);
     resolved.certificate.clone_from(&credentials.new_certificate);
     resolved.is_joined = credentials.kubelet.is_some();
+    let has_role = context.plan.join.as_ref().is_some_and(|join| join.iam_kubeconfig().is_some());
+    resolved.is_new =
+        !resolved.is_joined || (has_role && context.state.plan.is_none() && !is_running(context.root, KUBELET_UNIT));
     api_proxy::complete_environment(context, credentials);
 }

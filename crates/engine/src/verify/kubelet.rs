@@ -179,7 +179,7 @@ impl Kubelet<'_, '_> {
     async fn check_has_reported(&mut self, status: &Status) -> Result<(), NotWorking> {
         if self.reported.as_ref().is_none_or(|(invocation, _)| *invocation != status.invocation) {
             // On a new node, the certificate and the Node are evidence enough for the first invocation.
-            let is_first = !self.context.resolved.is_joined && self.reported.is_none();
+            let is_first = self.context.resolved.is_new && self.reported.is_none();
             if !is_first && !self.is_alone && !self.has_renewed_lease(status).await? {
                 return Err(NotWorking::Yet("it has not renewed its Lease with the API server".into()));
             }
