@@ -65,6 +65,11 @@ impl Api {
         Ok(items(&self.static_pods("etcd").await?["items"]).filter_map(url).collect())
     }
 
+    /// What the API server shows of a node's static pod.
+    pub async fn mirror_pod(&self, component: &str, node: &str) -> Result<Value, Error> {
+        self.get(&format!("/api/v1/namespaces/kube-system/pods/{component}-{node}")).await
+    }
+
     async fn static_pods(&self, component: &str) -> Result<Value, Error> {
         let selector = format!("tier%3Dcontrol-plane,component%3D{component}");
         self.get(&format!("/api/v1/namespaces/kube-system/pods?labelSelector={selector}")).await

@@ -76,6 +76,11 @@ impl Manifest {
         self.container()["image"].as_str().unwrap_or_default()
     }
 
+    /// Whether a pod runs this image with these flags.
+    pub(crate) fn has_command_of(&self, pod: &Value) -> bool {
+        ["image", "command"].iter().all(|field| self.container()[field] == pod["spec"]["containers"][0][field])
+    }
+
     pub fn version(&self) -> Option<Version> {
         Version::of_image(self.image())
     }

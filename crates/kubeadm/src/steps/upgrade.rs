@@ -20,6 +20,7 @@ use crate::{Error, Manifest, Operation, backup, snapshot};
 
 /// kubeadm prints this, and goes on, if etcd is newer than the one that it would install.
 const ETCD_SKIPPED: &str = "Skipping etcd upgrade";
+const MIRROR_TIME_LIMIT: Duration = Duration::from_secs(120);
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 impl Kubeadm<'_> {
@@ -48,12 +49,30 @@ impl Kubeadm<'_> {
             return Ok(());
         }
         backup::restore_named_certificates(self.root)?;
+        self.wait_for_mirror_pods().await?;
         // kubeadm needs no more. The other two may have lost their leases so often that the kubelet is backing off.
         wait_for(self.root, API_SERVER, self.plan.timeout.0).await?;
         let etcd = Members::connect(self.root, self.plan, None).await?;
         retry(self.plan.timeout.0, async || etcd.check_every_member().await).await?;
         // kubeadm names its backups by the second, and fails if it finds one. Until now, one may have been needed.
         backup::prune(self.root)
+    }
+
+    /// The kubelet may have yet to act on a manifest that the interrupted run has written. kubeadm waits for each mirror
+    /// pod to change from what it sees first, so it must not see an earlier one.
+    async fn wait_for_mirror_pods(&self) -> Result<(), Error> {
+        let (api, node) = (admin_api(self.root, self.plan)?, self.plan.node_name().unwrap_or_default());
+        let are_current = async || {
+            for (component, manifest) in Manifest::read_all(self.root) {
+                if !api.mirror_pod(component, node).await.is_ok_and(|pod| manifest.has_command_of(&pod)) {
+                    return Err(Error::NotYet(format!("the kubelet has yet to take up the manifest of {component}")));
+                }
+            }
+            Ok(())
+        };
+        // A webhook may have changed a mirror pod, and what follows tells if a pod is down.
+        _ = retry(MIRROR_TIME_LIMIT.min(self.plan.timeout.0), are_current).await;
+        Ok(())
     }
 
     /// kubeadm makes the manifests from the cluster's ConfigMap alone.

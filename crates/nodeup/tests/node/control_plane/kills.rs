@@ -90,11 +90,13 @@ fn slow_lane_etcd_has_the_settings_of_the_last_run_that_succeeded() {
          timeout 240 sh -c 'until {has_flag}; do sleep 0.2; done'; systemctl kill --signal=KILL killed"
     ))
     .unwrap();
-    apply(&node, &[&base, INIT]);
-    assert!(node.sh(has_flag).is_err());
+    // Another config needs the pool's Lease, and so waits until etcd is back.
+    let ended =
+        (0..8).map(|_| run(&node, &[&base, INIT], "")).find(|ran| !ran.log.contains("pool cannot be asked")).unwrap();
+    assert!(ended.status == 0 && node.sh(has_flag).is_err(), "{}", ended.log);
 
     // kubeadm would pass over an etcd that is newer than the one that it is to install, and succeed.
-    let older = [&base, INIT, &flag, &etcd("imageTag: 3.4.0-0"), "controlPlane: {ignorePreflightErrors: [all]}"];
+    let older = [&base, INIT, &flag, &etcd("imageTag: 3.4.0-0"), "controlPlane: {ignorePreflightErrors: [ImagePull]}"];
     run(&node, &older, "").assert_fails(1, &["is newer than its own"]);
     apply(&node, &[&base, INIT]);
     assert_idle(&node, &[&base, INIT]);
