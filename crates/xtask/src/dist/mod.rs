@@ -19,6 +19,9 @@ use nodeup_testbed::sha256_file;
 use self::architecture::Architecture;
 use crate::audit;
 
+/// Each new node downloads it.
+const LARGEST_BINARY: u64 = 12_000_000;
+
 #[derive(Args)]
 pub(crate) struct Arguments {
     /// An architecture to build for; may be repeated
@@ -60,8 +63,10 @@ fn release(architecture: Architecture) -> Result<()> {
     Ok(())
 }
 
-/// Checks that the binary is static, and that it renders an example to the same bytes as every other build.
+/// Checks that the binary is small and static, and that it renders an example to the same bytes as every other build.
 fn smoke_test(architecture: Architecture, binary: &Path) -> Result<()> {
+    let size = binary.metadata()?.len();
+    ensure!(size < LARGEST_BINARY, "{} has {size} bytes, and the limit is {LARGEST_BINARY}", binary.display());
     let headers = Command::new("readelf").arg("--program-headers").arg(binary).text()?;
     ensure!(!headers.contains("INTERP"), "{} is not static", binary.display());
     let mut render = architecture.command(binary)?;

@@ -49,7 +49,8 @@ pub(super) fn build(architecture: Architecture) -> Result<PathBuf> {
     flags.extend([&home, &rust].map(|path| format!("--remap-path-prefix={}=", path.display())));
 
     let (mut build, suffix) = (cargo(), target.replace('-', "_"));
-    build.args(["build", "--release", "--locked", "-Zbuild-std=std,panic_abort", "-Zbuild-std-features="]);
+    build.args(["build", "--release", "--locked", "-Zbuild-std=std,panic_abort"]);
+    build.arg("-Zbuild-std-features=optimize_for_size");
     build.args(["--target", &target, "--target-dir"]).arg(directory());
     build.env("RUSTC", rust.join("bin/rustc")).env("RUSTC_BOOTSTRAP", "1");
     build.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f")).env(format!("CC_{suffix}"), compiler);
@@ -74,12 +75,12 @@ fn specs(architecture: Architecture) -> Result<PathBuf> {
     fs::create_dir_all(musl(architecture))?;
     let root = musl(architecture).canonicalize()?;
     let specs = root.join("gcc.specs");
+    // A linker script stands in for this library. With `panic = "abort"` and no backtraces, nothing in it is called.
+    fs::write(root.join("libunwind.a"), "_Unwind_Backtrace = abort;\n_Unwind_GetIP = abort;\n")?;
     if !specs.exists() {
         let scratch = tempfile::tempdir()?;
         let archive = Archive::open(scratch.path(), &["trixie"], architecture.name())?;
         archive.unpack("musl-dev", &root)?;
-        // The standard library asks for it, but with `panic = "abort"` calls nothing in it.
-        fs::write(root.join("libunwind.a"), "!<arch>\n")?;
         let packaged = Path::new("usr/lib").join(format!("{}-linux-musl/musl-gcc.specs", architecture.machine()));
         fs::write(
             &specs,
