@@ -15,6 +15,10 @@ use crate::cri::messages::{
 };
 
 const NAME: &str = "nodeup-probe";
+/// The container must have a log. The kubelet's garbage collection may find the container, and then removes all that
+/// matches its log's path with a `*` after it. For an empty path that is what `/` has, such as the link `/bin`.
+const LOG_DIRECTORY: &str = "/run/nodeup";
+const LOG_FILE: &str = "probe.log";
 /// How long the sandbox has to stay up. If its image is not a pause image, it has exited by then.
 const MIN_UPTIME: Duration = Duration::from_millis(150);
 
@@ -79,7 +83,7 @@ pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
     let id: String = call(socket, "RunPodSandbox", &request).await?;
     let start_container = async {
         let Some(image) = probe.container else { return Ok(()) };
-        let config = ContainerConfig { name: NAME.into(), image: image.into() };
+        let config = ContainerConfig { name: NAME.into(), image: image.into(), log_path: LOG_FILE.into() };
         let request = CreateContainerRequest { pod_sandbox_id: id.clone(), config, sandbox_config: request.config };
         let container_id: String = call(socket, "CreateContainer", &request).await?;
         call::<()>(socket, "StartContainer", &container_id).await
@@ -100,6 +104,7 @@ fn sandbox_config(probe: Probe<'_>) -> PodSandboxConfig {
     let network_namespace = if probe.has_own_network { NAMESPACE_MODE_POD } else { NAMESPACE_MODE_NODE };
     PodSandboxConfig {
         metadata: PodSandboxMetadata { name: NAME.into(), uid, namespace: "kube-system".into() },
+        log_directory: LOG_DIRECTORY.into(),
         linux: LinuxPodSandboxConfig {
             cgroup_parent: if probe.uses_systemd { "system.slice" } else { "/" }.into(),
             security_context: LinuxSandboxSecurityContext { network_namespace, seccomp: () },

@@ -59,6 +59,8 @@ pub(crate) struct RunPodSandboxRequest {
 pub(crate) struct PodSandboxConfig {
     #[prost(message, required, tag = "1")]
     pub(crate) metadata: PodSandboxMetadata,
+    #[prost(string, tag = "3")]
+    pub(crate) log_directory: String,
     #[prost(message, required, tag = "8")]
     pub(crate) linux: LinuxPodSandboxConfig,
 }
@@ -127,6 +129,9 @@ pub(crate) struct ContainerConfig {
     pub(crate) name: String,
     #[prost(message, required, tag = "2")]
     pub(crate) image: String,
+    /// Relative to the sandbox's `log_directory`.
+    #[prost(string, tag = "11")]
+    pub(crate) log_path: String,
 }
 
 #[derive(Message)]
@@ -194,8 +199,8 @@ mod tests {
     #[test]
     fn a_plain_value_is_encoded_as_a_message_with_one_field() {
         assert_eq!("id".to_owned().encode_to_vec(), b"\x0a\x02id");
-        let config = ContainerConfig { name: "n".into(), image: "i".into() };
-        assert_eq!(config.encode_to_vec(), b"\x0a\x03\x0a\x01n\x12\x03\x0a\x01i");
+        let config = ContainerConfig { name: "n".into(), image: "i".into(), log_path: "l".into() };
+        assert_eq!(config.encode_to_vec(), b"\x0a\x03\x0a\x01n\x12\x03\x0a\x01i\x5a\x01l");
         let filter = ContainerFilter { state: CONTAINER_RUNNING, label_selector: BTreeMap::new() };
         assert_eq!(filter.encode_to_vec(), b"\x12\x02\x08\x01");
         let context = |network_namespace| LinuxSandboxSecurityContext { network_namespace, seccomp: () };

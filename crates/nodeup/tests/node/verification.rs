@@ -53,6 +53,9 @@ fn a_change_after_which_no_pod_could_start_is_rolled_back() {
     let before = probes();
     world.assert_idempotent("", &[]);
     assert!(before > 0 && probes() == before);
+    // For a container without a log, the kubelet's garbage collection would remove `/bin`.
+    assert!(world.node.exists("/run/nodeup/probe.log"));
+    assert!(!world.node.journal("containerd.service").unwrap().contains("empty log paths"));
 }
 
 #[test]
