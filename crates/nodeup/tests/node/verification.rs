@@ -54,7 +54,7 @@ fn a_change_after_which_no_pod_could_start_is_rolled_back() {
     world.assert_idempotent("", &[]);
     assert!(before > 0 && probes() == before);
     // For a container without a log, the kubelet's garbage collection would remove `/bin`.
-    assert!(world.node.exists("/run/nodeup/probe.log"));
+    assert_eq!(world.node.read("/run/nodeup/probe.log").unwrap(), "");
     assert!(!world.node.journal("containerd.service").unwrap().contains("empty log paths"));
 }
 
