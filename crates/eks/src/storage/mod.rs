@@ -77,13 +77,14 @@ pub(crate) fn lower(node @ Node { spec, facts, .. }: Node<'_>, settings: &mut Se
 
 fn file_system(top: &NodePath, number: usize, arguments: &str) -> Mount {
     let what = NodePath::fixed(LINKS).join(number.to_string());
-    let script = format!("set -- {what} {arguments}\n{}", include_str!("disks.sh"));
+    let script = format!("#!/bin/sh\nset -- {what} {arguments}\n{}", include_str!("disks.sh"));
     let source = MountSource::Prepared { what, filesystem: Some("xfs".into()), script };
     Mount { path: top.join(number.to_string()), source, options: vec!["noatime".into()] }
 }
 
 fn data(array: &NodePath, path: NodePath, service: &str) -> Mount {
     let what = array.join(path.name());
-    let script = format!("set -- {path} {} {service}\n{}", shell_word(what.as_str()), include_str!("copy.sh"));
+    let script =
+        format!("#!/bin/sh\nset -- {path} {} {service}\n{}", shell_word(what.as_str()), include_str!("copy.sh"));
     Mount { path, source: MountSource::Prepared { what, filesystem: None, script }, options: Vec::new() }
 }

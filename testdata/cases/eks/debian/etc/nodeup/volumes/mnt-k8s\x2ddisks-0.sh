@@ -1,3 +1,4 @@
+#!/bin/sh
 set -- /run/nodeup/disks/0 array 0 agent
 # shellcheck shell=sh
 # Arguments: LINK, `array LEVEL` or `disk NUMBER`, and `agent` if nodeup runs at each boot.

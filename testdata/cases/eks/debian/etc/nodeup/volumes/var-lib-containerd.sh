@@ -1,3 +1,4 @@
+#!/bin/sh
 set -- /var/lib/containerd /mnt/k8s-disks/0/containerd containerd.service
 # shellcheck shell=sh
 # Arguments: DIRECTORY COPY SERVICE.

@@ -1,3 +1,4 @@
+#!/bin/sh
 set -- /var/lib/kubelet /mnt/k8s-disks/0/kubelet kubelet.service
 # shellcheck shell=sh
 # Arguments: DIRECTORY COPY SERVICE.

@@ -1,3 +1,4 @@
+#!/bin/sh
 set -- /var/lib/soci-snapshotter-grpc /mnt/k8s-disks/0/soci-snapshotter-grpc soci-snapshotter.service
 # shellcheck shell=sh
 # Arguments: DIRECTORY COPY SERVICE.

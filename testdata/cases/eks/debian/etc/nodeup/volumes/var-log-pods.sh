@@ -1,3 +1,4 @@
+#!/bin/sh
 set -- /var/log/pods /mnt/k8s-disks/0/pods kubelet.service
 # shellcheck shell=sh
 # Arguments: DIRECTORY COPY SERVICE.
