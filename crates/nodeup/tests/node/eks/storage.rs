@@ -1,13 +1,16 @@
 //! `instance.localStorage`, on the NVMe disks of the virtual machine.
 
 use std::path::Path;
+use std::thread;
+use std::time::Duration;
 
-use nodeup_testbed::{Vm, VmOs};
+use nodeup_testbed::{Vm, VmOs, wait_for};
 
 use super::aws::{Aws, CLUSTER_NAME, node_config};
 use super::instance::{CONFIG_UNIT, RUN_UNIT};
 use crate::world::NODEUP;
 
+const TIMEOUT: Duration = Duration::from_secs(1200);
 const DISKS: [&str; 4] = ["nvme-a", "nvme-b", "nvme-c", "nvme-d"];
 /// QEMU's disks have a fixed model name. udev gives EC2's disks these two links each.
 const LINKS: &str = r#"KERNEL=="nvme*n1", PROGRAM="/bin/sh -c 'echo $$(cat /sys%p/device/serial)'", \
@@ -53,10 +56,17 @@ impl Machine {
         self.sh(&format!("journalctl --boot --output=cat -u {CONFIG_UNIT} -u {RUN_UNIT}"))
     }
 
+    /// Waits until the unit has run to its end. Under emulation the kubelet may end the test sandbox before that has
+    /// started, and the unit then tries again.
     #[track_caller]
-    fn assert_exited(&self, status: u8) {
+    fn assert_succeeds(&self) {
+        let has_ended = format!("systemctl show {RUN_UNIT} -P SubState | grep -qx dead");
+        let ended = wait_for(RUN_UNIT, TIMEOUT, || {
+            thread::sleep(Duration::from_secs(5));
+            self.vm.sh(&has_ended)
+        });
         let shown = self.sh(&format!("systemctl show {RUN_UNIT} --value -p ExecMainCode,ExecMainStatus"));
-        assert_eq!(shown, format!("1\n{status}\n"), "{}", self.log());
+        assert!(ended.is_ok() && shown == "1\n0\n", "{shown}{}", self.log());
     }
 
     /// A stop of an instance erases its disks, and a reboot does not.
@@ -78,33 +88,32 @@ fn in_a_vm_an_instances_blank_disks_hold_its_pods_data_through_a_reboot_and_are_
 
     let contents = "head -qc 8M /dev/nvme?n1 | sha256sum";
     let before = machine.sh(contents);
-    machine.sh(&format!("systemctl start {RUN_UNIT} || true"));
-    machine.assert_exited(1);
+    machine.sh(&format!("if systemctl start {RUN_UNIT}; then false; fi; systemctl stop {RUN_UNIT}"));
     assert!(machine.log().contains("holds ext4"), "{}", machine.log());
     assert_eq!(machine.sh(contents), before);
 
-    machine.sh(&format!("systemctl stop {RUN_UNIT}; wipefs -qa /dev/nvme2n1; systemctl start {RUN_UNIT} || true"));
-    machine.assert_exited(0);
+    machine.sh(&format!("wipefs -qa /dev/nvme2n1; systemctl start {RUN_UNIT} || true"));
+    machine.assert_succeeds();
     assert_eq!(machine.sh(MOUNTS), array(0));
     let files = "cat /var/lib/containerd/{baked,pulled} 2>/dev/null || true; systemctl is-active kubelet";
     machine.sh("echo layer >/var/lib/containerd/pulled");
 
     machine.power_cycle(&[]);
-    machine.assert_exited(0);
+    machine.assert_succeeds();
     assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(0) + "image\nlayer\nactive\n");
 
     machine.power_cycle(&DISKS);
-    machine.assert_exited(0);
+    machine.assert_succeeds();
     assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(0) + "image\nactive\n");
 
     machine.configure("{strategy: RAID10}");
     machine.power_cycle(&DISKS);
-    machine.assert_exited(0);
+    machine.assert_succeeds();
     assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(10) + "image\nactive\n");
 
     machine.configure("{strategy: Mount, mountPath: /mnt/local}");
     machine.power_cycle(&DISKS);
-    machine.assert_exited(0);
+    machine.assert_succeeds();
     let mounted = machine.sh("findmnt -rno TARGET -t xfs | sort");
     assert_eq!(mounted, "/mnt/local/1\n/mnt/local/2\n/mnt/local/3\n/mnt/local/4\n");
 }
