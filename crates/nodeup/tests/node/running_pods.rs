@@ -11,8 +11,8 @@ const MOVES: [(&str, &str); 3] = [
     ("kubelet: {rootDir: /var/lib/moved}", "rootDir changes from /var/lib/kubelet to /var/lib/moved"),
     ("kubelet: {config: {cgroupDriver: cgroupfs}}", "cgroup driver changes from systemd to cgroupfs"),
 ];
-/// The node's own root cannot hold containerd's snapshots.
-const MOUNT: &str = "mkdir /var/lib/elsewhere; mount -t tmpfs other /var/lib/elsewhere";
+/// The node's own root cannot hold containerd's snapshots, and is as full as the host's disk.
+const MOUNT: &str = "for it in /var/lib/elsewhere /var/lib/moved; do mkdir $it; mount -t tmpfs other $it; done";
 const DAEMON_SET: &str = "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: agent}, spec: {\
     selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, \
     spec: {nodeName: node1, containers: [{name: main, image: 'images.test/pause:1'}]}}}}";
