@@ -21,6 +21,10 @@ const LOG_DIRECTORY: &str = "/run/nodeup";
 const LOG_FILE: &str = "probe.log";
 /// How long the sandbox has to stay up. If its image is not a pause image, it has exited by then.
 const MIN_UPTIME: Duration = Duration::from_millis(150);
+const MOST_FAILURES: usize = 3;
+/// The kubelet ends a sandbox that it does not know, if it happens to look while there is one. It looks every two
+/// seconds, so on a slow machine it ends most.
+const MOST_ENDS: usize = 20;
 
 /// The config that containerd reports, with its imports and defaults applied.
 #[derive(Default)]
@@ -77,8 +81,25 @@ pub async fn settings(socket: &NodePath) -> Result<Settings, Error> {
     })
 }
 
-/// Starts a sandbox, checks that it stays up, and removes it.
+/// Starts a sandbox, checks that it stays up, and removes it. It tries again after a failure.
 pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
+    let (mut failures, mut ends) = (0, 0);
+    loop {
+        _ = sweep(socket).await;
+        match try_once(socket, probe).await {
+            Ok(true) => return Ok(()),
+            Ok(false) if ends + 1 < MOST_ENDS => ends += 1,
+            Ok(false) => {
+                return Err(Error::Failed("it ended at once; check that the sandbox image is a pause image".into()));
+            }
+            Err(_) if failures + 1 < MOST_FAILURES => failures += 1,
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+/// Says whether the sandbox has stayed up.
+async fn try_once(socket: &NodePath, probe: Probe<'_>) -> Result<bool, Error> {
     let request = RunPodSandboxRequest { config: sandbox_config(probe), runtime_handler: probe.runtime.into() };
     let id: String = call(socket, "RunPodSandbox", &request).await?;
     let start_container = async {
@@ -88,15 +109,13 @@ pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
         let container_id: String = call(socket, "CreateContainer", &request).await?;
         call::<()>(socket, "StartContainer", &container_id).await
     };
-    let started = start_container.await;
-    tokio::time::sleep(MIN_UPTIME).await;
+    let (started, ()) = tokio::join!(start_container, tokio::time::sleep(MIN_UPTIME));
     let response = call::<One<PodSandboxStatus>>(socket, "PodSandboxStatus", &id).await;
     containers::remove_pod(socket, &id).await?;
-    started?;
-    if response?.item.unwrap_or_default().state != SANDBOX_READY {
-        return Err(Error::Failed("it ended at once; check that the sandbox image is a pause image".into()));
+    match response {
+        Ok(One { item: Some(status) }) if status.state != SANDBOX_READY => Ok(false),
+        response => started.and(response).map(|_| true),
     }
-    Ok(())
 }
 
 fn sandbox_config(probe: Probe<'_>) -> PodSandboxConfig {

@@ -15,8 +15,6 @@ use crate::registries::{self, ImageConfig, split_image};
 use crate::state::{Baseline, Network, RegistryBaseline, Runtimes};
 use crate::{Context, Error, Purpose};
 
-/// The kubelet ends a sandbox that it does not know, if it happens to look while there is one.
-const TRIES: usize = 3;
 /// For a registry, while a node in service can start no pod.
 const TIME_LIMIT_IN_SERVICE: Duration = Duration::from_secs(30);
 /// For an image that the node has already, so that only its manifest is fetched.
@@ -146,14 +144,7 @@ async fn start(
     let image = image(context);
     let uses_systemd = settings.uses_systemd(runtime);
     let probe = Probe { runtime, uses_systemd, has_own_network, container: image.as_deref() };
-    let mut outcome = Ok(());
-    for _ in 0..TRIES {
-        _ = sandbox::sweep(socket).await;
-        outcome = sandbox::probe(socket, probe).await;
-        if outcome.is_ok() {
-            break;
-        }
-    }
+    let outcome = sandbox::probe(socket, probe).await;
     outcome.map_err(|error| Error::Failed(format!("the runtime {runtime} starts no sandbox: {error}")))
 }
 

@@ -180,3 +180,18 @@ fn another_runtime_and_snapshotter_and_a_foreign_drop_in_are_in_force() {
     world.change(&layers(&[layer, "kubelet: {config: {cpuManagerPolicy: static, reservedSystemCPUs: '0'}}"]), &[]);
     world.starts_a_pod("after");
 }
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_probe_that_is_ended_again_and_again_fails_no_good_change() {
+    let world = World::joined("");
+    // As the kubelet may on a slow machine, it ends the first eight sandboxes while their container starts.
+    let runtime = "#!/bin/sh\nfor id; do :; done\ncase \"$*\" in *' start '*) \
+        sandbox=$(grep -o 'sandbox-id\":\"[0-9a-f]*' /run/containerd/*/k8s.io/$id/config.json | cut -c14-)\n\
+        if [ $sandbox != $id ] && [ $(cat /run/ended | wc -l) -lt 8 ]; then echo >>/run/ended\n\
+        /usr/local/sbin/runc --root /run/containerd/runc/k8s.io kill $sandbox KILL; sleep 0.5; fi\nesac\n\
+        exec /usr/local/sbin/runc \"$@\"\n";
+    world.node.write("/opt/ending", runtime, 0o755).unwrap();
+    world.apply("containerd: {runtimes: {ending: {binary: /opt/ending}}}");
+    assert_eq!(world.node.read("/run/ended").unwrap().len(), 8);
+}
