@@ -1,7 +1,7 @@
 //! Finds and stops containers and pods through the CRI.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::future::join_all;
 use nodeup_types::NodePath;
@@ -19,10 +19,26 @@ const TIMEOUT: Duration = Duration::from_secs(GRACE_SECONDS as u64 + 15);
 
 /// Returns the IDs under which a container of a pod is running.
 pub async fn running(socket: &NodePath, namespace: &str, pod: &str, container: &str) -> Result<Vec<String>, Error> {
+    let filter = ContainerFilter { state: Some(CONTAINER_RUNNING), ..named(namespace, pod, container) };
+    Ok(list_containers(socket, Some(filter)).await?.into_iter().map(|container| container.id).collect())
+}
+
+/// Returns how often a container of a pod has been restarted, and when it was last created.
+pub async fn last_restart(
+    socket: &NodePath,
+    namespace: &str,
+    pod: &str,
+    container: &str,
+) -> Result<Option<(u32, SystemTime)>, Error> {
+    let all = list_containers(socket, Some(named(namespace, pod, container))).await?;
+    let last = all.into_iter().max_by_key(|container| container.created_at);
+    Ok(last.map(|it| (it.metadata.attempt, SystemTime::UNIX_EPOCH + Duration::from_nanos(it.created_at as u64))))
+}
+
+fn named(namespace: &str, pod: &str, container: &str) -> ContainerFilter {
     let labels = [("pod.namespace", namespace), ("pod.name", pod), ("container.name", container)];
     let label_selector = labels.map(|(key, value)| (format!("io.kubernetes.{key}"), value.to_owned())).into();
-    let filter = ContainerFilter { state: CONTAINER_RUNNING, label_selector };
-    Ok(list_containers(socket, Some(filter)).await?.into_iter().map(|container| container.id).collect())
+    ContainerFilter { state: None, label_selector }
 }
 
 /// Stops a container, and returns once it has exited.

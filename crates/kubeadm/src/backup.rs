@@ -23,6 +23,25 @@ pub(crate) fn save(root: &Root) -> Result<(), Error> {
     Ok(root.write(&earlier_copies(), earlier.join("\n").as_bytes(), Mode::PRIVATE).map(drop)?)
 }
 
+/// Keeps the manifests that kubeadm is about to write. A config may change between two attempts, so there may be several.
+pub(crate) fn expect(root: &Root, manifests: &Manifests) -> Result<(), Error> {
+    for (component, manifest) in manifests {
+        let path = expected_in(component).join(manifest.digest.to_string());
+        root.write(&path, manifest.pod.to_string().as_bytes(), Mode::PRIVATE)?;
+    }
+    Ok(())
+}
+
+/// What a component's manifest may be while an upgrade is unfinished: the earlier one, or one that was expected.
+pub(crate) fn candidates(root: &Root, component: &str) -> Vec<Manifest> {
+    let paths = root.list(&expected_in(component)).into_iter().chain([copy_of(&Manifest::path(component))]);
+    paths.filter_map(|path| Manifest::parse(&root.read(&path).ok()??)).collect()
+}
+
+fn expected_in(component: &str) -> NodePath {
+    NodePath::fixed(DIRECTORY).join("expected").join(component)
+}
+
 /// Puts back each manifest and certificate that is missing or half written.
 pub(crate) fn repair(root: &Root) -> Result<(), Error> {
     let manifests = COMPONENTS.into_iter().filter(|it| Manifest::read(root, it).is_none()).map(Manifest::path);

@@ -3,9 +3,10 @@
 use nodeup_plan::{ClusterConfiguration, ControlPlane, KubeadmStep, Plan};
 use nodeup_types::{Invalid, NodePath, Version};
 
+use crate::hand_edits::edits_among;
 use crate::manifest::{API_SERVER, ETCD};
 use crate::role::mismatch;
-use crate::{Applied, Cluster, Observed, Operation, Record, Role};
+use crate::{Applied, Cluster, Manifest, Observed, Operation, Record, Role};
 
 /// Certificates are renewed once this much of their lifetime is left: four months of a year.
 const DUE: f64 = 1.0 / 3.0;
@@ -64,6 +65,7 @@ pub fn decide(plan: &Plan, observed: &Observed, record: &Record) -> Result<Chang
     }
     let mut changes = match (&record.pending, &record.applied, &observed.cluster) {
         (Some(Operation::Upgrade { version, is_first }), Some(applied), _) => {
+            check_edits_since_interruption(wanted, observed)?;
             resume(wanted, applied, version, *is_first)?
         }
         (Some(Operation::Renew), ..) if record.differs_from(wanted) => {
@@ -223,20 +225,37 @@ fn is_within(share: f64, applied: &Applied, seconds_left: i64) -> bool {
 }
 
 fn check_hand_edits(wanted: &ControlPlane, observed: &Observed) -> Result<(), Refusal> {
+    let remedy = "state each in `controlPlane.patches` or `controlPlane.clusterConfiguration`, or list the key under \
+                  `takeOver.discard`";
+    refuse_edits(wanted, observed, remedy, |component, manifest| {
+        Some(observed.generated.get(component)?.lost_edits(manifest))
+    })
+}
+
+fn check_edits_since_interruption(wanted: &ControlPlane, observed: &Observed) -> Result<(), Refusal> {
+    let remedy = "to finish the interrupted upgrade, list each key under `takeOver.discard`, and state the edits that \
+                  are to stay in `controlPlane.patches` or `controlPlane.clusterConfiguration`";
+    refuse_edits(wanted, observed, remedy, |component, manifest| {
+        Some(edits_among(manifest, observed.candidates.get(component)?))
+    })
+}
+
+fn refuse_edits(
+    wanted: &ControlPlane,
+    observed: &Observed,
+    remedy: &str,
+    edits_of: impl Fn(&str, &Manifest) -> Option<Vec<String>>,
+) -> Result<(), Refusal> {
     let mut list = String::new();
     for (component, manifest) in &observed.manifests {
-        let edits = observed.generated.get(component).into_iter().flat_map(|it| it.lost_edits(manifest));
-        let keys = edits.map(|key| format!("manifests.{component}.{key}"));
+        let keys =
+            edits_of(component, manifest).into_iter().flatten().map(|key| format!("manifests.{component}.{key}"));
         list.extend(keys.filter(|key| !wanted.discards(key)).map(|key| format!("\n  {key}")));
     }
     if list.is_empty() {
         return Ok(());
     }
-    Err(stays(&format!(
-        "kubeadm would write /etc/kubernetes/manifests anew, and undo edits there; \
-         state each in `controlPlane.patches` or `controlPlane.clusterConfiguration`, or list the key under \
-         `takeOver.discard`:{list}"
-    )))
+    Err(stays(&format!("kubeadm would write /etc/kubernetes/manifests anew, and undo edits there; {remedy}:{list}")))
 }
 
 /// kubeadm reads these only when it builds a control plane.

@@ -59,9 +59,8 @@ impl Generator<'_> {
     /// `overrides` replaces fields of the InitConfiguration, which otherwise has the plan's patches and timeouts.
     pub(crate) async fn run(&self, configuration: &ClusterConfiguration, overrides: Value) -> Result<Manifests, Error> {
         let (root, scratch) = (self.root, NodePath::fixed(SCRATCH).join("manifests"));
-        let server = Manifest::read(root, API_SERVER);
-        let address = server.as_ref().and_then(|server| server.announced_address().or(server.address()));
-        let address = address.ok_or_else(|| Error::Failed(format!("{} has no address", Manifest::path(API_SERVER))))?;
+        let (server, (host, port)) = (Manifest::read(root, API_SERVER), Manifest::own_address(root)?);
+        let address = server.as_ref().and_then(Manifest::announced_address).unwrap_or((&host, port));
         let documents = Documents { plan: self.plan, wanted: self.wanted, secrets: &Secrets::default() };
         let mut documents = documents.of_member(address, configuration, self.version, self.endpoint);
         let places = [self.wanted.kubeadm.clone()].into_iter().chain(OTHER_PLACES.map(NodePath::fixed));

@@ -38,6 +38,13 @@ impl Generated {
     }
 }
 
+/// The keys whose values are in none of the manifests that kubeadm may have left in this place.
+pub(crate) fn edits_among(on_disk: &Manifest, candidates: &[Manifest]) -> Vec<String> {
+    let (on_disk, candidates) = (fields(on_disk), Vec::from_iter(candidates.iter().map(fields)));
+    let keys = BTreeSet::from_iter(candidates.iter().chain([&on_disk]).flat_map(Fields::keys));
+    keys.into_iter().filter(|key| candidates.iter().all(|it| it.get(*key) != on_disk.get(*key))).cloned().collect()
+}
+
 pub(crate) fn is_edited(on_disk: &Manifest, written: &Manifest) -> bool {
     fields(on_disk) != fields(written)
 }

@@ -15,7 +15,7 @@ use time::OffsetDateTime;
 use crate::etcd::Members;
 use crate::files::{Leaf, admin_api, kubeconfig, pki};
 use crate::manifest::API_SERVER;
-use crate::{Error, Generated, Manifest, Record, Role, generate};
+use crate::{Error, Generated, Manifest, Operation, Record, Role, backup, generate};
 
 /// Longer than a balancer takes to pass over a server that has gone.
 const TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -29,6 +29,8 @@ pub struct Observed {
     pub manifest_copies: Vec<NodePath>,
     /// For each manifest that may have been edited by hand.
     pub generated: BTreeMap<&'static str, Generated>,
+    /// While an upgrade is unfinished, what kubeadm may have left as each manifest.
+    pub candidates: BTreeMap<&'static str, Vec<Manifest>>,
     /// The seconds until the first certificate that kubeadm renews expires.
     pub seconds_left: Option<i64>,
     pub has_kubelet_certificate: bool,
@@ -68,6 +70,7 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
         manifests: Manifest::read_all(root),
         manifest_copies: Vec::new(),
         generated: BTreeMap::new(),
+        candidates: BTreeMap::new(),
         seconds_left: seconds_left(root),
         has_kubelet_certificate: plan.join.as_ref().is_some_and(|join| KubeletIdentity::read(root, join).is_some()),
         has_ca_key: root.exists(&pki("ca.key")),
@@ -75,6 +78,9 @@ pub async fn observe(root: &Root, plan: &Plan, record: &Record, role: Role, may_
         server: kubeconfig(root, &NodePath::fixed(ADMIN_KUBECONFIG)).map(|admin| admin.server().to_owned()),
         cluster: None,
     };
+    if matches!(record.pending, Some(Operation::Upgrade { .. })) {
+        observed.candidates = observed.manifests.keys().map(|it| (*it, backup::candidates(root, it))).collect();
+    }
     let differs = plan.control_plane.as_ref().is_some_and(|wanted| observed.is_due_for_change(wanted, record));
     // What has begun is finished without the cluster, which may be down until it is.
     if may_upgrade && record.pending.is_none() && (differs || has_fallen_behind(root, plan, record).await) {

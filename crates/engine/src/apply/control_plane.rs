@@ -48,16 +48,16 @@ impl KubeadmSteps {
                 context.state.begin_kubeadm(operation);
                 context.save()?;
             }
-            for step in &steps {
-                if let Err(error) = take_step(context, &kubeadm, step).await {
-                    return Err(after_failure(context, &kubeadm, error).await);
-                }
-                if **step == KubeadmStep::Preflight {
-                    context.state.pass_kubeadms_preflight();
-                    context.save()?;
-                } else if **step == KubeadmStep::PrepareJoin {
-                    context.state.record_join_patches(wanted.patches);
-                    context.save()?;
+            let mut may_try_again = true;
+            while let Err(error) = take_steps(context, wanted, &kubeadm, &steps).await {
+                match Box::pin(kubeadm.undo()).await {
+                    // One timeout says little against the config, which a failure marks for every control plane.
+                    Aftermath::Undone { has_crashed: false } if std::mem::take(&mut may_try_again) => {
+                        report
+                            .warn(format!("no new pod has crashed, so the upgrade is tried once more after: {error}"));
+                        kubeadm.begin()?;
+                    }
+                    aftermath => return Err(after_failure(context, aftermath, error)),
                 }
             }
             if steps.last().copied() == self.changes.steps.last() {
@@ -67,6 +67,24 @@ impl KubeadmSteps {
         };
         report.step("run kubeadm", work).await
     }
+}
+
+async fn take_steps(
+    context: &mut Context<'_>,
+    wanted: &ControlPlane,
+    kubeadm: &Kubeadm<'_>,
+    steps: &[&KubeadmStep],
+) -> Result<(), Error> {
+    for step in steps {
+        take_step(context, kubeadm, step).await?;
+        match step {
+            KubeadmStep::Preflight => context.state.pass_kubeadms_preflight(),
+            KubeadmStep::PrepareJoin => context.state.record_join_patches(wanted.patches),
+            _ => continue,
+        }
+        context.save()?;
+    }
+    Ok(())
 }
 
 async fn take_step(context: &Context<'_>, kubeadm: &Kubeadm<'_>, step: &KubeadmStep) -> Result<(), Error> {
@@ -102,14 +120,16 @@ async fn check_ahead(
 }
 
 /// An upgrade that has been undone calls for a rollback of the node's files too.
-async fn after_failure(context: &mut Context<'_>, kubeadm: &Kubeadm<'_>, error: Error) -> Error {
-    let error = match Box::pin(kubeadm.undo()).await {
+fn after_failure(context: &mut Context<'_>, aftermath: Aftermath, error: Error) -> Error {
+    let error = match aftermath {
         Aftermath::Unfinished => return error,
         Aftermath::Broken(second) => {
             return Error::Unhealthy(format!("{error}\nPutting the earlier manifests back failed too: {second}"));
         }
         Aftermath::NotBegun => error,
-        Aftermath::Undone => Error::Unhealthy(format!("{error}\nThe control plane has its earlier manifests again")),
+        Aftermath::Undone { .. } => {
+            Error::Unhealthy(format!("{error}\nThe control plane has its earlier manifests again"))
+        }
     };
     context.state.undo_kubeadm();
     context.save().err().unwrap_or(error)

@@ -4,7 +4,7 @@
 //! A nested message that is marked `required` is always sent, and has its default value if a reply leaves it out.
 //!
 //! prost encodes a `String`, a `bool` or an `i32` as a message that has it as field 1. So a `String` stands for
-//! `ImageSpec`, for `ContainerMetadata`, and for each request or response that is only an ID, such as
+//! `ImageSpec`, for a new container's metadata, and for each request or response that is only an ID, such as
 //! `StopPodSandboxRequest`.
 
 use std::collections::BTreeMap;
@@ -145,8 +145,8 @@ pub(crate) struct StopContainerRequest {
 #[derive(Message)]
 pub(crate) struct ContainerFilter {
     /// A `ContainerStateValue`.
-    #[prost(message, required, tag = "2")]
-    pub(crate) state: i32,
+    #[prost(message, optional, tag = "2")]
+    pub(crate) state: Option<i32>,
     #[prost(btree_map = "string, string", tag = "4")]
     pub(crate) label_selector: BTreeMap<String, String>,
 }
@@ -155,8 +155,20 @@ pub(crate) struct ContainerFilter {
 pub(crate) struct Container {
     #[prost(string, tag = "1")]
     pub(crate) id: String,
+    #[prost(message, required, tag = "3")]
+    pub(crate) metadata: ContainerMetadata,
     #[prost(message, required, tag = "4")]
     pub(crate) image: String,
+    /// In nanoseconds since 1970.
+    #[prost(int64, tag = "7")]
+    pub(crate) created_at: i64,
+}
+
+#[derive(Message)]
+pub(crate) struct ContainerMetadata {
+    /// How often the kubelet has restarted it in its pod.
+    #[prost(uint32, tag = "2")]
+    pub(crate) attempt: u32,
 }
 
 #[derive(Message)]
@@ -201,7 +213,7 @@ mod tests {
         assert_eq!("id".to_owned().encode_to_vec(), b"\x0a\x02id");
         let config = ContainerConfig { name: "n".into(), image: "i".into(), log_path: "l".into() };
         assert_eq!(config.encode_to_vec(), b"\x0a\x03\x0a\x01n\x12\x03\x0a\x01i\x5a\x01l");
-        let filter = ContainerFilter { state: CONTAINER_RUNNING, label_selector: BTreeMap::new() };
+        let filter = ContainerFilter { state: Some(CONTAINER_RUNNING), label_selector: BTreeMap::new() };
         assert_eq!(filter.encode_to_vec(), b"\x12\x02\x08\x01");
         let context = |network_namespace| LinuxSandboxSecurityContext { network_namespace, seccomp: () };
         assert_eq!(context(NAMESPACE_MODE_NODE).encode_to_vec(), b"\x0a\x02\x08\x02\x4a\x00");

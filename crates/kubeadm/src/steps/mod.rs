@@ -6,6 +6,8 @@ mod renew;
 mod undo;
 mod upgrade;
 
+use std::cell::Cell;
+
 use nodeup_cluster::KubeadmConfig;
 use nodeup_fetch::retry;
 use nodeup_host::{Lock, Root};
@@ -33,6 +35,8 @@ pub struct Kubeadm<'a> {
     secrets: Secrets,
     program: NodePath,
     lock: Lock,
+    /// A pod has been seen in a crash loop since its manifest was replaced.
+    has_crashed: Cell<bool>,
 }
 
 impl<'a> Kubeadm<'a> {
@@ -46,7 +50,8 @@ impl<'a> Kubeadm<'a> {
     ) -> Result<Self, Error> {
         let (lock, applied) = (Command::lock(root).await?, record.applied.clone());
         let is_resumed = record.pending.is_some();
-        Ok(Self { root, plan, wanted, operation, applied, is_resumed, secrets, program: wanted.kubeadm.clone(), lock })
+        let (program, has_crashed) = (wanted.kubeadm.clone(), Cell::new(false));
+        Ok(Self { root, plan, wanted, operation, applied, is_resumed, secrets, program, lock, has_crashed })
     }
 
     /// For the steps that come before the new kubeadm is in its place.
@@ -115,12 +120,16 @@ impl<'a> Kubeadm<'a> {
     /// Someone may have edited the manifests that are taken over. They are generated now, since a package manager may
     /// have replaced this kubeadm by the time of an upgrade.
     async fn without_edits(&self) -> Result<Manifests, Error> {
-        let (Self { root, plan, wanted, lock, .. }, cluster) = (self, self.published().await?);
-        let generator =
-            Generator { root, plan, wanted, lock, version: &wanted.version, endpoint: cluster.endpoint.as_deref() };
-        let generated = generator.run(&cluster.configuration, json!({"patches": null, "timeouts": null})).await;
+        let cluster = self.published().await?;
+        let overrides = json!({"patches": null, "timeouts": null});
+        let generated = self.generator(&cluster).run(&cluster.configuration, overrides).await;
         let warn = |error: &Error| tracing::warn!("the next upgrade needs a kubeadm that works: {error}");
         Ok(generated.inspect_err(warn).unwrap_or_default())
+    }
+
+    fn generator<'b>(&'b self, cluster: &'b KubeadmConfig) -> Generator<'b> {
+        let Self { root, plan, wanted, lock, .. } = self;
+        Generator { root, plan, wanted, lock, version: &wanted.version, endpoint: cluster.endpoint.as_deref() }
     }
 
     fn documents(&self) -> Documents<'_> {

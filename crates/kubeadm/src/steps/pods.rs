@@ -1,4 +1,7 @@
-//! Stops and restarts a control plane's static pods.
+//! Stops, restarts and watches a control plane's static pods.
+
+use std::convert::Infallible;
+use std::time::{Duration, SystemTime};
 
 use nodeup_fetch::retry;
 use nodeup_host::containers;
@@ -6,7 +9,11 @@ use nodeup_host::containers;
 use super::Kubeadm;
 use crate::etcd::Members;
 use crate::manifest::{API_SERVER, COMPONENTS, ETCD};
-use crate::{Error, Manifest, health};
+use crate::{Error, Manifest, backup, health};
+
+const LOOK_FOR_CRASHES: Duration = Duration::from_secs(1);
+/// The restarts of one pod's container. The first may be due to another component that was down.
+const CRASH_LOOP: u32 = 2;
 
 impl Kubeadm<'_> {
     /// Restarting the kubelet would not do it. It starts each container again that is stopped.
@@ -42,6 +49,23 @@ impl Kubeadm<'_> {
         };
         retry(self.plan.timeout.0, is_back).await?;
         health::wait_for(self.root, component, self.plan.timeout.0).await
+    }
+
+    /// kubeadm reports a pod that crashes and one that is slow to start alike, as a timeout.
+    pub(super) async fn watch_for_crashes(&self) -> Infallible {
+        while !self.has_crashed.get() {
+            tokio::time::sleep(LOOK_FOR_CRASHES).await;
+            let Some((socket, node)) = self.plan.cri_socket.as_ref().zip(self.plan.node_name()) else { break };
+            for component in COMPONENTS.into_iter().filter(|it| backup::has_new_manifest(self.root, it)) {
+                let (pod, replaced) = (format!("{component}-{node}"), self.root.changed_at(&Manifest::path(component)));
+                let restart = containers::last_restart(socket, "kube-system", &pod, component).await.ok().flatten();
+                let is_of_new_pod = |at: &SystemTime| replaced.is_some_and(|replaced| *at > replaced);
+                if restart.is_some_and(|(count, at)| count >= CRASH_LOOP && is_of_new_pod(&at)) {
+                    self.has_crashed.set(true);
+                }
+            }
+        }
+        std::future::pending().await
     }
 
     pub(super) async fn stop(&self, component: &str) -> Result<(), Error> {

@@ -33,7 +33,7 @@ impl Kubeadm<'_> {
         match (restore.await, has_begun) {
             (Ok(()), false) => Aftermath::NotBegun,
             (Err(_), false) => Aftermath::Unfinished,
-            (Ok(()), true) => Aftermath::Undone,
+            (Ok(()), true) => Aftermath::Undone { has_crashed: self.has_crashed.get() },
             (Err(error), true) => Aftermath::Broken(error),
         }
     }
@@ -45,8 +45,11 @@ pub enum Aftermath {
     NotBegun,
     /// A later run has to finish the operation.
     Unfinished,
-    /// The new pods did not work. The manifests and the ConfigMap are as before.
-    Undone,
+    /// The new pods did not work in time. The manifests and the ConfigMap are as before.
+    Undone {
+        /// If none has, the machine may only have been slow.
+        has_crashed: bool,
+    },
     /// They could not be put back.
     Broken(Error),
 }

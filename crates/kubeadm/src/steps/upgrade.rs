@@ -7,7 +7,7 @@ use nodeup_fetch::retry;
 use nodeup_host::teardown;
 use nodeup_plan::{ClusterConfiguration, KUBEADM_PATCHES, SHARED_KEYS};
 use nodeup_types::{Mode, NodePath, Version};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Kubeadm;
 use crate::command::SCRATCH;
@@ -131,12 +131,14 @@ impl Kubeadm<'_> {
         if let Some(old) = old.filter(|old| is_first && old.line() != self.wanted.version.line()) {
             retry(time_limit, async || api.publish_oldest_api_server(Some(old)).await).await?;
         }
+        self.expect_manifests().await?;
         let command = self.command(if is_first { "upgrade apply --yes" } else { "upgrade node" });
         let command = command.with_config(self.upgrade_document().await?);
         let upgrading = command.skipping(&["preflight", "kubelet-config"]).output();
         let output = tokio::select! {
             biased;
             never = self.stop_api_server_with_etcd() => match never {},
+            never = self.watch_for_crashes() => match never {},
             upgraded = upgrading => upgraded?,
         };
         if output.contains(ETCD_SKIPPED) && self.has_new_etcd_settings().await? {
@@ -146,9 +148,24 @@ impl Kubeadm<'_> {
                  put that tag in `etcd.local.imageTag` of `controlPlane.clusterConfiguration`"
             )));
         }
-        wait_until_healthy(self.root, time_limit).await?;
+        tokio::select! {
+            biased;
+            healthy = wait_until_healthy(self.root, time_limit) => healthy?,
+            never = self.watch_for_crashes() => match never {},
+        }
         self.publish_versions().await?;
         backup::prune(self.root)
+    }
+
+    /// If kubeadm is interrupted, these tell what it has written from what someone has edited since.
+    async fn expect_manifests(&self) -> Result<(), Error> {
+        let cluster = self.published().await?;
+        let configuration = self.wanted.configuration.as_ref().unwrap_or(&cluster.configuration);
+        match self.generator(&cluster).run(configuration, json!({})).await {
+            Ok(manifests) => backup::expect(self.root, &manifests)?,
+            Err(error) => tracing::warn!("if this is interrupted, kubeadm's changes will count as edits: {error}"),
+        }
+        Ok(())
     }
 
     async fn has_new_etcd_settings(&self) -> Result<bool, Error> {

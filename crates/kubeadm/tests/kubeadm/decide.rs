@@ -66,6 +66,7 @@ impl Case {
             manifests: [(API_SERVER, manifest("", json!(null)))].into(),
             manifest_copies: Vec::new(),
             generated: BTreeMap::new(),
+            candidates: BTreeMap::new(),
             seconds_left: Some(300 * DAY),
             has_kubelet_certificate: true,
             has_ca_key: true,
@@ -335,4 +336,28 @@ fn a_join_is_finished_with_the_patches_that_its_etcd_member_has() {
 fn the_last_of_two_equal_keys_counts_in_a_manifest() {
     let manifest = Manifest::parse(b"spec: {containers: [{image: 'a:v1.33.4', image: 'a:v1.34.3'}]}");
     assert_eq!(manifest.unwrap().version(), Some(version("1.34.3")));
+}
+
+#[test]
+fn an_interrupted_upgrade_is_not_finished_over_an_edit() {
+    let outcome = |flags: &[&str], discarded: &[&str]| {
+        let mut case = Case::new();
+        case.record.pending = Some(Operation::Upgrade { version: case.wanted.version.clone(), is_first: false });
+        case.wanted.discarded_edits = discarded.iter().map(ToString::to_string).collect();
+        let candidates = [json!(["--a=1"]), json!(["--a=2", "--b=1"])].map(|flags| manifest("/command", flags));
+        case.observed.candidates.insert(API_SERVER, candidates.into());
+        case.observed.manifests.insert(API_SERVER, manifest("/command", json!(flags)));
+        case.outcome()
+    };
+    for flags in [&["--a=1"][..], &["--a=2", "--b=1"]] {
+        assert!(outcome(flags, &[]).starts_with("turn repair"), "{flags:?}");
+    }
+    for (flags, key) in [(&["--a=3"][..], "--a"), (&[], "--a"), (&["--a=2", "--b=1", "--c=1"], "--c")] {
+        let refusal = outcome(flags, &[]);
+        assert!(
+            refusal.ends_with(&format!(":\n  manifests.kube-apiserver.spec.containers.main.command.{key}")),
+            "{refusal}"
+        );
+        assert!(outcome(flags, &["manifests.kube-apiserver"]).starts_with("turn repair"));
+    }
 }

@@ -52,7 +52,7 @@ async fn fail_after(probes: &[&str]) -> &'static str {
     let is_as_before = root.text(&Manifest::path(API_SERVER)) == Some(manifest("/up"));
     match (aftermath, is_as_before) {
         (Aftermath::NotBegun, true) => "not begun",
-        (Aftermath::Undone, true) => "undone",
+        (Aftermath::Undone { .. }, true) => "undone",
         (Aftermath::Unfinished, false) => "goes forward",
         _ => "broken",
     }

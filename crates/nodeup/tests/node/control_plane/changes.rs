@@ -3,11 +3,10 @@
 use nodeup_testbed::Node;
 use serde_json::json;
 
-use super::site::{INIT, NEW, Site, apply, assert_idle, containers, members, nodeup, run, steps};
+use super::site::{INIT, NEW, SCHEDULER, Site, apply, assert_idle, containers, members, nodeup, run, steps};
 use crate::world::{is_slow_lane, layers};
 
 const MANIFEST: &str = "/etc/kubernetes/manifests/kube-apiserver.yaml";
-const SCHEDULER: &str = "/etc/kubernetes/manifests/kube-scheduler.yaml";
 
 fn api_server(fields: &str) -> String {
     format!("controlPlane: {{clusterConfiguration: {{apiServer: {{{fields}}}}}}}")
@@ -59,7 +58,7 @@ fn slow_lane_a_control_plane_takes_new_settings_and_undoes_those_that_break_it()
     let bad = [&base, INIT, &good, &api_server("extraArgs: [{name: no-such-flag}]"), "wait: {timeout: 75s}"];
     let ran = run(&node, &bad, "");
     ran.assert_fails(1, &["earlier manifests again", "back on generation"]);
-    assert!(!node.read(MANIFEST).unwrap().contains("no-such-flag"));
+    assert!(!node.read(MANIFEST).unwrap().contains("no-such-flag") && !ran.warns("once more"), "{}", ran.log);
     let published = site.get("configmap/kubeadm-config -n=kube-system -o=yaml");
     assert!(published.contains("event-ttl") && !published.contains("no-such-flag"), "{published}");
     assert!(site.get("lease/control-plane -n=nodeup-system -o=yaml").contains("failed"));

@@ -2,7 +2,7 @@
 
 use nodeup_testbed::{Node, sha256};
 
-use super::site::{INIT, NEW, OLD, Site, apply, assert_idle, members, run};
+use super::site::{INIT, NEW, OLD, SCHEDULER, Site, apply, assert_idle, members, run};
 use crate::world::{is_slow_lane, layers};
 
 /// It runs the real kubeadm, and kills that and nodeup at the first line of each phase that it has not seen before.
@@ -91,8 +91,13 @@ fn slow_lane_etcd_has_the_settings_of_the_last_run_that_succeeded() {
     ))
     .unwrap();
     // Another config needs the pool's Lease, and so waits until etcd is back.
-    let ended =
-        (0..8).map(|_| run(&node, &[&base, INIT], "")).find(|ran| !ran.log.contains("pool cannot be asked")).unwrap();
+    let resume =
+        || (0..8).map(|_| run(&node, &[&base, INIT], "")).find(|ran| !ran.log.contains("pool cannot be asked"));
+    let edit = |from, to| node.sh(&format!("sed -i 's/cpu: {from}/cpu: {to}/' {SCHEDULER}")).unwrap();
+    edit("100m", "150m");
+    resume().unwrap().assert_fails(1, &["interrupted upgrade", "kube-scheduler.resources.requests.cpu"]);
+    edit("150m", "100m");
+    let ended = resume().unwrap();
     assert!(ended.status == 0 && node.sh(has_flag).is_err(), "{}", ended.log);
 
     // kubeadm would pass over an etcd that is newer than the one that it is to install, and succeed.
@@ -100,4 +105,26 @@ fn slow_lane_etcd_has_the_settings_of_the_last_run_that_succeeded() {
     run(&node, &older, "").assert_fails(1, &["is newer than its own"]);
     apply(&node, &[&base, INIT]);
     assert_idle(&node, &[&base, INIT]);
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_machine_that_stalls_during_an_upgrade_does_not_count_against_the_config() {
+    if !is_slow_lane() {
+        return;
+    }
+    let site = Site::new(&[NEW]);
+    let (node, base) = (site.boot("first"), site.control_plane(NEW));
+    apply(&node, &[&base, INIT]);
+    let flag = "controlPlane: {clusterConfiguration: {apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}}}";
+    // The kubelet stands still from when kubeadm prepares the new manifest until it has put the old one back.
+    let stall = "has_flag() { grep -qs event-ttl /etc/kubernetes/manifests/kube-apiserver.yaml; }
+        until grep -qs event-ttl /etc/kubernetes/tmp/kubeadm-upgraded*/kube-apiserver.yaml || has_flag; do :; done
+        kill -STOP $kubelet; until has_flag; do sleep 0.1; done; while has_flag; do sleep 0.1; done; kill -CONT $kubelet";
+    node.write("/run/stall", format!("kubelet=$(systemctl show -P MainPID kubelet)\n{stall}"), 0o644).unwrap();
+    node.sh("systemd-run sh /run/stall").unwrap();
+    let ran = apply(&node, &[&base, INIT, flag, "wait: {timeout: 60s}"]);
+    assert!(ran.warns("is tried once more"), "{}", ran.log);
+    assert!(node.sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true").unwrap().contains("--event-ttl=2h"));
+    assert!(!site.get("lease/control-plane -n=nodeup-system -o=yaml --ignore-not-found").contains("failed"));
 }

@@ -15,6 +15,7 @@ pub(super) const OLD: &str = "1.33.4";
 pub(super) const NEW: &str = "1.34.3";
 pub(super) const TOKEN: &str = "abcdef.0123456789abcdef";
 pub(super) const INIT: &str = "controlPlane: {init: true}";
+pub(super) const SCHEDULER: &str = "/etc/kubernetes/manifests/kube-scheduler.yaml";
 pub(super) const SERVICE: &str = "10.96.0.80";
 
 pub(super) struct Site {
