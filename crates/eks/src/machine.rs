@@ -1,6 +1,6 @@
 //! What Amazon Linux's EKS image has, and what any other machine gets in its place.
 
-use nodeup_plan::{EksFacts, Facts, Image, Instance, Proxy};
+use nodeup_plan::{EksFacts, Facts, Image, Instance, PackageManager, Proxy};
 use nodeup_render::parts::{CONTAINERD_DROP_IN, LOGIND_DROP_IN, NETWORKD_DROP_IN, file_with_banner};
 use nodeup_render::settings::{Program, Settings};
 use nodeup_types::{NodePath, Origin, Problems, Version};
@@ -10,6 +10,7 @@ use crate::node::{Node, implied};
 
 /// The image's copy of its sandbox image.
 pub const PAUSE_ARCHIVE: &str = "/etc/eks/pause.tar";
+const UNATTENDED_UPGRADES_LIMIT: &str = "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf";
 const LOCAL_PAUSE: &str = "localhost/kubernetes/pause:latest";
 const PUBLIC_PAUSE: &str = "public.ecr.aws/eks-distro/kubernetes/pause:3.10";
 
@@ -74,11 +75,18 @@ pub(crate) fn lower(Node { native, facts, .. }: Node<'_>, settings: &mut Setting
 
 /// `snapshotter` is None for containerd's usual one.
 pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>, snapshotter: Option<String>) {
+    // A script may give the kubelet a longer grace period than the config does, so the kubelet sets logind's limit.
+    files.plan.files.remove(LOGIND_DROP_IN);
+    if node.os().package_manager == Some(PackageManager::Apt) {
+        files.add(
+            UNATTENDED_UPGRADES_LIMIT,
+            file_with_banner("# This hides a limit that would override the kubelet's.\n"),
+        );
+    }
     if is_eks_image(node.facts) {
         // The image has its own settings for these, and scripts may add to them.
         files.plan.files.remove(NETWORKD_DROP_IN);
         files.plan.files.remove(CONTAINERD_DROP_IN);
-        files.plan.files.remove(LOGIND_DROP_IN);
         // Its garbage collection may have taken the sandbox image, which no registry has.
         if files.plan.pinned_images.contains(LOCAL_PAUSE) {
             let archive = Image::ImportFile { path: NodePath::fixed(PAUSE_ARCHIVE), snapshotter };

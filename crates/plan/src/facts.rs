@@ -142,6 +142,8 @@ pub struct EksFacts {
     pub instance_store_disks: Vec<NodePath>,
     /// Where each of those is mounted, if it or a partition of it is.
     pub mounted_disks: BTreeMap<NodePath, NodePath>,
+    /// The RAID level of the array that they are in, if they are in one.
+    pub array_level: Option<u8>,
     /// What the API server's host resolves to, on an Outpost.
     pub api_server_addresses: Vec<IpAddr>,
 }

@@ -50,6 +50,15 @@ pub(crate) fn lower(node @ Node { spec, facts, .. }: Node<'_>, settings: &mut Se
         return problems.error(origin, cause, "write RAID0, or choose a larger instance type");
     }
 
+    if let Some(found) = facts.eks.array_level.filter(|found| level != Some(*found)) {
+        let cause = format!("the disks are a RAID{found} array, and another strategy would erase it");
+        return problems.error(
+            origin,
+            cause,
+            format!("keep RAID{found}, or stop and start the instance, which blanks them"),
+        );
+    }
+
     let (mut mounts, agent) = (Vec::new(), if facts.lacks_agent_unit { "" } else { " agent" });
     match level {
         None => {

@@ -96,6 +96,22 @@ fn each_strategy_has_its_mounts() {
     let rendered = render(&[&node_config("{instance: {localStorage: {strategy: Mount}}}")], in_use);
     assert_eq!(rendered.json()["mounts"].as_array().unwrap().len(), 1);
     mounts("{strategy: RAID10}", 3).exits(2).says(&["RAID10 takes 4 disks, and this instance has 3"]);
+    let array = "{instanceStoreDisks: [/dev/a, /dev/b, /dev/c, /dev/d], arrayLevel: 0}";
+    let with =
+        |strategy| render(&[&node_config(&format!("{{instance: {{localStorage: {{strategy: {strategy}}}}}}}"))], array);
+    with("RAID0").exits(0);
+    for other in ["RAID10", "Mount"] {
+        with(other).exits(2).says(&["the disks are a RAID0 array"]);
+    }
+}
+
+#[test]
+fn no_file_caps_the_time_that_the_kubelet_asks_of_logind() {
+    let rendered =
+        render(&["kubelet: {version: 1.34.3}"], "{eksImage: false, osId: ubuntu, osVersionId: '24.04'}").exits(0);
+    assert!(!rendered.stdout.contains("InhibitDelayMaxSec"));
+    let hiding = text(&rendered, "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf");
+    assert!(hiding.lines().all(|line| line.is_empty() || line.starts_with('#')), "{hiding}");
 }
 
 #[test]

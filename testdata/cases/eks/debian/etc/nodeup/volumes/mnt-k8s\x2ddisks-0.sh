@@ -96,6 +96,8 @@ else
   udevadm settle --timeout=60 || true
   device=$(holder "$1")
   [ -n "$device" ] || fail "the array of $* did not start; see /proc/mdstat"
+  level=$(cat "/sys/class/block/${device##*/}/md/level")
+  [ "$level" = "raid$number" ] || fail "$* are an array of $level, not raid$number; keep that, or stop the instance"
   # Without this file, nodeadm would make the array anew.
   if mkdir -p /.aws 2>/dev/null; then mdadm --detail --scan >/.aws/mdadm.conf; fi
 fi
