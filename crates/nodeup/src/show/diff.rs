@@ -1,16 +1,11 @@
 //! Changes as unified diffs.
 
 use std::fmt::Write;
-use std::time::Duration;
 
 use nodeup_plan::{Body, Change, ChangeKind, View};
-use similar::TextDiff;
 
+use super::unified::unified_diff;
 use super::{Paint, paint, printable};
-
-const CONTEXT_LINES: usize = 3;
-/// After this, the diff is still right, but may be longer than it need be.
-const SEARCH_TIME: Duration = Duration::from_millis(500);
 
 pub(crate) fn diffs(changes: &[Change]) -> String {
     changes.iter().map(|change| diff(change, Paint::stdout()) + "\n").collect()
@@ -80,9 +75,7 @@ fn lines(body: &Body) -> String {
 }
 
 fn hunks(old: &str, new: &str, paint: Paint) -> String {
-    let (old, new) = (printable(old), printable(new));
-    let diff = TextDiff::configure().timeout(SEARCH_TIME).diff_lines(&old, &new);
-    coloured_diff(&diff.unified_diff().context_radius(CONTEXT_LINES).to_string(), paint)
+    coloured_diff(&unified_diff(&printable(old), &printable(new)), paint)
 }
 
 pub(crate) fn coloured_diff(unified: &str, paint: Paint) -> String {

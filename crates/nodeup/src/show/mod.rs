@@ -9,6 +9,7 @@ pub(crate) mod paint;
 mod preview;
 pub(crate) mod progress;
 pub(crate) mod status;
+mod unified;
 
 use std::io::{ErrorKind, Write};
 
@@ -18,6 +19,7 @@ pub(crate) use document::{document, download};
 pub(crate) use nodeup_agent::status::{count, report, summary_of_plan, summary_of_run};
 pub(crate) use paint::Paint;
 pub(crate) use preview::preview;
+pub(crate) use unified::unified_diff;
 
 use nodeup_agent::Failure;
 

@@ -7,7 +7,6 @@ use nodeup_agent::{Failure, Status};
 use nodeup_config::{Config, Input, Pin, Pinned};
 use nodeup_engine::Report;
 use serde_json::{Value, json};
-use similar::TextDiff;
 use time::OffsetDateTime;
 
 use crate::cli::{self, Output};
@@ -54,7 +53,14 @@ async fn pin(arguments: &cli::Pin, is_dry_run: bool, report: &Report) -> Result<
     let changed = (0..inputs.len()).filter(|&file| inputs[file].bytes != edited[file].bytes);
     let diffs = changed.map(|file| {
         let (name, old, new) = (&inputs[file].name, config.masked_text(file), after.masked_text(file));
-        (name.clone(), TextDiff::from_lines(&old, &new).unified_diff().header(name, name).to_string())
+        (
+            name.clone(),
+            if old == new {
+                String::new()
+            } else {
+                format!("--- {name}\n+++ {name}\n{}", show::unified_diff(&old, &new))
+            },
+        )
     });
     Ok(Outcome { pins, pinned, diffs: diffs.collect() })
 }
