@@ -12,6 +12,8 @@ pub trait Console {
     fn downloads(&self) -> Option<Watcher>;
     /// The config has turned out to be kOps', whose scripts look for a first line.
     fn kops_config(&self) -> Result<(), Failure>;
+    /// What a new agent has printed as the result of this command.
+    fn relay(&self, output: &str) -> Result<(), Failure>;
     /// An attempt has failed, and another follows.
     fn failed_attempt(&self, attempt: &Attempt);
 }

@@ -11,6 +11,9 @@ pub enum Status {
     /// Bad usage or a bad config, which is never retried.
     Refused = 2,
     Differs = 3,
+    /// Only the old agent sees these, from a new one on trial.
+    CandidateNotWanted = 75,
+    CandidateRebooting = 77,
 }
 
 #[derive(Debug)]
@@ -21,10 +24,13 @@ pub enum Failure {
     Unavailable(Status, String),
     /// kops-controller serves nothing to a node that is Ready.
     AlreadyRegistered(String),
-    /// A hook has asked for a reboot, after which the work goes on.
+    /// The machine is about to reboot, after which the work goes on.
     Rebooting(String),
-    /// For a slot of its pool. The run goes on with the config read anew.
+    /// For a slot of its pool, for the end of a soak, or for a new agent to take over. The run goes on with the config
+    /// read anew.
     Waiting,
+    /// Between an old and a new agent. Whatever there was to say has been said.
+    HandedOver(Status),
     /// By a signal.
     Stopped,
     /// The config has errors. They may pass if they are due to the machine, such as its host name.
@@ -37,7 +43,7 @@ pub enum Failure {
 impl Failure {
     pub fn status(&self) -> Status {
         match self {
-            Self::Unavailable(status, _) => *status,
+            Self::Unavailable(status, _) | Self::HandedOver(status) => *status,
             Self::Refused(_) | Self::Config { is_retryable: false, .. } => Status::Refused,
             _ => Status::Failed,
         }
@@ -51,7 +57,8 @@ impl Failure {
             | Self::Unavailable(_, message)
             | Self::Rebooting(message)
             | Self::AlreadyRegistered(message) => message.clone(),
-            Self::Waiting => "the change waits for a slot".into(),
+            Self::Waiting => "the run waits for a slot, a soak or a new nodeup".into(),
+            Self::HandedOver(_) => "a new agent has made the run".into(),
             Self::Stopped => "the run was told to stop; the next one takes it up".into(),
             Self::Config { diagnostics, .. } => {
                 let errors = diagnostics.shown.iter().filter(|diagnostic| diagnostic.severity == Severity::Error);
@@ -65,7 +72,7 @@ impl From<nodeup_engine::Error> for Failure {
     fn from(error: nodeup_engine::Error) -> Self {
         match error {
             nodeup_engine::Error::Rebooting(_) => Self::Rebooting(error.to_string()),
-            nodeup_engine::Error::NeedsSlot(_) => Self::Waiting,
+            nodeup_engine::Error::NeedsSlot(_) | nodeup_engine::Error::Soaking => Self::Waiting,
             nodeup_engine::Error::Refused(cause) => Self::Refused(cause),
             _ => Self::Failed(error.to_string()),
         }

@@ -1,6 +1,7 @@
 //! One run from end to end: which config, the boot, holds, the pool, and rolling back. Each command that looks at a
 //! node or changes it has its function here, and the command line only prints the result.
 
+pub mod bundle;
 pub mod config;
 mod console;
 mod failure;

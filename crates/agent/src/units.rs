@@ -48,14 +48,32 @@ pub fn configs(root: &Root) -> Vec<String> {
     if is_unit_enabled(root, NODEADM_UNITS[1]) && !is_unit_enabled(root, nodeup_render::AGENT_UNIT) {
         return vec![crate::config::USER_DATA.into(), format!("{NODEADM_DROP_INS}/")];
     }
+    values(root, "conf")
+}
+
+/// What the agent's unit passes to this flag.
+pub fn values(root: &Root, name: &str) -> Vec<String> {
+    let words = command(root);
+    let value = |(index, word): (usize, &String)| match word.trim_start_matches('-').strip_prefix(name)? {
+        "" => words.get(index + 1).cloned(),
+        rest => rest.strip_prefix('=').map(str::to_owned),
+    };
+    words.iter().enumerate().filter_map(value).collect()
+}
+
+/// The binary that runs at the next boot.
+pub(crate) fn program(root: &Root) -> Option<NodePath> {
+    let of_unit = command(root).first().and_then(|word| root.follow(&word.parse().ok()?));
+    of_unit
+        .filter(|path| root.exists(path))
+        .or_else(|| lasting_binary()?.as_str().trim_end_matches(".next").parse().ok())
+}
+
+fn command(root: &Root) -> Vec<String> {
     let names = [nodeup_render::AGENT_UNIT, nodeup_kops::AGENT_UNIT];
     let mut paths =
         names.iter().flat_map(|name| UNIT_SEARCH_PATH.map(|directory| NodePath::fixed(directory).join(name)));
     let unit = UnitFile::parse(&paths.find_map(|path| root.text(&path)).unwrap_or_default());
     let words = unit.value("Service", "ExecStart").and_then(split_words).unwrap_or_default();
-    let location = |(index, word): (usize, &String)| match word.trim_start_matches('-') {
-        "conf" => words.get(index + 1).cloned(),
-        flag => flag.strip_prefix("conf=").map(str::to_owned),
-    };
-    words.iter().enumerate().filter_map(location).map(|word| word.replace("%%", "%").replace("$$", "$")).collect()
+    words.iter().map(|word| word.replace("%%", "%").replace("$$", "$")).collect()
 }

@@ -121,8 +121,12 @@ impl Api {
     }
 
     pub(crate) async fn merge_patch(&self, path: &str, patch: &Value) -> Result<Value, Error> {
+        self.patch("application/merge-patch+json", path, patch).await
+    }
+
+    pub(crate) async fn patch(&self, media_type: &str, path: &str, patch: &Value) -> Result<Value, Error> {
         let request = self.client.patch(format!("{}{path}", self.base));
-        self.send(request.header(CONTENT_TYPE, "application/merge-patch+json").body(patch.to_string()), path).await
+        self.send(request.header(CONTENT_TYPE, media_type).body(patch.to_string()), path).await
     }
 
     pub(crate) async fn create(&self, path: &str, object: &Value) -> Result<(), Error> {
@@ -222,7 +226,8 @@ impl Api {
             _ => {
                 let answer = serde_json::from_slice::<Value>(&body).unwrap_or_default();
                 let message = answer["message"].as_str().map(|text| format!(" ({text})")).unwrap_or_default();
-                return Err(Error::Status { path: path.to_owned(), status, message });
+                let cause = answer["details"]["causes"][0]["message"].as_str().map(str::to_owned);
+                return Err(Error::Status { path: path.to_owned(), status, message, cause });
             }
         };
         Err(Error::Unauthorized { server: self.server.clone(), credential: credential.into() })

@@ -58,7 +58,8 @@ impl Api {
     }
 
     /// Evicts pods through the Eviction API, which respects disruption budgets. Returns once the pods are gone.
-    pub async fn evict_pods(&self, name: &str, drain: &Drain) -> Result<(), Error> {
+    /// `tell` hears now and then what is in the way.
+    pub async fn evict_pods(&self, name: &str, drain: &Drain, tell: impl AsyncFn(&str)) -> Result<(), Error> {
         let (start, mut next_log) = (Instant::now(), Duration::ZERO);
         loop {
             let obstacle = match self.evict_once(name, drain).await {
@@ -72,6 +73,7 @@ impl Api {
             }
             if start.elapsed() >= next_log {
                 tracing::info!("draining: {obstacle}");
+                tell(&obstacle).await;
                 next_log += LOG_EVERY;
             }
             tokio::time::sleep((start.elapsed() / 4).clamp(MAX_PAUSE / 20, MAX_PAUSE)).await;
@@ -100,8 +102,9 @@ impl Api {
             });
             let path = format!("/api/v1/namespaces/{}/pods/{}/eviction", pod.namespace, pod.name);
             match self.create(&path, &eviction).await {
-                Err(error) if error.has_status(StatusCode::TOO_MANY_REQUESTS) => {
-                    obstacle = Some(format!("a disruption budget keeps the pod {pod}"))
+                // The cause names the budget. Without one, the server is only busy.
+                Err(Error::Status { status: StatusCode::TOO_MANY_REQUESTS, cause: Some(cause), .. }) => {
+                    obstacle = Some(format!("a disruption budget keeps the pod {pod}: {cause}"))
                 }
                 Err(error) if !error.is_not_found() => return Err(error),
                 _ => {}

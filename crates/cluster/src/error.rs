@@ -16,7 +16,7 @@ pub enum Error {
     #[error("the API server is not ready, and {0}")]
     Starting(Box<Error>),
     #[error("the API server answered {status} for {path}{message}")]
-    Status { path: String, status: StatusCode, message: String },
+    Status { path: String, status: StatusCode, message: String, cause: Option<String> },
     #[error(
         "the cluster's CA has {found}, but `cluster.caHash` is {pins}; \
          check that this is the right cluster, and copy the hash from `kubeadm token create --print-join-command`"
@@ -91,6 +91,6 @@ impl Retryable for Error {
     }
 
     fn is_costly(&self) -> bool {
-        matches!(self, Self::Controller(error) if error.is_costly())
+        self.has_status(StatusCode::TOO_MANY_REQUESTS) || matches!(self, Self::Controller(error) if error.is_costly())
     }
 }

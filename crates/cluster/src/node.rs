@@ -6,11 +6,11 @@ use std::time::{Duration, SystemTime};
 use nodeup_plan::Taint;
 use nodeup_types::Version;
 use serde_json::{Value, json};
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
-use crate::json::{items, text};
+use crate::json::{items, text, time};
 use crate::{Api, Error, selectors};
+
+pub(crate) const RUN_CONDITION: &str = "NodeupSucceeded";
 
 #[derive(Clone, Debug)]
 pub struct Node {
@@ -22,6 +22,8 @@ pub struct Node {
     pub kubelet_version: Option<Version>,
     /// The message of its Ready condition, or None if it is Ready.
     pub why_not_ready: Option<String>,
+    /// When nodeup last reported on it.
+    pub last_run: Option<SystemTime>,
 }
 
 /// The kubelet's heartbeat.
@@ -54,7 +56,8 @@ impl Node {
 
     pub(crate) fn of(node: &Value) -> Self {
         let (spec, status) = (&node["spec"], &node["status"]);
-        let ready = items(&status["conditions"]).find(|condition| condition["type"] == "Ready").unwrap_or(&Value::Null);
+        let condition = |name: &str| items(&status["conditions"]).find(|it| it["type"] == name).unwrap_or(&Value::Null);
+        let ready = condition("Ready");
         let message = ready["message"].as_str().unwrap_or("it has reported no condition");
         Self {
             uid: text(&node["metadata"]["uid"]),
@@ -64,6 +67,7 @@ impl Node {
             boot_id: text(&status["nodeInfo"]["bootID"]),
             kubelet_version: status["nodeInfo"]["kubeletVersion"].as_str().and_then(Version::find_in),
             why_not_ready: (ready["status"] != "True").then(|| message.to_owned()),
+            last_run: time(&condition(RUN_CONDITION)["lastHeartbeatTime"]),
         }
     }
 }
@@ -76,8 +80,7 @@ impl Api {
     pub async fn lease(&self, name: &str) -> Result<Lease, Error> {
         let lease: Value =
             self.get(&format!("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases/{name}")).await?;
-        let renewed = lease["spec"]["renewTime"].as_str().and_then(|time| OffsetDateTime::parse(time, &Rfc3339).ok());
-        Ok(Lease { renewed: renewed.map(Into::into) })
+        Ok(Lease { renewed: time(&lease["spec"]["renewTime"]) })
     }
 
     /// Sets labels; None removes one.

@@ -3,10 +3,8 @@
 use nodeup_plan::POOL_LABEL;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
-use crate::json::{items, text};
+use crate::json::{items, now, text};
 use crate::node::{Node, node_path};
 use crate::{Api, Error};
 
@@ -19,11 +17,12 @@ pub struct RolloutStatus {
     pub config: String,
     /// The config that it has been given, if that is a different one.
     pub wanted: String,
-    /// `done`, `waiting`, `draining`, `applying`, `held` or `failed`.
+    /// `done`, `waiting`, `draining`, `applying`, `rebooting`, `soaking`, `held` or `failed`.
     pub result: String,
     pub detail: String,
 }
 
+#[derive(Clone)]
 pub struct Member {
     pub name: String,
     pub pool: String,
@@ -48,7 +47,7 @@ impl Api {
         let patch = json!({"metadata": {"annotations": Value::from_iter(annotations)}});
         let node = self.merge_patch(&node_path(name), &patch).await?;
 
-        let now = OffsetDateTime::now_utc().replace_nanosecond(0).ok().and_then(|now| now.format(&Rfc3339).ok());
+        let now = now();
         let subject = if wanted.is_empty() { config } else { wanted };
         let (initial, rest) = result.split_at_checked(1).unwrap_or_default();
         let event = json!({

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use nodeup_cluster::{Api, CaBundle, Claimant, Credential, Endpoint, Hosts, Pool, Turn};
+use nodeup_cluster::{Api, CaBundle, Claimant, Credential, Endpoint, Hosts, Pool, Terms, Turn};
 use nodeup_fetch::retry;
 use nodeup_testbed::{Cluster, ClusterOptions};
 use nodeup_types::Secret;
@@ -14,8 +14,10 @@ use serde_json::json;
 use tokio::time::{sleep, timeout};
 
 const LIMIT: usize = 3;
-const TIMEOUT: Duration = Duration::from_secs(900);
-const WORK: Duration = Duration::from_millis(50);
+const TIMEOUT: Duration = Duration::from_secs(1800);
+const WORK: Duration = Duration::from_millis(150);
+/// Agents come faster than they are served, so that most of them wait at once.
+const ARRIVAL: Duration = Duration::from_millis(25);
 
 #[derive(Default)]
 struct Counters {
@@ -25,13 +27,16 @@ struct Counters {
 }
 
 async fn take(pool: &Pool, name: &str, limit: usize, time_limit: Duration) -> Turn {
-    retry(TIMEOUT, async || pool.take_slot(&Claimant { name, uid: None }, limit, &[], time_limit).await).await.unwrap()
+    let waits_since = name.strip_prefix("node-").map_or(0, |number| number.parse().unwrap());
+    let (node, terms) =
+        (Claimant { name, uid: None, is_available: true, waits_since }, Terms { limit, canaries: None });
+    retry(TIMEOUT, async || pool.take_slot(&node, terms, &[], time_limit).await).await.unwrap()
 }
 
 /// Of every 25 agents, one dies for good while it waits, and one dies with its slot and comes back.
 async fn agent(pool: Pool, number: usize, tally: &Counters) {
     let name = format!("node-{number}");
-    sleep(WORK / 5 * number as u32).await;
+    sleep(ARRIVAL * number as u32).await;
     if number % 25 == 3 {
         assert_eq!(take(&pool, &name, 0, Duration::ZERO).await, Turn::NotYet);
         return;
@@ -45,7 +50,7 @@ async fn agent(pool: Pool, number: usize, tally: &Counters) {
         sleep(WORK).await;
     }
     if number % 25 == 1 {
-        sleep(20 * WORK).await;
+        sleep(7 * WORK).await;
         assert_eq!(take(&pool, &name, LIMIT, Duration::ZERO).await, Turn::Taken);
     }
     tally.down.set(tally.down.get() - 1);
@@ -53,21 +58,20 @@ async fn agent(pool: Pool, number: usize, tally: &Counters) {
     tally.done.set(tally.done.get() + 1);
 }
 
-/// The requests as the API server counts them. The control plane's own Leases are only read and put.
-fn requests(cluster: &Cluster) -> f64 {
+/// The requests and the watch events, as the API server counts them. The control plane's own Leases are only put.
+fn load(cluster: &Cluster) -> [f64; 2] {
     let metrics = cluster.kubectl(&["get", "--raw", "/metrics"]).unwrap();
-    let is_ours = |line: &&str| {
-        line.starts_with("apiserver_request_total{")
-            && line.contains("resource=\"leases\"")
-            && !line.contains("verb=\"PUT\"")
-            && !line.contains("verb=\"GET\"")
-    };
-    metrics.lines().filter(is_ours).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let is_ours =
+        |line: &&str| (line.contains("=\"leases\"") || line.contains("=\"Lease\"")) && !line.contains("verb=\"PUT\"");
+    ["apiserver_request_total{", "apiserver_watch_events_total{"].map(|name| {
+        let lines = metrics.lines().filter(|line| line.starts_with(name)).filter(is_ours);
+        lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    })
 }
 
-/// Returns the requests for each agent.
-fn roll_out(cluster: &Cluster, token: &str, agents: usize) -> f64 {
-    let (ca, before) = (CaBundle::parse(cluster.ca_pem().as_bytes(), "the testbed").unwrap(), requests(cluster));
+/// Returns the load for each agent.
+fn roll_out(cluster: &Cluster, token: &str, agents: usize) -> [f64; 2] {
+    let (ca, before) = (CaBundle::parse(cluster.ca_pem().as_bytes(), "the testbed").unwrap(), load(cluster));
     let simulate = || {
         let (tally, name) = (Counters::default(), format!("pool-{agents}"));
         let pool = || {
@@ -86,7 +90,8 @@ fn roll_out(cluster: &Cluster, token: &str, agents: usize) -> f64 {
     let (most_down, done) = cluster.on_network(simulate).unwrap();
     assert!(most_down <= LIMIT && (agents < 50 || most_down == LIMIT), "{most_down} were down at once");
     assert_eq!(done, (0..agents).filter(|number| number % 25 != 3).count());
-    (requests(cluster) - before) / agents as f64
+    let after = load(cluster);
+    [0, 1].map(|index| (after[index] - before[index]) / agents as f64)
 }
 
 #[test]
@@ -94,11 +99,16 @@ fn roll_out(cluster: &Cluster, token: &str, agents: usize) -> f64 {
 fn the_limit_holds_nobody_starves_and_a_larger_pool_asks_no_more_of_each_node() {
     let cluster = Cluster::start(ClusterOptions::default()).unwrap();
     let token = cluster.rollout_token().unwrap();
-    let sizes: &[usize] = if std::env::var_os("NODEUP_SLOW").is_some() { &[50, 500] } else { &[50] };
-    let each: Vec<f64> = sizes.iter().map(|&agents| roll_out(&cluster, &token, agents)).collect();
-    eprintln!("requests for each of {sizes:?} agents: {each:.2?}");
-    // The requests are to join the queue, read it, watch it, take the slot and release it.
-    assert!(each.iter().all(|requests| (4.0..6.5).contains(requests)), "{each:?}");
+    let sizes: &[usize] = if std::env::var_os("NODEUP_SLOW").is_some() { &[500, 5000] } else { &[50] };
+    let each: Vec<[f64; 2]> = sizes.iter().map(|&agents| roll_out(&cluster, &token, agents)).collect();
+    eprintln!("requests and watch events for each of {sizes:?} agents: {each:.2?}");
+    // The requests are to take a ticket and watch it, to join the front and watch that, to take the slot, to call the
+    // next ticket and to release the slot.
+    assert!(
+        each.iter().all(|[requests, events]| (4.0..20.0).contains(requests) && (1.0..60.0).contains(events)),
+        "{each:?}"
+    );
+    assert!([0, 1].iter().all(|&index| each[each.len() - 1][index] <= 2.0 * each[0][index]), "{each:?}");
 }
 
 #[test]

@@ -109,6 +109,15 @@ impl Config {
     /// The plan, unless there is an error, and everything that is wrong.
     pub fn render(&self, facts: &Facts) -> (Option<Plan>, Diagnostics) {
         let mut problems = self.problems(|_| true);
+        let has_unknown_keys = self.in_layers.kinds().any(|kind| matches!(kind, Kind::UnknownKey(_)));
+        if let Some((wanted, own)) = self.settings.agent.version.as_ref().zip(nodeup_render::own_version())
+            && has_unknown_keys
+            && self.settings.agent.download.is_some()
+            && wanted.value > own
+        {
+            let cause = format!("this config is for nodeup {}, which may know more keys than this {own}", wanted.value);
+            problems.error(&wanted.origin, cause, "check it with that release");
+        }
         let plan = self.merged.as_ref().map(|merged| Plan {
             config_digest: Some(digests::of_config(merged)),
             ..nodeup_render::render(&self.settings, facts, &mut problems)

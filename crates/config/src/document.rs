@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
-use nodeup_plan::{Limit, Source, Stage, Taint, When};
+use nodeup_plan::{Source, Stage, When};
 use nodeup_render::settings::{self, Mirror, OneOrMore, Pairs, ProxyUser};
 use nodeup_types::{GoDuration, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version};
 
@@ -13,6 +13,7 @@ use crate::download::Download;
 use crate::field::{Field, read_at};
 use crate::findings::Findings;
 use crate::registries::{CredentialProvider, Registry};
+use crate::rollout::Rollout;
 use crate::section::sections;
 use crate::shape::Shape;
 use crate::source::Content;
@@ -54,6 +55,10 @@ sections! {
         /// kubeadm, for a node that needs it. `{}` installs it on any node. Its version is a control plane's version,
         /// and defaults to the kubelet's.
         "kubeadm" kubeadm: Program,
+        /// nodeup itself.
+        "agent" agent: Agent,
+        /// Where programs are downloaded from.
+        "downloads" downloads: Downloads,
         /// Scripts and systemd units of your own, and units of the OS to turn off. Layers merge them by `name`.
         "hooks" hooks: Vec<Located<Hook>>,
         /// Files of your own. Layers merge them by `path`.
@@ -144,6 +149,17 @@ sections! {
         "install" install: bool,
     }
 
+    Agent {
+        /// The release of nodeup. With `download`, a node updates itself to it. Without, an older nodeup refuses the config.
+        "version" version: Version,
+        /// Where to download its binary from. `urls` is required.
+        "download" download: Download,
+    }
+
+    Downloads {
+        ..plain: settings::Downloads,
+    }
+
     MirrorKeys {
         /// The mirror's URL. Required.
         "endpoint" endpoint: String,
@@ -174,7 +190,7 @@ sections! {
         "required" required: bool,
         /// How long the hook may take. Default: `10m` for a script, and `wait.timeout` for any other.
         "timeout" timeout: GoDuration,
-        /// `true` reboots the machine once after the script, before the kubelet starts.
+        /// `true` reboots the machine once after the script, before the kubelet starts. A node in service asks for a reboot.
         "reboot" reboot: bool,
         /// The script's environment variables.
         "environment" environment: Pairs,
@@ -220,6 +236,8 @@ sections! {
         "roles" roles: Vec<String>,
         /// Units to restart, if they run, when its content changes.
         "restarts" restarts: Vec<UnitName>,
+        /// `true`: a change of it takes effect only at a boot, so a node in service asks for a reboot.
+        "reboot" reboot: bool,
         /// `true` drops an earlier layer's file of this path.
         "remove" remove: bool,
     }
@@ -237,6 +255,9 @@ sections! {
     Trust {
         /// Certificates in PEM, for nodeup's own requests and for the OS's trust store.
         "ca" ca: Vec<Located<Source>>,
+        /// minisign's public keys, each as its line that starts with `RW`. On a node with `--conf-key`, they take the
+        /// place of its keys for good.
+        "configKeys" config_keys: Vec<String>,
     }
 
     Volume {
@@ -275,28 +296,6 @@ sections! {
         /// A take-over that would lose any other setting, which the config does not state, is refused.
         /// So is an upgrade of a control plane that would undo an edit to its `manifests`.
         "discard" discard: Vec<Located<String>>,
-    }
-
-    Rollout {
-        /// The pool's name. Nodes with the same name share `maxUnavailable`. Required.
-        "pool" pool: String,
-        /// How often to look for a changed config, on average. Default: only at boot.
-        "every" every: GoDuration,
-        /// How many of the pool's nodes may be unavailable at a time: a count, or a percentage. Default: 1.
-        "maxUnavailable" max_unavailable: Limit,
-        /// A kubeconfig that may write the pool's Leases. Required.
-        "kubeconfig" kubeconfig: Source,
-        /// Cordon the node and evict its pods before anything restarts. `{}` does so with the defaults.
-        "drain" drain: Drain,
-    }
-
-    Drain {
-        /// How long an evicted pod gets to shut down. Default: the pod's own grace period.
-        "gracePeriod" grace_period: GoDuration,
-        /// How long the drain may take. After that the node is uncordoned unchanged, and the run fails. Default: `10m`.
-        "timeout" timeout: GoDuration,
-        /// A taint for the node while it is drained, as `key=value:NoSchedule` or with `PreferNoSchedule`.
-        "taint" taint: Taint,
     }
 }
 

@@ -15,6 +15,7 @@ mod layers;
 mod lower;
 mod pin;
 mod registries;
+mod rollout;
 mod schema;
 mod secrets;
 mod section;

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::num::NonZeroU16;
 
 use derive_more::Display;
-use nodeup_plan::{Cloud, Stage, Taint, When};
+use nodeup_plan::{Canary, Cloud, Hours, Stage, Taint, TimeZoneName, Weekday, When};
 use nodeup_render::settings::{OneOrMore, Pairs, ProxyUser};
 use nodeup_render::{Os, suggest};
 use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version, has_only};
@@ -65,6 +65,11 @@ pub(crate) struct Kind;
 parsed! {
     ApiVersion: Shape::Choice(names(&["nodeup/v1"])), |_| Ok(ApiVersion);
     Kind: Shape::Choice(names(&["NodeConfig"])), |_| Ok(Kind);
+    CanaryCount: Shape::Text("count"), canary_count;
+    DrainWhen: Shape::Choice(names(&DRAIN_WHENS)), |text| one_of(&DRAIN_WHENS, text);
+    Hours: Shape::Text("hours"), str::parse;
+    TimeZoneName: Shape::Text("time zone"), str::parse;
+    Weekday: Shape::Text("day"), str::parse;
     Exclusion: Shape::Text("text"), exclusion;
     GoDuration: Shape::Text("duration"), str::parse;
     IpAddr: Shape::Text("IP address"), ip_address;
@@ -105,6 +110,24 @@ pub(crate) enum JoinBy {
     Bootstrap,
     Kubeconfig,
     Kubeadm,
+}
+
+const DRAIN_WHENS: [DrainWhen; 2] = [DrainWhen::Needed, DrainWhen::Always];
+
+#[derive(Clone, Copy, PartialEq, Eq, Display)]
+#[display(rename_all = "lowercase")]
+pub(crate) enum DrainWhen {
+    Needed,
+    Always,
+}
+
+pub(crate) struct CanaryCount(pub(crate) usize);
+
+fn canary_count(text: &str) -> Result<CanaryCount, Invalid> {
+    let count = text.parse().ok().filter(|count| *count <= Canary::MOST).map(CanaryCount);
+    count.ok_or_else(|| {
+        Invalid::new(format!("`{text}` is not a number of nodes"), format!("write 0 to {}", Canary::MOST))
+    })
 }
 
 fn names(choices: &[impl ToString]) -> Vec<String> {

@@ -27,6 +27,7 @@ impl Target {
             target.plan = engine.state().ok().and_then(|state| state.plan.clone());
             source.locations = units::configs(engine.root());
         }
+        let source = source.with_flags_of_unit();
         let check = if target.plan.is_some() {
             Check::ok("config", "the generation that was last applied")
         } else if source.locations.is_empty() {

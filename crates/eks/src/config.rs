@@ -61,6 +61,10 @@ impl Config {
         // A document that could not be read may have what seems to be missing.
         let cluster = if problems.has_errors() { None } else { Cluster::of(&spec, &mut problems) };
         crate::cluster::check_native(&native, &mut problems);
+        if let Some(download) = &native.agent.download {
+            let cause = "nodeup does not replace itself on a node that has a NodeConfig";
+            problems.error(&download.origin, cause, "put the new nodeup in the machine image");
+        }
         Self { spec, cluster, native, native_digest, native_text, documents, in_documents, problems }
     }
 

@@ -1,6 +1,7 @@
 //! A node's settings for the shared renderers, and then nodeadm's own files.
 
 use nodeup_plan::{Bootstrap, CONTAINERD_CONFIG, CONTAINERD_UNIT, Cloud, Facts, File, KUBELET_UNIT, Plan};
+use nodeup_render::parts::use_mirror;
 use nodeup_render::settings::Settings;
 use nodeup_types::{NodePath, Problems, Secret, UnitName};
 
@@ -59,6 +60,7 @@ impl<'a> Node<'a> {
             plan.hosts.insert(host.clone(), node.facts.eks.api_server_addresses.clone());
         }
         let variables = environment::variables(node.spec, &[environment::EVERY_SERVICE]);
+        use_mirror(settings, &mut plan, problems);
         plan.environment = variables.map(|(name, value)| (name, Secret::new(value))).collect();
         plan
     }

@@ -36,6 +36,10 @@ pub struct Changeset {
     /// Each of these has its moment: before the writes, before the kubelet starts, or after it.
     pub kubeadm: nodeup_kubeadm::Changes,
     pub last_cloud_steps: Vec<CloudStep>,
+    /// Why it takes full effect only after a reboot. The run notes these, and the node's turn ends with that reboot if
+    /// it `reboots`.
+    pub reboot_reasons: Vec<String>,
+    pub reboots: bool,
 
     /// The plan, or what its sources give, differs from the current generation.
     pub is_change: bool,
@@ -151,6 +155,8 @@ impl Changeset {
             static_pods,
             kubeadm,
             last_cloud_steps,
+            reboot_reasons,
+            reboots,
             is_change: _,
             begins_generation: _,
             impact: _,
@@ -174,6 +180,7 @@ impl Changeset {
             effects.extend(drains.then_some(Effect::Drain));
         }
         effects.extend(scripts.reboots.iter().map(|hook| Effect::Reboot { hook: hook.clone() }));
+        effects.extend(reboots.then(|| Effect::RebootInTurn { because: reboot_reasons.clone() }));
 
         // A default that this kernel lacks is tried, and only draws a warning.
         let modules = kernel.modules.iter().filter(|module| module.obstacle.is_none()).map(Module::describe);

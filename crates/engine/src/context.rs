@@ -38,6 +38,7 @@ impl<'a> Context<'a> {
             no_proxy: plan.no_proxy.clone(),
             may_ask_metadata: engine.root.is_machine(),
             watcher: engine.watcher.clone(),
+            bundle: engine.bundle.clone(),
             ..Options::new(plan.timeout.0)
         };
         let stated =
@@ -60,6 +61,11 @@ impl<'a> Context<'a> {
             command_cas,
             package_proxy,
         }
+    }
+
+    /// It has the plan's proxy, CAs and logins once the sources have been read.
+    pub fn fetcher(&self) -> &Fetcher {
+        &self.fetcher
     }
 
     pub(crate) fn with_state(&self, state: State) -> Self {

@@ -5,14 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use nodeup_cluster::Api;
-use nodeup_fetch::{Cache, Watcher};
+use nodeup_fetch::{Bundle, Cache, Fetcher, Watcher};
 use nodeup_host::{Lock, Root};
+use nodeup_plan::Download;
 use nodeup_types::{NodePath, Sha256Digest};
 
 use crate::state::{DIRECTORY, State, Store};
 use crate::{Error, Report};
 
 pub const CACHE_DIRECTORY: &str = "/var/cache/nodeup";
+/// What the node has learnt from signed configs.
+pub const SIGNATURES: &str = "/var/lib/nodeup/signatures.json";
 /// Longer than a run with default deadlines takes to fail.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 
@@ -20,6 +23,7 @@ pub struct Engine {
     pub(crate) root: Root,
     pub(crate) cache: Cache,
     pub(crate) watcher: Option<Watcher>,
+    pub(crate) bundle: Option<Bundle>,
     /// Files that may hold logins which no plan has.
     pub(crate) login_files: &'static [&'static str],
     lock: OnceCell<Lock>,
@@ -41,6 +45,7 @@ impl Engine {
             cache: Cache::new(|part| root.locate(&cache.join(part)))?,
             root,
             watcher: None,
+            bundle: None,
             login_files: &[],
             lock: OnceCell::new(),
             store: Store::default(),
@@ -54,6 +59,18 @@ impl Engine {
     /// Has the progress of downloads told to `watcher`.
     pub fn watched_by(self, watcher: Option<Watcher>) -> Self {
         Self { watcher, ..self }
+    }
+
+    /// Has downloads taken from this bundle, if it has them.
+    pub fn with_bundle(self, bundle: Option<Bundle>) -> Self {
+        Self { bundle, ..self }
+    }
+
+    /// Puts a plain download that is no part of a plan at a path, as a program.
+    pub async fn place_program(&self, fetcher: &Fetcher, download: &Download, path: &NodePath) -> Result<(), Error> {
+        let asset = fetcher.download(&self.cache, download, None).await;
+        let sha256 = asset.map_err(|cause| Error::download(path.name(), true, &cause))?.sha256;
+        Ok(self.root.copy_program(&self.cache.blob(sha256), sha256, path)?)
     }
 
     /// Has the logins in these files masked wherever another program's output is shown.

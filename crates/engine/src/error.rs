@@ -2,7 +2,7 @@
 
 use nodeup_fetch::{Fault, Retryable};
 use nodeup_plan::Inherited;
-use nodeup_types::{Invalid, Sha256Digest, UnitName};
+use nodeup_types::{Invalid, Sha256Digest};
 
 use crate::Impact;
 
@@ -36,8 +36,11 @@ pub enum Error {
     #[error("{0}")]
     AlreadyRegistered(String),
     /// Exit: the machine is rebooting, and the next boot's run continues.
-    #[error("rebooting for the hook {0}; the next run carries on")]
-    Rebooting(UnitName),
+    #[error("rebooting {0}; the next run carries on")]
+    Rebooting(String),
+    /// Read the config again, and run again. The node is a canary, and its soak goes on.
+    #[error("the change is soaking")]
+    Soaking,
 }
 
 #[derive(Debug)]
@@ -47,6 +50,13 @@ pub struct SlotRequest {
     pub needs_drain: bool,
     /// Hashes of what the config's sources and its cluster give now, and did not give the current generation.
     pub new_inputs: Vec<Sha256Digest>,
+}
+
+impl SlotRequest {
+    /// For a turn that no changeset has asked for.
+    pub fn for_impact(impact: Impact) -> Self {
+        Self { impact, needs_drain: impact == Impact::Disruption, new_inputs: Vec::new() }
+    }
 }
 
 /// Why [`crate::decide`] gives no changeset.
@@ -63,6 +73,11 @@ pub enum Refusal {
 impl Error {
     pub fn calls_for_rollback(&self) -> bool {
         matches!(self, Self::Unhealthy(_) | Self::CutOff(_))
+    }
+
+    /// Whether the work is unfinished rather than failed, so that the node's turn stays open.
+    pub fn goes_on(&self) -> bool {
+        matches!(self, Self::NeedsSlot(_) | Self::RenderAgain(_) | Self::Rebooting(_) | Self::Soaking)
     }
 
     /// If every URL gives other bytes than the config pins, the config is at fault.

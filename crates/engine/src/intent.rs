@@ -40,7 +40,7 @@ pub enum Impact {
 impl Impact {
     /// Whether a pool with this `drain` drains the node first.
     pub fn drains(self, drain: Option<&Drain>, needs_drain: bool) -> bool {
-        self == Self::Disruption && drain.is_some_and(|drain| needs_drain || !drain.is_on_demand)
+        self == Self::Disruption && drain.is_some_and(|drain| drain.applies(needs_drain))
     }
 }
 

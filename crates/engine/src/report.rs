@@ -42,6 +42,19 @@ pub struct Outcome {
     pub rolled_back_to: Option<u64>,
 }
 
+impl Outcome {
+    /// Puts what an earlier attempt of the same command has done before what this one has.
+    pub fn after(mut self, earlier: Self) -> Self {
+        self.changes.splice(..0, earlier.changes);
+        self.units.splice(..0, earlier.units);
+        self.pods.splice(..0, earlier.pods);
+        self.kernel.splice(..0, earlier.kernel);
+        self.effects.splice(..0, earlier.effects);
+        self.labels.splice(..0, earlier.labels);
+        self
+    }
+}
+
 /// Past this many steps, the listener gets at most a tenth of the time, since each call hands it the whole run.
 const MANY_STEPS: usize = 50;
 
@@ -182,6 +195,10 @@ impl Report {
     pub fn did(&self, effect: Effect) {
         tracing::info!("{effect}");
         self.outcome.borrow_mut().effects.push(effect);
+    }
+
+    pub fn has_done(&self, effect: &Effect) -> bool {
+        self.outcome.borrow().effects.contains(effect)
     }
 
     pub(crate) fn labelled(&self, change: LabelChange) {

@@ -11,6 +11,7 @@ use nodeup_plan::{
 };
 use nodeup_types::{GoDuration, Invalid, Mode, NodePath, UnitName};
 
+use crate::SIGNATURES;
 use crate::apply::{kubelet_data, run_job, run_script};
 use crate::state::{DIRECTORY, Phase, State};
 use crate::{Context, Engine, Error, Intent, Purpose, Report, Run};
@@ -199,7 +200,9 @@ fn removal(root: &Root, path: NodePath) -> Change {
 
 fn remove_state(root: &Root, leaves_marker: bool) -> Result<(), Error> {
     let directory = NodePath::fixed(DIRECTORY);
-    for path in root.list(&directory).iter().filter(|path| **path != State::path()) {
+    // The unit that is left must not take a config that the node has seen retired.
+    let stays = |path: &NodePath| *path == State::path() || (leaves_marker && path.as_str() == SIGNATURES);
+    for path in root.list(&directory).iter().filter(|path| !stays(path)) {
         teardown::remove_tree(root, path)?;
     }
     if leaves_marker {

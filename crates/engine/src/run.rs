@@ -72,7 +72,7 @@ impl<'a> Run<'a> {
         // On a new node, the first scripts may be what makes a source or a download work.
         let is_live = facts::is_running(self.context.root, KUBELET_UNIT);
         if !is_live && self.may_run_scripts().await? {
-            self.run_first_scripts(Health::Broken).await?;
+            self.run_first_scripts(Health::Broken, &[]).await?;
         }
         resolve::resolve(&mut self.context, apply::write_units_early).await?;
 
@@ -85,7 +85,7 @@ impl<'a> Run<'a> {
         let before = if changeset.is_change { Before::measure(&mut self.context).await? } else { Before::UNKNOWN };
 
         // Each of these may change what the machine has, or take long enough for it to change, so look again.
-        if is_live && (self.run_first_scripts(before.health).await? || changeset.is_change) {
+        if is_live && (self.run_first_scripts(before.health, &changeset.reboot_reasons).await? || changeset.is_change) {
             changeset = self.decide().await?;
         }
         if !changeset.prerequisites.effects().is_empty() {
@@ -124,6 +124,7 @@ impl<'a> Run<'a> {
             static_pods,
             kubeadm,
             last_cloud_steps,
+            reboot_reasons,
             begins_generation,
             // These come before this phase, or are not steps.
             downloads: _,
@@ -132,6 +133,7 @@ impl<'a> Run<'a> {
             is_change: _,
             impact: _,
             needs_drain: _,
+            reboots: _,
             warnings: _,
             deferred_refusals: _,
             // A script's markers are read again at its stage, since systemd may have run it by then.
@@ -165,6 +167,7 @@ impl<'a> Run<'a> {
             context.state.record_restarts(units.restarts);
             context.state.record_stale_static_pods(static_pods.stale);
             context.state.record_commands(commands);
+            context.state.request_reboot(&reboot_reasons);
         }
         apply::record_pending_writes(context, &files)?;
 
@@ -229,12 +232,15 @@ impl<'a> Run<'a> {
     }
 
     /// Says whether there were any.
-    async fn run_first_scripts(&mut self, health: Health) -> Result<bool, Error> {
+    async fn run_first_scripts(&mut self, health: Health, reboot_reasons: &[String]) -> Result<bool, Error> {
         self.progress = Progress::FirstScriptsRun;
         let context = &mut self.context;
         if !context.root.is_machine() || observe::scripts::outstanding(context, Stage::BeforeInstall).is_empty() {
             return Ok(false);
         }
+        // Once such a script has run, nothing shows that it has asked.
+        context.state.request_reboot(reboot_reasons);
+        context.save()?;
         resolve::recall_downloads(context)?;
         Box::pin(apply::run_first_scripts(context, health)).await.map(|()| true)
     }

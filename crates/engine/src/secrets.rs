@@ -20,7 +20,7 @@ pub(crate) async fn journal_tail(context: &Context<'_>, unit: &UnitName) -> Stri
 }
 
 /// The last lines of a program's output, without the node's secrets and without this `secret`.
-pub(crate) fn quote_output(context: &Context<'_>, output: &str, secret: &str) -> String {
+pub fn quote_output(context: &Context<'_>, output: &str, secret: &str) -> String {
     let mut redactor = redactor(&context.with_state(context.engine.state().unwrap_or_default()));
     redactor.add_secret_text(secret);
     quote(&redactor.redact(output))
@@ -118,7 +118,11 @@ fn add_plan(redactor: &mut Redactor, context: &Context<'_>, plan: &Plan, sourced
             redactor.add_secret_text(&String::from_utf8_lossy(content.expose()));
         }
     }
-    plan.downloads.values().flat_map(|download| &download.urls).for_each(|url| redactor.add_possible_credentials(url));
+    plan.downloads
+        .values()
+        .chain(&plan.agent)
+        .flat_map(|download| &download.urls)
+        .for_each(|url| redactor.add_possible_credentials(url));
 }
 
 /// The quoted value that a line of a template ends in.

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::sync::Arc;
 
 use nodeup_plan::{Checksum, Download, Packing};
-use nodeup_types::Sha256Digest;
+use nodeup_types::{Sha256Digest, redact_url};
 use reqwest::StatusCode;
 use tokio::sync::Mutex;
 
@@ -29,7 +29,7 @@ pub struct CachedDocument {
 /// Fetches documents and downloads. Its clones share their connections and logins.
 #[derive(Clone)]
 pub struct Fetcher {
-    opener: Arc<Opener>,
+    pub(crate) opener: Arc<Opener>,
     /// A lock for each download's identity, because two transfers of one download would write the same files.
     download_locks: Arc<Mutex<BTreeMap<String, Arc<Mutex<()>>>>>,
 }
@@ -53,7 +53,7 @@ impl Fetcher {
 
     /// Returns AWS credentials. They are cached, and renewed before they expire.
     pub async fn aws_credentials(&self) -> Result<aws::Credentials, CloudError> {
-        let Opener { client, stores } = &*self.opener;
+        let Opener { client, stores, .. } = &*self.opener;
         retry(client.options.time_limit, || stores.aws.get(aws::find(client))).await
     }
 
@@ -66,7 +66,7 @@ impl Fetcher {
         });
         let verification = pin.map_or(Verification::Nothing, Verification::Sha256);
         let job = Job { opener: &self.opener, verification, spools: None, keeps_spool: false, consume };
-        Ok(job.fetch(urls).await?.output)
+        Ok(job.fetch(&self.bundle_first(urls, pin)).await?.output)
     }
 
     /// Fetches a document that is polled, or returns `known` if its ETag still matches. Without a `pin`, the server has
@@ -106,6 +106,9 @@ impl Fetcher {
 
     /// Returns the SHA-256 that a download must have. This may fetch its publisher's checksum file.
     pub async fn checksum(&self, download: &Download) -> Result<Sha256Digest, Error> {
+        if let Some(digest) = self.bundled(download) {
+            return Ok(digest);
+        }
         match &download.checksum {
             Checksum::Pinned(digest) => Ok(*digest),
             Checksum::Legacy { .. } | Checksum::Unpinned => {
@@ -143,6 +146,10 @@ impl Fetcher {
         if let Ok(Some(asset)) = tokio::task::spawn_blocking(move || reader.verified(sha256?, packing)).await {
             return Ok(asset);
         }
+        if self.opener.client.options.bundle.is_some() && self.bundled(download).is_none() {
+            tracing::warn!("the bundle lacks {}; make it again for this config", redact_url(first_url(download)));
+        }
+        let urls = self.bundle_first(&download.urls, self.bundled(download));
         let (spools, scratch) = (Some(cache.spools(download)), cache.clone());
         let consume = Arc::new(move |bytes: &mut dyn Read| match packing {
             // The transfer's spool is the file.
@@ -150,7 +157,7 @@ impl Fetcher {
             Packing::Tar => untar(&scratch, bytes),
         });
         let job = Job { opener: &self.opener, verification, spools, keeps_spool: packing == Packing::Plain, consume };
-        let Fetched { sha256, output, spool } = job.fetch(&download.urls).await?;
+        let Fetched { sha256, output, spool } = job.fetch(&urls).await?;
         cache
             .store(download, sha256, output, spool)
             .map_err(|cause| Error::one(first_url(download), cache.fault(cause)))
@@ -161,6 +168,17 @@ impl Fetcher {
         let (verification, consume) = (Verification::Nothing, Arc::new(|_: &mut dyn Read| Ok(())));
         let job = Job { opener: &self.opener, verification, spools: None, keeps_spool: false, consume };
         Ok(job.fetch(urls).await?.sha256)
+    }
+
+    fn bundled(&self, download: &Download) -> Option<Sha256Digest> {
+        self.opener.client.options.bundle.as_ref()?.digest_of(download)
+    }
+
+    fn bundle_first(&self, urls: &[String], digest: Option<Sha256Digest>) -> Vec<String> {
+        let member =
+            self.opener.client.options.bundle.as_ref().zip(digest).and_then(|(it, digest)| it.location(digest));
+        let others = urls.iter().filter(|url| Some(*url) != member.as_ref()).cloned();
+        member.iter().cloned().chain(others).collect()
     }
 }
 

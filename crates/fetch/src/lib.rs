@@ -2,6 +2,7 @@
 
 mod asset;
 pub mod aws;
+mod bundle;
 mod cache;
 mod checksums;
 mod cloud_error;
@@ -16,6 +17,7 @@ mod http;
 mod ini;
 mod login;
 mod no_proxy;
+mod oci;
 mod options;
 mod progress;
 mod request_error;
@@ -27,6 +29,7 @@ mod transfer;
 mod unpack;
 
 pub use asset::Asset;
+pub use bundle::{Bundle, BundleWriter};
 pub use cache::Cache;
 pub use cloud_error::CloudError;
 pub use downloader::Downloader;

@@ -1,6 +1,9 @@
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{Environment, Watcher};
+use nodeup_types::Secret;
+
+use crate::{Bundle, Environment, Watcher};
 
 #[derive(Clone)]
 pub struct Options {
@@ -16,6 +19,10 @@ pub struct Options {
     pub extra_roots: Vec<u8>,
     /// Whether a login may come from the cloud's metadata service, which is right only on a node.
     pub may_ask_metadata: bool,
+    /// A user's name and password for each registry's host. They come before those that `docker login` has stored.
+    pub registry_logins: BTreeMap<String, (String, Secret)>,
+    /// What it has is taken from it.
+    pub bundle: Option<Bundle>,
     pub environment: Environment,
     pub watcher: Option<Watcher>,
 }
@@ -29,6 +36,8 @@ impl Options {
             no_proxy: Vec::new(),
             extra_roots: Vec::new(),
             may_ask_metadata: false,
+            registry_logins: BTreeMap::new(),
+            bundle: None,
             environment: Environment::of_process(),
             watcher: None,
         }

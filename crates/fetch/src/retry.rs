@@ -20,7 +20,7 @@ pub trait Retryable {
         None
     }
 
-    /// Whether the server did expensive work before it refused, in which case the pauses grow much longer.
+    /// Whether the server is overloaded, or did expensive work before it refused, in which case the pauses grow much longer.
     fn is_costly(&self) -> bool {
         false
     }

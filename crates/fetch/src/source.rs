@@ -12,6 +12,7 @@ use reqwest::header::{CONTENT_RANGE, ETAG};
 use reqwest::{Response, StatusCode};
 
 use crate::http::{self, Client, Conditions, Get, Route, header};
+use crate::oci::Registries;
 use crate::stores::Stores;
 use crate::{Fault, Options};
 
@@ -21,6 +22,7 @@ const FILE_CHUNK: u64 = 256 << 10;
 pub(crate) struct Opener {
     pub(crate) client: Client,
     pub(crate) stores: Stores,
+    pub(crate) registries: Registries,
 }
 
 /// An open file or HTTP response.
@@ -39,22 +41,27 @@ pub(crate) struct Source {
 
 enum Body {
     Http(Response),
-    File(Arc<File>),
+    /// With the number of bytes that are left to read.
+    File(Arc<File>, u64),
 }
 
 impl Opener {
     pub(crate) fn new(options: Options) -> Arc<Self> {
-        Arc::new(Self { client: Client::new(options), stores: Stores::default() })
+        Arc::new(Self { client: Client::new(options), stores: Stores::default(), registries: Registries::default() })
     }
 
     /// If the file still has the ETag in `conditions`, this fails with the status 304.
     pub(crate) async fn open(&self, location: &str, conditions: Conditions<'_>) -> Result<Source, Fault> {
+        if let Some(member) = self.client.options.bundle.as_ref().and_then(|bundle| bundle.open_member(location)) {
+            return member.map(|(file, length)| Source::of_part(file, Some(length))).map_err(Fault::File);
+        }
         let response = match Scheme::of_file(location)? {
             Scheme::File => return Source::of_file(location).map_err(Fault::File),
             Scheme::Http | Scheme::Https => {
                 Get::new(self.client.for_route(Route::Ordinary)?, location, conditions)?.send().await?
             }
-            store => self.stores.get(&self.client, store, location, conditions).await?,
+            Scheme::Oci => Box::pin(self.registries.file(&self.client, location, conditions)).await?,
+            store => Box::pin(self.stores.get(&self.client, store, location, conditions)).await?,
         };
         let start = match response.status() {
             StatusCode::OK => Some(0),
@@ -84,24 +91,32 @@ impl Source {
             },
             _ => File::open(location),
         }?;
-        Ok(Self { start: 0, length: None, md5: None, tag: None, is_authenticated: true, body: Body::File(file.into()) })
+        Ok(Self::of_part(file, None))
+    }
+
+    /// From where the file stands, to its end or for this `length`.
+    fn of_part(file: File, length: Option<u64>) -> Self {
+        let body = Body::File(file.into(), length.unwrap_or(u64::MAX));
+        Self { start: 0, length, md5: None, tag: None, is_authenticated: true, body }
     }
 
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {
-        let file = match &mut self.body {
+        let (file, left) = match &mut self.body {
             Body::Http(response) => return Ok(response.chunk().await?),
-            Body::File(file) => file.clone(),
+            Body::File(file, left) => (file.clone(), left),
         };
+        let size = FILE_CHUNK.min(*left);
         let reading = tokio::task::spawn_blocking(move || {
-            let mut chunk = Vec::with_capacity(FILE_CHUNK as usize);
-            file.take(FILE_CHUNK).read_to_end(&mut chunk).map(|_| chunk)
+            let mut chunk = Vec::with_capacity(size as usize);
+            file.take(size).read_to_end(&mut chunk).map(|_| chunk)
         });
         let chunk = reading.await.map_err(io::Error::from).and_then(|read| read).map_err(Fault::File)?;
+        *left -= chunk.len() as u64;
         Ok((!chunk.is_empty()).then(|| chunk.into()))
     }
 }
 
-fn is_loopback(host: &str) -> bool {
+pub(crate) fn is_loopback(host: &str) -> bool {
     host == "localhost"
         || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }

@@ -1,20 +1,16 @@
 //! `reset --drain`: a node leaves its cluster.
 
-use std::time::Duration;
-
 use nodeup_cluster::Api;
 use nodeup_engine::{Engine, Error, Report};
 use nodeup_fetch::{Retryable, retry};
 use nodeup_host::facts;
 use nodeup_identity::KubeletIdentity;
-use nodeup_plan::{Drain, Effect, KUBELET_UNIT};
-use nodeup_types::{GoDuration, Invalid};
+use nodeup_plan::{Effect, KUBELET_UNIT};
+use nodeup_types::Invalid;
 
 use crate::Member;
 use crate::member::TIME_LIMIT;
 
-const DRAIN: Drain =
-    Drain { grace_period: None, timeout: GoDuration(Duration::from_secs(600)), taint: None, is_on_demand: false };
 const REMEDY: &str =
     "give --kubeconfig with the right to delete Nodes, or drain and delete it yourself and leave out --drain";
 
@@ -50,8 +46,8 @@ impl Leaving {
             // A control plane's kubelet has the node's own API server, which stops once it has left etcd.
             let own = if plan.control_plane.is_some() { api.clone() } else { kubelet.api(engine.root(), plan)? };
             retry(TIME_LIMIT, async || own.cordon(&node).await).await?;
-            own.evict_pods(&node, plan.rollout.as_ref().and_then(|rollout| rollout.drain.as_ref()).unwrap_or(&DRAIN))
-                .await?;
+            let drain = plan.rollout.as_ref().and_then(|rollout| rollout.drain.clone()).unwrap_or_default();
+            own.evict_pods(&node, &drain, async |_| ()).await?;
             report.did(Effect::Drain);
         }
         Ok(Self { api, node })

@@ -1,10 +1,10 @@
-//! A change that has failed on one node is marked on the pool's Lease, so that no other node takes it.
+//! What holds a change back: a pause, or the mark that a node has left when the change failed there.
 
 use std::num::NonZeroU32;
 
 use aws_lc_rs::pbkdf2;
 use nodeup_cluster::{Pool, RolloutStatus};
-use nodeup_engine::Error;
+use nodeup_engine::{Error, State};
 use nodeup_fetch::retry;
 use nodeup_plan::Rollout;
 use nodeup_types::Sha256Digest;
@@ -26,16 +26,41 @@ pub fn mark_name(rollout: Option<&Rollout>, inputs: &[Sha256Digest]) -> String {
     format!("{}-{:04x}", rollout.config, u16::from_be_bytes(suffix))
 }
 
+/// The names of the marks that would hold a change back.
+pub struct MarkNames {
+    /// The one that this config is marked by.
+    pub own: String,
+    /// The one for any secrets.
+    config: String,
+    /// The one for what its sources and its cluster now give, if that is new.
+    pub with_inputs: Option<String>,
+}
+
+impl MarkNames {
+    pub fn all(&self) -> Vec<String> {
+        [&self.own, &self.config].into_iter().chain(&self.with_inputs).cloned().collect()
+    }
+}
+
 impl Member<'_> {
-    /// The names of the marks that would hold this change back. The first is that of the config itself.
-    pub fn mark_names(&self, new_inputs: &[Sha256Digest]) -> Vec<String> {
-        let of_inputs = (!new_inputs.is_empty()).then(|| mark_name(Some(&self.rollout), new_inputs));
-        [mark_name(Some(&self.rollout), &[]), self.rollout.config.clone()].into_iter().chain(of_inputs).collect()
+    pub fn mark_names(&self, new_inputs: &[Sha256Digest]) -> MarkNames {
+        let with_inputs = (!new_inputs.is_empty()).then(|| mark_name(Some(&self.rollout), new_inputs));
+        MarkNames { own: mark_name(Some(&self.rollout), &[]), config: self.rollout.config.clone(), with_inputs }
     }
 
     pub async fn mark(&self, name: &str, cause: &str) -> Result<(), Error> {
         let (pool, why) = (self.pool().await?, RolloutStatus::brief(&format!("{}: {cause}", self.node)));
         Ok(retry(self.time_limit(), async || pool.mark_failed(name, Some(&why)).await).await?)
+    }
+
+    /// Marks the config that the node has rolled back from. It gives the state that says so, which is yet to be saved.
+    pub async fn send_mark(&self) -> Result<State, Error> {
+        let mut state = self.engine.state()?;
+        if let Some(name) = state.take_unsent_mark() {
+            let cause = state.history.hold.as_ref().and_then(|hold| hold.cause.as_deref());
+            self.mark(&name, cause.unwrap_or("rolled back by request")).await?;
+        }
+        Ok(state)
     }
 
     /// Why the pool holds the change back, if it does.
@@ -49,7 +74,7 @@ impl Member<'_> {
         if let Ok(pool) = self.pool().await
             && let Ok(marks) = pool.marks().await
             && !marks.failed.is_empty()
-            && let Some(why) = self.mark_names(&[]).iter().find_map(|name| marks.failed.get(name))
+            && let Some(why) = self.mark_names(&[]).all().iter().find_map(|name| marks.failed.get(name))
         {
             self.report.warn(format!("a new node has no other config to take, but {}", self.describe_mark(why)));
         }

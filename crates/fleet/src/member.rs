@@ -29,9 +29,15 @@ impl<'a> Member<'a> {
     pub fn of(engine: &'a Engine, plan: &'a Plan, state: &State, report: &'a Report) -> Option<Self> {
         let claimed = state.claim.as_ref().map(|claim| &claim.rollout);
         let former = claimed.or(state.plan.as_ref().and_then(|plan| plan.rollout.as_ref()));
-        let leaving = former.map(|former| Rollout { config: UNNAMED.into(), secrets: None, ..former.clone() });
+        let leaving =
+            former.map(|former| Rollout { config: UNNAMED.into(), secrets: None, canary: None, ..former.clone() });
         let (rollout, node) = (plan.rollout.clone().or(leaving)?, &plan.join.as_ref()?.node_name);
         (engine.root().is_machine() && !plan.awaits_kubeadm()).then_some(Self { engine, plan, rollout, report, node })
+    }
+
+    /// For a turn under the `rollout` of a config that the node has yet to take.
+    pub fn under(self, rollout: Option<&Rollout>) -> Self {
+        Self { rollout: rollout.cloned().unwrap_or(self.rollout), ..self }
     }
 
     pub(crate) fn own_api(&self) -> Result<Api, Error> {
@@ -72,7 +78,7 @@ impl<'a> Member<'a> {
         Ok(Pool::new(api.with_token_for("rollouts"), &rollout.pool))
     }
 
-    fn context(&self) -> Context<'a> {
+    pub(crate) fn context(&self) -> Context<'a> {
         Context::new(self.engine, self.plan, State::default(), Intent::to(Purpose::Apply), self.report)
     }
 

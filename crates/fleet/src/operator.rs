@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use futures_util::future::{FutureExt, try_join, try_join_all};
+use futures_util::future::{FutureExt, TryFutureExt, try_join, try_join_all};
 use nodeup_cluster::{Api, Error, Member, Pool, Queue};
+
+use crate::progress::is_mark_of;
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Action {
@@ -16,7 +18,7 @@ pub enum Action {
         /// Default: every one
         config: Option<String>,
     },
-    /// Free the slot of a node that will not come back
+    /// Free the slot, or the place as a canary, of a node that will not come back
     Release { node: String },
 }
 
@@ -42,8 +44,9 @@ pub async fn act(api: Api, name: &str, line: &Queue, action: &Action, is_dry_run
                 .map(|mark| (format!("let {name} take the config {mark}"), pool.mark_failed(mark, None).boxed_local()))
                 .collect()
         }
-        Action::Release { node } if line.holders.contains(node) => {
-            vec![(format!("free the slot of {node}"), pool.release(node).boxed_local())]
+        Action::Release { node } if line.holders.contains(node) || line.soaking.contains_key(node) => {
+            let release = try_join(pool.release(node), pool.end_soak(node)).map_ok(drop);
+            vec![(format!("free the slot of {node}"), release.boxed_local())]
         }
         Action::Pause | Action::Resume | Action::Release { .. } => Vec::new(),
     };
@@ -52,9 +55,4 @@ pub async fn act(api: Api, name: &str, line: &Queue, action: &Action, is_dry_run
         try_join_all(requests).await?;
     }
     Ok(done)
-}
-
-/// A mark has the name of its config, followed by `-SUFFIX` if it is for particular secrets.
-fn is_mark_of(mark: &str, config: &str) -> bool {
-    mark.strip_prefix(config).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant, SystemTime};
 
-use nodeup_cluster::{Claimant, Pool, RolloutStatus, Turn};
+use nodeup_cluster::{Claimant, Node, Pool, RolloutStatus, Terms, Turn};
 use nodeup_engine::state::AbortedTurn;
 use nodeup_engine::{Error, Impact};
 use nodeup_fetch::{Retryable, retry};
@@ -12,7 +12,7 @@ use nodeup_plan::{Effect, KUBELET_UNIT, Rollout};
 use nodeup_types::{GoDuration, NodePath};
 
 use crate::member::pool_is_unreachable;
-use crate::{Activity, Member};
+use crate::{Activity, Member, RunEnd, report_run};
 
 /// A command locks this while it waits for another to end. One that is only waiting for a slot then makes room.
 pub const WAITER_LOCK: &str = "/run/nodeup/anteroom";
@@ -24,21 +24,23 @@ const LONGEST_WAIT: Duration = Duration::from_secs(600);
 const BACKOFF: Duration = Duration::from_secs(600);
 
 impl Member<'_> {
-    /// `names` are those of the marks that would end the wait.
-    pub async fn wait_for_slot(&self, pool: &Pool, names: &[String]) -> Result<Turn, Error> {
+    /// `names` are those of the marks that would end the wait. `change` is what canaries have to pass first, if anything.
+    pub async fn wait_for_slot(&self, pool: &Pool, names: &[String], change: Option<&str>) -> Result<Turn, Error> {
         if let Some(other) = self.engine.state()?.claim.clone().filter(|claim| claim.rollout.pool != self.rollout.pool)
         {
-            self.release(&other.rollout).await?;
+            self.release(&other.rollout, other.waits_since, false).await?;
         }
         self.claim(None).await?;
-        self.announce(Activity::Waiting).await;
+        tokio::join!(self.announce(Activity::Waiting), report_run(self.engine.root(), self.plan, RunEnd::GoesOn));
         tracing::info!("waiting for a slot of the pool {}", self.rollout.pool);
-        let round = self.rollout.every.unwrap_or(self.plan.timeout).0.clamp(SHORTEST_WAIT, LONGEST_WAIT);
         let own = self.own_api()?;
-        let ask = async || Ok((own.node(self.node).await?.uid, pool.limit(self.rollout.max_unavailable).await?));
-        let (uid, limit) = retry(self.time_limit(), ask).await.map_err(pool_is_unreachable)?;
-        let (claimant, start) = (Claimant { name: self.node, uid: Some(&uid) }, Instant::now());
-        let take = async || pool.take_slot(&claimant, limit, names, round).await;
+        let ask = async || Ok((own.node(self.node).await?, pool.limit(self.rollout.max_unavailable).await?));
+        let (node, limit) = retry(self.time_limit(), ask).await.map_err(pool_is_unreachable)?;
+        // A node that is not Ready could prove nothing, and the change may be what repairs it.
+        let count = self.rollout.canary.filter(|_| node.why_not_ready.is_none()).map(|canary| canary.nodes);
+        let (claimant, terms, start) =
+            (self.claimant(&node)?, Terms { limit, canaries: change.zip(count) }, Instant::now());
+        let take = async || pool.take_slot(&claimant, terms, names, self.round()).await;
         let turn = tokio::select! {
             biased;
             turn = retry(self.time_limit(), take) => turn,
@@ -47,11 +49,26 @@ impl Member<'_> {
         match turn {
             // One failed request late in a wait does not cost the place in the line.
             Err(error) if error.is_retryable() && start.elapsed() > self.time_limit() * 2 => Ok(Turn::NotYet),
+            // It may have found the front short while it held a ticket.
+            Ok(Turn::Taken) => {
+                _ = pool.return_ticket(self.node, claimant.waits_since).await;
+                Ok(Turn::Taken)
+            }
             turn => turn.map_err(pool_is_unreachable),
         }
     }
 
-    async fn until_another_command_waits(&self) {
+    pub(crate) fn claimant<'b>(&'b self, node: &'b Node) -> Result<Claimant<'b>, Error> {
+        let waits_since = self.engine.state()?.claim.as_ref().and_then(|claim| claim.waits_since).unwrap_or_default();
+        Ok(Claimant { name: self.node, uid: Some(&node.uid), is_available: node.is_available(), waits_since })
+    }
+
+    /// How long a wait or a soak goes on before the config is read again.
+    pub(crate) fn round(&self) -> Duration {
+        self.rollout.every.unwrap_or(self.plan.timeout).0.clamp(SHORTEST_WAIT, LONGEST_WAIT)
+    }
+
+    pub(crate) async fn until_another_command_waits(&self) {
         loop {
             tokio::time::sleep(LOOK_FOR_WAITERS).await;
             if Lock::is_held(self.engine.root(), &NodePath::fixed(WAITER_LOCK)) {
@@ -61,8 +78,8 @@ impl Member<'_> {
     }
 
     pub async fn drain(&self, pool: &Pool) -> Result<(), Error> {
-        let (own, Some(drain)) = (self.own_api()?, &self.rollout.drain) else { return Ok(()) };
-        self.announce(Activity::Draining).await;
+        let (own, drain) = (self.own_api()?, &self.rollout.drain.clone().unwrap_or_default());
+        self.announce(Activity::Draining("")).await;
         // The taint comes first, since the credential may lack the right to it.
         if let Some(taint) = &drain.taint {
             retry(self.time_limit(), async || pool.api().set_taint(self.node, Some(taint)).await).await?;
@@ -70,9 +87,11 @@ impl Member<'_> {
         retry(self.time_limit(), async || own.cordon(self.node).await).await?;
         // Without a kubelet no pod ever ends, and the change may be what repairs it.
         if facts::is_running(self.engine.root(), KUBELET_UNIT) {
-            own.evict_pods(self.node, drain).await?;
+            own.evict_pods(self.node, drain, async |why| self.announce(Activity::Draining(why)).await).await?;
         }
-        self.report.did(Effect::Drain);
+        if !self.report.has_done(&Effect::Drain) {
+            self.report.did(Effect::Drain);
+        }
         Ok(())
     }
 
@@ -84,22 +103,20 @@ impl Member<'_> {
     }
 
     /// Marks a config that the node has rolled back from, and then releases what the node has taken, however its turn
-    /// has ended. In this order, whoever gets the slot has seen the mark.
+    /// has ended. In this order, whoever gets the slot has seen the mark. A canary keeps its claim until its soak ends.
     pub async fn end_turn(&self) -> Result<(), Error> {
-        let mut state = self.engine.state()?;
-        if let Some(name) = state.take_unsent_mark() {
-            let cause = state.history.hold.as_ref().and_then(|hold| hold.cause.as_deref());
-            self.mark(&name, cause.unwrap_or("rolled back by request")).await?;
-        }
+        let mut state = self.send_mark().await?;
         if let Some(claim) = state.claim.clone() {
             // The right to disrupt must not outlive the slot, but a full disk must not keep the slot either.
             state.end_grant();
             _ = self.engine.save(&state);
-            self.release(&claim.rollout).await?;
-            state.release_claim();
+            self.release(&claim.rollout, claim.waits_since, state.soak().is_some()).await?;
+            if state.soak().is_none() {
+                state.release_claim();
+            }
         } else if state.history.phase.is_verified() && !state.boot.has_released_claim {
             // A state that was lost may have had a claim.
-            match self.release_once(&self.rollout).await {
+            match self.release_once(&self.rollout, None, false).await {
                 Ok(()) => state.release_claim(),
                 Err(error) => self.report.warn(format!("rollouts will not work: {error}")),
             }
@@ -107,16 +124,22 @@ impl Member<'_> {
         self.engine.save(&state)
     }
 
-    async fn release(&self, rollout: &Rollout) -> Result<(), Error> {
-        retry(self.time_limit(), async || self.release_once(rollout).await).await
+    async fn release(&self, rollout: &Rollout, waits_since: Option<u64>, soaks: bool) -> Result<(), Error> {
+        retry(self.time_limit(), async || self.release_once(rollout, waits_since, soaks).await).await
     }
 
-    async fn release_once(&self, rollout: &Rollout) -> Result<(), Error> {
+    async fn release_once(&self, rollout: &Rollout, waits_since: Option<u64>, soaks: bool) -> Result<(), Error> {
         let own = self.own_api()?;
         own.uncordon(self.node).await?;
         let pool = self.pool_of(rollout).await?;
         if own.has_our_taint(self.node).await? {
             pool.api().set_taint(self.node, None).await?;
+        }
+        if let Some(since) = waits_since {
+            pool.return_ticket(self.node, since).await?;
+        }
+        if !soaks {
+            pool.end_soak(self.node).await?;
         }
         Ok(pool.release(self.node).await?)
     }

@@ -8,10 +8,12 @@ use crate::Member;
 #[derive(Clone, Copy)]
 pub enum Activity<'a> {
     Waiting,
-    Draining,
     Applying,
+    Soaking,
     Done,
-    /// Each of these has its reason.
+    /// Each of these has its reason, or what is in its way.
+    Draining(&'a str),
+    Rebooting(&'a str),
     Held(&'a str),
     Failed(&'a str),
 }
@@ -25,7 +27,9 @@ impl Member<'_> {
         let differs = self.rollout.config != config;
         let (result, detail, shows_wanted) = match activity {
             Activity::Waiting => ("waiting", "", differs),
-            Activity::Draining => ("draining", "", differs),
+            Activity::Draining(why) => ("draining", why, differs),
+            Activity::Rebooting(why) => ("rebooting", why, differs),
+            Activity::Soaking => ("soaking", "", differs),
             Activity::Applying => ("applying", "", differs),
             // A node that is held against a config by itself is not done with it.
             Activity::Done if state.is_held_against(self.plan) => ("held", "rolled back by request", true),

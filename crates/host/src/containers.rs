@@ -23,6 +23,12 @@ pub async fn running(socket: &NodePath, namespace: &str, pod: &str, container: &
     Ok(list_containers(socket, Some(filter)).await?.into_iter().map(|container| container.id).collect())
 }
 
+/// Returns the ID of every container that is running.
+pub async fn all_running(socket: &NodePath) -> Result<BTreeSet<String>, Error> {
+    let filter = ContainerFilter { state: Some(CONTAINER_RUNNING), ..ContainerFilter::default() };
+    Ok(list_containers(socket, Some(filter)).await?.into_iter().map(|container| container.id).collect())
+}
+
 /// Returns how often a container of a pod has been restarted, and when it was last created.
 pub async fn last_restart(
     socket: &NodePath,

@@ -13,6 +13,7 @@ mod lock;
 pub mod mounts;
 pub mod packages;
 pub mod program;
+pub mod reboot;
 mod root;
 pub mod sandbox;
 pub mod systemd;

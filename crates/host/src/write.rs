@@ -55,6 +55,13 @@ impl Root {
         self.stage(path)
     }
 
+    /// Copies a file that has this hash to a path, where anyone may run it.
+    pub fn copy_program(&self, source: &Path, digest: Sha256Digest, path: &NodePath) -> Result<(), Error> {
+        let staged = self.stage_beside(path)?;
+        staged.fill_from(source, digest, Mode::EXECUTABLE, None)?;
+        staged.commit()
+    }
+
     /// Writes a file that the current user owns, unless it already has this content and mode. Returns whether it wrote.
     pub fn write(&self, path: &NodePath, bytes: &[u8], mode: Mode) -> Result<bool, Error> {
         if self.inspect(path)?.is_some_and(|found| found.is_file_with(bytes, mode)) {
@@ -70,6 +77,14 @@ impl Root {
         let staged = self.stage_beside(path)?;
         staged.link_to(target.as_str())?;
         staged.commit()
+    }
+
+    /// Moves a file over another in the same directory.
+    pub fn rename(&self, from: &NodePath, to: &NodePath) -> Result<(), Error> {
+        let target = self.locate_entry(to)?;
+        fs::rename(self.locate_entry(from)?, &target)
+            .and_then(|()| sync(parent(&target)))
+            .map_err(cannot("replace", to))
     }
 
     /// Deletes what a killed run staged in this directory.

@@ -9,10 +9,9 @@ use nodeup_types::NodePath;
 use serde_json::Value;
 use toml_edit::{DocumentMut, Item, TableLike};
 
-use crate::{Service, Tree, matches_glob};
+use crate::{KUBELET_UNIT, Service, Tree, matches_glob};
 
 pub const CONTAINERD_UNIT: &str = "containerd.service";
-pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const CONTAINERD_CONFIG: &str = "/etc/containerd/config.toml";
 /// Where the kubelet keeps its data, unless it is told otherwise.
 pub const KUBELET_DIRECTORY: &str = "/var/lib/kubelet";

@@ -61,7 +61,34 @@ impl Difference {
         let mut downloads = downloads(&changes, &after);
         let images = new.images_since(base, &changes).into_iter().filter_map(|key| new.images.get(key));
         downloads.extend(images.filter_map(Image::download).cloned());
-        Self { downloads, effects: new.effects_since(base, &changes), changes, units, pods, kernel: Vec::new() }
+        let difference =
+            Self { downloads, effects: new.effects_since(base, &changes), changes, units, pods, kernel: Vec::new() };
+        match old.filter(|old| old.join.is_some()) {
+            Some(old) => difference.with_turn(old, new),
+            None => difference,
+        }
+    }
+
+    /// Adds what the pool does about it, as far as that can be told without the node's pods.
+    fn with_turn(mut self, old: &Plan, new: &Plan) -> Self {
+        let version = new.agent.as_ref().filter(|_| new.agent != old.agent).and_then(|agent| agent.version.clone());
+        self.effects.extend(version.map(|version| Effect::UpdateAgent { version }));
+        let Some(rollout) = new.rollout.as_ref().filter(|_| !self.is_empty()) else { return self };
+        let asks = |script: &&Script| {
+            let is_unspent = script.when == When::OnChange || !old.units.contains_key(&script.unit);
+            script.reboots && is_unspent && self.units.iter().any(|action| action.name == script.unit)
+        };
+        let because = new.reboot_reasons(Some(old), &self.changes, new.scripts.iter().filter(asks));
+        let reboots = rollout.reboots && !because.is_empty();
+        let removes_pods = self.effects.iter().any(|effect| matches!(effect, Effect::RemovePods { .. }));
+        let needs_drain = reboots || removes_pods || new.changes_kubelet_minor(Some(old));
+        let restarts = self.units.iter().any(UnitAction::disrupts) || !self.pods.is_empty();
+        let drains =
+            rollout.drain.as_ref().is_some_and(|drain| (needs_drain || restarts) && drain.applies(needs_drain));
+        let slot = Effect::TakeSlot { pool: rollout.pool.clone() };
+        self.effects.splice(..0, [slot].into_iter().chain(drains.then_some(Effect::Drain)));
+        self.effects.extend(reboots.then_some(Effect::RebootInTurn { because }));
+        self
     }
 
     pub fn is_empty(&self) -> bool {
@@ -188,7 +215,7 @@ impl Plan {
         effects.extend(pinned.map(|image| Effect::Pin { image: image.clone() }));
         let unpinned = old.pinned_images.difference(&self.pinned_images);
         effects.extend(unpinned.map(|image| Effect::Unpin { image: image.clone() }));
-        // A node in service is never rebooted.
+        // A node in service reboots only in its turn.
         let rebooting =
             self.scripts.iter().filter(|script| script.reboots && old.join.is_none() && !self.is_preparation);
         effects.extend(rebooting.map(|script| Effect::Reboot { hook: script.unit.clone() }));

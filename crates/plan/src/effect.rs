@@ -1,7 +1,7 @@
 //! What a run does besides writing files, setting the kernel and starting units.
 
 use derive_more::Display;
-use nodeup_types::{NodePath, UnitName};
+use nodeup_types::{NodePath, UnitName, Version};
 use serde::Serialize;
 
 use crate::{Change, CloudTask, Command, Image, KubeadmStep, Mount, MountSource, Plan};
@@ -33,6 +33,11 @@ pub enum Effect {
     TakeSlot { pool: String },
     #[display("cordon the node, and evict its pods")]
     Drain,
+    /// Of a node in service. Each reason is a clause.
+    #[display("reboot, since {}", because.join(" and "))]
+    RebootInTurn { because: Vec<String> },
+    #[display("update nodeup to {version}")]
+    UpdateAgent { version: Version },
     #[display("delete the Node")]
     DeleteNode,
     #[display("add the user {name} ({uid})")]

@@ -2,6 +2,7 @@
 
 use nodeup_types::NodePath;
 
+pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 /// The name of the drop-in with the config's settings, on a node whose config file is kubeadm's. It sorts first.
 pub const KUBELET_DROP_IN: &str = "00-nodeup.conf";

@@ -28,6 +28,7 @@ mod plan;
 mod pod_settings;
 mod preparation;
 mod proxy;
+mod reboots;
 mod registry;
 mod resource;
 mod rollout;
@@ -40,6 +41,7 @@ mod template;
 mod unit_file;
 mod unit_jobs;
 mod view;
+mod window;
 
 pub use action::{Action, Causes, Job, UnitAction, UnitState};
 pub use change::{Body, Change, ChangeKind, View};
@@ -51,7 +53,7 @@ pub use control_plane::{
 };
 pub use daemons::{
     BOOTSTRAP_KUBECONFIG, CONTAINERD_CONFIG, CONTAINERD_UNIT, ContainerdConfig, KUBELET_DIRECTORY, KUBELET_ENVIRONMENT,
-    KUBELET_UNIT, KubeletConfig,
+    KubeletConfig,
 };
 pub use definition::{Definition, Definitions, Goal, Tree, walk};
 pub use difference::Difference;
@@ -66,7 +68,8 @@ pub use issuance::{Authority, Issuance, Leaf, Registration, Stored, StoredKind, 
 pub use join::{Bootstrap, ClusterDns, Join, Taint, Trust};
 pub use kubeconfig::KubeContext;
 pub use kubelet_files::{
-    KUBEADM_BACKUPS, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, KUBELET_DROP_IN, given_certificate,
+    KUBEADM_BACKUPS, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_UNIT,
+    given_certificate,
 };
 pub use layout::{Entry, Layout, UNIT_SEARCH_PATH, is_read_by_systemd};
 pub use machine_resource::{Command, Image, Mount, MountSource, PackageManager, Packages};
@@ -75,7 +78,7 @@ pub use pod_settings::PodSettings;
 pub use proxy::{OS_BUNDLES, Proxy, ProxyUrl, check_trusted_ca, mend_pem};
 pub use registry::{CredentialProviders, HOSTS_DIRECTORY, api_host, matches_glob, matches_image};
 pub use resource::{Content, File, KernelSetting, Unit, UnitSource, Upkeep, Wanted};
-pub use rollout::{Drain, Limit, POOL_LABEL, Rollout, TIMER};
+pub use rollout::{Canary, Drain, Gate, Limit, POOL_LABEL, Rollout, TIMER};
 pub use script::{KUBELET_GATE, Script, Stage, When};
 pub use service::Service;
 pub use source::{Lookup, Reach, Source};
@@ -83,3 +86,4 @@ pub use static_pod::{PodRestart, StaticPod};
 pub use template::{Piece, Template};
 pub use unit_file::{Directive, UnitFile, split_words};
 pub use unit_jobs::unit_actions;
+pub use window::{Hours, TimeZoneName, Weekday, Window};

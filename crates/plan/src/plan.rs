@@ -10,8 +10,8 @@ use smart_default::SmartDefault;
 
 use crate::{
     Bootstrap, CloudTask, Content, ControlPlane, CredentialProviders, Download, Enrolment, File, Image, Inherited,
-    Issuance, Join, KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile, UnitSource,
-    split_words,
+    Issuance, Join, KUBELET_UNIT, KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile,
+    UnitSource, split_words,
 };
 
 /// A node stores its plan, so the serialized form is part of the state's format: a new field needs a default.
@@ -110,6 +110,12 @@ pub struct Plan {
     /// The paths at which `files` has such an edit, each with the [`Plan::planned_digest`] from before it.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub edited: BTreeMap<NodePath, Option<Sha256Digest>>,
+    /// The nodeup that the node is to run. It has replaced itself before it applies the plan.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub agent: Option<Download>,
+    /// The files that take effect only at a boot.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub read_at_boot: BTreeSet<NodePath>,
 }
 
 fn usual_unit_directory() -> NodePath {
@@ -128,7 +134,7 @@ impl Plan {
 
     /// The link to the kubelet's current client certificate and key, which it moves at each rotation.
     pub fn kubelet_certificate(&self) -> NodePath {
-        let command = match self.units.get(&UnitName::fixed("kubelet.service")).map(|unit| &unit.source) {
+        let command = match self.units.get(&UnitName::fixed(KUBELET_UNIT)).map(|unit| &unit.source) {
             Some(UnitSource::Text(text)) => UnitFile::parse(text).value("Service", "ExecStart").and_then(split_words),
             _ => None,
         };
@@ -155,7 +161,12 @@ impl Plan {
 
     /// Whether only nodeup starts the kubelet after a boot.
     pub fn starts_kubelet_at_boot(&self) -> bool {
-        self.units.get(&UnitName::fixed("kubelet.service")).is_some_and(|unit| unit.waits_for_agent)
+        self.units.get(&UnitName::fixed(KUBELET_UNIT)).is_some_and(|unit| unit.waits_for_agent)
+    }
+
+    /// Whether a node in service reboots in its turn when it is asked to.
+    pub fn reboots_in_turn(&self) -> bool {
+        self.rollout.as_ref().is_some_and(|rollout| rollout.reboots)
     }
 
     /// Equal for two plans that make the same node.

@@ -3,13 +3,14 @@
 use nodeup_types::{NodePath, UnitName};
 
 use crate::{
-    Content, Image, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_GATE, Plan, Stage, TIMER, Unit, UnitSource, Upkeep, Wanted,
+    Content, Image, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_GATE, KUBELET_UNIT, Plan, Stage, TIMER, Unit, UnitSource,
+    Upkeep, Wanted,
 };
 
 impl Plan {
     /// It has nothing that names the machine or lets it in, and nothing that could start the kubelet.
     pub fn without_joining(mut self) -> Self {
-        let kubelet = UnitName::fixed("kubelet.service");
+        let kubelet = UnitName::fixed(KUBELET_UNIT);
         for script in self.scripts.extract_if(.., |script| script.stage == Stage::AfterReady) {
             self.units.remove(&script.unit);
             script.inputs().iter().for_each(|path| _ = self.files.remove(path));

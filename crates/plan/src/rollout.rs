@@ -1,12 +1,13 @@
 //! How a running fleet takes a changed config.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use derive_more::Display;
 use nodeup_types::{GoDuration, Invalid, Sha256Digest};
 use serde::{Deserialize, Serialize};
 
-use crate::{Source, Taint};
+use crate::{Source, Taint, Window};
 
 /// The label that a pool's Nodes and Leases have.
 pub const POOL_LABEL: &str = "nodeup/pool";
@@ -25,6 +26,47 @@ pub struct Rollout {
     pub max_unavailable: Limit,
     pub kubeconfig: Source,
     pub drain: Option<Drain>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub canary: Option<Canary>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gate: Option<Gate>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub window: Option<Window>,
+    /// A node that is asked for a reboot takes a turn for it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reboots: bool,
+}
+
+impl Rollout {
+    /// Whether a node that has failed halfway through a change keeps its slot.
+    pub fn asks_for_proof(&self) -> bool {
+        self.canary.is_some() || self.gate.is_some() || self.reboots
+    }
+}
+
+/// The nodes that take a change first, and how long they have to stay healthy before the others follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Canary {
+    pub nodes: usize,
+    pub soak: GoDuration,
+}
+
+impl Canary {
+    /// The pool's Lease has to list them.
+    pub const MOST: usize = 50;
+}
+
+/// The user's own check of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gate {
+    /// How long it may take to pass after a change.
+    pub timeout: GoDuration,
+    pub every: GoDuration,
+}
+
+impl Gate {
+    pub const PATH: &str = "/etc/nodeup/gate";
+    pub const USUAL_PERIOD: GoDuration = GoDuration(Duration::from_secs(10));
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,6 +79,19 @@ pub struct Drain {
     /// It is only for a change that running pods would not survive, and not for every restart.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_on_demand: bool,
+}
+
+impl Drain {
+    /// Whether a change that disrupts the node is drained for.
+    pub fn applies(&self, needs_drain: bool) -> bool {
+        needs_drain || !self.is_on_demand
+    }
+}
+
+impl Default for Drain {
+    fn default() -> Self {
+        Self { grace_period: None, timeout: GoDuration(Duration::from_secs(600)), taint: None, is_on_demand: true }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]

@@ -80,7 +80,10 @@ impl Script {
 
     /// What a run says when it leaves the reboot that this script asks for to the operator.
     pub fn reboot_warning(&self) -> String {
-        format!("the hook {} needs a reboot; this node is in service, so drain it and reboot", self.unit)
+        format!(
+            "the hook {} needs a reboot; this node is in service, so drain it and reboot, or set `rollout.reboot`",
+            self.unit
+        )
     }
 
     pub fn holds_kubelet(&self) -> bool {

@@ -54,6 +54,12 @@ impl Plan {
 }
 
 impl StaticPod {
+    /// Those that its manifest names, if the plan has that.
+    pub fn images(&self) -> Vec<String> {
+        let lists = self.document.iter().flat_map(|pod| [&pod["spec"]["initContainers"], &pod["spec"]["containers"]]);
+        lists.flat_map(items).filter_map(|container| Some(container["image"].as_str()?.into())).collect()
+    }
+
     fn parse(manifest: &NodePath, text: &[u8]) -> Option<Self> {
         let document = meaning(text)?;
         let (metadata, spec) = (&document["metadata"], &document["spec"]);

@@ -22,6 +22,8 @@ pub enum Component {
     Cni,
     Crictl,
     Kubeadm,
+    /// nodeup itself. It has no publisher, and so is not in [`Self::ALL`].
+    Agent,
 }
 
 impl Component {
@@ -36,6 +38,7 @@ impl Component {
             Self::Cni => "cni",
             Self::Crictl => "crictl",
             Self::Kubeadm => "kubeadm",
+            Self::Agent => "agent",
         }
     }
 
@@ -47,6 +50,7 @@ impl Component {
             Self::Runc => "opencontainers/runc",
             Self::Cni => "containernetworking/plugins",
             Self::Crictl => "kubernetes-sigs/cri-tools",
+            Self::Agent => return String::new(),
         };
         format!("https://github.com/{project}")
     }
@@ -78,6 +82,7 @@ impl Component {
             Self::Runc => &settings.runc,
             Self::Cni => &settings.cni,
             Self::Crictl => settings.crictl.as_ref().unwrap_or(&UNSTATED),
+            Self::Agent => &settings.agent,
             Self::Kubeadm => settings.kubeadm.as_ref().unwrap_or(&UNSTATED),
         }
     }
@@ -105,7 +110,7 @@ impl Component {
     pub fn published(self, version: &Version, facts: &Facts) -> Download {
         let architecture = facts.architecture;
         let (file, checksums, packing) = match self {
-            Self::Kubelet | Self::Kubeadm => (self.name().into(), ".sha256", Packing::Plain),
+            Self::Kubelet | Self::Kubeadm | Self::Agent => (self.name().into(), ".sha256", Packing::Plain),
             Self::Containerd => {
                 // From 2.1 on, the usual build needs a newer glibc.
                 let build = if version.line() >= (2, 1) && has_old_glibc(facts) { "-static" } else { "" };

@@ -1,11 +1,13 @@
 //! Chooses the version, the URLs and the checksum of each download.
 
-use nodeup_plan::{Architecture, Checksum, Content, Download, File, Packing};
-use nodeup_types::{Invalid, Mode, NodePath, Origin, Version, redact_url};
+use nodeup_plan::{Architecture, Checksum, Content, Download, File, Packing, Plan};
+use nodeup_types::{Invalid, Located, Mode, NodePath, Origin, Problems, Scheme, Version, redact_url};
 
 use crate::component::Component;
 use crate::renderer::Renderer;
-use crate::settings::PinnedDownload;
+use crate::settings::{PinnedDownload, Settings};
+
+const PUBLISHERS: [&str; 3] = ["artifacts.k8s.io", "dl.k8s.io", "github.com"];
 
 /// Adds the component's download and returns its version. Returns None if the OS's own is to be used.
 pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Option<Version> {
@@ -27,10 +29,6 @@ pub(crate) fn install(renderer: &mut Renderer<'_>, component: Component) -> Opti
     let version = version.or_else(|| unstated_version(renderer, component))?;
     let mut download = component.published(&version, renderer.facts);
     if let Some(pinned) = &program.download {
-        if let Some(pinned_for) = pinned.pinned_for.as_ref().filter(|pinned_for| pinned_for.value != version) {
-            let cause = format!("the hashes are for {}, but the version is {version}", pinned_for.value);
-            renderer.problems.error(&pinned_for.origin, cause, "run `nodeup pin` to update them");
-        }
         pin(renderer, &mut download, pinned, &pinned.origin);
     }
     renderer.plan.downloads.insert(component.name().into(), download);
@@ -75,9 +73,56 @@ pub(crate) fn from_urls(
     download
 }
 
+/// The same for a program that has a version.
+pub(crate) fn pinned_download(
+    renderer: &mut Renderer<'_>,
+    version: &Version,
+    pinned: &Located<PinnedDownload>,
+    packing: Packing,
+) -> Download {
+    let version = Some(version.clone());
+    let mut download = Download { version, urls: Vec::new(), checksum: Checksum::Unpinned, packing };
+    pin(renderer, &mut download, pinned, &pinned.origin);
+    download
+}
+
+/// Sends every download from a publisher's site to `downloads.mirror`. A URL that is already there stays as it is.
+pub fn use_mirror(settings: &Settings, plan: &mut Plan, problems: &mut Problems) {
+    let Some(Located { value: mirror, origin }) = &settings.downloads.mirror else { return };
+    let scheme = match Scheme::of_file(&format!("{}/file", mirror.trim_end_matches('/'))) {
+        Ok(scheme) if scheme != Scheme::Oci && !mirror.contains(['?', '#']) => scheme,
+        Ok(_) => return problems.error(origin, "a publisher's path cannot follow this", "give a directory's URL"),
+        Err(invalid) => return problems.error(origin, invalid.cause, invalid.remedy),
+    };
+    let redirect = |url: &mut String| {
+        let is_published = |rest: &&str| rest.split_once('/').is_some_and(|(host, _)| PUBLISHERS.contains(&host));
+        let Some(rest) = url.strip_prefix("https://").filter(is_published) else { return false };
+        *url = format!("{}/{rest}", mirror.trim_end_matches('/'));
+        true
+    };
+    let mut unpinned = Vec::new();
+    for (name, download) in plan.downloads.iter_mut() {
+        download.urls.iter_mut().for_each(|url| _ = redirect(url));
+        if let Checksum::Published { url, .. } = &mut download.checksum
+            && redirect(url)
+        {
+            unpinned.push(name.as_str());
+        }
+    }
+    plan.agent.iter_mut().flat_map(|agent| &mut agent.urls).for_each(|url| _ = redirect(url));
+    if !scheme.is_authenticated() && !unpinned.is_empty() {
+        let cause = format!("the hashes of {} would come over plain http", unpinned.join(", "));
+        problems.error(origin, cause, "use https, or run `nodeup pin`");
+    }
+}
+
 /// Puts the config's URLs and hash in the place of the publisher's.
 fn pin(renderer: &mut Renderer<'_>, download: &mut Download, pinned: &PinnedDownload, origin: &Origin) {
     let (architecture, version) = (renderer.facts.architecture, download.version.as_ref());
+    if let Some((pinned_for, version)) = pinned.pinned_for.as_ref().zip(version).filter(|(it, own)| it.value != **own) {
+        let cause = format!("the hashes are for {}, but the version is {version}", pinned_for.value);
+        renderer.problems.error(&pinned_for.origin, cause, "run `nodeup pin` to update them");
+    }
     match pinned.sha256.get(&architecture) {
         Some(digest) => download.checksum = Checksum::Pinned(*digest),
         None if pinned.sha256.is_empty() => {}

@@ -82,6 +82,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
         }
         claims.add(entry.path.clone(), Claim::File(Some(&entry.origin.key)));
         add(renderer, entry);
+        renderer.plan.read_at_boot.extend(entry.is_read_at_boot.then(|| entry.path.clone()));
     }
     refuse_public_copies_of_secrets(renderer);
     check_drop_in_names(renderer);

@@ -1,11 +1,12 @@
 //! Images that are to be on the node before the kubelet starts.
 
-use nodeup_plan::{Image, Packing};
+use nodeup_plan::{Facts, Image, Packing};
+use nodeup_types::Problems;
 
 use crate::containerd::{Runtime, full_image_name};
 use crate::downloads;
 use crate::renderer::Renderer;
-use crate::settings::{HookForm, ImageSource};
+use crate::settings::{Hook, HookForm, ImageSource, Settings};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     for wanted in &renderer.settings.images {
@@ -36,14 +37,18 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     pull_images_that_need_a_login(renderer, runtime);
 }
 
+pub fn images_of_hooks(settings: &Settings) -> Vec<String> {
+    let image = |hook: &Hook| match &hook.form {
+        HookForm::Container(container) => full_image_name(&container.image).ok(),
+        _ => None,
+    };
+    Renderer::new(settings, &Facts::default(), &mut Problems::default()).own_hooks().filter_map(image).collect()
+}
+
 /// containerd asks no credential provider for the sandbox image, and ctr has no login for a container hook's image.
 fn pull_images_that_need_a_login(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     let settings = renderer.settings;
-    let of_hooks = renderer.own_hooks().filter_map(|hook| match &hook.form {
-        HookForm::Container(container) => full_image_name(&container.image).ok(),
-        _ => None,
-    });
-    for image in of_hooks.chain(runtime.sandbox_image.clone()) {
+    for image in images_of_hooks(settings).into_iter().chain(runtime.sandbox_image.clone()) {
         let mut patterns = settings.kubelet.credential_providers.iter().flat_map(|provider| &provider.match_images);
         if patterns.any(|pattern| nodeup_plan::matches_image(pattern, &image))
             || settings.containerd.has_login_for(image.split('/').next().unwrap_or_default())

@@ -1,5 +1,6 @@
 //! Turns settings and facts into a plan. Pure: a boot, a dry run and a golden test all run this same code.
 
+mod agent;
 mod component;
 mod containerd;
 mod data;
@@ -31,10 +32,12 @@ mod volumes;
 use nodeup_plan::{Facts, Plan};
 use nodeup_types::Problems;
 
+pub use agent::{agent_download, own_version};
 pub use component::Component;
 pub use containerd::{check_containerd_import, has_registry_login, merge_toml, sandbox_image_in, without_login};
 pub use downloads::expand_url;
 pub use environment::sets_a_secret;
+pub use images::images_of_hooks;
 pub use keys::KeyList;
 pub use kubeadm::patch_holds_secret;
 pub use kubelet::{awaited, is_dns_name, look_up};
@@ -50,7 +53,7 @@ pub mod parts {
         CONTAINERD_DROP_IN, ConfigFormat, DEFAULT_SOCKET, RUNC, clean_path, dotted, full_image_name, mirror_files, set,
     };
     pub use crate::data::fields_from_json;
-    pub use crate::downloads::program;
+    pub use crate::downloads::{program, use_mirror};
     pub use crate::environment::{container_secret, move_secrets};
     pub use crate::kubelet::LOGIND_DROP_IN;
     pub use crate::kubelet::{Identity, quantity, typed_kubelet_fields};
@@ -90,6 +93,8 @@ pub fn render(settings: &Settings, facts: &Facts, problems: &mut Problems) -> Pl
     packages::render(&mut renderer);
     network::check_firewall(&mut renderer);
     rollout::render(&mut renderer);
+    agent::render(&mut renderer);
     systemd::check(&mut renderer, &hooks);
+    downloads::use_mirror(&settings, &mut renderer.plan, renderer.problems);
     renderer.plan
 }

@@ -1,8 +1,9 @@
-//! A node's part in a rollout: the pool's label, and the timer that runs the agent again.
+//! A node's part in a rollout: the pool's label, the gate, and the timer that runs the agent again.
 
-use nodeup_plan::{POOL_LABEL, TIMER, Unit, UnitSource, Wanted};
-use nodeup_types::UnitName;
+use nodeup_plan::{Gate, POOL_LABEL, Rollout, TIMER, Unit, UnitSource, Wanted};
+use nodeup_types::{NodePath, UnitName};
 
+use crate::hooks::script_file;
 use crate::renderer::{AGENT_UNIT, BANNER, Renderer};
 
 pub(crate) fn render(renderer: &mut Renderer<'_>) {
@@ -10,7 +11,23 @@ pub(crate) fn render(renderer: &mut Renderer<'_>) {
     if let Some(label) = renderer.settings.node.labels.iter().find(|label| label.0 == POOL_LABEL) {
         renderer.problems.error(&label.origin, "nodeup sets this label from `rollout.pool`", "remove it");
     }
-    renderer.plan.rollout = Some(rollout.value.clone());
+    // After a reboot, only the unit would uncordon the node.
+    let reboots = rollout.reboots && !renderer.facts.lacks_agent_unit;
+    if reboots != rollout.reboots {
+        let cause = format!("this machine has no {AGENT_UNIT}, so it does not reboot in its turn");
+        renderer.problems.warn(&rollout.origin, cause, "run `nodeup install` with this config");
+    }
+    renderer.plan.rollout = Some(Rollout { reboots, ..rollout.value.clone() });
+    if let Some(script) = &renderer.settings.gate {
+        let file = script_file(script, renderer.problems);
+        if renderer.plan.files.insert(NodePath::fixed(Gate::PATH), file).is_some() {
+            renderer.problems.error(
+                &script.origin,
+                format!("`files` has {}, which this writes", Gate::PATH),
+                "move it",
+            );
+        }
+    }
     let Some(every) = rollout.every else { return };
     let unit = renderer.settings.agent_unit.unwrap_or(AGENT_UNIT);
     // The delay is 0.75 to 1.25 times the period, so that nodes that booted together drift apart.

@@ -32,9 +32,15 @@ settings! {
         pub files: Vec<UserFile>,
         pub proxy: Option<Proxy>,
         pub trusted_cas: Vec<Source>,
+        pub config_keys: Option<Vec<String>>,
         pub volumes: Vec<Located<Mount>>,
         pub images: Vec<Image>,
         pub rollout: Option<Located<nodeup_plan::Rollout>>,
+        /// The script of the rollout's gate.
+        pub gate: Option<Located<String>>,
+        /// nodeup itself.
+        pub agent: Program,
+        pub downloads: Downloads,
         /// The settings that a take-over may lose, each as a key or the start of some.
         pub discarded: Vec<Located<String>>,
         pub wait_for_ready: bool,
@@ -173,6 +179,16 @@ impl Node {
     /// The addresses that the config gives.
     pub fn addresses(&self) -> &[IpAddr] {
         self.address.as_ref().map_or(&[], |address| &address.0)
+    }
+}
+
+settings! {
+    Downloads {
+        keys {
+            /// A URL that stands in for the publishers' sites: `https://dl.k8s.io/PATH` becomes `MIRROR/dl.k8s.io/PATH`,
+            /// and so does a URL of `github.com` or `artifacts.k8s.io`.
+            "mirror" mirror: Option<Located<String>>,
+        }
     }
 }
 
@@ -397,6 +413,7 @@ pub struct UserFile {
     pub origin: Origin,
     pub roles: Vec<String>,
     pub file: File,
+    pub is_read_at_boot: bool,
     /// What `file` comes from, if that is fetched. It depends on the architecture.
     pub download: Option<Located<PinnedDownload>>,
 }

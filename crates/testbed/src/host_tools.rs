@@ -15,6 +15,8 @@ pub struct Tool {
 
 pub const TINYPROXY: Tool = Tool { file: "/usr/bin/tinyproxy", package: "tinyproxy-bin" };
 
+pub const MINISIGN: Tool = Tool { file: "minisign", package: "minisign" };
+
 pub const SWTPM: Tool = Tool { file: "swtpm", package: "swtpm" };
 
 pub const CONFIG_DRIVE_TOOLS: [Tool; 3] = [

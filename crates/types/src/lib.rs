@@ -6,6 +6,7 @@ mod digest;
 mod duration;
 mod json;
 mod mode;
+mod oci;
 mod path;
 mod problem;
 mod redact;
@@ -22,6 +23,7 @@ pub use digest::Sha256Digest;
 pub use duration::GoDuration;
 pub use json::items;
 pub use mode::Mode;
+pub use oci::OciLocation;
 pub use path::NodePath;
 pub use problem::{Invalid, Located, Origin, Position, Problem, Problems, Severity};
 pub use redact::{

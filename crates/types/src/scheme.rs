@@ -1,6 +1,6 @@
 //! The kinds of location that files are fetched from.
 
-use crate::Invalid;
+use crate::{Invalid, OciLocation};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scheme {
@@ -14,9 +14,11 @@ pub enum Scheme {
     Gcs,
     AzureBlob,
     Swift,
+    /// An artifact in a registry of container images.
+    Oci,
 }
 
-const NAMES: [(&str, Scheme); 11] = [
+const NAMES: [(&str, Scheme); 12] = [
     ("https", Scheme::Https),
     ("http", Scheme::Http),
     ("file", Scheme::File),
@@ -28,6 +30,7 @@ const NAMES: [(&str, Scheme); 11] = [
     ("gs", Scheme::Gcs),
     ("azureblob", Scheme::AzureBlob),
     ("swift", Scheme::Swift),
+    ("oci", Scheme::Oci),
 ];
 
 impl Scheme {
@@ -80,6 +83,8 @@ impl Scheme {
         let path = location.split_once("://").map_or(location, |(_, rest)| rest.trim_start_matches("localhost"));
         if scheme.is_store() {
             scheme.bucket_and_key(location)?;
+        } else if scheme == Self::Oci {
+            OciLocation::parse(location)?;
         } else if scheme == Self::File && !location.starts_with('/') && !path.starts_with('/') {
             return Err(Invalid::new("a file's URL takes no host and no relative path", "write file:///PATH"));
         }
@@ -88,7 +93,7 @@ impl Scheme {
 
     /// Whether it is an object store, which is read with a cloud's login.
     pub fn is_store(self) -> bool {
-        !matches!(self, Self::File | Self::Http | Self::Https)
+        !matches!(self, Self::File | Self::Http | Self::Https | Self::Oci)
     }
 
     /// Whether the source proves who it is, so that what it serves can be trusted without a hash.

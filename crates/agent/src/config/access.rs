@@ -1,15 +1,17 @@
 //! Where a command's config is, and how far the command may go to get it.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nodeup_config::Diagnostics;
 use nodeup_engine::{Engine, Report};
-use nodeup_fetch::{Fetcher, Options};
+use nodeup_fetch::{Bundle, Fetcher, Options};
 use nodeup_host::Root;
 use nodeup_plan::Plan;
 use nodeup_types::redact_url;
 
-use crate::Console;
+use super::{Location, Place};
+use crate::{Console, Failure, Status, units};
 
 /// A person or a CI job is waiting.
 const OFFLINE_TIME_LIMIT: Duration = Duration::from_secs(10);
@@ -20,6 +22,11 @@ pub struct Source {
     pub locations: Vec<String>,
     /// How long to keep trying a URL.
     pub timeout: Option<Duration>,
+    /// The files of `--conf-key`. With any, each layer has to be signed.
+    pub keys: Vec<PathBuf>,
+    /// `--force` takes a layer that was signed before the last one.
+    pub allows_older: bool,
+    pub bundle: Option<PathBuf>,
     pub kops: KopsPlaces,
     /// Some if the command is nodeadm's, whose locations are its `--config-source`.
     pub nodeadm: Option<super::Nodeadm>,
@@ -36,6 +43,44 @@ impl Source {
     /// The locations as a plan keeps them, and as they are shown.
     pub fn origin(&self) -> Vec<String> {
         self.locations.iter().map(|location| redact_url(location)).collect()
+    }
+
+    /// A node that has lost its bundle is like one that cannot get its config.
+    pub fn bundle(&self) -> Result<Option<Bundle>, Failure> {
+        let bundle = self.bundle.as_deref().map(Bundle::open).transpose();
+        bundle.map_err(|invalid| Failure::Unavailable(Status::Refused, invalid.to_string()))
+    }
+
+    /// A command by hand must not take the node's own config unsigned, or drop its bundle's images. So a source that has
+    /// one of the unit's layers, however it spells that, gets the unit's flags.
+    pub fn with_flags_of_unit(mut self) -> Self {
+        let root = &Root::machine();
+        let (keys, bundle) = (units::values(root, "conf-key"), units::values(root, "bundle").pop());
+        if keys.is_empty() && bundle.is_none() {
+            return self;
+        }
+        let real = |text: &str| {
+            let Location { place, pin } = Location::parse(text).ok()?;
+            Some((if let Place::Path(path) = place { Place::Path(path.canonicalize().ok()?) } else { place }, pin))
+        };
+        let mut is_the_units = false;
+        for theirs in units::configs(root) {
+            for ours in &mut self.locations {
+                let Some((one, other)) = real(ours).zip(real(&theirs)) else { continue };
+                let is_inside =
+                    matches!((&one.0, &other.0), (Place::Path(file), Place::Path(top)) if file.starts_with(top));
+                is_the_units |= is_inside || one.0 == other.0;
+                // The age of a layer is recorded by its name.
+                if one == other {
+                    ours.clone_from(&theirs);
+                }
+            }
+        }
+        if is_the_units {
+            self.keys = if self.keys.is_empty() { keys.into_iter().map(Into::into).collect() } else { self.keys };
+            self.bundle = self.bundle.or(bundle.map(Into::into));
+        }
+        self
     }
 }
 

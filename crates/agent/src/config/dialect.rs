@@ -1,11 +1,15 @@
 //! A config of any dialect, from its locations to a plan.
 
+use std::collections::BTreeSet;
+
 use nodeup_config::Diagnostics;
 use nodeup_eks::Layers;
 use nodeup_engine::Engine;
 use nodeup_kops::Boot;
-use nodeup_plan::{Facts, Plan};
+use nodeup_plan::{Facts, Image, Plan};
+use nodeup_render::settings::Settings;
 
+use super::signatures::Verifier;
 use super::{Access, KopsPlaces, Location, Place, Source, USER_DATA, eks, facts, kops, native, route};
 use crate::{Failure, Memory};
 
@@ -29,34 +33,47 @@ impl Document {
         if let Some(nodeadm) = &source.nodeadm {
             return Ok(Self::Eks(Box::new(eks::read_as_nodeadm(locations, nodeadm, access).await?)));
         }
-        let fetcher = access.fetcher();
+        source.bundle()?;
+        let (fetcher, verifier) = (access.fetcher(), Verifier::new(source, access)?);
         // A node's proxy is of no use to a workstation.
         let fetcher = if access.is_on_node() { route::of_local_layers(fetcher, locations) } else { fetcher };
         let follows = access.applies && access.is_on_node() && nodeup_host::systemd::Systemd::is_running();
+        let read = async |location: &Location| match &verifier {
+            Some(verifier) => verifier.read(location, &fetcher, follows).await,
+            None => location.read(&fetcher, follows).await,
+        };
         let is_user_data = |location: &Location| location.place == Place::Url(USER_DATA.into());
         let may_be_kops = |last: &Location| !is_user_data(last) && (locations.len() == 1 || last.directory().is_none());
         let mut last = match locations.last().map(|last| Location::parse(last)).transpose()?.filter(may_be_kops) {
-            Some(last) => Some(last.read(&fetcher, follows).await?),
+            Some(last) => Some(read(&last).await?),
             None => None,
         };
         if let Some([only]) = last.as_deref()
             && let Some(boot) = Boot::read(only)
         {
+            if verifier.is_some() {
+                return Err(Failure::Refused(
+                    "a kOps config points to files that nobody signs; leave out --conf-key".into(),
+                ));
+            }
             return Ok(Self::Kops(Box::new(boot?)));
         }
         let mut layers = Layers::default();
         for (number, location) in (1..).zip(Location::parse_all(locations)?) {
-            let inputs = if is_user_data(&location) {
+            let inputs = if is_user_data(&location) && verifier.is_none() {
                 eks::read_user_data(&mut layers, access).await.map(|()| Vec::new())?
-            } else if let Some(directory) = location.directory().filter(|_| !layers.node_configs.is_empty()) {
+            } else if let Some(directory) =
+                location.directory().filter(|_| !layers.node_configs.is_empty() && verifier.is_none())
+            {
                 eks::read_directory(&mut layers, directory).map(|()| Vec::new())?
             } else if let Some(inputs) = last.take_if(|_| number == locations.len()) {
                 inputs
             } else {
-                location.read(&fetcher, follows).await?
+                read(&location).await?
             };
             inputs.into_iter().try_for_each(|input| layers.add_file(input))?;
         }
+        verifier.map_or(Ok(()), |verifier| verifier.remember(&layers.native))?;
         if !layers.node_configs.is_empty() {
             return Ok(Self::Eks(Box::new(eks::Config::new(&layers, None, None))));
         } else if layers.native.is_empty() && !locations.is_empty() {
@@ -110,6 +127,25 @@ impl Config {
         };
         access.engine.inspect(|engine| nodeup_identity::take_name_from_kubeadm(engine.root(), &mut plan));
         Ok(plan)
+    }
+
+    /// The same with the images of the source's bundle, if it has one.
+    pub(crate) fn plan_with_bundle(&self, source: &Source, facts: &Facts, access: Access<'_>) -> Result<Plan, Failure> {
+        let mut plan = self.plan(facts, access)?;
+        let Some(bundle) = source.bundle()? else { return Ok(plan) };
+        // An archive of the config's own may have any image.
+        let has_archives = plan.images.values().any(|image| *image != Image::Pull);
+        let needed = if has_archives { BTreeSet::new() } else { crate::bundle::images(&plan, self.settings()) };
+        bundle.add_images(&mut plan, facts.architecture)?;
+        for name in needed.iter().filter(|name| plan.images.get(*name).is_none_or(|image| *image == Image::Pull)) {
+            access.report.warn(format!("the bundle lacks the image {name}; make it again for this config"));
+        }
+        Ok(plan)
+    }
+
+    /// Those of a native config.
+    pub(crate) fn settings(&self) -> Option<&Settings> {
+        if let Self::Native(config) = self { Some(config.settings()) } else { None }
     }
 
     /// What `--facts` says, or else what the machine and its cloud do.

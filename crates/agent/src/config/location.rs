@@ -9,7 +9,7 @@ use nodeup_config::{Input, LARGEST_CONFIG};
 use nodeup_fetch::{Fault, Fetcher};
 use nodeup_types::{Invalid, Scheme, Sha256Digest, redact_url};
 
-use super::last_fetched;
+use super::{SIGNATURE, last_fetched};
 use crate::{Failure, Status};
 
 pub(super) const LAYERS: [&str; 3] = ["json", "yaml", "yml"];
@@ -136,6 +136,7 @@ pub(super) fn files_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
 fn layers_in(directory: &Path) -> Result<Vec<PathBuf>, Failure> {
     let mut paths = files_in(directory)?;
     paths.retain(|path| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")));
+    paths.retain(|path| !path.to_string_lossy().ends_with(SIGNATURE));
     let is_layer = |path: &PathBuf| path.extension().is_some_and(|extension| LAYERS.iter().any(|it| extension == *it));
     for other in paths.extract_if(.., |path| !is_layer(path)) {
         tracing::info!("passing over {}, since only *.yaml, *.yml and *.json files are layers", other.display());

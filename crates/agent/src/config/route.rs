@@ -23,7 +23,7 @@ pub(crate) fn of_local_layers(fetcher: Fetcher, locations: &[String]) -> Fetcher
     fetcher.with_options(|options| apply(config.settings(), options))
 }
 
-pub(super) fn apply(settings: &Settings, options: &mut Options) {
+pub(crate) fn apply(settings: &Settings, options: &mut Options) {
     if let Some(proxy) = settings.proxy.as_ref().filter(|proxy| proxy.users.contains(&ProxyUser::Downloads))
         && let Some(url) = read(&proxy.url).and_then(|url| ProxyUrl::parse(&url).ok())
     {
@@ -36,7 +36,7 @@ pub(super) fn apply(settings: &Settings, options: &mut Options) {
 }
 
 /// No command is run for a config that is not whole yet.
-fn read(source: &Source) -> Option<Vec<u8>> {
+pub(crate) fn read(source: &Source) -> Option<Vec<u8>> {
     match source {
         Source::Inline(content) => Some(content.expose().to_vec()),
         Source::File(path) => std::fs::read(path.as_str()).ok(),

@@ -1,10 +1,11 @@
 //! `nodeup install`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nodeup_config::Config;
 use nodeup_eks::Layers;
 use nodeup_engine::Outcome;
+use nodeup_fetch::Bundle;
 use nodeup_host::{Root, facts};
 use nodeup_plan::{AGENT_ENVIRONMENT, Facts, Source};
 use nodeup_render::AGENT_UNIT;
@@ -13,13 +14,13 @@ use nodeup_types::{Mode, NodePath, UnitName, redact_url};
 
 use super::place::{Item, own_binary, place, unit};
 use crate::Failure;
-use crate::config::{Access, Location, Place, check_local_layers};
+use crate::config::{self, Access, INSTALLED_KEYS, Keys, Location, Place, check_local_layers};
 
 const UNIT: &str = include_str!("../../../../systemd/nodeup.service");
 
 /// What it did, or would do, is in `done` even if it fails. `directory` is what `--root` names.
 pub async fn install(
-    locations: &[String],
+    source: &config::Source,
     directory: Option<&Path>,
     is_dry_run: bool,
     access: Access<'_>,
@@ -27,7 +28,14 @@ pub async fn install(
 ) -> Result<(), Failure> {
     let root = crate::root(directory);
     let facts = facts::gather(&root, &|_| false)?;
-    let locations = Location::parse_all(locations)?;
+    let locations = Location::parse_all(&source.locations)?;
+    // Leaving out a flag must not turn the signatures off.
+    let kept = NodePath::fixed(INSTALLED_KEYS);
+    let keys = Keys::read(&if source.keys.is_empty() && root.exists(&kept) {
+        vec![root.locate(&kept)?]
+    } else {
+        source.keys.clone()
+    })?;
     let mut items = Vec::new();
     let mut command = vec![agent(&root, &facts, &mut items)?.to_string(), "apply".into()];
     let mut inputs = Vec::new();
@@ -35,6 +43,16 @@ pub async fn install(
         let (remembered, layers) = remember(location, index, directory, &mut items)?;
         command.extend(["--conf".into(), remembered]);
         inputs.extend(layers);
+    }
+    if let Some(text) = keys.text() {
+        keys.check_local(&locations, &inputs)?;
+        items.push((NodePath::fixed(INSTALLED_KEYS), Item::File { bytes: text.into_bytes(), mode: Mode::PUBLIC }));
+        command.extend(["--conf-key".into(), INSTALLED_KEYS.into()]);
+    }
+    if let Some(path) = &source.bundle {
+        let (on_node, readable) = find(path, directory)?;
+        Bundle::open(&readable)?.check_architecture(facts.architecture)?;
+        command.extend(["--bundle".into(), on_node]);
     }
     let mut layers = Layers::default();
     inputs.into_iter().try_for_each(|input| layers.add_file(input))?;
@@ -87,27 +105,34 @@ fn remember(
             Ok((keep("yaml", inputs.iter().flat_map(|input| input.bytes.clone()).collect()).to_string(), inputs))
         }
         Place::Path(path) => {
-            let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.to_owned());
-            let (here, root) = (absolute(path), root.map(absolute));
-            // Beneath `--root`, a path may be given as this machine sees it or as the node will.
-            let inside = root.as_ref().and_then(|root| here.strip_prefix(root).ok());
-            let on_node = inside.map_or(here.clone(), |inside| Path::new("/").join(inside));
-            let readable = match root.map(|root| root.join(on_node.strip_prefix("/").unwrap_or(&on_node))) {
-                Some(beneath) if beneath.exists() => beneath,
-                Some(_) => {
-                    let path = on_node.display();
-                    tracing::warn!(
-                        "the unit reads {path} at each boot, which is not beneath --root; `--conf -` copies it"
-                    );
-                    here
-                }
-                None => here,
-            };
-            let not_text = || Failure::Refused(format!("{} is not UTF-8; rename it", on_node.display()));
-            let remembered = location.spelled_at(on_node.to_str().ok_or_else(not_text)?);
-            Ok((remembered, Location { place: Place::Path(readable), pin: location.pin }.read_local()?))
+            let (on_node, readable) = find(path, root)?;
+            Ok((
+                location.spelled_at(&on_node),
+                Location { place: Place::Path(readable), pin: location.pin }.read_local()?,
+            ))
         }
     }
+}
+
+/// Gives a path as the node sees it, and where it can be read now. Beneath `--root`, it may be given as either.
+fn find(path: &Path, root: Option<&Path>) -> Result<(String, PathBuf), Failure> {
+    let absolute = |path: &Path| std::path::absolute(path).unwrap_or(path.to_owned());
+    let (here, root) = (absolute(path), root.map(absolute));
+    let inside = root.as_ref().and_then(|root| here.strip_prefix(root).ok());
+    let on_node = inside.map_or(here.clone(), |inside| Path::new("/").join(inside));
+    let readable = match root.map(|root| root.join(on_node.strip_prefix("/").unwrap_or(&on_node))) {
+        Some(beneath) if beneath.exists() => beneath,
+        Some(_) => {
+            let path = on_node.display();
+            tracing::warn!(
+                "the unit reads {path} at each boot, which is not beneath --root; put it there, or copy a config with `--conf -`"
+            );
+            here
+        }
+        None => here,
+    };
+    let not_text = || Failure::Refused(format!("{} is not UTF-8; rename it", on_node.display()));
+    Ok((on_node.to_str().ok_or_else(not_text)?.into(), readable))
 }
 
 /// The unit has an environment of its own, so the variables that the config names are added to its file.

@@ -1,17 +1,19 @@
 //! `nodeup apply`: finds the config, applies its plan, and keeps the node up where there is no config to be had.
 
 use std::cell::Cell;
+use std::mem::take;
 use std::time::Duration;
 
 use nodeup_engine::resolve::check_cluster_settings;
-use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report};
-use nodeup_fleet::{Activity, Member};
+use nodeup_engine::{Context, Engine, Error, Impact, Intent, Outcome, Purpose, Report};
+use nodeup_fleet::{Activity, Member, RunEnd, report_run};
 use nodeup_host::Root;
 use nodeup_host::systemd::Systemd;
 use nodeup_plan::{Facts, Plan};
 use nodeup_types::{GoDuration, NodePath};
 
 use super::attempt::{Attempt, unless_stopped};
+use super::update::{self, Ended, Update};
 use super::usage::check_usage;
 use super::{copied_disk, generation, turn};
 use crate::config::{Access, Config, Document, Source};
@@ -43,10 +45,18 @@ impl Apply<'_> {
             return Ok((Attempt::not_begun(failure), false));
         }
         let (is_kops, mut is_first, mut retried) = (Cell::new(false), true, 0);
+        let mut earlier = Outcome::default();
         loop {
+            if let Some(Ended { status, output }) = unless_stopped(update::supervise(&self.root)).await?? {
+                return self.console.relay(&output).and(Err(Failure::HandedOver(status)));
+            }
             let work = async |report: &Report| Box::pin(self.attempt(&is_kops, report)).await;
-            let attempt = Attempt::run_as(&self.root, std::mem::take(&mut is_first), work).await;
+            let attempt = Attempt::run_as(&self.root, take(&mut is_first), take(&mut earlier), work).await;
             if matches!(attempt.result, Err(Failure::Waiting)) {
+                if update::is_dismissed(&self.root) {
+                    return Err(Failure::HandedOver(Status::CandidateNotWanted));
+                }
+                earlier = attempt.outcome;
                 unless_stopped(tokio::time::sleep(ROOM_FOR_OTHERS)).await?;
                 continue;
             }
@@ -66,22 +76,40 @@ impl Apply<'_> {
     }
 
     async fn attempt(&self, is_kops: &Cell<bool>, report: &Report) -> Result<(), Failure> {
-        let engine = &crate::engine(self.root.anew(), self.cache)?.watched_by(self.console.downloads());
+        let engine = crate::engine(self.root.anew(), self.cache)?.watched_by(self.console.downloads());
+        let engine = &engine.with_bundle(self.source.bundle().unwrap_or_default());
+        let mut abandoned = Ok(());
         if Engine::manages(engine.root()) {
             engine.lock().await?;
+            abandoned = update::abandon_candidate(engine, report).await;
             copied_disk::forget_other_instance(engine, self.facts, report).await?;
         }
         let access =
             Access { engine: Some(engine), applies: true, time_limit: TIME_LIMIT, report, console: self.console };
-        let (plan, result) = match self.load(engine, is_kops, access).await {
-            Ok(Some((config, facts))) => self.apply(engine, &config, facts, access).await,
+        let loaded = match abandoned {
+            // This run would otherwise try the same agent again and again.
+            Err(failure) if self.is_forced => Err(failure),
+            abandoned => {
+                abandoned.unwrap_or_else(|failure| report.warn(failure.message()));
+                self.load(engine, is_kops, access).await
+            }
+        };
+        update::excuse_unless_own(loaded.iter().flatten().map(|(config, _)| config).next(), engine.root())?;
+        let (plan, mut result) = match loaded {
+            Ok(Some((config, facts))) => self.apply_with_agent(engine, &config, facts, access).await,
             without_config => (None, without_config.map(drop)),
         };
-        if plan.is_none() {
+        if plan.is_none() && !matches!(result, Err(Failure::Waiting | Failure::Rebooting(_))) {
             if result.as_ref().is_err_and(|failure| failure.status() == Status::Refused) {
                 generation::finish_boot(engine, report).await;
             }
-            _ = turn::end_open_turn(engine, report).await.inspect_err(|error| report.warn(error.to_string()));
+            match Box::pin(turn::end_open_turn(engine, report)).await {
+                Err(error) if error.goes_on() => {
+                    result.unwrap_or_else(|failure| report.warn(failure.message()));
+                    result = Err(error.into());
+                }
+                ended => ended.unwrap_or_else(|error| report.warn(error.to_string())),
+            }
         }
         if result.as_ref().is_err_and(|failure| !matches!(failure, Failure::Rebooting(_)))
             && engine
@@ -93,14 +121,7 @@ impl Apply<'_> {
         if result.is_err() {
             generation::renew_if_urgent(engine, report).await;
         }
-        if let Err(failure) = &result
-            && !matches!(failure, Failure::Waiting | Failure::Rebooting(_))
-            && let Ok(state) = engine.state()
-            && let Some(plan) = plan.as_ref().or(state.target_plan())
-            && let Some(member) = Member::of(engine, plan, &state, report)
-        {
-            member.announce(Activity::Failed(&failure.message())).await;
-        }
+        tell_cluster(engine, plan.as_ref(), &result, report).await;
         result
     }
 
@@ -171,6 +192,32 @@ impl Apply<'_> {
         }
     }
 
+    /// Leaves the config to the agent that it names, if that is another.
+    async fn apply_with_agent(
+        &self,
+        engine: &Engine,
+        config: &Config,
+        facts: Facts,
+        access: Access<'_>,
+    ) -> (Option<Plan>, Result<(), Failure>) {
+        let (root, report) = (engine.root(), access.report);
+        let goes_on = match Update::of(config, &facts, root) {
+            Some(update) if update.is_this_process(root) => {
+                let (plan, result) = self.apply(engine, config, facts, access).await;
+                let result =
+                    plan.iter().fold(result, |result, plan| result.and_then(|()| update.install(engine, plan, report)));
+                return (plan, result);
+            }
+            _ if update::is_candidate() => update::end_candidacy(root).and(Err(Failure::Waiting)),
+            Some(update) => Box::pin(update.begin(self, engine, &facts, report)).await,
+            None => update::end_candidacy(root).map(|()| true),
+        };
+        match goes_on {
+            Ok(true) => self.apply(engine, config, facts, access).await,
+            ended => (None, ended.map(drop)),
+        }
+    }
+
     /// Gives the plan too, unless the config makes none.
     async fn apply(
         &self,
@@ -197,7 +244,7 @@ impl Apply<'_> {
     }
 
     fn render(&self, config: &Config, facts: &Facts, access: Access<'_>) -> Result<Plan, Failure> {
-        let plan = config.plan(facts, access)?;
+        let plan = config.plan_with_bundle(&self.source, facts, access)?;
         if self.root.is_machine() && plan.join.as_ref().is_some_and(|join| join.is_provisional) {
             return Err(Failure::Refused(
                 "--facts lacks a fact that names this node; leave it out, or give a file from `nodeup facts --cloud`"
@@ -206,6 +253,24 @@ impl Apply<'_> {
         }
         Ok(Plan { origin: self.source.origin(), ..plan })
     }
+}
+
+/// `plan` is the config's, if it has made one.
+async fn tell_cluster(engine: &Engine, plan: Option<&Plan>, result: &Result<(), Failure>, report: &Report) {
+    let Some(state) = engine.state().ok().filter(|state| !state.history.phase.is_reset()) else { return };
+    let Some(plan) = plan.or(state.target_plan()) else { return };
+    let cause = result.as_ref().err().map(Failure::message).unwrap_or_default();
+    let end = match result {
+        Ok(()) => RunEnd::Passed,
+        Err(Failure::Waiting | Failure::Rebooting(_)) => RunEnd::GoesOn,
+        Err(_) => {
+            if let Some(member) = Member::of(engine, plan, &state, report) {
+                member.announce(Activity::Failed(&cause)).await;
+            }
+            RunEnd::Failed(&cause)
+        }
+    };
+    report_run(engine.root(), state.target_plan().unwrap_or(plan), end).await;
 }
 
 /// In its pool's turn, if the node is in a pool.

@@ -22,14 +22,15 @@ impl Attempt {
     }
 
     pub(super) async fn run(root: &Root, work: impl AsyncFnOnce(&Report) -> Result<(), Failure>) -> Self {
-        Self::run_as(root, true, work).await
+        Self::run_as(root, true, Outcome::default(), work).await
     }
 
     /// Only a command's first attempt asks a run that waits for a slot to release the lock. Otherwise two waiting
-    /// runs would pass it back and forth.
+    /// runs would pass it back and forth. `earlier` is what attempts have done that ended in a wait.
     pub(super) async fn run_as(
         root: &Root,
         is_first: bool,
+        earlier: Outcome,
         work: impl AsyncFnOnce(&Report) -> Result<(), Failure>,
     ) -> Self {
         let (status, report) = match unless_stopped(StatusFile::begin(root, is_first)).await {
@@ -37,7 +38,7 @@ impl Attempt {
             Err(stopped) => return Self::not_begun(stopped),
         };
         let result = unless_stopped(Box::pin(work(&report))).await.and_then(|result| result);
-        let outcome = report.into_outcome();
+        let outcome = report.into_outcome().after(earlier);
         status.end(&outcome, &result);
         Self { result, outcome, is_on_node: status.is_kept() }
     }
@@ -49,7 +50,7 @@ thread_local! {
 }
 
 /// Work that is dropped leaves no staged file behind, and the next run takes it up.
-pub(super) async fn unless_stopped<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
+pub(crate) async fn unless_stopped<T>(work: impl Future<Output = T>) -> Result<T, Failure> {
     let listen = || signal(SignalKind::terminate()).ok().zip(signal(SignalKind::interrupt()).ok());
     let Some((mut terminate, mut interrupt)) = SIGNALS.take().or_else(listen) else { return Ok(work.await) };
     let result = tokio::select! {

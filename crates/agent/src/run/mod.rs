@@ -1,7 +1,7 @@
 //! The commands that change a node, and their dry runs.
 //!
-//! Each file uses only those after it: `apply` (which config, and retries), `turn` (the pool), `generation` (holds and
-//! the boot), `rollback`, and then the engine.
+//! Each file uses only those after it: `apply` (which config, and retries), `update` (a new agent), `turn` (the pool),
+//! `proof` (gates and the soak), `reboot`, `generation` (holds and the boot), `rollback`, and then the engine.
 
 mod apply;
 mod attempt;
@@ -11,14 +11,20 @@ mod first_release_holds;
 mod generation;
 mod prepare;
 mod preview;
+mod proof;
+mod reboot;
 mod reset;
 mod rollback;
 mod turn;
+mod update;
 mod usage;
 
 pub use apply::Apply;
 pub use attempt::Attempt;
+pub(crate) use attempt::unless_stopped;
 pub use prepare::Prepare;
 pub use preview::{Against, Preview};
+pub(crate) use reboot::reasons as reboot_reasons;
 pub use reset::reset;
 pub use rollback::roll_back;
+pub use update::is_candidate;

@@ -68,7 +68,7 @@ impl Prepare<'_> {
         let Facts { hostname, interfaces, instance, swap_on, .. } = Facts::default();
         let facts = Facts { measured: false, hostname, interfaces, instance, swap_on, ..facts };
         let config = Document::Native(Box::new(config.without_credentials())).complete(&source.kops, access).await?;
-        let mut plan = config.plan(&facts, access)?.without_joining();
+        let mut plan = config.plan_with_bundle(source, &facts, access)?.without_joining();
         plan.origin = source.origin();
         if let Some(engine) = access.engine {
             fit_to_machine(&mut plan, engine.root(), report);

@@ -6,7 +6,8 @@ use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, Res
 use nodeup_host::Root;
 use nodeup_plan::{Difference, Effect, Facts, KUBELET_UNIT, Plan, Reach};
 
-use super::{Apply, generation, rollback, turn};
+use super::update::Update;
+use super::{Apply, generation, reboot, rollback, turn};
 use crate::config::{Access, Config, Document, KopsPlaces, Source};
 use crate::{Failure, Memory};
 
@@ -58,7 +59,7 @@ impl Apply<'_> {
     pub async fn preview(&self, other: Option<Source>, report: &Report) -> Result<Preview, Failure> {
         let offline = Access::offline(&self.source, report, self.console);
         let engine = (is_node(&self.root) && other.is_none()).then(|| crate::engine(self.root.clone(), self.cache));
-        let engine = engine.transpose()?;
+        let engine = engine.transpose()?.map(|engine| engine.with_bundle(self.source.bundle().unwrap_or_default()));
         let access = Access { engine: engine.as_ref(), ..offline };
         let config = Config::load(&self.source, access).await?;
         if let Config::Native(config) = &config {
@@ -66,16 +67,24 @@ impl Apply<'_> {
         }
         if let Some(engine) = &engine {
             let mut facts = config.facts(self.facts, engine, &Memory::of(engine)?, access).await?;
+            let update =
+                Update::of(&config, &facts, engine.root()).map(|it| Effect::UpdateAgent { version: it.version });
             loop {
-                let plan = config.plan(&facts, access)?;
+                let plan = config.plan_with_bundle(&self.source, &facts, access)?;
                 match preview_plan(engine, &plan, self.is_forced, report).await {
                     Err(Error::RenderAgain(settings)) => facts.inherited = settings,
-                    difference => return Ok(Preview { plan, difference: difference?, against: Against::Node }),
+                    difference => {
+                        let mut difference = difference?;
+                        difference.effects.extend(update);
+                        return Ok(Preview { plan, difference, against: Against::Node });
+                    }
                 }
             }
         }
         let facts = config.offline_facts(self.facts)?;
-        let Some(other) = other else { return Ok(Preview::of_empty_machine(config.plan(&facts, access)?)) };
+        let Some(other) = other else {
+            return Ok(Preview::of_empty_machine(config.plan_with_bundle(&self.source, &facts, access)?));
+        };
         let old = Document::read(&other, offline).await?;
         let store = if old.is_kops() { self.source.kops.store.clone() } else { None };
         let (old, diagnostics) =
@@ -85,6 +94,9 @@ impl Apply<'_> {
         let plan = config.plan(&Facts { installed_versions: versions, sandbox_image, ..facts }, access)?;
         if let Some((new, old)) = plan.control_plane.as_ref().zip(old.control_plane.as_ref()) {
             new.check_change_from(old)?;
+        }
+        if plan.changes_kubelet_minor(Some(&old)) && plan.rollout.as_ref().is_some_and(|it| it.drain.is_none()) {
+            report.warn("a node takes a new minor version of the kubelet only once it is drained; set `rollout.drain`");
         }
         let difference = Difference::between(Some(&old), &plan);
         Ok(Preview { plan, difference, against: Against::Config(other.origin()) })
@@ -111,5 +123,15 @@ pub(super) async fn preview_plan(
         }
         None => (plan, intent),
     };
-    Ok(Run::new(engine, plan, state.clone(), intent, report).await?.preview().await?.difference())
+    let mut difference = Run::new(engine, plan, state.clone(), intent, report).await?.preview().await?.difference();
+    let effects = &mut difference.effects;
+    if let Some(rollout) = plan.rollout.as_ref().filter(|rollout| rollout.reboots && takes_turn)
+        && !effects.iter().any(|effect| matches!(effect, Effect::RebootInTurn { .. }))
+        && let because = reboot::reasons(engine.root(), &state, true).await
+        && !because.is_empty()
+    {
+        let turn = [Effect::TakeSlot { pool: rollout.pool.clone() }, Effect::Drain, Effect::RebootInTurn { because }];
+        effects.extend(Vec::from_iter(turn.into_iter().filter(|effect| !effects.contains(effect))));
+    }
+    Ok(difference)
 }

@@ -20,9 +20,35 @@ pub async fn roll_back(engine: &Engine) -> Attempt {
     // A node that has no generation to roll back to keeps the status of its last run.
     let check = || Ok::<_, Error>(begin(engine.root(), &mut engine.state()?, None, &Report::quiet())?);
     if let Err(refusal) = check() {
-        return Attempt::not_begun(refusal.into());
+        return match engine.state() {
+            Ok(state) if was_killed_at_its_end(engine.root(), &state) => {
+                Attempt::run(engine.root(), async |report| Ok(finish(engine, report).await?)).await
+            }
+            _ => Attempt::not_begun(refusal.into()),
+        };
     }
     Attempt::run(engine.root(), async |report| Ok(on_request(engine, report).await?)).await
+}
+
+fn was_killed_at_its_end(root: &Root, state: &State) -> bool {
+    let is_by_request = state.history.hold.as_ref().is_some_and(|hold| hold.cause.is_none());
+    is_by_request && root.is_machine() && !crate::status::is_done(root)
+}
+
+async fn finish(engine: &Engine, report: &Report) -> Result<(), Error> {
+    engine.lock().await?;
+    let state = engine.load(report)?;
+    let Some(plan) = state.plan.clone() else { return Ok(()) };
+    let result = apply(engine, &plan, state, report).await;
+    tell_pool(engine, &plan, report).await.and(result)
+}
+
+async fn tell_pool(engine: &Engine, plan: &Plan, report: &Report) -> Result<(), Error> {
+    if let Some(member) = Member::of(engine, plan, &engine.state()?, report) {
+        _ = member.end_turn().await.inspect_err(|error| report.warn(format!("the next run tells the pool: {error}")));
+        member.announce(Activity::Held("rolled back by request")).await;
+    }
+    Ok(())
 }
 
 async fn on_request(engine: &Engine, report: &Report) -> Result<(), Error> {
@@ -38,11 +64,7 @@ async fn on_request(engine: &Engine, report: &Report) -> Result<(), Error> {
         state.cancel_rollback(&before);
         return state.save(engine.root()).and(result);
     }
-    if let Some(member) = Member::of(engine, &previous.plan, &state, report) {
-        _ = member.end_turn().await.inspect_err(|error| report.warn(format!("the next run tells the pool: {error}")));
-        member.announce(Activity::Held("rolled back by request")).await;
-    }
-    result
+    tell_pool(engine, &previous.plan, report).await.and(result)
 }
 
 /// The error that a failed run then ends with says whose fault it was, and whether the rollback worked.
@@ -58,8 +80,7 @@ pub(super) async fn roll_back_if_needed(
     let (root, mut state) = (engine.root(), engine.load(report)?);
     if !state.history.phase.is_on_trial() || state.history.phase.is_rolling_back() {
         return Err(cause);
-    } else if state.plan.as_ref().is_some_and(Plan::runs_api_server) || state.has_changed_control_plane() {
-        // What looks like a fault may be an upgrade that only goes forward.
+    } else if !is_automatic(&state) {
         return Err(Error::Unhealthy(format!("{cause}\n`nodeup rollback` goes back to the generation before")));
     }
     let was_broken = state.history.health_before == Health::Broken;
@@ -96,6 +117,19 @@ pub(super) async fn roll_back_if_needed(
     };
     state.save(root)?;
     Err(Error::Failed(message))
+}
+
+/// The same for a generation that has passed its health checks, and has then been found to be bad.
+pub(super) async fn after_verification(engine: &Engine, cause: &str, report: &Report) -> Result<(), Error> {
+    let mut state = engine.state()?;
+    state.resume_trial();
+    engine.save(&state)?;
+    roll_back_if_needed(engine, Err(Error::Unhealthy(cause.into())), report).await
+}
+
+/// On a control plane, what looks like a fault may be an upgrade that only goes forward.
+pub(super) fn is_automatic(state: &State) -> bool {
+    !state.plan.as_ref().is_some_and(Plan::runs_api_server) && !state.has_changed_control_plane()
 }
 
 pub(super) fn begin(

@@ -2,21 +2,27 @@
 
 use std::time::{Duration, Instant};
 
-use nodeup_cluster::Turn;
-use nodeup_engine::{Engine, Error, Impact, Intent, Purpose, Report, SlotRequest};
-use nodeup_fleet::{Activity, Member};
+use nodeup_cluster::{Pool, Turn};
+use nodeup_engine::{Engine, Error, Impact, Intent, Purpose, Report, SlotRequest, State};
+use nodeup_fleet::{Activity, MarkNames, Member};
 use nodeup_identity::KubeletIdentity;
 use nodeup_plan::{Effect, Plan};
 
-use super::generation;
 use super::rollback::is_short_of_space;
+use super::{generation, proof};
 
 /// A config that was read this long ago is read again before it disrupts anything.
 const STALE: Duration = Duration::from_secs(30);
 
 enum Outcome {
     Applied,
-    /// The pool is paused, or has marked the config as failed.
+    /// The pool is paused or has marked the config as failed, or its window is closed.
+    HeldBack(String),
+}
+
+enum Slot {
+    Taken,
+    NotYet,
     HeldBack(String),
 }
 
@@ -31,35 +37,37 @@ pub(super) fn is_first_boot(engine: &Engine, plan: &Plan) -> Result<bool, Error>
 
 /// A first boot takes no turn, and neither does a run with `--force`.
 pub(super) async fn apply(member: &Member<'_>, intent: Intent) -> Result<(), Error> {
-    let is_first_boot = is_first_boot(member.engine, member.plan)?;
-    let result = match is_first_boot || intent.is_forced {
-        true => generation::apply(member.engine, member.plan, intent, member.report).await.map(|()| Outcome::Applied),
-        false => apply_in_turn(member).await,
-    };
-    if matches!(result, Err(Error::NeedsSlot(_) | Error::RenderAgain(_) | Error::Rebooting(_))) {
-        return result.map(drop);
+    let (engine, is_first_boot) = (member.engine, is_first_boot(member.engine, member.plan)?);
+    if intent.is_forced {
+        proof::end_gates(engine)?;
     }
-    let ended = member.end_turn().await;
-    let outcome = result?;
-    ended?;
+    let result = match is_first_boot || intent.is_forced {
+        true => {
+            Box::pin(generation::apply(engine, member.plan, intent, member.report)).await.map(|()| Outcome::Applied)
+        }
+        false => Box::pin(apply_in_turn(member)).await,
+    };
+    let outcome = Box::pin(proof::conclude(member, result)).await?;
     if is_first_boot {
         member.warn_if_marked().await;
     }
     match outcome {
         Outcome::Applied => member.announce(Activity::Done).await,
-        Outcome::HeldBack(why) => {
-            member.report.warn(format!("the node stays as it is: {why}"));
-            member.announce(Activity::Held(&why)).await;
-        }
+        Outcome::HeldBack(why) => announce_held(member, &why).await,
     }
     Ok(())
+}
+
+async fn announce_held(member: &Member<'_>, why: &str) {
+    member.report.warn(format!("the node stays as it is: {why}"));
+    member.announce(Activity::Held(why)).await;
 }
 
 async fn apply_in_turn(member: &Member<'_>) -> Result<Outcome, Error> {
     let state = member.engine.state()?;
     let has_begun = state.has(member.plan) || state.is_held_against(member.plan);
     if !has_begun {
-        if let Some(why) = member.why_held(&member.pool().await?, &member.mark_names(&[])).await? {
+        if let Some(why) = why_held(member, &member.pool().await?, &member.mark_names(&[])).await? {
             return stay(member, why).await;
         }
         generation::finish_boot(member.engine, member.report).await;
@@ -71,29 +79,50 @@ async fn apply_in_turn(member: &Member<'_>) -> Result<Outcome, Error> {
     }
 }
 
+/// A change that is withdrawn before it has proved itself is taken back whether or not the window is open.
+async fn why_held(member: &Member<'_>, pool: &Pool, names: &MarkNames) -> Result<Option<String>, Error> {
+    match member.why_held(pool, &names.all()).await? {
+        None if !member.engine.state()?.is_withdrawn_by(member.plan) => member.why_closed(),
+        why => Ok(why),
+    }
+}
+
+/// What canaries have to pass before the node takes its turn. Repairs and withdrawals wait for none.
+fn change_name<'a>(member: &Member<'_>, state: &State, names: &'a MarkNames) -> Option<&'a str> {
+    let current = state.plan.as_ref().and_then(|plan| plan.rollout.as_ref());
+    let is_same =
+        current.is_some_and(|it| (&it.config, it.secrets) == (&member.rollout.config, member.rollout.secrets));
+    let name = if is_same { names.with_inputs.as_ref() } else { Some(&names.own) };
+    name.filter(|_| !state.is_withdrawn_by(member.plan)).map(String::as_str)
+}
+
 async fn take_turn(member: &Member<'_>, mut request: SlotRequest) -> Result<Outcome, Error> {
-    member.check_backoff()?;
     let (report, drains) = (member.report, member.rollout.drain.is_some());
     let (pool, names, start) = (member.pool().await?, member.mark_names(&request.new_inputs), Instant::now());
-    if let Some(why) = member.why_held(&pool, &names).await? {
-        return stay(member, why).await;
+    match begin_turn(member, &pool, &names).await? {
+        Slot::HeldBack(why) => return stay(member, why).await,
+        Slot::NotYet => return Err(Error::NeedsSlot(request)),
+        Slot::Taken => {}
     }
-    match report.step("wait for a slot", member.wait_for_slot(&pool, &names)).await? {
-        Turn::Failed(why) => return stay(member, member.describe_mark(&why)).await,
-        Turn::Taken if start.elapsed() < STALE => report.did(Effect::TakeSlot { pool: member.rollout.pool.clone() }),
-        Turn::Taken | Turn::NotYet => return Err(Error::NeedsSlot(request)),
-    }
+    let state = member.engine.state()?;
+    let mut is_new = !state.has(member.plan) || !request.new_inputs.is_empty();
     loop {
         let is_drained = request.impact.drains(member.rollout.drain.as_ref(), request.needs_drain);
         if is_drained {
             report.step("drain", member.drain(&pool)).await.inspect_err(|error| member.abort_turn(error))?;
-            if let Some(why) = member.why_held(&pool, &names).await? {
+            // What a script of this turn has begun is finished, whatever the time.
+            let why =
+                if is_new { why_held(member, &pool, &names).await } else { member.why_held(&pool, &names.all()).await };
+            if let Some(why) = why? {
                 return stay(member, why).await;
             }
             // The node stays drained and keeps its slot while the config is read again.
             if start.elapsed() >= STALE {
                 return Err(Error::NeedsSlot(request));
             }
+        }
+        if std::mem::take(&mut is_new) && !state.is_held_against(member.plan) {
+            member.expect_change(&pool, change_name(member, &state, &names)).await?;
         }
         let allowed = if drains { request.impact } else { Impact::Disruption };
         member.claim(Some(allowed)).await?;
@@ -102,12 +131,49 @@ async fn take_turn(member: &Member<'_>, mut request: SlotRequest) -> Result<Outc
             // A script or a package may call for a restart that could not be foreseen.
             Err(Error::NeedsSlot(more)) => request = more,
             Err(error) => {
-                after_failure(member, &error, &names[0], is_drained).await;
+                after_failure(member, &error, &names.own, is_drained).await;
                 return Err(error);
             }
             Ok(()) => return Ok(Outcome::Applied),
         }
     }
+}
+
+/// Takes a slot, and notes what is Ready.
+async fn begin_turn(member: &Member<'_>, pool: &Pool, names: &MarkNames) -> Result<Slot, Error> {
+    let (report, start) = (member.report, Instant::now());
+    member.check_backoff()?;
+    if let Some(why) = why_held(member, pool, names).await? {
+        return Ok(Slot::HeldBack(why));
+    }
+    let change = change_name(member, &member.engine.state()?, names);
+    match report.step("wait for a slot", member.wait_for_slot(pool, &names.all(), change)).await? {
+        Turn::Failed(why) => return Ok(Slot::HeldBack(member.describe_mark(&why))),
+        Turn::Taken if start.elapsed() < STALE => {}
+        Turn::Taken | Turn::NotYet => return Ok(Slot::NotYet),
+    }
+    if let Some(why) = why_held(member, pool, names).await? {
+        return Ok(Slot::HeldBack(why));
+    }
+    report.did(Effect::TakeSlot { pool: member.rollout.pool.clone() });
+    member.begin_gates().await.map(|()| Slot::Taken)
+}
+
+/// Takes the slot in which a new agent is to apply the config, and says whether the node has it. The member's plan is
+/// the stored one.
+pub(super) async fn take_slot_for_agent(member: &Member<'_>) -> Result<bool, Error> {
+    generation::finish_boot(member.engine, member.report).await;
+    let turn = async { begin_turn(member, &member.pool().await?, &member.mark_names(&[])).await };
+    let held = match turn.await {
+        Ok(Slot::Taken) => return Ok(true),
+        Ok(Slot::NotYet) => return Err(Error::NeedsSlot(SlotRequest::for_impact(Impact::Change))),
+        Ok(Slot::HeldBack(why)) => stay(member, why).await,
+        Err(error) => Err(error),
+    };
+    if let Outcome::HeldBack(why) = Box::pin(proof::conclude(member, held)).await? {
+        announce_held(member, &why).await;
+    }
+    Ok(false)
 }
 
 async fn apply_up_to(member: &Member<'_>, allowed: Impact) -> Result<(), Error> {
@@ -152,5 +218,5 @@ pub(super) async fn end_open_turn(engine: &Engine, report: &Report) -> Result<()
         true => generation::reconcile(engine, plan, state.granted_impact(), report).await,
         false => Ok(()),
     };
-    member.end_turn().await.and(result)
+    Box::pin(proof::conclude(&member, result)).await
 }

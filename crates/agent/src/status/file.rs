@@ -111,6 +111,21 @@ impl StatusFile {
     }
 }
 
+/// A run that is alive writes at each step, and between two waits.
+pub(crate) fn last_written(root: &Root) -> Option<SystemTime> {
+    root.changed_at(&path(FILE))
+}
+
+pub(crate) fn last_error(root: &Root) -> String {
+    let status = read(root).ok().flatten().unwrap_or_default();
+    status["error"].as_str().unwrap_or("the journal has the cause").into()
+}
+
+/// Whether the last run of this boot has succeeded.
+pub(crate) fn is_done(root: &Root) -> bool {
+    root.exists(&path(MARKER))
+}
+
 pub(crate) fn is_running(root: &Root) -> bool {
     Lock::is_held(root, &path(""))
 }

@@ -53,6 +53,7 @@ pub async fn read(engine: &Engine) -> Result<Value, Failure> {
     let changes: Value = drift.changes.iter().map(entry).collect();
     status["generation"] = plan.map(|plan| generation(&state, plan)).into();
     status["drift"] = json!({"changes": changes, "units": drift.units, "kernel": drift.kernel, "effects": drift.effects, "error": error});
+    status["rebootRequired"] = crate::run::reboot_reasons(engine.root(), &state, false).await.into();
     status["hooks"] = json!(hooks);
     status["certificates"] = json!(certificates);
     Ok(status)

@@ -17,12 +17,22 @@ pub(super) const FAILED: &str = "nodeup/failed-";
 pub(super) const UNAVAILABLE: &str = "nodeup/unavailable";
 /// When they were last checked. A change shows that the checking node is alive. The value is compared with no clock.
 pub(super) const CHECKED: &str = "nodeup/checked";
+/// `CHANGE:NODE` for each canary that has passed its soak, with spaces between them.
+pub(super) const PASSED: &str = "nodeup/passed";
+/// On a canary's Lease, the change that it is soaking.
+pub(super) const SOAKING: &str = "nodeup/soaking";
 
 #[derive(Deserialize)]
 pub(super) struct Lease {
     pub(super) metadata: Metadata,
     #[serde(default)]
     spec: Spec,
+}
+
+impl Lease {
+    pub(super) fn holder(&self) -> Option<&str> {
+        self.spec.holder_identity.as_deref().filter(|holder| !holder.is_empty())
+    }
 }
 
 #[derive(Deserialize)]
@@ -48,6 +58,8 @@ pub struct Marks {
     pub is_paused: bool,
     /// Each config that has failed, with where and why.
     pub failed: BTreeMap<String, String>,
+    /// Each change with a canary that has passed its soak, the oldest first.
+    pub passed: Vec<(String, String)>,
 }
 
 impl Marks {
@@ -55,14 +67,34 @@ impl Marks {
         let annotations = &lease.metadata.annotations;
         let failed =
             annotations.iter().filter_map(|(key, why)| Some((key.strip_prefix(FAILED)?.to_owned(), why.clone())));
-        Self { is_paused: annotations.contains_key(PAUSED), failed: failed.collect() }
+        let entries = annotations.get(PASSED).into_iter().flat_map(|text| text.split_whitespace());
+        let passed =
+            entries.filter_map(|entry| entry.split_once(':')).map(|(change, node)| (change.into(), node.into()));
+        Self { is_paused: annotations.contains_key(PAUSED), failed: failed.collect(), passed: passed.collect() }
     }
+
+    /// The canaries that have passed their soak of a change.
+    pub fn passed_by(&self, change: &str) -> BTreeSet<&str> {
+        self.passed.iter().filter(|entry| entry.0 == change).map(|(_, node)| node.as_str()).collect()
+    }
+}
+
+/// What a node asks for a slot under.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms<'a> {
+    pub limit: usize,
+    /// The node's change, and how many canaries have to pass it before any further node takes it.
+    pub canaries: Option<(&'a str, usize)>,
 }
 
 #[derive(Debug, Default)]
 pub struct Queue {
     pub marks: Marks,
     pub holders: BTreeSet<String>,
+    /// The canaries, each with the change that it is soaking.
+    pub soaking: BTreeMap<String, String>,
+    /// Those that wait behind the front. Only an operator's view has them.
+    pub(super) ticket_holders: Vec<String>,
     /// The waiting nodes, ordered by the resource version of their Leases.
     waiting: BTreeMap<u64, String>,
     versions: BTreeMap<String, u64>,
@@ -92,7 +124,17 @@ pub(super) enum Position<'a> {
 
 impl Queue {
     pub fn waiting(&self) -> impl Iterator<Item = &str> {
-        self.waiting.values().map(String::as_str)
+        let behind = self.ticket_holders.iter().filter(|node| !self.has(node));
+        self.waiting.values().chain(behind).map(String::as_str)
+    }
+
+    pub(super) fn last_waiter(&self) -> Option<Waiter<'_>> {
+        self.waiting.last_key_value().map(|(version, node)| (*version, node.as_str()))
+    }
+
+    /// Whether the node has a slot, or waits at the front.
+    pub(super) fn has(&self, node: &str) -> bool {
+        self.holders.contains(node) || self.versions.contains_key(node)
     }
 
     /// Applies a Lease that was listed, changed or deleted. A node's is named `POOL.NODE`, and the pool's own `POOL`.
@@ -105,12 +147,15 @@ impl Queue {
             self.checked = annotation(CHECKED).unwrap_or_default();
             return;
         };
+        if let Some((change, node)) = lease.metadata.annotations.get(SOAKING).zip(lease.holder()) {
+            self.soaking.remove(node);
+            return self.soaking.extend(exists.then(|| (node.to_owned(), change.clone())));
+        }
         self.holders.remove(node);
         self.versions.remove(node).map(|version| self.waiting.remove(&version));
-        let is_held = lease.spec.holder_identity.as_ref().is_some_and(|holder| !holder.is_empty());
         match lease.metadata.resource_version.parse() {
             _ if !exists => {}
-            Ok(version) if !is_held => {
+            Ok(version) if lease.holder().is_none() => {
                 self.waiting.insert(version, node.to_owned());
                 self.versions.insert(node.to_owned(), version);
             }
@@ -118,22 +163,46 @@ impl Queue {
         }
     }
 
-    pub(super) fn position_of(&self, node: &str, limit: usize, unavailable: &BTreeSet<String>) -> Position<'_> {
+    pub(super) fn position_of(&self, node: &str, terms: Terms<'_>, unavailable: &BTreeSet<String>) -> Position<'_> {
         let Some(&version) = self.versions.get(node) else {
             return if self.holders.contains(node) { Position::Holding } else { Position::Absent };
         };
-        let slots = if self.marks.is_paused { 0 } else { limit.saturating_sub(self.holders.len()) };
+        let (due, checker) = self.head(terms, unavailable);
+        if due.contains(&(version, node)) {
+            return Position::Due(version);
+        }
+        let rank = self.waiting.range(..version).count() - due.iter().filter(|(other, _)| *other < version).count();
+        Position::Behind { due, checker, rank }
+    }
+
+    /// The nodes that have something to do now, each with its last sign of life.
+    pub(super) fn expected_to_act(&self, terms: Terms<'_>) -> Vec<(Waiter<'_>, &str)> {
+        let (due, checker) = self.head(terms, &self.unavailable);
+        due.into_iter().map(|waiter| (waiter, "")).chain(checker.map(|it| (it, self.checked.as_str()))).collect()
+    }
+
+    /// The nodes whose turn it is, and the checker.
+    fn head(&self, terms: Terms<'_>, unavailable: &BTreeSet<String>) -> (Vec<Waiter<'_>>, Option<Waiter<'_>>) {
+        let slots = if self.marks.is_paused { 0 } else { terms.limit.saturating_sub(self.holders.len()) };
         let room = slots.saturating_sub(unavailable.difference(&self.holders).count());
         let mut due: Vec<Waiter<'_>> = self.waiting_among(unavailable).into_iter().take(slots).collect();
         let waiters = self.waiting.iter().map(|(version, node)| (*version, node.as_str()));
         let mut available = waiters.filter(|(_, node)| !unavailable.contains(*node));
         due.extend(available.by_ref().take(room));
-        if due.contains(&(version, node)) {
-            return Position::Due(version);
-        }
-        let checker = if due.len() < slots { available.next() } else { None };
-        let rank = self.waiting.range(..version).count() - due.iter().filter(|(other, _)| *other < version).count();
-        Position::Behind { due, checker, rank }
+        let most = terms.canaries.and_then(|(change, count)| self.room_for_canaries(change, count)).unwrap_or(slots);
+        due.truncate(most);
+        let checker = if due.len() < slots.min(most) { available.next() } else { None };
+        (due, checker)
+    }
+
+    /// None once enough have passed. Any node with a slot may be about to become one.
+    fn room_for_canaries(&self, change: &str, count: usize) -> Option<usize> {
+        let mut canaries = Some(self.marks.passed_by(change)).filter(|passed| passed.len() < count)?;
+        canaries.extend(self.soaking.iter().filter(|entry| entry.1 == change).map(|(node, _)| node.as_str()));
+        // One that has gone back since, and waits for this change again, is not in its own way.
+        canaries.retain(|node| !self.versions.contains_key(*node) || self.soaking.contains_key(*node));
+        canaries.extend(self.holders.iter().map(String::as_str));
+        Some(count.saturating_sub(canaries.len()))
     }
 
     /// Returns just enough of the unavailable nodes to give every node the same position. Each waiting node is sent
@@ -161,6 +230,34 @@ mod tests {
         serde_json::from_value(json!({"metadata": metadata, "spec": {"holderIdentity": holder}})).unwrap()
     }
 
+    fn at_most(limit: usize) -> Terms<'static> {
+        Terms { limit, canaries: None }
+    }
+
+    #[test]
+    fn only_canaries_take_a_change_until_enough_have_passed() {
+        let due = |leases: &[(&str, &str, &str)]| {
+            let mut queue = Queue::default();
+            for (version, name) in (1..).zip(["p.a", "p.b", "p.c"]) {
+                queue.apply(&lease(name, version, None), true);
+            }
+            for (name, key, value) in leases {
+                let (metadata, holder) = (json!({"name": name, "annotations": {*key: value}}), name.split('.').nth(1));
+                queue.apply(
+                    &serde_json::from_value(json!({"metadata": metadata, "spec": {"holderIdentity": holder}})).unwrap(),
+                    true,
+                );
+            }
+            // The unavailable node counts against the limit, and not against the canaries.
+            queue.head(Terms { limit: 4, canaries: Some(("new", 2)) }, &names("down")).0.len()
+        };
+        let (holding, soaking) = (("p.x", "", ""), ("p.x.canary", SOAKING, "new"));
+        assert_eq!([due(&[]), due(&[holding]), due(&[soaking]), due(&[holding, soaking])], [2, 1, 1, 1]);
+        assert_eq!(due(&[soaking, ("p", PASSED, "old:z new:y")]), 0);
+        assert_eq!(due(&[("p.x.canary", SOAKING, "old"), ("p", PASSED, "old:y old:z")]), 2);
+        assert_eq!(due(&[soaking, ("p", PASSED, "new:y new:x")]), 3);
+    }
+
     fn names(text: &str) -> BTreeSet<String> {
         text.split_whitespace().map(str::to_owned).collect()
     }
@@ -171,18 +268,21 @@ mod tests {
         for lease in [lease("p.c.test", 10, None), lease("p.a", 30, Some("a")), lease("p.b", 9, None)] {
             queue.apply(&lease, true);
         }
-        let places = ["a", "b", "z"].map(|node| queue.position_of(node, 2, none));
+        let places = ["a", "b", "z"].map(|node| queue.position_of(node, at_most(2), none));
         assert_eq!(places, [Position::Holding, Position::Due(9), Position::Absent]);
         assert_eq!(
-            queue.position_of("c.test", 2, none),
+            queue.position_of("c.test", at_most(2), none),
             Position::Behind { due: vec![(9, "b")], checker: None, rank: 0 }
         );
-        assert_eq!(queue.position_of("c.test", 1, none), Position::Behind { due: vec![], checker: None, rank: 1 });
+        assert_eq!(
+            queue.position_of("c.test", at_most(1), none),
+            Position::Behind { due: vec![], checker: None, rank: 1 }
+        );
 
         queue.apply(&lease("p.a", 31, Some("a")), false);
-        assert_eq!(queue.position_of("c.test", 2, none), Position::Due(10));
+        assert_eq!(queue.position_of("c.test", at_most(2), none), Position::Due(10));
         queue.apply(&lease("p", 32, None), true);
-        assert_eq!(queue.position_of("b", 2, none), Position::Behind { due: vec![], checker: None, rank: 0 });
+        assert_eq!(queue.position_of("b", at_most(2), none), Position::Behind { due: vec![], checker: None, rank: 0 });
     }
 
     #[test]
@@ -197,11 +297,13 @@ mod tests {
         {
             let all = names(unavailable);
             for known in [&queue.relevant_unavailable(&all, 3), &all] {
-                let due = queue.waiting().filter(|node| matches!(queue.position_of(node, 3, known), Position::Due(_)));
+                let due = queue
+                    .waiting()
+                    .filter(|node| matches!(queue.position_of(node, at_most(3), known), Position::Due(_)));
                 assert_eq!(due.collect::<Vec<_>>().join(" "), expected, "while {known:?} are unavailable");
             }
         }
         let behind = Position::Behind { due: vec![(2, "a")], checker: Some((3, "b")), rank: 1 };
-        assert_eq!(queue.position_of("c", 3, &names("x")), behind);
+        assert_eq!(queue.position_of("c", at_most(3), &names("x")), behind);
     }
 }

@@ -80,7 +80,12 @@ pub(super) fn lower(Located { value: file, origin }: Located<File>, problems: &m
     let (mode, restarts) = (mode.map_or(default_mode, |mode| mode.value), file.restarts.or_default());
     let entry = plan::File { mode, owner, group, restarts, follows_source, shows_whole, ..plan::File::new(content) };
     let download = download.map(|value| Located { value, origin: source.origin });
-    Some(UserFile { path, origin, roles: file.roles.or_default(), file: entry, download })
+    let reboot = file.reboot.located().filter(|reboot| reboot.value);
+    if let Some(reboot) = reboot.as_ref().filter(|_| unpack.is_some()) {
+        problems.refuse_beside(&reboot.origin, "unpack");
+    }
+    let (roles, is_read_at_boot) = (file.roles.or_default(), reboot.is_some());
+    Some(UserFile { path, origin, roles, file: entry, is_read_at_boot, download })
 }
 
 fn user_or_group(name: KeyValue<String>, problems: &mut Findings) -> String {

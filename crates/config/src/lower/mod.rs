@@ -17,7 +17,7 @@ use nodeup_render::settings::{self, PinnedDownload, RegistryMirrors, Settings};
 use nodeup_types::Located;
 
 use self::registries::registry;
-use crate::document::{Containerd, Document, Kubelet, Program};
+use crate::document::{Agent, Containerd, Document, Kubelet, Program};
 use crate::download::Download;
 use crate::findings::{Findings, Kind};
 
@@ -32,7 +32,8 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
     let timeout = wait.timeout.located().map(|timeout| checks::nonzero_timeout(timeout, problems));
     let (mut control_plane, is_tainted) =
         document.control_plane.located().map(|keys| control_plane::lower(keys, problems)).unzip();
-    let rollout = rollout::lower(document.rollout.located(), control_plane.as_ref().map(|it| &it.origin), problems);
+    let Agent { version, download } = document.agent.or_default();
+    let trust = document.trust.or_default();
     let mut settings = Settings {
         cluster: cluster.map(|cluster| cluster::lower(cluster, control_plane.as_mut(), problems)).unwrap_or_default(),
         node: document.node.or_default().plain,
@@ -45,15 +46,18 @@ pub(crate) fn settings(document: Located<Document>, problems: &mut Findings) -> 
         hooks: document.hooks.or_default().into_iter().filter_map(|hook| hooks::lower(hook, problems)).collect(),
         files: document.files.or_default().into_iter().filter_map(|file| files::lower(file, problems)).collect(),
         proxy: document.proxy.located().and_then(|proxy| network::proxy(proxy, problems)),
-        trusted_cas: network::trusted_cas(document.trust.or_default(), problems),
+        trusted_cas: network::trusted_cas(trust.ca.or_default(), problems),
+        config_keys: trust.config_keys.located().map(|keys| network::config_keys(keys, problems)),
         volumes: document.volumes.or_default().into_iter().filter_map(|one| machine::volume(one, problems)).collect(),
         images: document.images.or_default().into_iter().filter_map(|one| machine::image(one, problems)).collect(),
         discarded: document.take_over.or_default().discard.or_default(),
-        rollout,
+        agent: program(Program { version, download, ..Program::default() }, problems),
+        downloads: document.downloads.or_default().plain,
         wait_for_ready: wait.ready.or_default(),
         timeout,
         ..document.plain
     };
+    rollout::lower(document.rollout.located(), control_plane.as_ref().map(|it| &it.origin), &mut settings, problems);
     check_addresses(&settings.node, problems);
     if settings.is_joined_by_kubeadm() {
         settings.kubeadm.get_or_insert_default();

@@ -5,7 +5,7 @@ use nodeup_render::settings::{self, ProxyUser};
 use nodeup_types::Located;
 
 use super::checks::checked;
-use crate::document::{Proxy, Trust};
+use crate::document::Proxy;
 use crate::findings::Findings;
 
 pub(super) fn proxy(
@@ -28,6 +28,13 @@ pub(super) fn proxy(
     Some(settings::Proxy { url, no_proxy, users })
 }
 
-pub(super) fn trusted_cas(trust: Trust, problems: &mut Findings) -> Vec<Source> {
-    trust.ca.or_default().into_iter().map(|ca| checked(ca, check_trusted_ca, problems)).collect()
+pub(super) fn trusted_cas(cas: Vec<Located<Source>>, problems: &mut Findings) -> Vec<Source> {
+    cas.into_iter().map(|ca| checked(ca, check_trusted_ca, problems)).collect()
+}
+
+pub(super) fn config_keys(keys: Located<Vec<String>>, problems: &mut Findings) -> Vec<String> {
+    if keys.is_empty() || keys.iter().any(|key| minisign_verify::PublicKey::from_base64(key).is_err()) {
+        problems.error(&keys.origin, "this is no list of public keys", "give the second line of each .pub file");
+    }
+    keys.value
 }

@@ -47,10 +47,11 @@ impl Config {
             return Err(Diagnostics::new(&problems, &self.files));
         };
         let pin = |component: Component| {
-            let version = plan.downloads.get(component.name())?.version.clone()?;
-            Some(self.pin(component, version, architectures))
+            let download =
+                if component == Component::Agent { plan.agent.as_ref() } else { plan.downloads.get(component.name()) };
+            Some(self.pin(component, download?.version.clone()?, architectures))
         };
-        Ok(Component::ALL.into_iter().filter_map(pin).collect())
+        Ok(Component::ALL.into_iter().chain([Component::Agent]).filter_map(pin).collect())
     }
 
     fn pin(&self, component: Component, version: Version, architectures: &[Architecture]) -> Pin {
@@ -80,7 +81,9 @@ impl Config {
 
 fn without_hashes(settings: &Settings) -> Settings {
     let mut settings = settings.clone();
-    let Settings { kubelet, containerd, runc, cni, crictl, kubeadm, .. } = &mut settings;
+    let Settings { kubelet, containerd, runc, cni, crictl, kubeadm, agent, downloads, .. } = &mut settings;
+    // Hashes come from the publishers themselves.
+    downloads.mirror = None;
     let programs = [
         (Component::Kubelet, Some(&mut kubelet.program)),
         (Component::Containerd, Some(&mut containerd.program)),
@@ -88,6 +91,7 @@ fn without_hashes(settings: &Settings) -> Settings {
         (Component::Cni, Some(cni)),
         (Component::Crictl, crictl.as_mut()),
         (Component::Kubeadm, kubeadm.as_mut()),
+        (Component::Agent, Some(agent)),
     ];
     for (component, program) in programs {
         let Some(Program { version, download: Some(Located { value: download, origin }), .. }) = program else {

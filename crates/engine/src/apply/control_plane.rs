@@ -3,7 +3,7 @@
 use nodeup_host::facts;
 use nodeup_kubeadm::{Aftermath, Changes, Kubeadm, Moment, Operation, Secrets};
 use nodeup_plan::{ControlPlane, Effect, KUBELET_UNIT, KubeadmStep, Reach, Source};
-use nodeup_types::{BootstrapToken, Mode, NodePath, Secret};
+use nodeup_types::{BootstrapToken, NodePath, Secret};
 
 use crate::resolve::read_source;
 use crate::{Context, Error, verify};
@@ -103,9 +103,7 @@ async fn check_ahead(
     let (root, copy) = (context.root, format!("{}.next", wanted.kubeadm).parse::<NodePath>()?);
     let new = context.resolved.unpacked.get(&wanted.kubeadm).and_then(|unpacked| Some(unpacked.files.first()?.1));
     if let Some(new) = new.filter(|new| root.digest(&wanted.kubeadm) != Some(*new)) {
-        let staged = root.stage(&copy)?;
-        staged.fill_from(&context.stored_file(new), new, Mode::EXECUTABLE, None)?;
-        staged.commit()?;
+        root.copy_program(&context.stored_file(new), new, &copy)?;
         kubeadm = kubeadm.with_program(copy.clone());
     }
     let checks = async {

@@ -2,9 +2,9 @@
 
 use std::time::Instant;
 
-use nodeup_host::facts;
-use nodeup_host::program::{Program, SHORT_TIMEOUT};
+use nodeup_host::program::Program;
 use nodeup_host::systemd::Status;
+use nodeup_host::{facts, reboot};
 use nodeup_plan::{Action, Effect, KUBELET_UNIT, Script, Stage};
 use nodeup_types::{NodePath, UnitName};
 
@@ -71,7 +71,8 @@ pub(crate) async fn run_script(context: &Context<'_>, script: &Script) -> Result
         return Ok(());
     }
     // The runner asks for no reboot of a node whose kubelet has run.
-    if markers.will_ask_for_reboot() && context.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some() {
+    let is_left_to_operator = markers.will_ask_for_reboot() && !context.plan.reboots_in_turn();
+    if is_left_to_operator && context.status(&UnitName::fixed(KUBELET_UNIT)).await?.age.is_some() {
         report.warn(script.reboot_warning());
     }
     let running = async {
@@ -96,9 +97,8 @@ pub(crate) async fn run_script(context: &Context<'_>, script: &Script) -> Result
         return Ok(());
     }
     report.did(Effect::Reboot { hook: name.clone() });
-    let asked = Program::new("systemctl", ["--no-block", "reboot"]).run(SHORT_TIMEOUT).await?;
-    asked.success().map_err(|cause| Error::Failed(format!("the hook {name} needs a reboot: {cause}")))?;
-    Err(Error::Rebooting(name.clone()))
+    reboot::start().await?;
+    Err(Error::Rebooting(format!("for the hook {name}")))
 }
 
 /// Whoever builds an image or warms a machine boots it again anyway, and would take a reboot for a failure.

@@ -2,6 +2,7 @@
 //! may yet make untrue.
 
 use nodeup_plan::{Plan, Stage};
+use nodeup_types::NodePath;
 
 use crate::Refusal;
 use crate::observed::{Machine, Observed, Progress};
@@ -13,11 +14,26 @@ pub(super) struct Decision<'a> {
     pub(super) state: &'a State,
     pub(super) warnings: Vec<String>,
     pub(super) deferred_refusals: Vec<String>,
+    /// The mount points whose change has to wait for a boot.
+    pub(super) postponed_mounts: Vec<NodePath>,
 }
 
 impl<'a> Decision<'a> {
     pub(super) fn new(plan: &'a Plan, observed: &'a Observed, state: &'a State) -> Self {
-        Self { plan, observed, state, warnings: Vec::new(), deferred_refusals: Vec::new() }
+        Self {
+            plan,
+            observed,
+            state,
+            warnings: Vec::new(),
+            deferred_refusals: Vec::new(),
+            postponed_mounts: Vec::new(),
+        }
+    }
+
+    /// `what` is followed by "the next boot".
+    pub(super) fn postpone_mount(&mut self, path: &NodePath, what: &str) {
+        self.warnings.push(format!("{path} {what} the next boot"));
+        self.postponed_mounts.push(path.clone());
     }
 
     /// A script of the first stage may make a device or a file, or move something out of the way.

@@ -17,9 +17,9 @@ pub(super) fn scripts(machine: &Machine, decision: &mut Decision<'_>) -> ScriptR
         if !found.is_under_way && (is_early || !plan.awaits_kubeadm()) {
             if is_early { &mut runs.before_kubelet } else { &mut runs.after_ready }.extend(found.due.clone());
         }
-        // Nothing has drained a node whose kubelet has run, so it is not rebooted. The runner decides in the same way.
+        // A node whose kubelet has run reboots only in its turn. The runner decides in the same way.
         let name = &found.script.unit;
-        if found.will_ask_for_reboot && machine.has_run_kubelet {
+        if found.will_ask_for_reboot && machine.has_run_kubelet && !plan.reboots_in_turn() {
             decision.warnings.push(found.script.reboot_warning());
         }
         let asks = found.will_ask_for_reboot && !machine.has_run_kubelet;
@@ -28,6 +28,27 @@ pub(super) fn scripts(machine: &Machine, decision: &mut Decision<'_>) -> ScriptR
         }
     }
     runs
+}
+
+/// Why a change takes full effect only after a reboot. Repairing drift asks for none, or a file that each boot loses
+/// would cause one reboot after another.
+pub(super) fn reboot_reasons(machine: &Machine, decision: &mut Decision<'_>, changes: &[Change]) -> Vec<String> {
+    let Decision { plan, state, .. } = *decision;
+    if plan.is_preparation {
+        return Vec::new();
+    }
+    let asking = machine.scripts.iter().filter(|found| found.will_ask_for_reboot && machine.has_run_kubelet);
+    let mut reasons = plan.reboot_reasons(state.plan.as_ref(), changes, asking.map(|found| &found.script));
+    if !plan.reboots_in_turn() {
+        let of_files = plan.reboot_reasons(state.plan.as_ref(), changes, std::iter::empty());
+        let warning =
+            |reason| format!("{reason}, and takes effect at the next boot; drain and reboot, or set `rollout.reboot`");
+        decision.warnings.extend(of_files.iter().map(warning));
+    }
+    if state.plan.as_ref().is_some_and(|current| current.mounts != plan.mounts) {
+        reasons.extend(decision.postponed_mounts.iter().map(|path| format!("{path} is in use")));
+    }
+    reasons
 }
 
 /// Whether a changed config runs a script that is meant for a node without pods.

@@ -81,8 +81,10 @@ fn changeset(
     };
     if let Some(machine) = &observed.machine {
         changeset = with_running_machine(&mut decision, changeset, machine, intent.purpose)?;
-        changeset.impact =
-            if protection.needs_drain { Impact::Disruption } else { impact(&changeset, plan, machine, state) };
+        changeset.reboots = plan.reboots_in_turn() && !changeset.reboot_reasons.is_empty();
+        changeset.needs_drain |= changeset.reboots;
+        let costs_pods = protection.needs_drain || changeset.reboots;
+        changeset.impact = if costs_pods { Impact::Disruption } else { impact(&changeset, plan, machine, state) };
     }
     if let Some(rollout) = &plan.rollout
         && changeset.impact > intent.allowed
@@ -172,6 +174,7 @@ fn with_running_machine(
         static_pods: effects::static_pods(plan, state, &changes),
         kubeadm,
         last_cloud_steps,
+        reboot_reasons: effects::reboot_reasons(machine, decision, if changeset.is_change { &changes } else { &[] }),
         ..changeset
     })
 }
@@ -182,9 +185,12 @@ fn impact(changeset: &Changeset, plan: &Plan, machine: &Machine, state: &State) 
         || changeset.pod_removal.is_some()
         || changeset.kubeadm.disrupts
         || scripts_disrupt(plan, &machine.scripts, state);
+    let changes_agent = plan.agent.is_some() && state.plan.as_ref().is_some_and(|current| current.agent != plan.agent);
+    // Whatever replaces a change that has not passed takes over its gates and its soak.
+    let is_felt = changes_agent || state.has_unproven_change() || !changeset.difference().is_empty();
     if disrupts {
         Impact::Disruption
-    } else if changeset.is_change && !changeset.difference().is_empty() {
+    } else if changeset.is_change && is_felt {
         Impact::Change
     } else {
         Impact::Repair

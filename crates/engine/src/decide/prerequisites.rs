@@ -1,7 +1,7 @@
 //! Decides which volumes, users and packages the files have to wait for. Nothing is ever unmounted or uninstalled.
 
 use nodeup_plan::{Mount, MountSource, Plan};
-use nodeup_types::{Invalid, NodePath};
+use nodeup_types::Invalid;
 
 use super::decision::Decision;
 use crate::Refusal;
@@ -33,13 +33,12 @@ fn add_volumes(
     volumes: &Volumes,
     decision: &mut Decision<'_>,
 ) -> Result<(), Refusal> {
-    let postponed = |path: &NodePath, what: &str| format!("{path} {what} the next boot");
     let earlier = decision.state.plan.as_ref().map_or(&[][..], |plan| &plan.mounts);
     for (mount, volume) in &volumes.planned {
         let (path, what) = (&mount.path, mount.what());
         let volume = match volume {
             Volume::Mounted { .. } if earlier.iter().any(|was| was.path == *path && was.options != mount.options) => {
-                decision.warnings.push(postponed(path, "is in use, so it gets its new options at"));
+                decision.postpone_mount(path, "is in use, so it gets its new options at");
                 continue;
             }
             Volume::Mounted { is_restricted } => {
@@ -53,9 +52,9 @@ fn add_volumes(
         let is_early =
             matches!(mount.source, MountSource::Prepared { .. }) && !decision.state.boot.open_files.is_empty();
         if volume.has_other_mount {
-            decision.warnings.push(postponed(path, &format!("has something else mounted, so {what} waits for")));
+            decision.postpone_mount(path, &format!("has something else mounted, so {what} waits for"));
         } else if !is_early && (volume.has_mounts_inside || (volumes.has_pods && volume.has_content)) {
-            decision.warnings.push(postponed(path, &format!("is in use, so {what} covers what is in it at")));
+            decision.postpone_mount(path, &format!("is in use, so {what} covers what is in it at"));
         } else {
             let blank = match &mount.source {
                 MountSource::Device { filesystem, .. } if volume.filesystem.is_none() && volume.error.is_none() => {
@@ -76,7 +75,7 @@ fn add_volumes(
             prerequisites.mounts.push((mount.clone(), blank.is_some()));
         }
     }
-    decision.warnings.extend(volumes.dropped.iter().map(|path| postponed(path, "stays mounted until")));
+    volumes.dropped.iter().for_each(|path| decision.postpone_mount(path, "stays mounted until"));
     Ok(())
 }
 

@@ -5,10 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use futures_util::future::try_join_all;
 use nodeup_fetch::{Asset, Downloader};
 use nodeup_host::Found;
-use nodeup_plan::{Checksum, Download, File, Packing, Upkeep};
-use nodeup_types::{NodePath, Sha256Digest};
+use nodeup_host::images::Login;
+use nodeup_plan::{Checksum, Download, File, Packing, Upkeep, api_host};
+use nodeup_types::{NodePath, OciLocation, Scheme, Sha256Digest};
 
 use super::unpack::unpack;
+use crate::registries::ImageConfig;
 use crate::{Context, Error, Purpose};
 
 /// Notes in `context.resolved` what each download holds, as far as the state and the cache know that.
@@ -24,6 +26,20 @@ pub(crate) fn recall(context: &mut Context<'_>) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+/// A download from a registry gets the login that containerd has for it.
+pub(super) fn use_registry_logins(context: &mut Context<'_>) {
+    let urls = context.plan.downloads.values().chain(&context.plan.agent).flat_map(|download| &download.urls);
+    let of_registries = urls.filter(|url| Scheme::of(url) == Ok(Scheme::Oci));
+    let hosts = BTreeSet::from_iter(of_registries.filter_map(|url| Some(OciLocation::parse(url).ok()?.host)));
+    for host in hosts {
+        if let Some(Login { username, password, .. }) = ImageConfig::read(context).login(api_host(host)) {
+            let login = (username, password);
+            context.fetcher =
+                context.fetcher.with_options(|it| _ = it.registry_logins.insert(api_host(host).into(), login));
+        }
+    }
 }
 
 fn known(context: &Context<'_>, download: &Download) -> Option<Asset> {

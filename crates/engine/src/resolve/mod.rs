@@ -67,10 +67,12 @@ pub(crate) async fn resolve(
     if missing.is_empty() { Ok(()) } else { downloads::recall(context) }
 }
 
-/// The first part of that: it reads the sources of the plan's files, and puts its proxy and CAs in force.
+/// The first part of that: it reads the sources of the plan's files, and puts its proxy, CAs and logins in force.
 pub async fn read_sources(context: &mut Context<'_>) -> Result<(), Error> {
     downloads::recall(context)?;
-    contents::read_all(context).await
+    contents::read_all(context).await?;
+    downloads::use_registry_logins(context);
+    Ok(())
 }
 
 /// Whether a source that the node's hold suspects now gives something else. One that cannot be read does not.

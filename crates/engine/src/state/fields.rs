@@ -61,11 +61,11 @@ pub(crate) fn original_path(digest: Sha256Digest) -> NodePath {
 }
 
 impl State {
-    pub(crate) fn path() -> NodePath {
+    pub fn path() -> NodePath {
         NodePath::fixed(DIRECTORY).join("state.json")
     }
 
-    pub(crate) fn originals() -> NodePath {
+    pub fn originals() -> NodePath {
         NodePath::fixed(DIRECTORY).join("originals")
     }
 

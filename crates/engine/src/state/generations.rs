@@ -18,7 +18,8 @@ impl State {
     pub fn begin_generation(&mut self, plan: &Plan, changes: &[Change], purpose: Purpose, health: Health) {
         let history = &self.history;
         // A generation that was never verified is better than none, but never displaces one that was.
-        let is_worth_keeping = history.phase.has_been_good() || (history.previous.is_none() && health == Health::Good);
+        let has_been_good = history.phase.has_been_good() && !self.has_unproven_generation();
+        let is_worth_keeping = has_been_good || (history.previous.is_none() && health == Health::Good);
         let kept = match &self.plan {
             Some(current) => (is_worth_keeping && !history.phase.is_rolling_back()).then(|| current.clone()),
             None => (health != Health::Broken).then(|| as_found(plan, changes)),
@@ -117,13 +118,16 @@ impl State {
             history.hold = Some(new_hold(&current, previous, history.hold.take(), cause, name_mark));
             history.phase = Phase::RollingBack { from: Box::new(history.phase.clone()) };
         }
+        let previous = previous.clone();
         self.0.downloads.extend(previous.downloads.clone());
-        Some(previous.clone())
+        self.end_gates();
+        Some(previous)
     }
 
     /// Undoes [`Self::begin_rollback`] for a rollback that failed before its first write.
     pub fn cancel_rollback(&mut self, before: &Self) {
         self.0.history = before.history.clone();
+        self.0.claim.clone_from(&before.claim);
     }
 
     /// From here on there is no rollback and no hold, even if the reset is killed.

@@ -6,6 +6,7 @@ mod bookkeeping;
 mod control_plane;
 mod fields;
 mod files;
+mod gates;
 mod generations;
 mod history;
 mod hold;
@@ -19,7 +20,7 @@ pub use fields::{DIRECTORY, Fields, State};
 pub use history::{Generation, Health, History, Hold, Phase};
 pub use hold::NameMark;
 pub use records::{
-    AbortedTurn, Baseline, CloudStep, FileRecord, ImageRecord, Inputs, Installed, Network, OpenFile, Original,
-    PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim,
+    AbortedTurn, Baseline, CloudStep, FileRecord, Gates, ImageRecord, Inputs, Installed, Network, OpenFile, Original,
+    PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim, Soak,
 };
 pub(crate) use stored::Store;

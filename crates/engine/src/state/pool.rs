@@ -1,5 +1,7 @@
 //! The transitions of a node's turn in its pool.
 
+use std::time::SystemTime;
+
 use nodeup_cluster::RolloutStatus;
 use nodeup_plan::Rollout;
 use nodeup_types::Secret;
@@ -27,7 +29,12 @@ impl State {
 
     /// The node joins its pool's queue or, with a `granted` impact, has got its slot.
     pub fn claim_slot(&mut self, rollout: &Rollout, credential: Secret, granted: Option<Impact>) {
+        let (waits_since, gates) =
+            self.0.claim.take().map(|claim| (claim.waits_since, claim.gates)).unwrap_or_default();
+        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
         self.0.claim = Some(SlotClaim {
+            waits_since: granted.is_none().then(|| waits_since.unwrap_or_else(now)),
+            gates,
             rollout: rollout.clone(),
             is_granted: granted.is_some(),
             keeps_pods: granted == Some(Impact::Change),
@@ -48,6 +55,14 @@ impl State {
 
     pub fn abort_turn(&mut self, turn: AbortedTurn) {
         self.0.boot.aborted_turn = Some(turn);
+    }
+
+    pub(crate) fn request_reboot(&mut self, reasons: &[String]) {
+        self.0.boot.reboot_reasons.extend(reasons.iter().cloned());
+    }
+
+    pub fn record_repeated_reboot_request(&mut self, at: Option<SystemTime>) {
+        self.0.boot.repeated_reboot_request = at;
     }
 
     pub fn record_rollout_status(&mut self, status: RolloutStatus) {

@@ -2,7 +2,7 @@
 //! renamed keeps its stored name.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use nodeup_cluster::RolloutStatus;
 use nodeup_host::Attributes;
@@ -174,6 +174,12 @@ pub struct Boot {
     /// The links that enable units, and that systemd already knows of through a copy in `/run`.
     #[serde(rename = "standIns")]
     pub early_links: BTreeSet<NodePath>,
+    /// Why the node is not wholly as its generation has it until it reboots.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub reboot_reasons: BTreeSet<String>,
+    /// Set if the OS asked for a reboot again just after the one that nodeup gave it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub repeated_reboot_request: Option<SystemTime>,
 }
 
 /// The node may have a slot, a cordon or a taint to release.
@@ -188,6 +194,41 @@ pub struct SlotClaim {
     pub keeps_pods: bool,
     /// The pool's kubeconfig, since the change may remove the file that this came from.
     pub credential: Option<Secret>,
+    /// Since when it waits, in seconds since 1970. That is its place in a long queue.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waits_since: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gates: Option<Gates>,
+}
+
+/// What a node has to show before its turn is over.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Gates {
+    /// The number of the generation, and the fingerprint of the plan, that the node had before.
+    pub generation: u64,
+    pub fingerprint: Option<Sha256Digest>,
+    /// The turn takes back a change that had not passed its gates, so nothing is blamed on it.
+    pub is_withdrawal: bool,
+    /// What was Ready before: the Node, and the pods of these DaemonSets.
+    pub was_ready: bool,
+    pub daemon_sets: BTreeSet<String>,
+    /// The user's gate did not pass then.
+    pub has_failed_before: bool,
+    /// The boot that the turn has ended with a reboot.
+    pub rebooted_from: Option<String>,
+    /// The boot in which the node has passed them. Only its soak is then left.
+    pub passed_in: Option<String>,
+    pub soak: Option<Soak>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Soak {
+    /// What the pool knows the change by, and the name of its config.
+    pub change: String,
+    pub config: String,
+    /// Only time in which the node was seen to be healthy is taken off.
+    pub left: Duration,
 }
 
 /// A turn that drained the node, or tried to, and then changed nothing.

@@ -157,7 +157,7 @@ fn containerd_is_not_restarted_if_that_would_kill_every_pod() {
 
 #[test]
 fn a_pool_gives_a_turn_to_each_change_and_drains_only_for_a_disruption() {
-    let pool = "rollout: {pool: web, kubeconfig: {file: /etc/pool.conf}, drain: {}}\n";
+    let pool = "rollout: {pool: web, kubeconfig: {file: /etc/pool.conf}, drain: {when: always}}\n";
     let mut current = plan(pool);
     let mut node = Node::with(&current);
     let turn = |node: &Node, plan: &_, allowed| {

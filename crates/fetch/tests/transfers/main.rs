@@ -6,6 +6,7 @@ mod azure;
 mod cache;
 mod gcs;
 mod network;
+mod oci;
 mod routes;
 mod s3;
 mod server;

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
-use clap::{Args, ValueHint};
+use clap::{Args, Subcommand, ValueHint};
 use nodeup_fleet::operator::Action;
 use nodeup_plan::{Architecture, Cloud};
 use nodeup_types::{GoDuration, NodePath};
 
-use super::config::{Conf, Machine, Places};
+use super::config::{Bundled, Conf, Machine, Places, Signed};
 use crate::userdata::{AgentHash, Format, SIZE_LIMITS};
 
 #[derive(Debug, Args)]
@@ -17,13 +17,15 @@ pub(crate) struct Apply {
     pub(crate) conf: Conf,
     #[command(flatten)]
     pub(crate) machine: Machine,
+    #[command(flatten)]
+    pub(crate) bundled: Bundled,
     /// Write beneath this directory, and start, run and join nothing
     #[arg(long, value_name = "DIR")]
     pub(crate) root: Option<PathBuf>,
     /// With --dry-run: compare with a node that has this config. Repeats, for layers
     #[arg(long, value_name = "CONFIG", value_hint = ValueHint::AnyPath, conflicts_with = "root")]
     pub(crate) against: Vec<String>,
-    /// Apply the config now, even if the node was rolled back from it or its pool would have it wait
+    /// Apply the config now, despite a rollback from it, its pool, an older signature or a new nodeup that has failed
     #[arg(long)]
     pub(crate) force: bool,
     /// Read and hash every installed file, even one that is known not to have been written to
@@ -43,6 +45,8 @@ pub(crate) struct Prepare {
     pub(crate) conf: Conf,
     #[command(flatten)]
     pub(crate) machine: Machine,
+    #[command(flatten)]
+    pub(crate) bundled: Bundled,
     /// Write beneath this directory, and start and run nothing
     #[arg(long, value_name = "DIR")]
     pub(crate) root: Option<PathBuf>,
@@ -80,6 +84,11 @@ pub(crate) struct Userdata {
     pub(crate) locations: Vec<String>,
     #[command(flatten)]
     pub(crate) machine: Machine,
+    #[command(flatten)]
+    pub(crate) signed: Signed,
+    /// Have the node take downloads and images from the bundle that its image has at this path
+    #[arg(long, value_name = "PATH")]
+    pub(crate) bundle: Option<NodePath>,
     /// What will read it
     #[arg(long, default_value = "cloud-init")]
     pub(crate) format: Format,
@@ -105,8 +114,12 @@ pub(crate) struct Install {
     /// The config. At each boot a URL is followed and a path is read again; `-` is copied. Repeats
     #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, required_unless_present = "nodeadm")]
     pub(crate) locations: Vec<String>,
+    #[command(flatten)]
+    pub(crate) signed: Signed,
+    #[command(flatten)]
+    pub(crate) bundled: Bundled,
     /// Take the place of EKS' nodeadm and its two units, from the next boot on
-    #[arg(long, conflicts_with = "locations")]
+    #[arg(long, conflicts_with_all = ["locations", "keys", "bundle"])]
     pub(crate) nodeadm: bool,
     /// Install and enable beneath this directory, and start nothing
     #[arg(long, value_name = "DIR")]
@@ -192,7 +205,7 @@ pub(crate) struct Doctor {
 #[derive(Debug, Args)]
 pub(crate) struct Fleet {
     #[command(subcommand)]
-    pub(crate) action: Option<Action>,
+    pub(crate) command: Option<FleetCommand>,
     /// Only this pool. An action needs it if there are several
     #[arg(long, global = true)]
     pub(crate) pool: Option<String>,
@@ -202,6 +215,47 @@ pub(crate) struct Fleet {
     /// In place of the kubeconfig's current one
     #[arg(long, global = true, value_name = "NAME")]
     pub(crate) context: Option<String>,
+}
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum FleetCommand {
+    #[command(flatten)]
+    Act(Action),
+    /// Follow a rollout. Exit with 0 when every node has the config, 1 if it has failed, or 3 if the time is up
+    Wait(Wait),
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Wait {
+    /// The config that was published, with all its layers. Without it, each node has to look at its config once more
+    #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath)]
+    pub(crate) locations: Vec<String>,
+    /// Stop waiting after this long
+    #[arg(long, value_name = "DURATION")]
+    pub(crate) timeout: Option<GoDuration>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Bundle {
+    #[command(flatten)]
+    pub(crate) conf: Conf,
+    #[command(flatten)]
+    pub(crate) machine: Machine,
+    /// The file to write
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) out: PathBuf,
+    /// The nodes' architecture [default: that of --facts, or else amd64]
+    #[arg(long = "arch", value_name = "ARCH", value_parser = architecture())]
+    pub(crate) architecture: Option<Architecture>,
+    /// An image to add, such as those of the cluster's DaemonSets. Repeats
+    #[arg(long = "image", value_name = "IMAGE")]
+    pub(crate) images: Vec<String>,
+    /// An image to leave out, since an archive in the config brings it. Repeats
+    #[arg(long = "without-image", value_name = "IMAGE")]
+    pub(crate) left_out: Vec<String>,
+    /// The nodes' nodeup [default: the config's `agent.download`, or else this one]
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) agent: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]

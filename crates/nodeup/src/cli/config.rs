@@ -1,5 +1,7 @@
 //! The flags that say which config, and for which machine.
 
+use std::path::PathBuf;
+
 use clap::{Args, ValueHint};
 use nodeup_agent::config::{KopsPlaces, Source};
 use nodeup_types::GoDuration;
@@ -15,7 +17,23 @@ pub(crate) struct Conf {
     #[arg(long = "conf-timeout", value_name = "DURATION")]
     timeout: Option<GoDuration>,
     #[command(flatten)]
+    pub(crate) signed: Signed,
+    #[command(flatten)]
     kops: Places,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Signed {
+    /// A minisign public key. Each layer then needs a .minisig beside it. Repeats; any of the keys may sign
+    #[arg(long = "conf-key", value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) keys: Vec<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Bundled {
+    /// Take downloads and images from this file, which `nodeup bundle` has made
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub(crate) bundle: Option<PathBuf>,
 }
 
 #[derive(Debug, Args)]
@@ -38,7 +56,8 @@ pub(crate) struct Places {
 
 impl Conf {
     pub(crate) fn source(&self) -> Source {
-        Source { timeout: self.timeout.map(|timeout| timeout.0), ..self.kops.source(&self.locations) }
+        let (timeout, keys) = (self.timeout.map(|timeout| timeout.0), self.signed.keys.clone());
+        Source { timeout, keys, ..self.kops.source(&self.locations) }
     }
 }
 

@@ -16,7 +16,8 @@ use nodeup_host::Root;
 use nodeup_types::{NodePath, go_boolean};
 
 pub(crate) use self::arguments::{
-    Apply, Doctor, Facts, Fleet, Import, Install, Pin, Prepare, Render, Reset, Rollback, Status, Userdata, Validate,
+    Apply, Bundle, Doctor, Facts, Fleet, FleetCommand, Import, Install, Pin, Prepare, Render, Reset, Rollback, Status,
+    Userdata, Validate, Wait,
 };
 use self::config::USUAL_CONFIG;
 use self::spelling::Typed;
@@ -29,7 +30,7 @@ Examples:
   nodeup userdata --conf node.yaml --format cloud-init --agent-url URL --agent-sha256 HASH
   sudo nodeup --conf node.yaml
 
-Exit status: 0 done, 1 failed, 2 bad usage or config, 3 differences found.";
+Exit status: 0 done, 1 failed, 2 bad usage or config, 3 differences found or the time is up.";
 
 /// Turns a bare Linux machine into a Kubernetes node, and keeps it that way.
 #[derive(Debug, Parser)]
@@ -137,6 +138,12 @@ pub(crate) enum Command {
   nodeup prepare --conf node.yaml --dry-run
   nodeup prepare --conf node.yaml --root /mnt/image")]
     Prepare(Prepare),
+    /// Gather a config's downloads, its images and nodeup in one file, for nodes that reach no server
+    #[command(after_help = "Examples:
+  nodeup bundle --conf node.yaml --out node.bundle --image registry.k8s.io/kube-proxy:v1.34.1
+  nodeup bundle --conf node.yaml --out arm64.bundle --arch arm64 --agent dist/arm64/nodeup
+  tar -xf node.bundle nodeup && sudo ./nodeup install --conf node.yaml --bundle node.bundle")]
+    Bundle(Bundle),
     /// Show how the last run went, with the node's generation, its drift and its certificates
     #[command(after_help = "Examples:
   sudo nodeup status
@@ -159,9 +166,10 @@ pub(crate) enum Command {
   sudo nodeup doctor --conf node.yaml --image docker.io/library/nginx:1
   sudo nodeup doctor --bundle support.tar.gz")]
     Doctor(Doctor),
-    /// Show which node is on which config, or pause or resume a rollout
+    /// Show which node is on which config, or follow, pause or resume a rollout
     #[command(after_help = "Examples:
   nodeup fleet
+  nodeup fleet wait --conf pool.yaml --timeout 2h
   nodeup fleet pause --pool batch
   nodeup fleet clear --pool batch")]
     Fleet(Fleet),

@@ -19,7 +19,9 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Install) -> Result<
         let result = install_as_nodeadm(directory, invocation.is_dry_run(), &mut done).await;
         return finish(invocation, done, result, "Installed as nodeadm. Its two units run at the next boot.\n");
     }
-    let result = install(&arguments.locations, directory, invocation.is_dry_run(), access, &mut done).await;
+    let (keys, bundle) = (arguments.signed.keys.clone(), arguments.bundled.bundle.clone());
+    let source = Source { locations: arguments.locations.clone(), keys, bundle, ..Source::default() };
+    let result = install(&source, directory, invocation.is_dry_run(), access, &mut done).await;
     let success = match directory {
         Some(_) => format!("Installed {AGENT_UNIT}.\n"),
         None => format!("Installed and queued {AGENT_UNIT}. Follow it with `journalctl -fu nodeup`.\n"),

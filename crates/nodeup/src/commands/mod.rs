@@ -1,5 +1,6 @@
 //! A module for each command.
 
+mod bundle;
 mod doctor;
 mod facts;
 mod fleet;
@@ -22,7 +23,7 @@ use crate::show;
 pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
     let (output, is_dry_run) = (invocation.output, invocation.is_dry_run());
     match &invocation.command {
-        Command::Status(arguments) => status::run(invocation, arguments).await,
+        Command::Status(arguments) => Box::pin(status::run(invocation, arguments)).await,
         _ if output == Output::Prometheus => {
             Err(Failure::Refused("only `nodeup status` has metrics; use text or json".into()))
         }
@@ -41,6 +42,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
         Command::Fleet(arguments) => fleet::run(invocation, arguments).await,
         Command::Facts(arguments) => facts::run(arguments, output).await,
         Command::Prepare(arguments) => node::prepare(invocation, arguments).await,
+        Command::Bundle(arguments) => bundle::run(arguments, output, is_dry_run).await,
         Command::Rollback(arguments) => node::rollback(invocation, arguments).await,
         Command::Reset(arguments) => node::reset(invocation, arguments).await,
         Command::Doctor(arguments) => doctor::run(invocation, arguments).await,

@@ -15,8 +15,10 @@ const QUESTION: &str = "This stops every pod here, and removes the node's identi
 
 pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<Status, Failure> {
     let (output, directory) = (invocation.output, arguments.root.as_deref());
+    let (bundle, allows_older) = (arguments.bundled.bundle.clone(), arguments.force);
+    let source = Source { bundle, allows_older, ..arguments.conf.source() };
     let apply = run::Apply {
-        source: arguments.conf.source(),
+        source: if directory.is_none() { source.with_flags_of_unit() } else { source },
         facts: arguments.machine.facts.as_deref(),
         root: root(directory).ignoring_cached_hashes(arguments.verify),
         cache: &invocation.cache,
@@ -38,18 +40,20 @@ pub(super) async fn apply(invocation: &Invocation, arguments: &Apply) -> Result<
         tracing::info!("{}", show::summary_of_run(&attempt.outcome).trim_end());
         return show::text(show::KOPS_SUCCESS).map(|()| Status::Done);
     }
-    output.finish(&attempt)
+    let status = output.finish(&attempt)?;
+    match attempt.result {
+        Err(Failure::Rebooting(_)) if run::is_candidate() => Err(Failure::HandedOver(Status::CandidateRebooting)),
+        _ => Ok(status),
+    }
 }
 
 pub(super) async fn prepare(invocation: &Invocation, arguments: &Prepare) -> Result<Status, Failure> {
     let (output, directory, report) = (invocation.output, arguments.root.as_deref(), Report::default());
-    let engine = &engine(root(directory), &invocation.cache)?.watched_by(output.downloads());
-    let prepare = run::Prepare {
-        source: arguments.conf.source(),
-        facts: arguments.machine.facts.as_deref(),
-        engine,
-        console: &output,
-    };
+    let source = Source { bundle: arguments.bundled.bundle.clone(), ..arguments.conf.source() };
+    let source = if directory.is_none() { source.with_flags_of_unit() } else { source };
+    let engine =
+        &engine(root(directory), &invocation.cache)?.watched_by(output.downloads()).with_bundle(source.bundle()?);
+    let prepare = run::Prepare { source, facts: arguments.machine.facts.as_deref(), engine, console: &output };
     if invocation.is_dry_run() {
         return show::preview(invocation, directory, prepare.preview(&report).await, report).map(|_| Status::Done);
     }

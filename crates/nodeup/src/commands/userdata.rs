@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_agent::config::{Access, Location, Place, Source, check_local_layers, facts};
+use nodeup_agent::config::{Access, Keys, Location, Place, Source, check_local_layers, facts};
 use nodeup_agent::{Failure, Status};
 use nodeup_config::Config;
 use nodeup_engine::Report;
@@ -11,7 +11,7 @@ use nodeup_types::redact_url;
 use serde_json::json;
 
 use crate::cli::{Output, Userdata};
-use crate::userdata::{self, Agent, Layer, Route};
+use crate::userdata::{Agent, Layer, Route, UserData};
 
 const TOKEN: &str = "cluster.bootstrapToken";
 
@@ -21,13 +21,17 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
         None => Agent::download(&arguments.agent_url, &arguments.agent_sha256)?,
     };
     let locations = Location::parse_all(&arguments.locations)?;
+    let keys = Keys::read(&arguments.signed.keys)?;
     let (mut layers, mut inputs) = (Vec::new(), Vec::new());
     for location in &locations {
         if let Place::Url(url) = &location.place {
             layers.push(Layer::Url(location.spelled_at(url)));
         }
         let local = location.read_local()?;
-        layers.extend(local.iter().map(|input| Layer::Embedded(input.bytes.clone())));
+        let mut signatures = keys.check_local(std::slice::from_ref(location), &local)?.into_iter();
+        layers.extend(
+            local.iter().map(|input| Layer::Embedded { bytes: input.bytes.clone(), signature: signatures.next() }),
+        );
         inputs.extend(local);
     }
     let config = Config::read(&inputs);
@@ -37,8 +41,8 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
     }
     check_secrets(arguments, &config, &layers)?;
 
-    let route = Route::of(config.settings());
-    let text = userdata::compose(arguments.format, &agent, &route, &layers, arguments.cloud.as_deref())?;
+    let (route, keys, bundle) = (Route::of(config.settings()), keys.text(), arguments.bundle.clone());
+    let text = UserData { agent, route, layers, keys, bundle }.compose(arguments.format, arguments.cloud.as_deref())?;
     // Terraform's `external` data source takes only a flat map of strings.
     let json = json!({"userData": text, "userDataBase64": STANDARD.encode(&text), "bytes": text.len().to_string()});
     output.print(&text, &json).map(|()| Status::Done)

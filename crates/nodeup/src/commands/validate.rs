@@ -2,6 +2,7 @@ use nodeup_agent::config::{Access, Config};
 use nodeup_agent::{Failure, Status};
 use nodeup_config::Diagnostics;
 use nodeup_engine::Report;
+use nodeup_host::Root;
 use serde_json::json;
 
 use crate::cli::{Output, Validate};
@@ -30,10 +31,14 @@ pub(super) async fn run(arguments: &Validate, output: Output) -> Result<Status, 
 }
 
 async fn check(arguments: &Validate, output: Output) -> Result<Diagnostics, Failure> {
-    let source = arguments.conf.source();
+    let source = arguments.conf.source().with_flags_of_unit();
     let config = Config::load(&source, Access::offline(&source, &Report::default(), &output)).await?;
     match config.render(&config.offline_facts(arguments.machine.facts.as_deref())?) {
-        (Some(_), diagnostics) => Ok(diagnostics),
+        (Some(plan), diagnostics) => {
+            let window = plan.rollout.and_then(|rollout| rollout.window);
+            window.iter().try_for_each(|window| nodeup_fleet::check_time_zone(&Root::machine(), window))?;
+            Ok(diagnostics)
+        }
         (None, diagnostics) => Err(diagnostics.into()),
     }
 }

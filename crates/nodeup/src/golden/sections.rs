@@ -20,6 +20,7 @@ pub(super) fn sections(plan: &Plan) -> String {
     }
     text += "\n[downloads]\n";
     plan.downloads.iter().for_each(|(name, download)| text += &show::download(name, download));
+    text.extend(plan.agent.as_ref().map(|agent| show::download("nodeup", agent)));
     if let Some(join) = &plan.join {
         let credential = match &join.bootstrap {
             Bootstrap::Token { server, token, .. } => format!("{server}, with the token from {token}"),
@@ -65,6 +66,7 @@ fn optional(plan: &Plan) -> [(&'static str, Vec<String>); 10] {
         .flat_map(|(name, addresses)| addresses.iter().map(move |address| format!("{address} {name}")));
     let name = plan.hostname.iter().map(|name| format!("set the host name to {name}"));
     let swap = plan.disables_swap.then(|| "turn swap off".to_owned());
+    let reboots = plan.read_at_boot.iter().map(|path| format!("reboot for a change of {path}"));
     [
         ("scripts", plan.scripts.iter().map(script).collect()),
         ("packages", plan.packages.iter().flat_map(|packages| packages.names.clone()).collect()),
@@ -75,7 +77,7 @@ fn optional(plan: &Plan) -> [(&'static str, Vec<String>); 10] {
         ("certificates", certificates(plan)),
         ("control plane", plan.control_plane.iter().flat_map(control_plane).collect()),
         ("rollout", plan.rollout.iter().flat_map(rollout).collect()),
-        ("machine", name.chain(swap).chain(plan.cloud_tasks.iter().map(ToString::to_string)).collect()),
+        ("machine", name.chain(swap).chain(reboots).chain(plan.cloud_tasks.iter().map(ToString::to_string)).collect()),
     ]
 }
 
@@ -126,6 +128,11 @@ fn rollout(rollout: &nodeup_plan::Rollout) -> Vec<String> {
         lines.extend(drain.grace_period.map(|period| format!("give each pod {period}")));
         lines.extend(drain.taint.as_ref().map(|taint| format!("taint with {taint}")));
     }
+    lines.extend(rollout.canary.map(|canary| format!("{} first, with a soak of {}", canary.nodes, canary.soak)));
+    lines
+        .extend(rollout.gate.map(|gate| format!("pass the gate within {}, trying every {}", gate.timeout, gate.every)));
+    lines.extend(rollout.window.as_ref().map(|window| format!("begin only {window}")));
+    lines.extend(rollout.reboots.then(|| "reboot when asked to".into()));
     lines
 }
 

@@ -2,11 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
+use std::time::SystemTime;
 
 use nodeup_cluster::{Member, Queue};
+use nodeup_fleet::WINDOW_CLOSED;
+use nodeup_fleet::progress::Progress;
 use serde_json::{Value, json};
 
+use super::status::span;
 use super::{count, printable};
+
+const MOST_LISTED: usize = 10;
 
 type Pools = BTreeMap<String, Queue>;
 
@@ -19,7 +25,9 @@ pub(crate) fn json(pools: &Pools, members: &[Member]) -> Value {
             "failed": line.marks.failed,
             "holders": line.holders,
             "waiting": Vec::from_iter(line.waiting()),
+            "soaking": Vec::from_iter(line.soaking.keys()),
             "unavailable": unavailable(line, &members),
+            "waitsFor": waits_for(line, &members),
         })
     };
     let node = |member: &Member| {
@@ -27,6 +35,12 @@ pub(crate) fn json(pools: &Pools, members: &[Member]) -> Value {
         (entry["name"], entry["pool"]) = (member.name.as_str().into(), member.pool.as_str().into());
         (entry["ready"], entry["cordoned"]) =
             (member.node.why_not_ready.is_none().into(), member.node.is_cordoned.into());
+        entry["lastSeen"] = member
+            .node
+            .last_run
+            .and_then(|at| at.duration_since(SystemTime::UNIX_EPOCH).ok())
+            .map(|it| it.as_secs())
+            .into();
         entry
     };
     json!({"pools": pools.iter().map(pool).collect::<Value>(), "nodes": members.iter().map(node).collect::<Value>()})
@@ -43,8 +57,15 @@ pub(crate) fn text(pools: &Pools, members: &[Member]) -> String {
         let (slots, waiting) = (count(line.holders.len(), "slot"), line.waiting().count());
         _ = writeln!(text, "Pool {name}: {nodes}, {slots} taken, {waiting} waiting{paused}");
         line.marks.failed.iter().for_each(|(config, why)| _ = writeln!(text, "The config {config} failed on {why}"));
-        text += &waits_for(line, &members);
-        let head = ["NODE", "STATUS", "CONFIG", "WANTED", "RESULT", "DETAIL"].map(String::from);
+        let others = unavailable(line, &members);
+        match waits_for(line, &members) {
+            Some(what) => _ = writeln!(text, "The pool waits for {what}"),
+            None if others.len() > line.holders.len() => {
+                _ = writeln!(text, "Unavailable, and counted against maxUnavailable: {}", listed(&others));
+            }
+            None => {}
+        }
+        let head = ["NODE", "STATUS", "CONFIG", "WANTED", "RESULT", "SEEN", "DETAIL"].map(String::from);
         text += &table(&[head].into_iter().chain(members.iter().map(|member| row(member, line))).collect::<Vec<_>>());
         text.push('\n');
     }
@@ -59,34 +80,55 @@ fn unavailable<'a>(line: &'a Queue, members: &[&'a Member]) -> BTreeMap<&'a str,
     down.chain(line.holders.iter().map(|holder| (holder.as_str(), "has a slot"))).collect()
 }
 
-fn waits_for(line: &Queue, members: &[&Member]) -> String {
-    let (nodes, is_waiting) = (unavailable(line, members), line.waiting().next().is_some());
-    let listed = nodes.iter().map(|(name, reason)| format!("{name} ({reason})")).collect::<Vec<_>>().join(", ");
-    let has_others = nodes.len() > line.holders.len();
-    match (is_waiting, has_others) {
-        (true, _) if line.marks.is_paused => "The pool waits for `nodeup fleet resume`\n".into(),
-        (true, true) => format!(
-            "The pool waits for unavailable nodes: {listed}. Mend, uncordon or delete them, or raise maxUnavailable\n"
-        ),
-        (true, false) if !nodes.is_empty() => format!("The pool waits for {listed}\n"),
-        (false, true) => format!("Unavailable, and counted against maxUnavailable: {listed}\n"),
-        _ => String::new(),
-    }
+fn listed(nodes: &BTreeMap<&str, &str>) -> String {
+    let mut names = Vec::from_iter(nodes.iter().take(MOST_LISTED).map(|(name, reason)| format!("{name} ({reason})")));
+    names.extend((nodes.len() > MOST_LISTED).then(|| format!("and {} more", nodes.len() - MOST_LISTED)));
+    names.join(", ")
 }
 
-fn row(Member { name, node, notice, .. }: &Member, line: &Queue) -> [String; 6] {
+/// Why a rollout does not go on, if one is under way.
+fn waits_for(line: &Queue, members: &[&Member]) -> Option<String> {
+    let (nodes, is_waiting) = (unavailable(line, members), line.waiting().next().is_some());
+    let showing = |result: &'static str| members.iter().filter(move |member| member.notice.result == result);
+    let blocked = showing("draining").find(|member| !member.notice.detail.is_empty());
+    let closed = showing("held").find_map(|member| member.notice.detail.strip_prefix(WINDOW_CLOSED));
+    let is_held = is_waiting || showing("held").any(|member| !member.notice.wanted.is_empty());
+    Some(match (blocked, closed) {
+        _ if is_held && line.marks.is_paused => "`nodeup fleet resume`".into(),
+        (Some(member), _) => format!("the drain of {}: {}", member.name, member.notice.detail),
+        _ if !line.soaking.is_empty() => {
+            format!("the soak of {}", listed(&line.soaking.keys().map(|name| (name.as_str(), "canary")).collect()))
+        }
+        _ if is_waiting && nodes.len() > line.holders.len() => {
+            format!("unavailable nodes: {}. Mend, uncordon or delete them, or raise maxUnavailable", listed(&nodes))
+        }
+        _ if is_waiting && !nodes.is_empty() => listed(&nodes),
+        (_, window) => format!("its window, which is open {}", window?),
+    })
+}
+
+/// One line, such as `workers: 3 of 10 done, 1 soaking, 6 waiting`.
+pub(crate) fn progress(pool: &str, progress: &Progress, line: &Queue, members: &[Member]) -> String {
+    let others: String = progress.others.iter().map(|(result, number)| format!(", {number} {result}")).collect();
+    let why =
+        waits_for(line, &Vec::from_iter(members)).map(|what| format!("; it waits for {what}")).unwrap_or_default();
+    printable(&format!("{pool}: {} of {} done{others}{why}", progress.done, progress.nodes))
+}
+
+fn row(Member { name, node, notice, .. }: &Member, line: &Queue) -> [String; 7] {
     let ready = if node.why_not_ready.is_none() { "Ready" } else { "NotReady" };
     let status = [Some(ready), node.is_cordoned.then_some("cordoned"), line.holders.contains(name).then_some("slot")];
     let status = status.into_iter().flatten().collect::<Vec<_>>().join(",");
     let or_dash = |text: &String| if text.is_empty() { "-".into() } else { text.clone() };
     let [config, wanted, result] = [&notice.config, &notice.wanted, &notice.result].map(or_dash);
-    [name.clone(), status, config, wanted, result, notice.detail.clone()]
+    let seen = node.last_run.map_or("-".into(), |at| span(at.elapsed().unwrap_or_default().as_secs() as i64) + " ago");
+    [name.clone(), status, config, wanted, result, seen, notice.detail.clone()]
 }
 
-fn table(rows: &[[String; 6]]) -> String {
-    let widths: [usize; 6] =
+fn table(rows: &[[String; 7]]) -> String {
+    let widths: [usize; 7] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line =
-        |row: &[String; 6]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
+        |row: &[String; 7]| row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>();
     rows.iter().map(|row| line(row).trim_end().to_owned() + "\n").collect()
 }

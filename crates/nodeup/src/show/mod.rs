@@ -48,6 +48,7 @@ pub(crate) fn failure(failure: &Failure) {
             diagnostics(found);
             tracing::error!("the config has {}", count(found.errors, "error"));
         }
+        Failure::HandedOver(_) => {}
         _ => tracing::error!("{}", failure.message()),
     }
 }

@@ -23,6 +23,10 @@ impl Console for Output {
         if *self == Self::Text { text(KOPS_GREETING) } else { Ok(()) }
     }
 
+    fn relay(&self, output: &str) -> Result<(), Failure> {
+        text(output)
+    }
+
     /// The machine's console may be all that anyone sees, and only its last lines.
     fn failed_attempt(&self, attempt: &Attempt) {
         match &attempt.result {

@@ -7,7 +7,7 @@ use std::path::Path;
 use nodeup_agent::Failure;
 use nodeup_agent::run::{Against, Preview};
 use nodeup_engine::{Outcome, Report};
-use nodeup_plan::{Action, Difference, Plan, UnitAction, UnitSource, Wanted};
+use nodeup_plan::{Action, Difference, Effect, Plan, UnitAction, UnitSource, Wanted};
 use nodeup_types::UnitName;
 
 use super::document::download_json;
@@ -63,7 +63,13 @@ fn page(plan: &Plan, outcome: &Outcome, baseline: &str, downloads: String) -> St
     };
     section("Downloads", downloads);
     section("Kernel", kernel.iter().map(|setting| format!("set {setting}\n")).collect());
-    section("Effects", effects.iter().map(|effect| printable(&effect.to_string()) + "\n").collect());
+    let line_of = |effect: &Effect| match effect {
+        Effect::TakeSlot { .. } if !effects.contains(&Effect::Drain) => {
+            format!("{effect}, with no drain\n")
+        }
+        _ => printable(&effect.to_string()) + "\n",
+    };
+    section("Effects", effects.iter().map(line_of).collect());
     let hooks = hooks(plan);
     let (hooks, services): (Vec<_>, Vec<_>) = units.iter().partition(|action| hooks.contains(&action.name));
     section("Hooks that would run", hooks.into_iter().map(|action| line(action, paint)).collect());

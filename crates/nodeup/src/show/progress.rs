@@ -1,4 +1,4 @@
-//! One line on a terminal, drawn over and over, that shows how far the downloads are.
+//! One line on a terminal, drawn over and over, that shows how far the downloads or a rollout are.
 
 use std::collections::BTreeMap;
 use std::io::{IsTerminal, Write};
@@ -15,7 +15,7 @@ static IS_DRAWN: AtomicBool = AtomicBool::new(false);
 
 /// None unless stderr is a terminal that can redraw a line.
 pub(crate) fn watcher() -> Option<Watcher> {
-    if !std::io::stderr().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
+    if !can_redraw() {
         return None;
     }
     let shown = Mutex::new((BTreeMap::new(), None::<Instant>));
@@ -28,12 +28,19 @@ pub(crate) fn watcher() -> Option<Watcher> {
         }
         if progress.has_ended || drawn.is_none_or(|at| at.elapsed() >= REDRAW_EVERY) {
             *drawn = Some(Instant::now());
-            let line = running.values().map(describe).collect::<Vec<_>>().join("  ");
-            // Wrapping is off meanwhile, since only one line can be erased.
-            _ = std::io::stderr().write_all(format!("{}\x1b[?7l{line}\x1b[?7h", eraser()).as_bytes());
-            IS_DRAWN.store(!running.is_empty(), Ordering::Relaxed);
+            draw(&running.values().map(describe).collect::<Vec<_>>().join("  "));
         }
     }))
+}
+
+pub(crate) fn can_redraw() -> bool {
+    std::io::stderr().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb")
+}
+
+/// Wrapping is off meanwhile, since only one line can be erased.
+pub(crate) fn draw(line: &str) {
+    _ = std::io::stderr().write_all(format!("{}\x1b[?7l{line}\x1b[?7h", eraser()).as_bytes());
+    IS_DRAWN.store(!line.is_empty(), Ordering::Relaxed);
 }
 
 /// What has to be written before anything else is.

@@ -15,7 +15,7 @@ fn words(value: &Value) -> String {
 }
 
 /// Such as `3 minutes`.
-fn span(seconds: i64) -> String {
+pub(super) fn span(seconds: i64) -> String {
     let units = [(DAY, "day"), (3600, "hour"), (60, "minute")];
     let (size, unit) = units.into_iter().find(|(size, _)| seconds >= 2 * size).unwrap_or((1, "second"));
     super::count((seconds.max(0) / size) as usize, unit)
@@ -38,6 +38,7 @@ pub(crate) fn text(status: &Value) -> String {
     if !status["generation"].is_null() && status["state"] != "running" {
         section("Drift", drift(&status["drift"]));
     }
+    section("Needs reboot", items(&status["rebootRequired"]).map(words).collect());
     section("Hooks", items(&status["hooks"]).map(hook).collect());
     section("Certificates", items(&status["certificates"]).map(certificate).collect());
     text
@@ -117,6 +118,7 @@ pub(crate) fn metrics(status: &Value) -> String {
     let (hooks, expiries) = (items(&status["hooks"]).map(hook), items(&status["certificates"]).filter_map(expiry));
     let warnings = items(&status["warnings"]).count() as f64;
     let (is_held, is_unknown) = (generation["rolledBackFrom"].is_u64(), drift["error"].is_string());
+    let needs_reboot = items(&status["rebootRequired"]).next().is_some();
     let mut text = String::new();
     for (name, help, samples) in [
         ("run_state", "1 for the state of the last run.", states.to_vec()),
@@ -125,6 +127,7 @@ pub(crate) fn metrics(status: &Value) -> String {
         ("step_duration_seconds", "How long each step of the last run took.", steps.into_iter().collect()),
         ("generation", "The number of the node's generation.", single(generation["number"].as_f64())),
         ("rolled_back", "1 while the node is held against a config.", single(Some(is_held.into()))),
+        ("reboot_required", "1 if a hook, a setting or the OS asks for a reboot.", single(Some(needs_reboot.into()))),
         ("hook_failed", "1 if a script's last run in this boot has failed.", hooks.collect()),
         ("drift", "How many things a run would mend.", drifted.to_vec()),
         ("drift_unknown", "1 if the node cannot be compared with its generation.", single(Some(is_unknown.into()))),

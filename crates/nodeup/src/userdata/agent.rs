@@ -58,8 +58,8 @@ impl Agent {
     }
 
     /// POSIX shell, without a first line, that ends in `nodeup install`.
-    pub(super) fn script(&self, route: &Route, locations: &[String]) -> String {
-        let flags: String = locations.iter().map(|location| format!(" --conf {}", shell_word(location))).collect();
+    pub(super) fn script(&self, route: &Route, flags: &[(&str, String)]) -> String {
+        let flags: String = flags.iter().map(|(name, value)| format!(" --{name} {}", shell_word(value))).collect();
         let sources = match self {
             Self::Installed(path) => return format!("exec {} install{flags}\n", shell_word(path.as_str())),
             Self::Download(sources) => sources,

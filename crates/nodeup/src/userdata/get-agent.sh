@@ -25,6 +25,8 @@ get_agent() {
   agent=/usr/local/bin/nodeup
   [ -w /usr/local/bin ] || agent=/opt/bin/nodeup
   has_hash "$agent" "$hash" && return
+  # User data that runs again must not undo an update.
+  has_hash "$agent" "$(cat /var/lib/nodeup/agent.sha256 2>/dev/null)" && return
   command -v curl >/dev/null || command -v wget >/dev/null || fail "this machine has neither curl nor wget"
   mkdir -p "${agent%/*}"
   new=${agent%/*}/.nodeup.download

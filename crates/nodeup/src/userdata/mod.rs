@@ -8,7 +8,8 @@ use std::io::Write;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use nodeup_types::{Invalid, redact_url};
+use nodeup_agent::config::{INSTALLED_KEYS, SIGNATURE};
+use nodeup_types::{Invalid, NodePath, redact_url};
 
 pub(crate) use agent::{Agent, AgentHash};
 pub(crate) use formats::Format;
@@ -29,54 +30,68 @@ pub(crate) const SIZE_LIMITS: [(&str, usize); 8] = [
 ];
 
 pub(crate) enum Layer {
-    Embedded(Vec<u8>),
+    Embedded { bytes: Vec<u8>, signature: Option<Vec<u8>> },
     Url(String),
 }
 
-/// Layers are embedded as they were written, unless they have to be compressed to fit.
-pub(crate) fn compose(
-    format: Format,
-    agent: &Agent,
-    route: &Route,
-    layers: &[Layer],
-    cloud: Option<&str>,
-) -> Result<String, Invalid> {
-    let (name, limit) = SIZE_LIMITS.into_iter().find(|(name, _)| Some(*name) == cloud).unwrap_or(SIZE_LIMITS[0]);
-    let mut text = write(format, agent, route, layers, <[u8]>::to_vec);
-    if text.len() > limit {
-        text = std::cmp::min_by_key(text, write(format, agent, route, layers, gzip), String::len);
-    }
-    let excess = Invalid::new(
-        format!("the user data is {} bytes, and {name} allows {limit}", text.len()),
-        "put the config on a server, and pass --conf 'URL#sha256=HASH'",
-    );
-    match cloud {
-        _ if text.len() <= limit => {}
-        Some(_) => return Err(excess),
-        None => tracing::warn!("{excess}, or name your cloud with --cloud"),
-    }
-    Ok(text)
+pub(crate) struct UserData {
+    pub(crate) agent: Agent,
+    pub(crate) route: Route,
+    pub(crate) layers: Vec<Layer>,
+    /// The public keys that sign the layers.
+    pub(crate) keys: Option<String>,
+    pub(crate) bundle: Option<NodePath>,
 }
 
-fn write(format: Format, agent: &Agent, route: &Route, layers: &[Layer], pack: fn(&[u8]) -> Vec<u8>) -> String {
-    let mut files = Vec::new();
-    let mut locations = Vec::new();
-    for (index, layer) in layers.iter().enumerate() {
-        let stem =
-            if layers.len() == 1 { format!("{DIRECTORY}/config") } else { format!("{DIRECTORY}/config-{}", index + 1) };
-        match layer {
-            Layer::Url(url) if redact_url(url) == *url => locations.push(url.clone()),
-            Layer::Url(url) => {
-                locations.push(format!("@{stem}.url"));
-                files.push(File { path: format!("{stem}.url"), bytes: format!("{url}\n").into_bytes() });
-            }
-            Layer::Embedded(bytes) => {
-                locations.push(format!("{stem}.yaml"));
-                files.push(File { path: format!("{stem}.yaml"), bytes: pack(bytes) });
+impl UserData {
+    /// Layers are embedded as they were written, unless they are not signed and have to be compressed to fit.
+    pub(crate) fn compose(&self, format: Format, cloud: Option<&str>) -> Result<String, Invalid> {
+        let (name, limit) = SIZE_LIMITS.into_iter().find(|(name, _)| Some(*name) == cloud).unwrap_or(SIZE_LIMITS[0]);
+        let mut text = self.write(format, <[u8]>::to_vec);
+        if text.len() > limit && self.keys.is_none() {
+            text = std::cmp::min_by_key(text, self.write(format, gzip), String::len);
+        }
+        let excess = Invalid::new(
+            format!("the user data is {} bytes, and {name} allows {limit}", text.len()),
+            "put the config on a server, and pass --conf 'URL#sha256=HASH'",
+        );
+        match cloud {
+            _ if text.len() <= limit => {}
+            Some(_) => return Err(excess),
+            None => tracing::warn!("{excess}, or name your cloud with --cloud"),
+        }
+        Ok(text)
+    }
+
+    fn write(&self, format: Format, pack: fn(&[u8]) -> Vec<u8>) -> String {
+        let (mut files, mut flags) = (Vec::new(), Vec::new());
+        for (number, layer) in (1..).zip(&self.layers) {
+            let stem = if self.layers.len() == 1 {
+                format!("{DIRECTORY}/config")
+            } else {
+                format!("{DIRECTORY}/config-{number}")
+            };
+            match layer {
+                Layer::Url(url) if redact_url(url) == *url => flags.push(("conf", url.clone())),
+                Layer::Url(url) => {
+                    flags.push(("conf", format!("@{stem}.url")));
+                    files.push(File { path: format!("{stem}.url"), bytes: format!("{url}\n").into_bytes() });
+                }
+                Layer::Embedded { bytes, signature } => {
+                    flags.push(("conf", format!("{stem}.yaml")));
+                    files.push(File { path: format!("{stem}.yaml"), bytes: pack(bytes) });
+                    files
+                        .extend(signature.clone().map(|bytes| File { path: format!("{stem}.yaml{SIGNATURE}"), bytes }));
+                }
             }
         }
+        if let Some(keys) = &self.keys {
+            flags.push(("conf-key", INSTALLED_KEYS.into()));
+            files.push(File { path: INSTALLED_KEYS.into(), bytes: keys.clone().into_bytes() });
+        }
+        flags.extend(self.bundle.iter().map(|path| ("bundle", path.to_string())));
+        format.write(files, &self.agent.script(&self.route, &flags))
     }
-    format.write(files, &agent.script(route, &locations))
 }
 
 /// nodeup reads a gzipped config as it reads a plain one.

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
 mod archives;
+mod bundles;
 mod cases;
 mod direct_kubeconfig;
 mod downloads;
@@ -27,6 +28,7 @@ mod rollback;
 mod rollout;
 mod root;
 mod secrets;
+mod signatures;
 mod spegel;
 mod status_and_reset;
 mod userdata;

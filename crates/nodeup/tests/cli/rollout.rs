@@ -51,10 +51,28 @@ fn settings_that_cannot_work_are_refused() {
         ("rollout: {every: 1ms}", "too short"),
         ("rollout: {drain: {timeout: 0s}}", "no time"),
         ("rollout: {drain: {taint: 'a:NoExecute'}}", "disruption budgets"),
+        ("rollout: {canary: 51}", "50"),
+        ("rollout: {gate: {every: 1s}}", "add the script"),
+        ("rollout: {window: {hours: '01:00-01:05'}}", "might never look"),
+        ("rollout: {window: {days: []}}", "never open"),
+        ("rollout: {window: {timeZone: ../../etc/passwd}}", "timeZone"),
+        ("agent: {version: 99.0.0}", "this config needs nodeup 99.0.0"),
+        ("agent: {download: {urls: ['https://a.test/nodeup']}}", "agent.version"),
         ("node: {labels: {nodeup/pool: other}}", "rollout.pool"),
         ("hooks: [{name: nodeup.timer, enabled: false}]", "rename the hook"),
     ] {
         workspace.with(layer, "validate").exits(2).says(&[words]).hides("hunter2");
     }
     workspace.run("fleet --kubeconfig missing").exits(2).says(&["cannot read the kubeconfig missing"]);
+}
+
+#[test]
+fn a_preview_says_whether_a_change_drains_and_reboots() {
+    let workspace = Workspace::new(&format!("{MINIMAL}{ROLLOUT}\n---\nrollout: {{reboot: true}}"));
+    let preview = |layer: &str| workspace.with(layer, "--dry-run --against base.yaml").exits(0);
+    let restart = "kubelet: {config: {maxPods: 77}}";
+    preview(restart).says(&["with no drain"]).hides("evict");
+    preview(&format!("{restart}\nrollout: {{drain: {{when: always}}}}")).says(&["evict"]).hides("no drain");
+    preview("kubelet: {version: 1.35.0}").says(&["evict"]).hides("reboot");
+    preview("files: [{path: /etc/a, content: b, reboot: true}]").says(&["evict", "reboot, since /etc/a has changed"]);
 }

@@ -144,3 +144,16 @@ fn a_reset_leaves_only_what_was_there_and_what_is_not_the_kubelets() {
     workspace.with("", ROOT).exits(0);
     assert_eq!(workspace.read(KUBELET), "kubelet");
 }
+
+#[test]
+fn the_alert_rules_name_only_gauges_that_exist() {
+    let metrics = crate::workspace::Workspace::new("").run("status --root node --output prometheus").stdout;
+    let rules: serde_json::Value = serde_saphyr::from_str(include_str!("../../../../deploy/alerts.yaml")).unwrap();
+    let expressions = rules["groups"][0]["rules"].as_array().unwrap().iter().map(|rule| rule["expr"].as_str().unwrap());
+    let words = expressions.flat_map(|text| text.split(|letter: char| !letter.is_alphanumeric() && letter != '_'));
+    let gauges = Vec::from_iter(words.filter(|word| word.starts_with("nodeup_")));
+    assert!(
+        gauges.len() > 5 && gauges.iter().all(|name| metrics.contains(&format!("# TYPE {name} gauge"))),
+        "{metrics}"
+    );
+}

@@ -12,7 +12,7 @@ pub(crate) const NEW: &str = "--conf /configs/base --conf /configs/new";
 /// The same, with a kubelet that fails.
 pub(crate) const BROKEN: &str = "--conf /configs/base --conf /configs/new --conf /configs/broken";
 
-/// The content of each download is its own name.
+/// The content of each download is its own name, and that of a member has the member's name too.
 pub(crate) fn download(name: &str) -> Vec<u8> {
     let members: &[&str] = match name.split('-').next().unwrap() {
         "containerd" => &["bin/containerd", "bin/containerd-shim-runc-v2", "bin/ctr"],
@@ -22,8 +22,9 @@ pub(crate) fn download(name: &str) -> Vec<u8> {
     let mut archive = tar::Builder::new(Vec::new());
     for member in members {
         let mut header = tar::Header::new_gnu();
-        header.set_size(name.len() as u64);
-        archive.append_data(&mut header, member, name.as_bytes()).unwrap();
+        let content = format!("{name} {member}");
+        header.set_size(content.len() as u64);
+        archive.append_data(&mut header, member, content.as_bytes()).unwrap();
     }
     archive.into_inner().unwrap()
 }

@@ -2,6 +2,8 @@
 #![cfg(target_os = "linux")]
 #![allow(clippy::unwrap_used, clippy::panic, reason = "helpers of tests")]
 
+mod agent_update;
+mod air_gap;
 mod availability;
 mod avoided_work;
 mod boot;
@@ -13,6 +15,7 @@ mod doctor;
 mod effects;
 mod eks;
 mod files;
+mod gates;
 mod hooks;
 mod hosts;
 mod identity;
@@ -33,6 +36,7 @@ mod packages;
 mod pool;
 mod prepare;
 mod proxy;
+mod reboots;
 mod refusals;
 mod registries;
 mod release;
@@ -43,6 +47,7 @@ mod rollout;
 mod running_pods;
 mod scripts;
 mod secrets;
+mod signatures;
 mod status_and_reset;
 mod stores;
 mod turns;

@@ -2,32 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs::File;
-use std::path::Path;
 
-use anyhow::ensure;
-use nodeup_testbed::{Cluster, DiskFile, Node, NodeOptions, wait_for};
+use nodeup_testbed::{Cluster, Node, wait_for};
 use serde_json::{Value, json};
 
-use crate::pool::{KUBECONFIG, allow_taints, create, fleet, give_slot_to_a_dead_node, kubeconfig, view};
-use crate::world::{CONTAINERD, KUBELET, NODEUP, TIMEOUT, World, cluster, layers, minimal, mirror};
+use crate::pool::{Trio, allow_taints, create, fleet, give_slot_to_a_dead_node, wait_until};
+use crate::world::{CONTAINERD, KUBELET, TIMEOUT, World, layers};
 
 const CRASHING: &str = "kubelet: {config: {authentication: {x509: {clientCAFile: /missing.crt}}}}";
-
-/// Waits until the nodes' results are these, in any order, and returns the view with the nodes in that order.
-#[track_caller]
-fn wait_until(cluster: &Cluster, results: [&str; 3], is_meant: impl Fn(&Value) -> bool) -> (Value, [usize; 3]) {
-    wait_for(&format!("{results:?}"), 2 * TIMEOUT, || {
-        std::thread::sleep(std::time::Duration::from_millis(500));
-        let view = view(cluster);
-        let mut left = vec![0, 1, 2];
-        let mut find =
-            |result| Some(left.remove(left.iter().position(|&index| view["nodes"][index]["result"] == result)?));
-        let found = results.map(&mut find);
-        ensure!(found.iter().all(Option::is_some) && is_meant(&view), "{view}");
-        Ok((view, found.map(Option::unwrap)))
-    })
-    .unwrap()
-}
 
 fn run_app(cluster: &Cluster, node: &Node, name: &str) {
     cluster.run_pod(node, name, "images.test/pause:1").unwrap();
@@ -37,29 +19,14 @@ fn run_app(cluster: &Cluster, node: &Node, name: &str) {
 #[test]
 #[ignore = "needs root on Linux"]
 fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_first() {
-    let cluster = cluster();
-    let (token, credential) =
-        (cluster.create_token().unwrap(), kubeconfig(&cluster, &cluster.rollout_token().unwrap()));
-    let rollout =
-        format!("rollout: {{pool: web, every: 6s, kubeconfig: {{file: {KUBECONFIG}}}, drain: {{gracePeriod: 1s}}}}");
-    let base = layers(&[&minimal(&cluster, &token), &mirror(&cluster, "mirror/images"), &rollout]);
-    let publish = |layer: &str| cluster.publish("node.yaml", layers(&[&base, layer]));
-    let url = publish("");
-    let nodes = ["node1", "node2", "node3"].map(|name| {
-        let files = vec![
-            DiskFile::new("/usr/local/bin/nodeup", Path::new(NODEUP), 0o755),
-            DiskFile::new(KUBECONFIG, credential.clone(), 0o600),
-        ];
-        let node = cluster.boot(NodeOptions { files, ..NodeOptions::named(name) }).unwrap();
-        node.sh(&format!("nodeup install --conf {url}")).unwrap();
-        node
-    });
-    nodes.iter().for_each(|node| run_app(&cluster, node, &format!("app-{}", node.name())));
+    let pool = Trio::start("drain: {when: always, gracePeriod: 1s}");
+    let (cluster, nodes, publish) = (&pool.cluster, &pool.nodes, |layer: &str| pool.publish(layer));
+    nodes.iter().for_each(|node| run_app(cluster, node, &format!("app-{}", node.name())));
     create(
-        &cluster,
+        cluster,
         "{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 2, selector: {matchLabels: {app: web}}}}",
     );
-    let first = wait_until(&cluster, ["done"; 3], |_| true).0["nodes"][0]["config"].clone();
+    let first = wait_until(cluster, ["done"; 3], |_| true).0["nodes"][0]["config"].clone();
     let log = cluster.dir().join("cordons");
     let mut watch = cluster.kubectl_command();
     watch.args(["get", "nodes", "--watch", "-o", r#"jsonpath={.metadata.name} {.spec.unschedulable}{"\n"}"#]);
@@ -69,21 +36,22 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
     let good = "kubelet: {config: {maxPods: 77}}";
     let has_it = |node: &Node| node.read("/var/lib/kubelet/config.yaml").unwrap().contains("maxPods: 77");
     publish(good);
-    let (_, [done, draining, _]) = wait_until(&cluster, ["done", "draining", "waiting"], |_| nodes.iter().any(has_it));
+    let (_, [done, draining, _]) = wait_until(cluster, ["done", "draining", "waiting"], |_| nodes.iter().any(has_it));
     let stuck = &nodes[draining];
-    wait_for("the refusal", TIMEOUT, || stuck.sh("journalctl -u nodeup | grep 'a disruption budget keeps the pod'"))
-        .unwrap();
+    wait_for("the refusal", TIMEOUT, || {
+        stuck.sh("journalctl -u nodeup | grep 'keeps the pod default/app-node.*budget web'")
+    })
+    .unwrap();
     // A node that dies keeps its slot, and its next run goes on from there.
     stuck.sh("systemctl kill --signal KILL nodeup; systemctl stop nodeup.timer nodeup").unwrap();
-    run_app(&cluster, &nodes[done], "second");
+    run_app(cluster, &nodes[done], "second");
     assert!(
-        fleet(&cluster, "").contains("1 slot taken, 1 waiting")
-            && nodes.iter().filter(|node| has_it(node)).count() == 1
+        fleet(cluster, "").contains("1 slot taken, 1 waiting") && nodes.iter().filter(|node| has_it(node)).count() == 1
     );
     stuck.sh("systemctl start --no-block nodeup").unwrap();
-    wait_until(&cluster, ["done", "done", "draining"], |_| true);
-    run_app(&cluster, &nodes[done], "third");
-    let (view, _) = wait_until(&cluster, ["done"; 3], |_| nodes.iter().all(has_it));
+    wait_until(cluster, ["done", "done", "draining"], |_| true);
+    run_app(cluster, &nodes[done], "third");
+    let (view, _) = wait_until(cluster, ["done"; 3], |_| nodes.iter().all(has_it));
     let second = view["nodes"][0]["config"].clone();
     let is_on_second = |view: &Value| {
         view["nodes"].as_array().unwrap().iter().all(|node| node["config"] == second && node["cordoned"] == false)
@@ -94,7 +62,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
     let kubelets = || nodes.each_ref().map(|node| node.invocation_id(KUBELET).unwrap());
     let before = kubelets();
     publish(&layers(&[good, CRASHING]));
-    let (view, [failed, ..]) = wait_until(&cluster, ["failed", "held", "held"], is_on_second);
+    let (view, [failed, ..]) = wait_until(cluster, ["failed", "held", "held"], is_on_second);
     assert_eq!([0, 1, 2].map(|index| kubelets()[index] != before[index]), [0, 1, 2].map(|index| index == failed));
     assert!(
         view["pools"][0]["failed"]
@@ -105,7 +73,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
     assert!(cluster.kubectl(&["events", "--types=Warning"]).unwrap().contains("ConfigFailed"));
     publish(good);
     nodes[failed].sh("systemctl restart --no-block nodeup").unwrap();
-    wait_until(&cluster, ["done"; 3], |view| view["pools"][0]["holders"] == json!([]));
+    wait_until(cluster, ["done"; 3], |view| view["pools"][0]["holders"] == json!([]));
 
     watch.kill().and_then(|()| watch.wait()).unwrap();
     let (text, mut cordoned, mut ever) = (std::fs::read_to_string(log).unwrap(), BTreeSet::new(), BTreeSet::new());
@@ -125,7 +93,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
 #[test]
 #[ignore = "needs root on Linux"]
 fn slow_lane_a_node_obeys_its_pool_and_keeps_what_others_did_to_it() {
-    let world = World::in_pool("maxUnavailable: 10%, drain: {}");
+    let world = World::in_pool("maxUnavailable: 10%, drain: {when: always}");
     let (world, watched) = (&world, [CONTAINERD, KUBELET]);
     let (cluster, node) = (&world.cluster, &world.node);
     assert!(!world.apply("").log.contains("warning"));

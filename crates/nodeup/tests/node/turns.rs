@@ -23,7 +23,7 @@ fn bad(version: usize) -> String {
 
 impl World {
     fn draining() -> Self {
-        let world = Self::in_pool("drain: {taint: 'leaving:NoSchedule'}");
+        let world = Self::in_pool("drain: {when: always, taint: 'leaving:NoSchedule'}");
         allow_taints(&world.cluster);
         world.apply(&good(0));
         world.cluster.wait_ready(&world.node).unwrap();

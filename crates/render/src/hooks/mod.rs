@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use nodeup_plan::{File, Script, Unit, UnitFile, UnitSource, Wanted};
 use nodeup_types::{Located, NodePath, UNIT_DIRECTORY, UnitName};
 
+pub(crate) use self::script::script_file;
 use crate::containerd::Runtime;
 use crate::environment::move_secrets;
 use crate::renderer::{AGENT_UNIT, BANNER, CONTAINERD_UNIT, KUBELET_UNIT, Renderer};

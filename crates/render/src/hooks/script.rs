@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 use nodeup_plan::{File, KUBELET_GATE, Script, Stage};
-use nodeup_types::{Mode, NodePath, Problems, holds_credential};
+use nodeup_types::{Located, Mode, NodePath, Problems, holds_credential};
 
 use crate::environment;
 use crate::renderer::{CONTAINERD_UNIT, KUBELET_UNIT, Renderer, file_with_banner};
@@ -63,19 +63,24 @@ fn assertion(script: &Script) -> String {
 }
 
 pub(super) fn files(problems: &mut Problems, hook: &Hook, script: &settings::Script) -> [(NodePath, File); 2] {
-    let (interpreter, text) = own_interpreter(script).map_or((DEFAULT_INTERPRETER, &**script.run), |text| ("", text));
-    let program = format!("{interpreter}{text}{}", if text.ends_with('\n') { "" } else { "\n" });
-    let program = if holds_credential(program.as_bytes()) { File::secret(program) } else { File::text(program) };
     let [program_path, environment_path] = entry(hook, script).inputs();
     [
-        (program_path, program.mode(Mode::from_bits(0o700))),
+        (program_path, script_file(&script.run, problems)),
         (environment_path, environment::file(&script.environment, problems).mode(Mode::PRIVATE)),
     ]
 }
 
-/// Returns the script from its `#!` on, if it has one. The kernel sees `#!` only at the very start of a file.
-fn own_interpreter(script: &settings::Script) -> Option<&str> {
-    Some(script.run.trim_start_matches('\u{feff}').trim_start()).filter(|text| text.starts_with("#!"))
+/// A user's script as a program of root's.
+pub(crate) fn script_file(script: &Located<String>, problems: &mut Problems) -> File {
+    // The kernel sees `#!` only at the very start of a file.
+    let own = Some(script.trim_start_matches('\u{feff}').trim_start()).filter(|text| text.starts_with("#!"));
+    if own.is_some_and(|text| text.contains("\r\n")) {
+        problems.error(&script.origin, "the script's lines end in CR LF", "end them in LF");
+    }
+    let (interpreter, text) = own.map_or((DEFAULT_INTERPRETER, &***script), |text| ("", text));
+    let program = format!("{interpreter}{text}{}", if text.ends_with('\n') { "" } else { "\n" });
+    let file = if holds_credential(program.as_bytes()) { File::secret(program) } else { File::text(program) };
+    file.mode(Mode::from_bits(0o700))
 }
 
 /// Adds the runner that all scripts use, and the kubelet's drop-in.
@@ -96,9 +101,6 @@ pub(super) fn check(renderer: &mut Renderer<'_>, hook: &Hook, script: &settings:
     if name.contains(['\\', '@']) || name.len() > MAX_NAME_LENGTH {
         let remedy = format!("use at most {MAX_NAME_LENGTH} letters, digits and `-_.:`");
         problems.error(&hook.name.origin, "a script's name is also that of its files", remedy);
-    }
-    if own_interpreter(script).is_some_and(|text| text.contains("\r\n")) {
-        problems.error(&script.run.origin, "the script's lines end in CR LF", "end them in LF");
     }
     let runs_without_units = matches!(script.stage, Stage::BeforeInstall | Stage::AfterReset);
     for needed in &hook.requires {

@@ -172,6 +172,7 @@ fn hook(hook: &Value) -> Hook {
 fn file((index, file): (usize, &Value)) -> UserFile {
     UserFile {
         download: None,
+        is_read_at_boot: false,
         path: text(&file["path"]).parse().unwrap(),
         origin: Origin::key(&format!("files[{index}]")),
         roles: texts(&file["roles"]),

@@ -175,6 +175,11 @@ impl Node {
         self.power_cycle(|_| Ok(()), self.wait_for_startup)
     }
 
+    /// The same for a node that may reboot again before it has started up.
+    pub fn power_cut_without_waiting(&self) -> Result<()> {
+        self.power_cycle(|_| Ok(()), false)
+    }
+
     fn power_cycle(&self, stop: impl FnOnce(Boot) -> Result<()>, waits: bool) -> Result<()> {
         let mut boot = lock(&self.boot);
         boot.take().map_or(Ok(()), stop)?;

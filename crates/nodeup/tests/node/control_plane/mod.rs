@@ -9,7 +9,8 @@ mod workers;
 
 use nodeup_testbed::NodeOptions;
 
-use self::site::{INIT, NEW, Site, TOKEN, nodeup};
+use self::site::{INIT, NEW, Site, TOKEN, nodeup, run};
+use crate::air_gap::cut_off;
 use crate::world::{agent_result, layers, user_data};
 
 #[test]
@@ -43,4 +44,18 @@ fn a_control_plane_and_a_worker_come_from_user_data_and_a_service_answers() {
     let holders = first.sh(&format!("{holders} | xargs stat -c '%a %n'")).unwrap();
     assert!(holders.lines().all(|line| line.starts_with("600 ")), "{holders}");
     assert!(!first.journal("nodeup").unwrap().contains(&TOKEN[7..]));
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_bundle_founds_a_cluster_with_no_server_and_no_registry() {
+    let site = Site::new(&[NEW]);
+    let (node, config) = (site.boot("first"), layers(&[&site.control_plane(NEW), INIT]));
+    node.write("/run/node.yaml", &config, 0o600).unwrap();
+    let listed = node.sh("nodeup bundle --conf /run/node.yaml --out /var/node.bundle").unwrap();
+    assert!(["kube-apiserver:v", "kube-proxy:v", "etcd:"].iter().all(|name| listed.contains(name)), "{listed}");
+    cut_off(&site.cluster, &node);
+    let ran = run(&node, &[&config], "--bundle /var/node.bundle");
+    assert_eq!(ran.status, 0, "{}", ran.log);
+    site.cluster.administer(&node).and_then(|()| site.cluster.wait_ready(&node)).unwrap();
 }
