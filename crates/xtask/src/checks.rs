@@ -65,6 +65,7 @@ pub(crate) fn run(slow: bool) -> Result<()> {
             Some(obstacle) => Ok(Outcome::Skipped(obstacle)),
             None => macos::check().map(|()| Outcome::Passed),
         })?;
+        check("Terraform module", &|| crate::terraform::check().map(|()| Outcome::Passed))?;
         check("clippy, fuzz targets", &|| fuzz::clippy().map(|()| Outcome::Passed))?;
         check("fuzzing", &|| fuzz::run(&[], FUZZ_SECONDS).map(|()| Outcome::Passed))?;
     }

@@ -14,6 +14,7 @@ mod fuzz;
 mod imports;
 mod macos;
 mod stale;
+mod terraform;
 #[cfg(target_os = "linux")]
 mod testbed;
 

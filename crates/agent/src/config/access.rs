@@ -20,6 +20,7 @@ const OFFLINE_TIME_LIMIT: Duration = Duration::from_secs(10);
 pub struct Source {
     /// One for each `--conf`.
     pub locations: Vec<String>,
+    pub overrides: super::Overrides,
     /// How long to keep trying a URL.
     pub timeout: Option<Duration>,
     /// The files of `--conf-key`. With any, each layer has to be signed.

@@ -34,6 +34,7 @@ impl Document {
             return Ok(Self::Eks(Box::new(eks::read_as_nodeadm(locations, nodeadm, access).await?)));
         }
         source.bundle()?;
+        let overrides = source.overrides.layer(!source.keys.is_empty())?;
         let (fetcher, verifier) = (access.fetcher(), Verifier::new(source, access)?);
         // A node's proxy is of no use to a workstation.
         let fetcher = if access.is_on_node() { route::of_local_layers(fetcher, locations) } else { fetcher };
@@ -55,6 +56,8 @@ impl Document {
                 return Err(Failure::Refused(
                     "a kOps config points to files that nobody signs; leave out --conf-key".into(),
                 ));
+            } else if overrides.is_some() {
+                return Err(Failure::Refused("a kOps config has no layers; leave out --set".into()));
             }
             return Ok(Self::Kops(Box::new(boot?)));
         }
@@ -74,10 +77,12 @@ impl Document {
             inputs.into_iter().try_for_each(|input| layers.add_file(input))?;
         }
         verifier.map_or(Ok(()), |verifier| verifier.remember(&layers.native))?;
+        if layers.node_configs.is_empty() && layers.native.is_empty() && !locations.is_empty() {
+            return Err(eks::no_config(layers, &source.origin()));
+        }
+        layers.native.extend(overrides);
         if !layers.node_configs.is_empty() {
             return Ok(Self::Eks(Box::new(eks::Config::new(&layers, None, None))));
-        } else if layers.native.is_empty() && !locations.is_empty() {
-            return Err(eks::no_config(layers, &source.origin()));
         }
         Ok(Self::Native(Box::new(nodeup_config::Config::read(&layers.native))))
     }

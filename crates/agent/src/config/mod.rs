@@ -10,6 +10,7 @@ mod last_fetched;
 mod location;
 mod native;
 mod nodeadm;
+mod overrides;
 mod route;
 mod signatures;
 
@@ -22,4 +23,5 @@ pub use location::{Location, Place, USER_DATA};
 pub use native::{ask_cloud, check_local_layers};
 pub use nodeadm::Nodeadm;
 pub use nodeup_eks::Daemon;
+pub use overrides::Overrides;
 pub(crate) use route::{apply as use_route, read as read_source};

@@ -16,6 +16,7 @@ use super::place::{Item, own_binary, place, unit};
 use crate::Failure;
 use crate::config::{self, Access, INSTALLED_KEYS, Keys, Location, Place, check_local_layers};
 
+const OVERRIDES: &str = "/etc/nodeup/installed-set.json";
 const UNIT: &str = include_str!("../../../../systemd/nodeup.service");
 
 /// What it did, or would do, is in `done` even if it fails. `directory` is what `--root` names.
@@ -43,6 +44,11 @@ pub async fn install(
         let (remembered, layers) = remember(location, index, directory, &mut items)?;
         command.extend(["--conf".into(), remembered]);
         inputs.extend(layers);
+    }
+    if let Some(layer) = source.overrides.layer(keys.text().is_some())? {
+        items.push((NodePath::fixed(OVERRIDES), Item::File { bytes: layer.bytes.clone(), mode: Mode::PRIVATE }));
+        command.extend(["--conf".into(), OVERRIDES.into()]);
+        inputs.push(layer);
     }
     if let Some(text) = keys.text() {
         keys.check_local(&locations, &inputs)?;

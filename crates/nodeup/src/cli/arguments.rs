@@ -6,9 +6,9 @@ use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Subcommand, ValueHint};
 use nodeup_fleet::operator::Action;
 use nodeup_plan::{Architecture, Cloud};
-use nodeup_types::{GoDuration, NodePath};
+use nodeup_types::{GoDuration, NodePath, Version};
 
-use super::config::{Bundled, Conf, Machine, Places, Signed};
+use super::config::{Bundled, Conf, Machine, Places, Set, Signed};
 use crate::userdata::{AgentHash, Format, SIZE_LIMITS};
 
 #[derive(Debug, Args)]
@@ -85,6 +85,8 @@ pub(crate) struct Userdata {
     #[command(flatten)]
     pub(crate) machine: Machine,
     #[command(flatten)]
+    pub(crate) set: Set,
+    #[command(flatten)]
     pub(crate) signed: Signed,
     /// Have the node take downloads and images from the bundle that its image has at this path
     #[arg(long, value_name = "PATH")]
@@ -115,15 +117,24 @@ pub(crate) struct Install {
     #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath, required_unless_present = "nodeadm")]
     pub(crate) locations: Vec<String>,
     #[command(flatten)]
+    pub(crate) set: Set,
+    #[command(flatten)]
     pub(crate) signed: Signed,
     #[command(flatten)]
     pub(crate) bundled: Bundled,
     /// Take the place of EKS' nodeadm and its two units, from the next boot on
-    #[arg(long, conflicts_with_all = ["locations", "keys", "bundle"])]
+    #[arg(long, conflicts_with_all = ["locations", "values", "files", "keys", "bundle"])]
     pub(crate) nodeadm: bool,
     /// Install and enable beneath this directory, and start nothing
     #[arg(long, value_name = "DIR")]
     pub(crate) root: Option<PathBuf>,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct New {
+    /// The kubelet's version, such as the server's in `kubectl version`
+    #[arg(long, value_name = "VERSION")]
+    pub(crate) kubelet: Version,
 }
 
 #[derive(Debug, Args)]

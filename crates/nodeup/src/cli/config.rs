@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueHint};
-use nodeup_agent::config::{KopsPlaces, Source};
+use nodeup_agent::config::{KopsPlaces, Overrides, Source};
 use nodeup_types::GoDuration;
 
 pub(super) const USUAL_CONFIG: &str = "node.yaml";
@@ -17,9 +17,27 @@ pub(crate) struct Conf {
     #[arg(long = "conf-timeout", value_name = "DURATION")]
     timeout: Option<GoDuration>,
     #[command(flatten)]
+    set: Set,
+    #[command(flatten)]
     pub(crate) signed: Signed,
     #[command(flatten)]
     kops: Places,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Set {
+    /// Set a key to this text, over all layers, as in `node.name=worker-1`. Repeats
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    values: Vec<String>,
+    /// Set a key to a file's text. Repeats
+    #[arg(long = "set-file", value_name = "KEY=FILE")]
+    files: Vec<String>,
+}
+
+impl Set {
+    pub(crate) fn overrides(&self) -> Overrides {
+        Overrides { values: self.values.clone(), files: self.files.clone() }
+    }
 }
 
 #[derive(Debug, Args)]
@@ -57,7 +75,7 @@ pub(crate) struct Places {
 impl Conf {
     pub(crate) fn source(&self) -> Source {
         let (timeout, keys) = (self.timeout.map(|timeout| timeout.0), self.signed.keys.clone());
-        Source { timeout, keys, ..self.kops.source(&self.locations) }
+        Source { timeout, keys, overrides: self.set.overrides(), ..self.kops.source(&self.locations) }
     }
 }
 

@@ -16,8 +16,8 @@ use nodeup_host::Root;
 use nodeup_types::{NodePath, go_boolean};
 
 pub(crate) use self::arguments::{
-    Apply, Bundle, Doctor, Facts, Fleet, FleetCommand, Import, Install, Pin, Prepare, Render, Reset, Rollback, Status,
-    Userdata, Validate, Wait,
+    Apply, Bundle, Doctor, Facts, Fleet, FleetCommand, Import, Install, New, Pin, Prepare, Render, Reset, Rollback,
+    Status, Userdata, Validate, Wait,
 };
 use self::config::USUAL_CONFIG;
 use self::spelling::Typed;
@@ -103,6 +103,10 @@ pub(crate) enum Command {
   nodeup --dry-run --conf node.yaml --against deployed.yaml --exit-code
   nodeup --conf node.yaml --root /mnt/image")]
     Apply(Apply),
+    /// Print a config for the `kubeadm join` command on standard input
+    #[command(after_help = "Examples:
+  kubeadm token create --print-join-command | nodeup new --kubelet 1.34.3 > node.yaml")]
+    New(New),
     /// Print the desired state, write it as golden files, or compare it with them
     #[command(after_help = "Examples:
   nodeup render --conf node.yaml --out golden/

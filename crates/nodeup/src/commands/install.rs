@@ -20,7 +20,8 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Install) -> Result<
         return finish(invocation, done, result, "Installed as nodeadm. Its two units run at the next boot.\n");
     }
     let (keys, bundle) = (arguments.signed.keys.clone(), arguments.bundled.bundle.clone());
-    let source = Source { locations: arguments.locations.clone(), keys, bundle, ..Source::default() };
+    let overrides = arguments.set.overrides();
+    let source = Source { locations: arguments.locations.clone(), overrides, keys, bundle, ..Source::default() };
     let result = install(&source, directory, invocation.is_dry_run(), access, &mut done).await;
     let success = match directory {
         Some(_) => format!("Installed {AGENT_UNIT}.\n"),

@@ -7,6 +7,7 @@ mod fleet;
 mod help;
 mod import;
 mod install;
+mod new;
 mod node;
 pub(crate) mod nodeadm;
 mod pin;
@@ -34,6 +35,7 @@ pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
             Err(Failure::Refused("--install-systemd-unit takes no command; remove one of them".into()))
         }
         Command::Apply(arguments) => node::apply(invocation, arguments).await,
+        Command::New(arguments) => new::run(arguments, output),
         Command::Render(arguments) => render::run(arguments, output, is_dry_run).await,
         Command::Validate(arguments) => validate::run(arguments, output).await,
         Command::Userdata(arguments) => userdata::run(arguments, output),

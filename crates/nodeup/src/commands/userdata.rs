@@ -34,6 +34,10 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
         );
         inputs.extend(local);
     }
+    if let Some(layer) = arguments.set.overrides().layer(keys.text().is_some())? {
+        layers.push(Layer::Embedded { bytes: layer.bytes.clone(), signature: None });
+        inputs.push(layer);
+    }
     let config = Config::read(&inputs);
     for facts in machines(arguments)? {
         let report = Report::default();

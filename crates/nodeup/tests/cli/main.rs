@@ -10,6 +10,7 @@ mod dry_run;
 mod eks;
 mod every_key;
 mod files;
+mod first_config;
 mod golden_files;
 mod import;
 mod install;

@@ -1,0 +1,60 @@
+//! `nodeup new`, `--set` and `--set-file`.
+
+use crate::workspace::{MINIMAL, TOKEN, Workspace, finish};
+
+#[test]
+fn a_join_command_becomes_a_config_however_it_was_pasted() {
+    let workspace = Workspace::new(MINIMAL);
+    let new = |text: &str| finish(&mut workspace.command("new --kubelet v1.34.3"), text);
+    let hash = format!("--discovery-token-ca-cert-hash sha256:{}", "1".repeat(64));
+    let command = format!("kubeadm join 127.0.0.1:1 --token {TOKEN} {hash} ");
+    let config = new(&command).exits(0).stdout;
+    workspace.write("new.yaml", &config);
+    workspace.run("--dry-run --conf new.yaml --against base.yaml --exit-code").exits(0);
+    for pasted in [
+        format!("\u{feff}$ sudo kubeadm join --token='{TOKEN}' \\\r\n\t{hash} 127.0.0.1:1\r\n"),
+        format!("For control planes:\n\n  {command}\\\n\t--control-plane\n\nFor workers:\n\n{command}\n"),
+    ] {
+        assert_eq!(new(&pasted).exits(0).stdout, config, "{pasted}");
+    }
+    new(&format!("{command} --node-name 007")).exits(0).says(&["name: \"007\""]);
+    for (pasted, cause) in [
+        (String::new(), "has no `kubeadm join`"),
+        (format!("{command}--control-plane"), "joins a control plane"),
+        (format!("{command}--cri-socket /run/crio.sock"), "no key for --cri-socket"),
+        (command.replace(&hash, ""), "lacks"),
+        (command.replace("sha256:1", "sha256:"), "caHash"),
+        (format!("{command}\n{}", command.replace(":1 ", ":2 ")), "several"),
+    ] {
+        new(&pasted).exits(2).says(&[cause]).hides(TOKEN);
+    }
+}
+
+#[test]
+fn a_value_that_is_set_stays_text_and_reaches_the_node() {
+    let workspace = Workspace::new(&MINIMAL.replace(&format!("  bootstrapToken: {TOKEN}\n"), ""));
+    workspace.write("token", format!("\u{feff}{TOKEN}\r\n"));
+    let flags = r"--conf base.yaml --set-file cluster.bootstrapToken=token --set node.labels.a\.test/b=1.10 --set node.name=null";
+    workspace
+        .run(&format!("render {flags}"))
+        .exits(0)
+        .says(&["a.test/b=1.10", "--hostname-override=null"])
+        .hides(TOKEN);
+    workspace
+        .run(&format!("userdata --agent-path /bin/nodeup {flags}"))
+        .exits(0)
+        .says(&["holds the bootstrap token", "config-2.yaml"]);
+    workspace.run(&format!("install --root node {flags}")).exits(0).hides(TOKEN);
+    assert_eq!(workspace.mode("node/etc/nodeup/installed-set.json"), 0o600);
+    workspace.run("validate --conf base.yaml --conf node/etc/nodeup/installed-set.json").exits(0);
+    for (more, cause) in [
+        (TOKEN, "has no `=`"),
+        ("node.name.x=1", "lies beneath"),
+        ("node=1", "replaces a key"),
+        ("node.taints[0]=a", "a list has to be in a file"),
+        ("kubelet={version:1.34.3}", "kubelet"),
+        ("nodee.name=a", "nodee"),
+    ] {
+        workspace.run(&format!("validate {flags} --set {more}")).exits(2).says(&[cause]).hides(TOKEN);
+    }
+}
