@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures_util::TryFutureExt;
 use nodeup_host::systemd::Systemd;
 use nodeup_host::{Root, containers, cri, facts, teardown};
 use nodeup_kubeadm::{API_SERVER, Departure, Manifest, owned_files};
@@ -237,7 +238,9 @@ async fn stop_pods(context: &Context<'_>) -> Result<(), Error> {
         // Containers outlive the daemon.
         _ = run_job(context, Action::Start, &UnitName::fixed(CONTAINERD_UNIT)).await;
     }
-    match containers::remove_pods(socket).await {
+    // containerd reports an error for a container that ends by itself just as it is being stopped.
+    let remove = || containers::remove_pods(socket);
+    match remove().or_else(|_| remove()).or_else(|_| remove()).await {
         Ok(()) => report.did(Effect::StopPods),
         Err(error) => report.warn(format!("pods may still be running: {error}; reboot to be rid of them")),
     }
