@@ -1,7 +1,5 @@
-//! The Debian package. Installing it starts nothing, since a machine needs a config first.
+//! The Debian package.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,31 +7,12 @@ use anyhow::Result;
 use nodeup_testbed::program::Run;
 
 use super::Architecture;
-
-const VERSION: &str = env!("CARGO_PKG_VERSION");
-const MANUAL: &str = "usr/share/man/man1/nodeup.1";
+use super::package_tree::{self, VERSION, place};
 
 /// Writes the package into `directory`, and returns its path.
 pub(super) fn build(directory: &Path, architecture: Architecture, binary: &Path, notices: &str) -> Result<PathBuf> {
-    let print = |arguments: &[&str]| architecture.command(binary)?.args(arguments).text();
-    let texts = [
-        ("DEBIAN/control", control(architecture, binary.metadata()?.len())),
-        ("usr/lib/systemd/system/nodeup.service", include_str!("../../../../systemd/nodeup.service").into()),
-        // A first boot enables every unit that no preset names.
-        ("usr/lib/systemd/system-preset/90-nodeup.preset", "disable nodeup.service\n".into()),
-        ("usr/share/bash-completion/completions/nodeup", print(&["completions", "bash"])?),
-        ("usr/share/doc/nodeup/copyright", notices.into()),
-        ("usr/share/fish/vendor_completions.d/nodeup.fish", print(&["completions", "fish"])?),
-        (MANUAL, print(&["man"])?),
-        ("usr/share/zsh/vendor-completions/_nodeup", print(&["completions", "zsh"])?),
-    ];
-    let tree = tempfile::tempdir()?;
-    for (path, text) in texts {
-        place(tree.path(), path, text.as_bytes(), 0o644)?;
-    }
-    place(tree.path(), "usr/bin/nodeup", &fs::read(binary)?, 0o755)?;
-    Command::new("gzip").args(["-9", "--no-name"]).arg(tree.path().join(MANUAL)).text()?;
-
+    let tree = package_tree::make(architecture, binary, notices, "vendor-completions")?;
+    place(tree.path(), "DEBIAN/control", control(architecture, binary.metadata()?.len()).as_bytes(), 0o644)?;
     let mut pack = Command::new("dpkg-deb");
     let package = directory.join(format!("nodeup_{VERSION}_{}.deb", architecture.name()));
     pack.args(["--root-owner-group", "-Zxz", "--build"]).arg(tree.path()).arg(&package).text()?;
@@ -50,15 +29,4 @@ fn control(architecture: Architecture, size: u64) -> String {
         architecture.name(),
         size / 1024
     )
-}
-
-/// Writes a file with exactly this mode, whatever the umask.
-fn place(tree: &Path, path: &str, content: &[u8], mode: u32) -> Result<()> {
-    let file = tree.join(path);
-    fs::create_dir_all(file.with_file_name(""))?;
-    for directory in file.ancestors().skip(1).take_while(|directory| directory.starts_with(tree)) {
-        fs::set_permissions(directory, Permissions::from_mode(0o755))?;
-    }
-    fs::write(&file, content)?;
-    Ok(fs::set_permissions(file, Permissions::from_mode(mode))?)
 }

@@ -1,8 +1,10 @@
-//! `cargo xtask dist`: static binaries in the layout that kOps expects, and Debian packages.
+//! `cargo xtask dist`: static binaries in the layout that kOps expects, and Debian and RPM packages.
 
 mod architecture;
 mod deb;
 mod notices;
+mod package_tree;
+mod rpm;
 mod toolchain;
 
 use std::fs;
@@ -55,7 +57,8 @@ fn release(architecture: Architecture) -> Result<()> {
     Command::new("xz").args(["-6", "--threads=1", "--keep", "--force"]).arg(&binary).text()?;
     let notices = notices::gather(architecture)?;
     fs::write(place.join("LICENSES.txt"), &notices)?;
-    for file in [deb::build(&directory(), architecture, &binary, &notices)?, binary, packed] {
+    let [deb, rpm] = [deb::build, rpm::build].map(|build| build(&directory(), architecture, &binary, &notices));
+    for file in [deb?, rpm?, binary, packed] {
         // kOps takes the first word of such a file as the hash.
         fs::write(file.with_added_extension("sha256"), sha256_file(&file)? + "\n")?;
         println!("{:>10}  dist/{}", file.metadata()?.len(), file.strip_prefix(directory())?.display());
