@@ -84,7 +84,7 @@ impl Merger<'_> {
         // A `null`, or a value of another kind, cuts off what came before it.
         let alike = written.rsplit(|node| discriminant(&node.value) != discriminant(&last.value)).next()?;
         Some(match (path, &last.value) {
-            (["hooks" | "files"] | ["kubelet", "credentialProviders"], Value::List(_)) => {
+            (_, Value::List(_)) if has_entries(path) => {
                 last.with(Value::List(Rc::new(self.merge_entries(alike, path))))
             }
             (["containerd", "config"], Value::Scalar(..)) if alike.len() > 1 => {
@@ -100,7 +100,7 @@ impl Merger<'_> {
                 | [_, "download"],
                 _,
             ) => last.clone(),
-            (_, Value::Map(_)) if alike.len() > 1 || path.is_empty() => self.merge_maps(alike, path)?,
+            (_, Value::Map(_)) => self.merge_maps(alike, path)?,
             (_, Value::List(_)) => {
                 alike.windows(2).for_each(|lists| self.note_dropped(lists[0], lists[1], path));
                 last.clone()
@@ -113,15 +113,35 @@ impl Merger<'_> {
         let mut by_key: Vec<Vec<&Pair>> = Vec::new();
         let mut index: HashMap<&str, usize> = HashMap::new();
         for pair in maps.iter().flat_map(|map| map.pairs()) {
-            let at = *index.entry(&pair.key).or_insert(by_key.len());
+            let at = *index.entry(extended_key(pair).unwrap_or(&pair.key)).or_insert(by_key.len());
             by_key.resize_with(index.len(), Vec::new);
             by_key[at].push(pair);
         }
         let pairs = by_key.iter().filter_map(|pairs| {
-            let (last, values) = (*pairs.last()?, pairs.iter().map(|pair| &pair.node).collect::<Vec<_>>());
-            Some(Pair { node: self.merge(&values, &[path, &[&last.key]].concat())?, ..last.clone() })
+            let last = *pairs.last()?;
+            let key = extended_key(last).unwrap_or(&last.key);
+            Some(Pair { node: self.merge_pairs(pairs, &[path, &[key]].concat())?, key: key.into(), ..last.clone() })
         });
         Some(maps.first()?.with(Value::Map(Rc::new(pairs.collect()))))
+    }
+
+    /// The lists of `KEY+` are added to what the layers before them have made of `KEY`.
+    fn merge_pairs(&mut self, pairs: &[&Pair], path: &[&str]) -> Option<Node> {
+        let values: Vec<&Node> = pairs.iter().map(|pair| &pair.node).collect();
+        let replaces = |pair: &&Pair| extended_key(pair).is_none() && !matches!(pair.node.value, Value::Empty);
+        let (earlier, later) = values.split_at(pairs.iter().rposition(replaces).map_or(0, |at| at + 1));
+        let Some(added) =
+            later.iter().rfind(|node| matches!(node.value, Value::List(_))).filter(|_| !has_entries(path))
+        else {
+            return self.merge(&values, path);
+        };
+        let base = self.merge(earlier, path).filter(|base| !base.is_absent());
+        let mut items = match &base {
+            Some(single) if !matches!(single.value, Value::List(_)) => vec![single.clone()],
+            list => list.iter().flat_map(Node::items).cloned().collect(),
+        };
+        items.extend(later.iter().flat_map(|node| node.items()).cloned());
+        Some(added.with(Value::List(Rc::new(items))))
     }
 
     /// Hooks and providers merge by name, and files by path. A layer may have several of a name, for different roles.
@@ -186,9 +206,19 @@ impl Merger<'_> {
             dropped.map(|item| name(item).map_or("an entry".into(), |name| redact_url(&name))).collect();
         if !names.is_empty() {
             let cause = format!("this list replaces an earlier layer's, and drops {}", names.join(", "));
-            self.notes.warn(&origin_of(later, path.join(".")), cause, "repeat the entries that should stay");
+            self.notes.warn(&origin_of(later, path.join(".")), cause, "to add to it, end this key with `+`");
         }
     }
+}
+
+/// Whether the list's entries merge one by one.
+fn has_entries(path: &[&str]) -> bool {
+    matches!(path, ["hooks" | "files"] | ["kubelet", "credentialProviders"])
+}
+
+/// The key whose list this pair adds to, if it does.
+fn extended_key(pair: &Pair) -> Option<&str> {
+    pair.key.strip_suffix('+').filter(|_| matches!(pair.node.value, Value::List(_)))
 }
 
 fn removes(entry: &Node) -> bool {

@@ -33,7 +33,7 @@ fn describe(shape: &Shape, definitions: &mut Map<String, Value>) -> Value {
                 property["description"] = key.description.into();
                 (key.name.to_owned(), property)
             });
-            json!({"type": ["object"], "properties": properties.collect::<Map<_, _>>(), "additionalProperties": false})
+            json!({"type": ["object"], "properties": properties.collect::<Map<_, _>>(), "patternProperties": {"\\+$": {"type": "array"}}, "additionalProperties": false})
         }
         Shape::Either(shapes) => shapes.iter().map(|shape| describe(shape, definitions)).fold(json!({}), unite),
         Shape::Named(name, shape) => {

@@ -160,7 +160,7 @@ impl Changeset {
             is_change: _,
             begins_generation: _,
             impact: _,
-            needs_drain: _,
+            needs_drain,
             warnings: _,
             deferred_refusals: _,
         } = self;
@@ -192,6 +192,8 @@ impl Changeset {
             pods: static_pods.restarts.clone(),
             kernel: modules.chain(sysctls.map(Sysctl::describe)).collect(),
             effects,
+            needs_drain: *needs_drain,
+            needs_reboot: !reboot_reasons.is_empty(),
         }
     }
 }

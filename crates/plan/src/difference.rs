@@ -20,6 +20,9 @@ pub struct Difference {
     /// The modules and sysctls to set. Only a running machine has these apart from their files.
     pub kernel: Vec<String>,
     pub effects: Vec<Effect>,
+    /// These hold whether or not a pool sees to them.
+    pub needs_drain: bool,
+    pub needs_reboot: bool,
 }
 
 impl Difference {
@@ -62,7 +65,7 @@ impl Difference {
         let images = new.images_since(base, &changes).into_iter().filter_map(|key| new.images.get(key));
         downloads.extend(images.filter_map(Image::download).cloned());
         let difference =
-            Self { downloads, effects: new.effects_since(base, &changes), changes, units, pods, kernel: Vec::new() };
+            Self { downloads, effects: new.effects_since(base, &changes), changes, units, pods, ..Self::default() };
         match old.filter(|old| old.join.is_some()) {
             Some(old) => difference.with_turn(old, new),
             None => difference,
@@ -73,15 +76,17 @@ impl Difference {
     fn with_turn(mut self, old: &Plan, new: &Plan) -> Self {
         let version = new.agent.as_ref().filter(|_| new.agent != old.agent).and_then(|agent| agent.version.clone());
         self.effects.extend(version.map(|version| Effect::UpdateAgent { version }));
-        let Some(rollout) = new.rollout.as_ref().filter(|_| !self.is_empty()) else { return self };
         let asks = |script: &&Script| {
             let is_unspent = script.when == When::OnChange || !old.units.contains_key(&script.unit);
             script.reboots && is_unspent && self.units.iter().any(|action| action.name == script.unit)
         };
         let because = new.reboot_reasons(Some(old), &self.changes, new.scripts.iter().filter(asks));
-        let reboots = rollout.reboots && !because.is_empty();
+        let reboots = new.reboots_in_turn() && !because.is_empty();
         let removes_pods = self.effects.iter().any(|effect| matches!(effect, Effect::RemovePods { .. }));
         let needs_drain = reboots || removes_pods || new.changes_kubelet_minor(Some(old));
+        let changes_mount = old.mounts.iter().any(|mount| !new.mounts.contains(mount));
+        (self.needs_drain, self.needs_reboot) = (needs_drain, changes_mount || !because.is_empty());
+        let Some(rollout) = new.rollout.as_ref().filter(|_| !self.is_empty()) else { return self };
         let restarts = self.units.iter().any(UnitAction::disrupts) || !self.pods.is_empty();
         let drains =
             rollout.drain.as_ref().is_some_and(|drain| (needs_drain || restarts) && drain.applies(needs_drain));

@@ -122,7 +122,7 @@ fn entries_that_a_layer_drops_are_noted() {
     let note = |place: &str, dropped: &str| {
         format!(
             "1.yaml:{place}: this list replaces an earlier layer's, and drops {dropped}; \
-             repeat the entries that should stay"
+             to add to it, end this key with `+`"
         )
     };
     assert_eq!(notes("kernelModules: [nbd]"), [note("1:16: kernelModules", "ip_vs")]);

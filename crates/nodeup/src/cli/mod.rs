@@ -90,6 +90,8 @@ impl Invocation {
 pub(crate) enum Output {
     Text,
     Json,
+    /// Only for a dry run
+    Markdown,
     /// Only for `status`
     Prometheus,
 }

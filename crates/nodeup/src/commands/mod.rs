@@ -23,6 +23,13 @@ use crate::show;
 
 pub(crate) async fn run(invocation: &Invocation) -> Result<Status, Failure> {
     let (output, is_dry_run) = (invocation.output, invocation.is_dry_run());
+    let has_preview = match &invocation.command {
+        Command::Apply(_) => !invocation.kops.install_systemd_unit,
+        command => matches!(command, Command::Prepare(_) | Command::Rollback(_) | Command::Reset(_)),
+    };
+    if output == Output::Markdown && !(is_dry_run && has_preview) {
+        return Err(Failure::Refused("only a dry run that previews a node has Markdown; use text or json".into()));
+    }
     match &invocation.command {
         Command::Status(arguments) => Box::pin(status::run(invocation, arguments)).await,
         _ if output == Output::Prometheus => {

@@ -17,7 +17,7 @@ pub(super) async fn run(invocation: &Invocation, arguments: &cli::Status) -> Res
             Root::machine().write(&path, show::status::metrics(&status).as_bytes(), Mode::PUBLIC)?;
             return Ok(Status::Done);
         }
-        (None, Output::Text) => show::text(&show::status::text(&status))?,
+        (None, Output::Text | Output::Markdown) => show::text(&show::status::text(&status))?,
         (None, Output::Json) => show::json(&status)?,
         (None, Output::Prometheus) => show::text(&show::status::metrics(&status))?,
     }

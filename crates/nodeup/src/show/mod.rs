@@ -4,11 +4,13 @@ mod diagnostics;
 mod diff;
 mod document;
 pub(crate) mod fleet;
+mod markdown;
 mod output;
 pub(crate) mod paint;
 mod preview;
 pub(crate) mod progress;
 pub(crate) mod status;
+mod summary;
 mod unified;
 
 use std::io::{ErrorKind, Write};

@@ -7,12 +7,13 @@ use std::path::Path;
 use nodeup_agent::Failure;
 use nodeup_agent::run::{Against, Preview};
 use nodeup_engine::{Outcome, Report};
-use nodeup_plan::{Action, Difference, Effect, Plan, UnitAction, UnitSource, Wanted};
+use nodeup_plan::{Action, Difference, Plan, UnitAction, UnitSource, Wanted};
 use nodeup_types::UnitName;
 
 use super::document::download_json;
 use super::{
-    KOPS_GREETING, KOPS_SUCCESS, Paint, diff, diffs, download, json, paint, printable, report, summary_of_plan, text,
+    KOPS_GREETING, KOPS_SUCCESS, Paint, diff, download, json, markdown, paint, printable, report, summary,
+    summary_of_plan, text,
 };
 use crate::cli::{Invocation, Output};
 
@@ -28,13 +29,14 @@ pub(crate) fn preview(
         Ok(preview) => preview,
         Err(failure) => return output.report("", &outcome, Some(&failure)).and(Err(failure)),
     };
-    let baseline = match against {
+    let baseline = match &against {
         Against::Node => root.map_or("this node".into(), |root| root.display().to_string()),
         Against::EmptyMachine => "an empty machine".into(),
         Against::Config(names) => format!("a node that has {}", names.join(" + ")),
     };
     let differs = !difference.is_empty();
-    let Difference { changes, downloads, units, pods, kernel, effects } = difference;
+    let rows = summary::rows(&difference, &against);
+    let Difference { changes, downloads, units, pods, kernel, effects, .. } = difference;
     let outcome = Outcome { changes, units, pods, kernel, effects, ..outcome };
     let downloads = plan.downloads.iter().filter(|(name, _)| downloads.contains(*name));
     if output == Output::Json {
@@ -44,17 +46,25 @@ pub(crate) fn preview(
         report["diffs"] = diffs.collect();
         report["downloads"] = downloads.map(|(name, download)| download_json(name, download)).collect();
         json(&report)?;
+        return Ok(differs);
+    }
+    let (title, tally) = (format!("Compared with {baseline}:"), summary_of_plan(&outcome));
+    let downloads = downloads.map(|(name, wanted)| download(name, wanted)).collect();
+    if output == Output::Markdown {
+        let details = details(&plan, &outcome, downloads, Paint::PLAIN);
+        text(&markdown::comment(&title, &rows, &outcome.warnings, &tally, &details))?;
     } else {
-        let page = page(&plan, &outcome, &baseline, downloads.map(|(name, wanted)| download(name, wanted)).collect());
+        let summary: String = rows.iter().map(|(name, value)| format!("  {name:10}{value}\n")).collect();
+        let gap = if summary.is_empty() { "" } else { "\n" };
+        let page = format!("{title}\n\n{summary}{gap}{}{tally}", details(&plan, &outcome, downloads, Paint::stdout()));
         text(&if invocation.is_kops_dry_run() { [KOPS_GREETING, &page, KOPS_SUCCESS].concat() } else { page })?;
     }
     Ok(differs)
 }
 
-/// `baseline` is what the plan is compared with, in words.
-fn page(plan: &Plan, outcome: &Outcome, baseline: &str, downloads: String) -> String {
-    let (paint, Outcome { changes, units, pods, kernel, effects, .. }) = (Paint::stdout(), outcome);
-    let mut text = format!("Compared with {baseline}:\n\n{}", diffs(changes));
+fn details(plan: &Plan, outcome: &Outcome, downloads: String, paint: Paint) -> String {
+    let Outcome { changes, units, pods, kernel, effects, .. } = outcome;
+    let mut text: String = changes.iter().map(|change| diff::diff(change, paint) + "\n").collect();
     let mut section = |title: &str, lines: String| {
         if !lines.is_empty() {
             _ = writeln!(text, "{}", paint.apply(paint::BOLD, title));
@@ -63,20 +73,14 @@ fn page(plan: &Plan, outcome: &Outcome, baseline: &str, downloads: String) -> St
     };
     section("Downloads", downloads);
     section("Kernel", kernel.iter().map(|setting| format!("set {setting}\n")).collect());
-    let line_of = |effect: &Effect| match effect {
-        Effect::TakeSlot { .. } if !effects.contains(&Effect::Drain) => {
-            format!("{effect}, with no drain\n")
-        }
-        _ => printable(&effect.to_string()) + "\n",
-    };
-    section("Effects", effects.iter().map(line_of).collect());
+    section("Effects", effects.iter().map(|effect| printable(&effect.to_string()) + "\n").collect());
     let hooks = hooks(plan);
     let (hooks, services): (Vec<_>, Vec<_>) = units.iter().partition(|action| hooks.contains(&action.name));
     section("Hooks that would run", hooks.into_iter().map(|action| line(action, paint)).collect());
     section("Units", services.into_iter().map(|action| line(action, paint)).collect());
     let restart = paint.apply(paint::YELLOW, "restart");
     section("Static pods", pods.iter().map(|pod| format!("{restart} {}: {}\n", pod.name, pod.reason())).collect());
-    text + &summary_of_plan(outcome)
+    text
 }
 
 fn hooks(plan: &Plan) -> BTreeSet<&UnitName> {

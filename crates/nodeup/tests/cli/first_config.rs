@@ -1,4 +1,4 @@
-//! `nodeup new`, `--set` and `--set-file`.
+//! What helps to write a config and to review it: `nodeup new`, `--set`, adding to lists, and a dry run's summary.
 
 use crate::workspace::{MINIMAL, TOKEN, Workspace, finish};
 
@@ -57,4 +57,45 @@ fn a_value_that_is_set_stays_text_and_reaches_the_node() {
     ] {
         workspace.run(&format!("validate {flags} --set {more}")).exits(2).says(&[cause]).hides(TOKEN);
     }
+}
+
+#[test]
+fn a_layer_adds_to_a_list_without_repeating_it() {
+    let workspace = Workspace::new(&format!(
+        "{MINIMAL}packages: [a]\ncontainerd: {{registryMirrors: {{docker.io: ['https://one.test']}}}}"
+    ));
+    let merged = |layer: &str| workspace.with(layer, "render --merged").exits(0).stdout;
+    for (adding, repeating) in [
+        ("packages+: [b]\n---\npackages:\n---\npackages+: [c]", "packages: [a, b, c]"),
+        ("packages+: [b]\n---\npackages: [c]", "packages: [c]"),
+        ("packages: null\n---\npackages+: [b]", "packages: [b]"),
+        ("node: {taints+: ['a:NoSchedule']}", "node: {taints: ['a:NoSchedule']}"),
+        ("files+: [{path: /a, content: x}]\n---\nfiles+: [{path: /a, content: y}]", "files: [{path: /a, content: y}]"),
+        (
+            "containerd: {registryMirrors: {docker.io+: ['https://two.test']}}",
+            "containerd: {registryMirrors: {docker.io: ['https://one.test', 'https://two.test']}}",
+        ),
+    ] {
+        assert_eq!(merged(adding), merged(repeating), "{adding}");
+    }
+    workspace.with("packages+: b", "validate").exits(2).says(&["packages+"]);
+    workspace.with("files+: [{path: a, secret: true, content: hunter2}]", "validate").exits(2).hides("hunter2");
+}
+
+#[test]
+fn a_dry_run_begins_with_what_the_change_costs() {
+    let workspace = Workspace::new(&format!("{MINIMAL}files: [{{path: /etc/a_*b*, content: \"```\\n\"}}]"));
+    let layer =
+        "kubelet: {version: 1.35.0}\nfiles: [{path: /etc/a_*b*, remove: true}, {path: /c, content: d, reboot: true}]";
+    let preview =
+        |flags: &str| workspace.with(layer, &format!("--dry-run --against base.yaml {flags}")).exits(0).stdout;
+    let summary = "  Restarts  kubelet.service\n  Drain     needed first\n  Reboot    needed afterwards\n  Removes   /etc/a_*b*\n";
+    assert!(
+        preview("").starts_with(&format!("Compared with a node that has base.yaml:\n\n{summary}")),
+        "{}",
+        preview("")
+    );
+    let markdown = preview("--output markdown");
+    assert!(markdown.contains(r"| Removes | /etc/a\_\*b\* |") && markdown.contains("\n````diff\n"), "{markdown}");
+    workspace.with("", "validate --output markdown").exits(2).says(&["only a dry run"]);
 }

@@ -71,8 +71,8 @@ fn a_preview_says_whether_a_change_drains_and_reboots() {
     let workspace = Workspace::new(&format!("{MINIMAL}{ROLLOUT}\n---\nrollout: {{reboot: true}}"));
     let preview = |layer: &str| workspace.with(layer, "--dry-run --against base.yaml").exits(0);
     let restart = "kubelet: {config: {maxPods: 77}}";
-    preview(restart).says(&["with no drain"]).hides("evict");
-    preview(&format!("{restart}\nrollout: {{drain: {{when: always}}}}")).says(&["evict"]).hides("no drain");
+    preview(restart).says(&["Drain     no"]).hides("evict");
+    preview(&format!("{restart}\nrollout: {{drain: {{when: always}}}}")).says(&["Drain     yes", "evict"]);
     preview("kubelet: {version: 1.35.0}").says(&["evict"]).hides("reboot");
     preview("files: [{path: /etc/a, content: b, reboot: true}]").says(&["evict", "reboot, since /etc/a has changed"]);
 }

@@ -27,7 +27,7 @@ fn a_canary_that_fails_its_gates_goes_back_and_a_withdrawn_change_frees_it() {
     // Running pods survive this restart, so none is evicted.
     let good = layers(&[&note("good"), "kubelet: {config: {maxPods: 77}}"]);
     world.configure(&good);
-    assert!(node.sh("nodeup --conf /run/node.yaml --dry-run").unwrap().contains("with no drain"));
+    assert!(node.sh("nodeup --conf /run/node.yaml --dry-run").unwrap().contains("Drain     no"));
     let ran = world.change(&good, &[KUBELET]);
     assert_eq!(ran.report["effects"], json!([{"action": "take-slot", "pool": "web"}]));
     assert!(ran.log.contains("this canary soaks") && cluster.kubectl(&["get", "pod/app"]).is_ok(), "{}", ran.log);
