@@ -4,7 +4,7 @@ use crate::world::World;
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_hook_that_never_ends_is_stopped_and_a_source_that_hangs_ends_with_the_run() {
+fn slow_lane_a_hook_that_never_ends_is_stopped_and_a_source_that_hangs_ends_with_the_run() {
     let world = World::joined("");
     let has_sleeper = || world.node.sh("grep -qsx sleep /proc/[0-9]*/comm").is_ok();
     let endless =

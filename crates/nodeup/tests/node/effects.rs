@@ -35,7 +35,7 @@ fn add_unit(plan: &mut Plan, name: &'static str, text: &str, wanted: Wanted) {
 /// A restart of the network must not overlap a package install, which it would stall.
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_kops_plan_converges_once_and_is_restored_after_a_reboot() {
+fn slow_lane_a_kops_plan_converges_once_and_is_restored_after_a_reboot() {
     let world = World::joined(&format!("files: [{SOURCES}]"));
     let (node, path) = (&world.node, NodePath::fixed);
     let clock = "[Service]\nExecStart=sleep inf\n[Install]\nWantedBy=multi-user.target\n";

@@ -209,7 +209,7 @@ fn slow_lane_a_start_by_someone_else_does_not_clear_a_pending_restart() {
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_machine_with_no_bus_is_driven_through_systemctl() {
+fn slow_lane_a_machine_with_no_bus_is_driven_through_systemctl() {
     let world = World::bare();
     world.node.sh("systemctl mask --now dbus.socket dbus.service").unwrap();
     let hooks = |version| format!("{}\nkubelet: {{config: {{cgroupDriver: cgroupfs}}}}", app(version, 1, 1, 1));
@@ -246,7 +246,7 @@ hooks:
 
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_unit_of_the_os_restarts_for_a_file_that_names_it_and_its_failure_is_reported() {
+fn slow_lane_a_unit_of_the_os_restarts_for_a_file_that_names_it_and_its_failure_is_reported() {
     let with = |content: &str| {
         let bus = "{path: /etc/systemd/system/dbus.service.d/a.conf, content: \"[Service]\\nNice=1\"}";
         format!("files: [{bus}, {{path: /etc/agent.conf, content: {content}, restarts: [agent, idle]}}]")

@@ -118,7 +118,7 @@ fn scripts_run_at_their_stage_and_as_often_as_they_say() {
 /// (<https://github.com/aws/karpenter-provider-aws/issues/5494>).
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_rolls_back() {
+fn slow_lane_a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_rolls_back() {
     let world = World::bare();
     let node = &world.node;
     let hooks = "hooks:\n- {name: optional, required: false, run: echo no matter; exit 1}\n\
@@ -154,7 +154,7 @@ fn a_required_script_that_fails_keeps_the_kubelet_off_and_a_healthy_node_rolls_b
 /// (<https://github.com/aws/karpenter-provider-aws/issues/3915>).
 #[test]
 #[ignore = "needs root on Linux"]
-fn a_script_gets_one_reboot_and_a_node_in_service_none() {
+fn slow_lane_a_script_gets_one_reboot_and_a_node_in_service_none() {
     let world = World::bare();
     let node = &world.node;
     let hooks = "hooks:\n- {name: driver, reboot: true, run: echo driver >>/var/noted}\n\

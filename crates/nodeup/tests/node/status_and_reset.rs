@@ -17,7 +17,7 @@ fn has_marker(node: &Node) -> bool {
 /// and the console must show the cause (<https://github.com/kubernetes/kops/issues/5703>).
 #[test]
 #[ignore = "needs root on Linux"]
-fn the_status_tells_a_slow_run_from_a_failed_one_and_a_killed_one() {
+fn slow_lane_the_status_tells_a_slow_run_from_a_failed_one_and_a_killed_one() {
     let world = World::bare();
     let node = &world.node;
     let missing = format!("runc: {{download: {{urls: ['https://files.test/missing'], sha256: '{}'}}}}", "1".repeat(64));
