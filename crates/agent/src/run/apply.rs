@@ -103,8 +103,9 @@ impl Apply<'_> {
             if result.as_ref().is_err_and(|failure| failure.status() == Status::Refused) {
                 generation::finish_boot(engine, report).await;
             }
+            let has_gates = engine.state().is_ok_and(|state| state.gates().is_some());
             match Box::pin(turn::end_open_turn(engine, report)).await {
-                Err(error) if error.goes_on() => {
+                Err(error) if error.goes_on() || (has_gates && result.is_ok()) => {
                     result.unwrap_or_else(|failure| report.warn(failure.message()));
                     result = Err(error.into());
                 }

@@ -4,7 +4,7 @@ use nodeup_testbed::wait_for;
 use serde_json::json;
 
 use crate::pool::{Trio, create, fleet, give_slot_to_a_dead_node, run_daemon_set, view, wait_until};
-use crate::world::{KUBELET, TIMEOUT, World, layers};
+use crate::world::{KUBELET, TIMEOUT, World, agent_result, layers};
 
 /// It fails some seconds after a change that has written `late`.
 const GATE: &str = "gate: {every: 1s, timeout: 4s, run: 'echo checking $NODE_NAME; ! grep -qs bad /etc/note || exit 7; \
@@ -172,4 +172,20 @@ fn slow_lane_a_good_config_is_not_blamed_for_a_sick_node_an_outage_or_a_blocked_
     world.kill_when("soaking", &layers(&[&note("fourth"), "rollout: {soak: 1h}"]));
     node.sh("nodeup reset --yes").unwrap();
     assert_eq!(world.tally(), [0; 4]);
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_canary_that_fails_at_a_boot_with_no_config_says_so() {
+    let world = World::in_pool("soak: 1h, gate: {every: 1s, timeout: 10s, run: 'test ! -e /var/sick'}");
+    let node = &world.node;
+    world.configure(&note("first"));
+    node.sh("nodeup install --conf /run/node.yaml; nodeup status --wait").unwrap();
+    world.cluster.wait_ready(node).unwrap();
+    world.kill_when("soaking", &note("second"));
+    node.sh("touch /var/sick").and_then(|_| node.reboot()).unwrap();
+    assert_eq!(
+        (agent_result(node), world.tally(), node.read("/etc/note").unwrap()),
+        ("1".into(), [1, 0, 0, 0], "first".into())
+    );
 }
