@@ -8,7 +8,8 @@ use futures_util::future::try_join_all;
 use nodeup_fetch::{Bundle, BundleWriter, Cache, Fetcher};
 use nodeup_host::Root;
 use nodeup_host::program::{Program, SHORT_TIMEOUT};
-use nodeup_plan::{Architecture, Checksum, Content, ControlPlane, Download, Facts, Image, Packing, Plan, api_host};
+use nodeup_plan::{Architecture, Checksum, Content, ControlPlane, Download, Facts, Packing, Plan, api_host};
+use nodeup_render::needed_images;
 use nodeup_render::parts::full_image_name;
 use nodeup_render::settings::Settings;
 use nodeup_types::{Secret, Sha256Digest};
@@ -73,7 +74,7 @@ impl Request<'_> {
         let mut contents = Contents {
             architecture,
             downloads: downloads.iter().map(|it| it.0.clone()).collect(),
-            images: images(&plan, config.settings()),
+            images: needed_images(&plan, config.settings()),
         };
         for image in self.images {
             contents.images.insert(full_image_name(image)?);
@@ -164,16 +165,6 @@ fn downloads(plan: &Plan, settings: &Settings) -> Vec<(String, Download)> {
         .chain(agent)
         .chain(settings.sources().into_iter().chain(of_files).filter_map(of_source))
         .collect()
-}
-
-/// Those that the config pulls, the sandbox's, and those of its hooks and its static pods.
-pub(crate) fn images(plan: &Plan, settings: Option<&Settings>) -> BTreeSet<String> {
-    let pulled = plan.images.iter().filter(|(_, image)| **image == Image::Pull).map(|(name, _)| name.clone());
-    let pinned = plan.pinned_images.iter().filter(|name| !plan.images.contains_key(*name)).cloned();
-    let of_pods = plan.static_pods().into_iter().flat_map(|pod| pod.images());
-    let names =
-        pulled.chain(pinned).chain(of_pods).chain(settings.into_iter().flat_map(nodeup_render::images_of_hooks));
-    names.filter_map(|name| full_image_name(&name).ok()).collect()
 }
 
 /// Only kubeadm knows which etcd and CoreDNS go with its release, so this machine's build of it is asked.

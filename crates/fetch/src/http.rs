@@ -191,3 +191,8 @@ pub async fn read_body(mut response: Response, limit: usize) -> reqwest::Result<
     }
     Ok(Some(body))
 }
+
+pub(crate) fn is_loopback(host: &str) -> bool {
+    host == "localhost"
+        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
+}

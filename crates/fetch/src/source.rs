@@ -11,7 +11,7 @@ use percent_encoding::percent_decode_str;
 use reqwest::header::{CONTENT_RANGE, ETAG};
 use reqwest::{Response, StatusCode};
 
-use crate::http::{self, Client, Conditions, Get, Route, header};
+use crate::http::{self, Client, Conditions, Get, Route, header, is_loopback};
 use crate::oci::Registries;
 use crate::stores::Stores;
 use crate::{Fault, Options};
@@ -114,11 +114,6 @@ impl Source {
         *left -= chunk.len() as u64;
         Ok((!chunk.is_empty()).then(|| chunk.into()))
     }
-}
-
-pub(crate) fn is_loopback(host: &str) -> bool {
-    host == "localhost"
-        || host.trim_matches(['[', ']']).parse().is_ok_and(|address: std::net::IpAddr| address.is_loopback())
 }
 
 /// Reads `Content-Range`: the offset of this part, and the length of the whole file.

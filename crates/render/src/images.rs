@@ -1,6 +1,8 @@
 //! Images that are to be on the node before the kubelet starts.
 
-use nodeup_plan::{Facts, Image, Packing};
+use std::collections::BTreeSet;
+
+use nodeup_plan::{Facts, Image, Packing, Plan};
 use nodeup_types::Problems;
 
 use crate::containerd::{Runtime, full_image_name};
@@ -37,7 +39,16 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
     pull_images_that_need_a_login(renderer, runtime);
 }
 
-pub fn images_of_hooks(settings: &Settings) -> Vec<String> {
+/// The images that the config pulls, the sandbox's, and those of its hooks and its static pods.
+pub fn needed_images(plan: &Plan, settings: Option<&Settings>) -> BTreeSet<String> {
+    let pulled = plan.images.iter().filter(|(_, image)| **image == Image::Pull).map(|(name, _)| name.clone());
+    let pinned = plan.pinned_images.iter().filter(|name| !plan.images.contains_key(*name)).cloned();
+    let of_pods = plan.static_pods().into_iter().flat_map(|pod| pod.images());
+    let names = pulled.chain(pinned).chain(of_pods).chain(settings.into_iter().flat_map(images_of_hooks));
+    names.filter_map(|name| full_image_name(&name).ok()).collect()
+}
+
+fn images_of_hooks(settings: &Settings) -> Vec<String> {
     let image = |hook: &Hook| match &hook.form {
         HookForm::Container(container) => full_image_name(&container.image).ok(),
         _ => None,

@@ -37,7 +37,7 @@ pub use component::Component;
 pub use containerd::{check_containerd_import, has_registry_login, merge_toml, sandbox_image_in, without_login};
 pub use downloads::expand_url;
 pub use environment::sets_a_secret;
-pub use images::images_of_hooks;
+pub use images::needed_images;
 pub use keys::KeyList;
 pub use kubeadm::patch_holds_secret;
 pub use kubelet::{awaited, is_dns_name, look_up};

@@ -140,7 +140,7 @@ impl Config {
         let Some(bundle) = source.bundle()? else { return Ok(plan) };
         // An archive of the config's own may have any image.
         let has_archives = plan.images.values().any(|image| *image != Image::Pull);
-        let needed = if has_archives { BTreeSet::new() } else { crate::bundle::images(&plan, self.settings()) };
+        let needed = if has_archives { BTreeSet::new() } else { nodeup_render::needed_images(&plan, self.settings()) };
         bundle.add_images(&mut plan, facts.architecture)?;
         for name in needed.iter().filter(|name| plan.images.get(*name).is_none_or(|image| *image == Image::Pull)) {
             access.report.warn(format!("the bundle lacks the image {name}; make it again for this config"));

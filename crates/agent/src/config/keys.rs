@@ -6,9 +6,8 @@ use minisign_verify::{Error, PublicKey, Signature};
 use nodeup_config::Input;
 use nodeup_types::Invalid;
 
-use super::{Location, Place, USER_DATA, read_whole};
+use super::{Location, Place, SIGNATURE, USER_DATA, read_whole};
 
-pub const SIGNATURE: &str = ".minisig";
 /// Where `install` and user data keep them.
 pub const INSTALLED_KEYS: &str = "/etc/nodeup/conf-key.pub";
 const SIGN: &str = "sign it with `minisign -Sm FILE`, and put the .minisig beside it";

@@ -9,12 +9,14 @@ use nodeup_config::{Input, LARGEST_CONFIG};
 use nodeup_fetch::{Fault, Fetcher};
 use nodeup_types::{Invalid, Scheme, Sha256Digest, redact_url};
 
-use super::{SIGNATURE, last_fetched};
+use super::last_fetched;
 use crate::{Failure, Status};
 
 pub(super) const LAYERS: [&str; 3] = ["json", "yaml", "yml"];
 /// The location of an EC2 instance's user data.
 pub const USER_DATA: &str = "imds://user-data";
+/// A layer's signature has its name and this.
+pub const SIGNATURE: &str = ".minisig";
 const PIN: &str = "#sha256=";
 
 #[derive(Clone, Debug, PartialEq, Eq)]

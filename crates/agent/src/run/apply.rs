@@ -210,7 +210,7 @@ impl Apply<'_> {
                 return (plan, result);
             }
             _ if update::is_candidate() => update::end_candidacy(root).and(Err(Failure::Waiting)),
-            Some(update) => Box::pin(update.begin(self, engine, &facts, report)).await,
+            Some(update) => Box::pin(update.begin(&self.source, self.is_forced, engine, &facts, report)).await,
             None => update::end_candidacy(root).map(|()| true),
         };
         match goes_on {

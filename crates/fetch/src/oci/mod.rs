@@ -12,8 +12,7 @@ use reqwest::{Response, StatusCode, Url};
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use crate::http::{Client, Conditions, Get, Route, header, status_fault};
-use crate::source::is_loopback;
+use crate::http::{Client, Conditions, Get, Route, header, is_loopback, status_fault};
 use crate::{Fault, read_body};
 
 const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \

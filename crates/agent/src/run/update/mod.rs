@@ -19,8 +19,8 @@ use nodeup_types::{Mode, NodePath, Sha256Digest, Version};
 use self::candidacy::{Candidacy, candidate_path, saved_state};
 pub use self::candidate::is_candidate;
 pub(super) use self::candidate::{Ended, is_dismissed, supervise};
-use super::{Apply, generation, rollback, turn};
-use crate::config::{Config, Location, Place, use_route};
+use super::{generation, rollback, turn};
+use crate::config::{Config, Location, Place, Source, use_route};
 use crate::{Failure, units};
 
 /// Tells the user data's script that the binary is not to be replaced by the one that it names.
@@ -62,12 +62,13 @@ impl<'a> Update<'a> {
     /// apply the config itself, as on a new machine, which is better a node with the old agent than none.
     pub(super) async fn begin(
         &self,
-        apply: &Apply<'_>,
+        source: &Source,
+        is_forced: bool,
         engine: &Engine,
         facts: &Facts,
         report: &Report,
     ) -> Result<bool, Failure> {
-        if Location::parse_all(&apply.source.locations)?.iter().any(|location| location.place == Place::Stdin) {
+        if Location::parse_all(&source.locations)?.iter().any(|location| location.place == Place::Stdin) {
             return Err(Failure::Refused(
                 "a new agent cannot read standard input again; put the config in a file".into(),
             ));
@@ -78,11 +79,11 @@ impl<'a> Update<'a> {
         let member = state.target_plan().and_then(|plan| Member::of(engine, plan, &state, report));
         let member = member.filter(|_| !is_new).map(|it| it.under(self.settings().rollout.as_deref()));
         let mut candidacy = self.candidacy(&state);
-        let failure = match Candidacy::read(engine.root()).filter(|last| last.is_of(&candidacy) && !apply.is_forced) {
+        let failure = match Candidacy::read(engine.root()).filter(|last| last.is_of(&candidacy) && !is_forced) {
             Some(Candidacy { failure: Some(cause), .. }) => Failure::Refused(format!("{cause}; {}", candidacy::REMEDY)),
             _ => match self.check(engine, facts, &state, report).await {
                 Ok(()) => {
-                    return hand_over(&candidacy, engine, member.filter(|_| !apply.is_forced)).await.map(|()| false);
+                    return hand_over(&candidacy, engine, member.filter(|_| !is_forced)).await.map(|()| false);
                 }
                 Err(Error::Rejected(cause)) => {
                     candidacy.failure = Some(cause);
