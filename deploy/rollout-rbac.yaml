@@ -27,11 +27,13 @@ metadata: {name: rollout, namespace: nodeup-system}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: rollout}
 subjects: [{kind: ServiceAccount, name: rollout, namespace: nodeup-system}]
 ---
-# To count the nodes of a pool, and those of them that are unavailable.
+# To count the nodes of a pool that are unavailable, and to learn whether a DaemonSet's pod is gone on purpose.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: nodeup-count-nodes}
-rules: [{apiGroups: [""], resources: [nodes], verbs: [list]}]
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use nodeup_plan::Leaf;
-use nodeup_types::Sha256Digest;
+use nodeup_types::{Date, Sha256Digest};
 use pem::{EncodeConfig, LineEnding};
 use x509_parser::pem::Pem;
 
@@ -17,6 +17,12 @@ pub(crate) fn certificates(pem: &[u8]) -> impl Iterator<Item = Pem> {
 /// Returns the earliest expiry among these certificates, in seconds since 1970.
 pub fn first_expiry(pem: &[u8]) -> Option<i64> {
     certificates(pem).filter_map(|block| Some(block.parse_x509().ok()?.validity().not_after.timestamp())).min()
+}
+
+/// Returns the day from which the newest of these certificates is valid.
+pub fn last_issued(pem: &[u8]) -> Option<Date> {
+    let starts = certificates(pem).filter_map(|block| Some(block.parse_x509().ok()?.validity().not_before));
+    starts.map(|start| Date::of(start.to_datetime().into())).max()
 }
 
 pub(crate) fn common_name(der: &[u8]) -> Option<String> {

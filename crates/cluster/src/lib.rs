@@ -29,13 +29,13 @@ mod selectors;
 mod user;
 
 pub use api::Api;
-pub use certificate::{CaBundle, ClientCertificate, first_expiry};
+pub use certificate::{CaBundle, ClientCertificate, first_expiry, last_issued};
 pub use client::Hosts;
 pub use condition::Condition;
 pub use control_plane::{KubeadmConfig, has_api_server};
 pub use controller::{Controller, ControllerError, ControllerSettings, NodeConfig};
 pub use credential::{Credential, Plugin};
-pub use daemon_sets::DaemonSetPod;
+pub use daemon_sets::{DaemonSetPod, DaemonSetRevision};
 pub use discovery::discover_ca;
 pub use endpoint::Endpoint;
 pub use error::Error;

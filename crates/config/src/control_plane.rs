@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 
 use nodeup_plan::Source;
 use nodeup_render::settings::{Fields, Pairs};
-use nodeup_types::{GoDuration, Located};
+use nodeup_types::{Date, GoDuration, Located};
 
 use crate::section::sections;
 use crate::values::Named;
@@ -14,6 +14,9 @@ sections! {
         /// `true` founds the cluster, unless an API server already answers at `cluster.apiServer`.
         /// Give it to one node only. The others join.
         "init" init: bool,
+        /// The last day, in UTC, on which `init` founds a cluster. After it, a new machine waits for the cluster that exists.
+        /// Default: seven days after the newest certificate in `caFiles` was made, or no limit without `caFiles`.
+        "initUntil" init_until: Date,
         /// kubeadm's ClusterConfiguration, v1beta4. A change rolls out to one control plane at a time.
         /// Default: kubeadm's own with `init`, and otherwise what the cluster has.
         "clusterConfiguration" configuration: Fields,

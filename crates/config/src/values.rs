@@ -7,7 +7,9 @@ use derive_more::Display;
 use nodeup_plan::{Canary, Cloud, Hours, Stage, Taint, TimeZoneName, Weekday, When};
 use nodeup_render::settings::{OneOrMore, Pairs, ProxyUser};
 use nodeup_render::{Os, suggest};
-use nodeup_types::{GoDuration, Invalid, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version, has_only};
+use nodeup_types::{
+    Date, GoDuration, Invalid, Located, Mode, NodePath, Origin, Sha256Digest, UnitName, Version, has_only,
+};
 
 use crate::field::{Field, expected, pairs, read_at};
 use crate::findings::Findings;
@@ -66,6 +68,7 @@ parsed! {
     ApiVersion: Shape::Choice(names(&["nodeup/v1"])), |_| Ok(ApiVersion);
     Kind: Shape::Choice(names(&["NodeConfig"])), |_| Ok(Kind);
     CanaryCount: Shape::Text("count"), canary_count;
+    Date: Shape::Text("date"), str::parse;
     DrainWhen: Shape::Choice(names(&DRAIN_WHENS)), |text| one_of(&DRAIN_WHENS, text);
     Hours: Shape::Text("hours"), str::parse;
     TimeZoneName: Shape::Text("time zone"), str::parse;

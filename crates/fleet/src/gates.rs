@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-use nodeup_cluster::{Api, DaemonSetPod, Pool};
+use nodeup_cluster::{Api, DaemonSetPod, DaemonSetRevision, Node, Pool};
 use nodeup_engine::state::{Gates, Soak};
 use nodeup_engine::{Error, quote_output};
 use nodeup_fetch::retry;
@@ -18,14 +18,12 @@ use crate::{Activity, Member};
 /// As for a pod's probes. In a soak, fewer failures in a row may be chance.
 const FAILURE_THRESHOLD: usize = 3;
 const POLL: Duration = Duration::from_millis(500);
-/// A DaemonSet replaces a pod that has failed well within this. Only it could tell that it wants none here any more.
-const LONGEST_ABSENCE: Duration = Duration::from_secs(30);
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
 enum Verdict {
     Healthy,
-    /// So it is, except that a DaemonSet has no pod here.
-    PodIsGone,
+    /// So it is, except that a DaemonSet's pod is ending. Only its replacement will tell.
+    Replacing(String),
     NotReady(String),
     GateFails(String),
     /// The API server does not answer, which says nothing against the node.
@@ -59,28 +57,21 @@ impl Member<'_> {
     }
 
     /// Waits until the node is healthy. [`Error::Unhealthy`] says that it has not become so.
-    pub async fn pass_gates(&self, gates: &Gates) -> Result<(), Error> {
+    pub async fn wait_until_healthy(&self, gates: &Gates) -> Result<(), Error> {
         let (own, start, mut next_log) = (self.own_api()?, Instant::now(), LOG_EVERY);
         let timeout = self.time_to_recover();
-        let mut pod_last_seen = start;
         loop {
             let (verdict, is_late) = (self.check(&own, gates).await, start.elapsed() >= timeout.0);
-            if !matches!(verdict, Verdict::PodIsGone) {
-                pod_last_seen = Instant::now();
-            }
             let (lacking, pause) = match verdict {
-                Verdict::Healthy => break,
-                Verdict::PodIsGone if pod_last_seen.elapsed() >= LONGEST_ABSENCE => break,
-                Verdict::PodIsGone => {
-                    tokio::time::sleep(2 * POLL).await;
-                    continue;
-                }
-                Verdict::Outage(cause) if is_late => return Err(Error::Failed(cause)),
+                Verdict::Healthy => return Ok(()),
+                Verdict::Outage(cause) | Verdict::Replacing(cause) if is_late => return Err(Error::Failed(cause)),
                 Verdict::NotReady(cause) | Verdict::GateFails(cause) if is_late => {
                     return Err(Error::Unhealthy(format!("after {timeout}, {cause}")));
                 }
                 Verdict::GateFails(cause) => (cause, self.period()),
-                Verdict::NotReady(cause) | Verdict::Outage(cause) => (cause, POLL.max(start.elapsed() / 20)),
+                Verdict::NotReady(cause) | Verdict::Outage(cause) | Verdict::Replacing(cause) => {
+                    (cause, POLL.max(start.elapsed() / 20))
+                }
             };
             if start.elapsed() >= next_log {
                 tracing::info!("waiting, since {}", lacking.lines().next().unwrap_or_default());
@@ -88,10 +79,15 @@ impl Member<'_> {
             }
             tokio::time::sleep(pause.min(timeout.0.saturating_sub(start.elapsed()))).await;
         }
+    }
+
+    /// Waits for that, and then records that the node has passed. A canary begins its soak.
+    pub async fn pass_gates(&self, gates: &Gates) -> Result<(), Error> {
+        self.wait_until_healthy(gates).await?;
         let mut state = self.engine.state()?;
         state.pass_gates();
         if let Some(soak) = state.soak() {
-            let pool = self.pool().await?;
+            let (own, pool) = (self.own_api()?, self.pool().await?);
             let begin = async || {
                 Ok::<_, Error>(pool.begin_soak(&self.claimant(&own.node(self.node).await?)?, &soak.change).await?)
             };
@@ -121,14 +117,18 @@ impl Member<'_> {
             }
             let is_round_over = start.elapsed() >= self.round();
             match self.check(&own, gates).await {
-                Verdict::Healthy | Verdict::PodIsGone => {
+                Verdict::Healthy => {
                     (failures, recovers_since) = (0, None);
                     state.record_soaked(since.elapsed());
+                }
+                Verdict::Replacing(cause) if is_round_over => {
+                    tracing::info!("the soak waits: {cause}");
+                    return Err(Error::Soaking);
                 }
                 Verdict::Outage(cause) if is_round_over => {
                     return Err(Error::Failed(format!("the soak waits: {cause}")));
                 }
-                Verdict::Outage(_) => {
+                Verdict::Outage(_) | Verdict::Replacing(_) => {
                     (failures, recovers_since) = (0, Some(Instant::now()));
                     continue;
                 }
@@ -167,21 +167,46 @@ impl Member<'_> {
             Ok(found) => found,
             Err(error) => return Verdict::Outage(error.to_string()),
         };
-        let running = self.running_containers().await;
-        let is_lost = |pod: &&DaemonSetPod| gates.daemon_sets.contains(&pod.revision) && !is_ready(pod, &running);
-        match (node.why_not_ready, pods.iter().find(is_lost)) {
+        match &node.why_not_ready {
             // Such a node is no worse than it was, and its gate would say nothing of the change.
-            (Some(_), _) if !gates.was_ready => Verdict::Healthy,
-            (Some(why), _) => Verdict::NotReady(format!("the Node is not Ready: {why}")),
-            _ if !facts::is_running(self.engine.root(), KUBELET_UNIT) => {
-                Verdict::NotReady("the kubelet is not running".into())
+            Some(_) if !gates.was_ready => return Verdict::Healthy,
+            Some(why) => return Verdict::NotReady(format!("the Node is not Ready: {why}")),
+            None if !facts::is_running(self.engine.root(), KUBELET_UNIT) => {
+                return Verdict::NotReady("the kubelet is not running".into());
             }
-            (None, Some(pod)) => Verdict::NotReady(format!("the DaemonSet's pod {} is not Ready", pod.name)),
-            (None, None) => match self.run_gate(self.plan.rollout.as_ref().and_then(|rollout| rollout.gate)).await {
-                Err(cause) => Verdict::GateFails(cause),
-                Ok(()) if gates.daemon_sets.iter().all(|it| pods.iter().any(|pod| pod.follows(it))) => Verdict::Healthy,
-                Ok(()) => Verdict::PodIsGone,
-            },
+            None => {}
+        }
+        let (running, mut verdict) = (self.running_containers().await, Verdict::Healthy);
+        for revision in gates.daemon_sets.iter().filter(|it| !pods.iter().any(|pod| pod.supersedes(it))) {
+            let own_pods = pods.iter().filter(|pod| pod.revision == *revision);
+            let pod = own_pods.min_by_key(|pod| (pod.is_terminating, !is_ready(pod, &running)));
+            if !pod.is_some_and(|pod| is_ready(pod, &running)) {
+                match self.judge_daemon_set(revision, pod, &node).await {
+                    Verdict::Healthy => {}
+                    failed @ Verdict::NotReady(_) => return failed,
+                    undecided => verdict = undecided,
+                }
+            }
+        }
+        let gate = self.plan.rollout.as_ref().and_then(|rollout| rollout.gate);
+        self.run_gate(gate).await.map_or_else(Verdict::GateFails, |()| verdict)
+    }
+
+    /// For one that had a Ready pod here, and now has this pod or none. A replacement that the scheduler cannot place
+    /// is not among the node's pods, so only the DaemonSet can tell whether one is missing.
+    async fn judge_daemon_set(&self, revision: &DaemonSetRevision, pod: Option<&DaemonSetPod>, node: &Node) -> Verdict {
+        if let Some(pod) = pod.filter(|pod| !pod.is_terminating) {
+            return Verdict::NotReady(format!("the DaemonSet's pod {} is not Ready", pod.name));
+        }
+        let is_wanted = async { Ok::<_, Error>(self.pool().await?.api().wants_pod_on(revision, node).await?) };
+        match (is_wanted.await, pod) {
+            (Ok(false), _) => Verdict::Healthy,
+            (_, Some(pod)) => Verdict::Replacing(format!("the DaemonSet's pod {} is terminating", pod.name)),
+            (Ok(true), None) => Verdict::NotReady(format!("the DaemonSet {revision} has no pod on this node")),
+            (Err(error), None) => Verdict::Outage(format!(
+                "the DaemonSet {revision} has no pod on this node, and it cannot be read: {error}; \
+                 check that the cluster has this release's rollout-rbac.yaml"
+            )),
         }
     }
 
@@ -205,5 +230,5 @@ impl Member<'_> {
 
 /// A pod reads Ready until its kubelet has looked again, as just after a reboot. So the runtime has to agree.
 fn is_ready(pod: &DaemonSetPod, running: &BTreeSet<String>) -> bool {
-    pod.is_ready && pod.containers.iter().all(|id| running.contains(id))
+    pod.is_ready && !pod.is_terminating && pod.containers.iter().all(|id| running.contains(id))
 }

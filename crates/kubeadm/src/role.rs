@@ -1,11 +1,12 @@
 //! Whether a node is a control plane already, founds a cluster, or joins one.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use nodeup_cluster::{Api, KubeadmConfig, has_api_server};
+use nodeup_cluster::{Api, KubeadmConfig, has_api_server, last_issued};
 use nodeup_fetch::retry;
 use nodeup_host::Root;
-use nodeup_plan::{Bootstrap, ControlPlane, Plan};
+use nodeup_plan::{Bootstrap, ControlPlane, Founding, Plan};
+use nodeup_types::Date;
 
 use crate::manifest::API_SERVER;
 use crate::{Error, Manifest, Operation, Record};
@@ -13,6 +14,8 @@ use crate::{Error, Manifest, Operation, Record};
 /// One lost connection must not found a second cluster.
 const ATTEMPTS: usize = 3;
 const BETWEEN_ATTEMPTS: Duration = Duration::from_millis(500);
+/// Keys that are older than this have probably founded their cluster already.
+const DAYS_TO_FOUND: u64 = 7;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -59,6 +62,26 @@ impl Role {
         }
         Ok(Some(Self::Founder))
     }
+}
+
+/// An endpoint that does not answer looks the same before a cluster exists as during its outage, so `init` lapses.
+/// `ca_certificates` are those of `caFiles`, in PEM.
+pub fn check_may_found(founding: &Founding, ca_certificates: &[u8], now: SystemTime) -> Result<(), Error> {
+    let (last_day, why) = match (founding.until, last_issued(ca_certificates)) {
+        (Some(day), _) => (day, format!("`controlPlane.initUntil` was {day}")),
+        (None, Some(day)) => (day.plus_days(DAYS_TO_FOUND), format!("the CA in `controlPlane.caFiles` is from {day}")),
+        (None, None) => return Ok(()),
+    };
+    let today = Date::of(now);
+    if today <= last_day {
+        return Ok(());
+    }
+    Err(Error::Failed(format!(
+        "nothing answers at {}, but {why}, so its cluster may exist and be down, and nodeup founds no second one; \
+         wait for that cluster or, if there is none, set `controlPlane.initUntil: {}`",
+        founding.endpoint,
+        today.plus_days(1)
+    )))
 }
 
 /// kubeadm builds a further control plane from what the cluster has, whatever this node's config says.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::net::IpAddr;
 
 use derive_more::Display;
-use nodeup_types::{GoDuration, Invalid, NodePath, Sha256Digest, Version};
+use nodeup_types::{Date, GoDuration, Invalid, NodePath, Sha256Digest, Version};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -55,6 +55,9 @@ pub struct ControlPlane {
 pub struct Founding {
     /// `HOST:PORT`.
     pub endpoint: String,
+    /// The last day on which the node may found the cluster, if the config states one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Date>,
     pub token: Option<Source>,
     pub token_lifetime: Option<GoDuration>,
     pub kube_proxy: Option<Value>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use derive_more::Display;
 use nodeup_plan::{Architecture, Bootstrap, Cloud, Content, File, KubeContext, Mount, Source, Stage, Taint, When};
-use nodeup_types::{GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
+use nodeup_types::{Date, GoDuration, Located, NodePath, Origin, Sha256Digest, UnitName, Version};
 
 pub use crate::data::{Data, Fields};
 use crate::keys::settings;
@@ -130,6 +130,7 @@ impl Cluster {
 pub struct ControlPlane {
     /// It may found the cluster.
     pub init: bool,
+    pub init_until: Option<Date>,
     /// The bootstrap token that it then creates.
     pub token: Option<Source>,
     pub token_lifetime: Option<GoDuration>,

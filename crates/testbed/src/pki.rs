@@ -1,5 +1,7 @@
 //! Certificate authorities that last as long as one cluster.
 
+use std::time::{Duration, SystemTime};
+
 use anyhow::Result;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -22,6 +24,8 @@ impl Authority {
         let mut params = subject(name, Vec::new())?;
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages = vec![KeyUsagePurpose::DigitalSignature, KeyUsagePurpose::KeyCertSign];
+        // rcgen's default is 1975, and so old a CA founds no cluster.
+        params.not_before = (SystemTime::now() - Duration::from_secs(24 * 3600)).into();
         Ok(Self(CertifiedIssuer::self_signed(params, KeyPair::generate_for(algorithm)?)?))
     }
 

@@ -2,6 +2,7 @@
 
 mod account;
 mod boolean;
+mod date;
 mod digest;
 mod duration;
 mod json;
@@ -19,6 +20,7 @@ mod version;
 
 pub use account::{Access, Account};
 pub use boolean::{go_boolean, systemd_boolean, yaml_boolean};
+pub use date::Date;
 pub use digest::Sha256Digest;
 pub use duration::GoDuration;
 pub use json::items;

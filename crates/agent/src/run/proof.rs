@@ -10,7 +10,7 @@ use super::rollback;
 
 /// `result` is that of the turn's work, and `member` has the plan that it was for.
 pub(super) async fn conclude<T>(member: &Member<'_>, result: Result<T, Error>) -> Result<T, Error> {
-    if result.as_ref().is_err_and(Error::goes_on) {
+    if result.as_ref().is_err_and(|error| error.goes_on() && !matches!(error, Error::NeedsSlot(_))) {
         return result;
     }
     let (engine, state) = (member.engine, member.engine.state()?);
@@ -18,6 +18,7 @@ pub(super) async fn conclude<T>(member: &Member<'_>, result: Result<T, Error>) -
     let current = Member::of(engine, plan, &state, member.report);
     let current = current.as_ref().unwrap_or(member);
     match result {
+        Err(waiting @ Error::NeedsSlot(_)) => Box::pin(check_waiting_canary(current, &state)).await.and(Err(waiting)),
         // The error is of a config that the node does not have.
         Err(error) if !state.has(member.plan) && state.history.phase.is_verified() => {
             match Box::pin(prove(current)).await {
@@ -35,10 +36,17 @@ pub(super) async fn conclude<T>(member: &Member<'_>, result: Result<T, Error>) -
         }
         // The pool is paused. A change that has been withdrawn must not pass meanwhile.
         Ok(done) if state.soak().is_some() && state.is_withdrawn_by(member.plan) => {
+            Box::pin(check_waiting_canary(current, &state)).await?;
             current.end_turn().await.map(|()| done)
         }
         Ok(done) => Box::pin(prove(current)).await.map(|()| done),
     }
+}
+
+/// Its soak stands still while it waits to take another config, but it has pods, and must not stay broken meanwhile.
+async fn check_waiting_canary(member: &Member<'_>, state: &State) -> Result<(), Error> {
+    let Some(gates) = state.gates().filter(|_| state.soak().is_some()) else { return Ok(()) };
+    roll_back_if_unhealthy(member, member.wait_until_healthy(gates).await).await
 }
 
 /// A node that has failed after a reboot, or halfway through a change that has to be proved, keeps its slot.

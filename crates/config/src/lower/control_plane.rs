@@ -22,6 +22,7 @@ pub(super) fn lower(
     }
     let value = settings::ControlPlane {
         init: keys.init.or_default(),
+        init_until: keys.init_until.value(),
         token: None,
         token_lifetime: keys.token_lifetime.value(),
         configuration: keys.configuration.value(),

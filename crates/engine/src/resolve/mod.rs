@@ -6,13 +6,13 @@ mod cluster_settings;
 mod contents;
 mod downloads;
 mod preflight;
+mod role;
 mod sources;
 mod unpack;
 
 use futures_util::future::try_join;
 use nodeup_host::facts::is_running;
 use nodeup_identity::Credentials;
-use nodeup_kubeadm::Role;
 use nodeup_plan::{KUBELET_UNIT, Lookup, Reach};
 use nodeup_types::Sha256Digest;
 
@@ -29,7 +29,7 @@ pub(crate) async fn resolve(
     while_downloading: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     read_sources(context).await?;
-    context.resolved.role = Role::find(context.root, context.plan, &context.state.control_plane).await?;
+    context.resolved.role = role::find(context).await?;
     let missing = downloads::missing(context);
     if context.intent.reach == Reach::Disk {
         let credentials = Credentials::resolve(&identity_request(context)).await?;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use nodeup_cluster::DaemonSetRevision;
 use nodeup_plan::Plan;
 
 use super::fields::State;
@@ -37,7 +38,7 @@ impl State {
     }
 
     /// Comes with the slot. What was Ready before an earlier turn that is unfinished still has to be Ready again.
-    pub fn begin_gates(&mut self, is_ready: bool, daemon_sets: BTreeSet<String>, has_failed_before: bool) {
+    pub fn begin_gates(&mut self, is_ready: bool, daemon_sets: BTreeSet<DaemonSetRevision>, has_failed_before: bool) {
         let (generation, fingerprint) = (self.history.number, self.plan.as_ref().map(Plan::fingerprint));
         let Some(claim) = &mut self.0.claim else { return };
         let gates = claim.gates.get_or_insert(Gates { generation, fingerprint, has_failed_before, ..Gates::default() });

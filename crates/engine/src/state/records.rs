@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime};
 
-use nodeup_cluster::RolloutStatus;
+use nodeup_cluster::{DaemonSetRevision, RolloutStatus};
 use nodeup_host::Attributes;
 use nodeup_identity::DiscoveredCa;
 use nodeup_plan::{Causes, CloudTask, ClusterDns, Command, PackageManager, Rollout, Taint, is_read_by_systemd};
@@ -212,7 +212,7 @@ pub struct Gates {
     pub is_withdrawal: bool,
     /// What was Ready before: the Node, and the pods of these DaemonSets.
     pub was_ready: bool,
-    pub daemon_sets: BTreeSet<String>,
+    pub daemon_sets: BTreeSet<DaemonSetRevision>,
     /// The user's gate did not pass then.
     pub has_failed_before: bool,
     /// The boot that the turn has ended with a reboot.

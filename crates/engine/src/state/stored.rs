@@ -144,6 +144,28 @@ impl State {
         Store::default().load(root, report)
     }
 
+    /// Whether this release can make nothing of the state that is stored, as when a later one has written it.
+    pub fn is_unreadable(root: &Root) -> Result<bool, Error> {
+        let mut is_stored = false;
+        for path in [Self::path(), spare_path()] {
+            match root.read(&path)?.map(|bytes| Stored::parse(&bytes, &path)) {
+                Some(Ok(Some(_))) => return Ok(false),
+                Some(Err(_)) => return Ok(true),
+                found => is_stored |= found.is_some(),
+            }
+        }
+        Ok(is_stored)
+    }
+
+    /// Puts a copy of the state's file in the place of what is stored.
+    pub fn restore(root: &Root, copy: Option<&[u8]>) -> Result<(), Error> {
+        root.remove(&spare_path())?;
+        Ok(match copy {
+            Some(bytes) => _ = root.write(&Self::path(), bytes, Mode::PRIVATE)?,
+            None => root.remove(&Self::path())?,
+        })
+    }
+
     /// A file whose bytes would stay the same is not written.
     pub fn save(&self, root: &Root) -> Result<(), Error> {
         Store::default().save(root, self)

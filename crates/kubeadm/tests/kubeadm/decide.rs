@@ -87,8 +87,13 @@ impl Case {
             has_service_account_key: false,
             ..self.observed.clone()
         };
-        let founding =
-            Founding { endpoint: "api.test:6443".into(), token: None, token_lifetime: None, kube_proxy: None };
+        let founding = Founding {
+            endpoint: "api.test:6443".into(),
+            until: None,
+            token: None,
+            token_lifetime: None,
+            kube_proxy: None,
+        };
         self.wanted.founding = Some(founding).filter(|_| role == Role::Founder);
     }
 

@@ -105,6 +105,7 @@ fn control_plane(wanted: &ControlPlane) -> Vec<String> {
     let mut lines = vec![format!("version {}, on port {} of {address}", wanted.version, wanted.port)];
     if let Some(founding) = &wanted.founding {
         lines.push(format!("found the cluster, unless one answers at {}", founding.endpoint));
+        lines.extend(founding.until.map(|day| format!("found no cluster after {day}")));
         lines.extend(founding.token_lifetime.map(|lifetime| format!("the bootstrap token lasts {lifetime}")));
         lines.extend(founding.kube_proxy.as_ref().map(|fields| format!("kube-proxy {fields}")));
     }

@@ -126,3 +126,31 @@ fn slow_lane_an_update_waits_for_its_turn_and_is_finished_wherever_it_is_killed(
         }
     }
 }
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_the_old_agent_gets_its_state_back_and_a_broken_unit_holds_no_update_up() {
+    let world = World::in_pool("every: 20s");
+    let node = &world.node;
+    world.apply("");
+    world.cluster.wait_ready(node).unwrap();
+    let stored = || node.sh("grep -A2 '^  \"history\"' /var/lib/nodeup/state.json").unwrap();
+    let before = stored();
+    for state in [r#"{"format": 99}"#, r#"{"format": 1, "history": "of a later release"}"#] {
+        let script = format!(
+            "#!/bin/sh\ncase $* in --version) echo nodeup {VERSION}; exit ;; *--dry-run) exit ;; esac\n\
+             for path in $(find /var/lib/nodeup* -name state.json); do echo '{state}' >$path; done; kill -ABRT $$\n"
+        );
+        world.run(&world.offer(script.into()).0, &[]).assert_fails(2, &["has crashed"]);
+        assert_eq!(stored(), before);
+        assert_eq!(world.apply("").report["result"], "unchanged");
+    }
+
+    // <https://github.com/gardener/gardener/issues/15116>
+    node.sh("kubelet=$(command -v kubelet); rm $kubelet; cp /bin/false $kubelet; systemctl restart kubelet || true")
+        .unwrap();
+    let (layer, hash) = world.offer_build("mends");
+    world.apply(&layer);
+    assert_eq!(world.agent(), hash);
+    world.starts_a_pod("app");
+}

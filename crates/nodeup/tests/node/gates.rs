@@ -91,6 +91,8 @@ fn slow_lane_a_change_that_fails_only_in_the_soak_stops_at_the_canary_even_if_th
     assert_eq!(notes(), ["good"; 3]);
     assert_eq!([0, 1, 2].map(|index| written()[index] != before[index]), [0, 1, 2].map(|index| index == canary));
 
+    // The nodes have taken different numbers of changes, and the wait goes by content.
+    // <https://github.com/siderolabs/talos/issues/14258>
     pool.publish(&note("good"));
     assert_eq!(pool.follow("2m").0, 0);
     assert!(view(cluster)["nodes"].as_array().unwrap().iter().all(|node| node["lastSeen"].is_u64()));
@@ -188,4 +190,43 @@ fn slow_lane_a_canary_that_fails_at_a_boot_with_no_config_says_so() {
         (agent_result(node), world.tally(), node.read("/etc/note").unwrap()),
         ("1".into(), [1, 0, 0, 0], "first".into())
     );
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_daemon_set_that_gets_no_pod_back_fails_a_canary_and_a_deleted_one_does_not() {
+    let world = World::in_pool("soak: 1h, gate: {every: 1s, timeout: 8s, run: 'true'}");
+    let (cluster, node) = (&world.cluster, &world.node);
+    world.apply(&note("first"));
+    cluster.wait_ready(node).unwrap();
+    run_daemon_set(cluster, &["node1"]);
+
+    // No scheduler runs, so a quota stands in for one that finds no room on the node.
+    world.kill_when("soaking", &note("second"));
+    create(cluster, "{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: 0}}}");
+    cluster.kubectl(&["delete", "pods", "--all", "--now"]).unwrap();
+    world.run(&note("second"), &[]).assert_fails(1, &["the DaemonSet default/node1 has no pod on this node"]);
+    assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 0, 0, 0], "first".into()));
+
+    cluster.kubectl(&["delete", "quota/none", "daemonset/node1"]).unwrap();
+    run_daemon_set(cluster, &["node1"]);
+    let third = layers(&[&note("third"), "rollout: {soak: 12s}"]);
+    world.kill_when("soaking", &third);
+    cluster.kubectl(&["delete", "daemonset/node1"]).unwrap();
+    world.apply(&third);
+    assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 0, 0, 0], "third".into()));
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_canary_that_breaks_while_it_waits_for_a_newer_config_goes_back() {
+    let world = World::in_pool("every: 20s, soak: 1h, gate: {every: 1s, timeout: 3s, run: 'test ! -e /run/sick'}");
+    let node = &world.node;
+    world.apply(&note("first"));
+    world.cluster.wait_ready(node).unwrap();
+    world.kill_when("soaking", &note("second"));
+    give_slot_to_a_dead_node(&world.cluster);
+    node.sh("touch /run/sick").unwrap();
+    world.run(&note("third"), &[]).assert_fails(1, &["the gate fails"]);
+    assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 1, 0, 0], "first".into()));
 }

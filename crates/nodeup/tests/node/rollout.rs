@@ -33,6 +33,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
     let mut watch = watch.stdout(File::create(&log).unwrap()).spawn().unwrap();
 
     // No scheduler runs, so the PodDisruptionBudget blocks each drain until the test has replaced the last evicted pod.
+    // <https://github.com/bottlerocket-os/bottlerocket-update-operator/issues/650>
     let good = "kubelet: {config: {maxPods: 77}}";
     let has_it = |node: &Node| node.read("/var/lib/kubelet/config.yaml").unwrap().contains("maxPods: 77");
     publish(good);
@@ -43,6 +44,7 @@ fn a_good_change_reaches_three_nodes_one_at_a_time_and_a_bad_one_stops_at_the_fi
     })
     .unwrap();
     // A node that dies keeps its slot, and its next run goes on from there.
+    // <https://github.com/kubereboot/kured/issues/822>
     stuck.sh("systemctl kill --signal KILL nodeup; systemctl stop nodeup.timer nodeup").unwrap();
     run_app(cluster, &nodes[done], "second");
     assert!(
@@ -116,6 +118,7 @@ fn slow_lane_a_node_obeys_its_pool_and_keeps_what_others_did_to_it() {
     let before = world.invocations(&watched);
     node.sh("nodeup install --conf /run/node.yaml").unwrap();
     wait_for("the wait", TIMEOUT, || node.sh("nodeup status | grep 'running at \"wait for a slot\"'")).unwrap();
+    // <https://github.com/rancher/system-upgrade-controller/issues/341>
     cluster.kubectl(&["cordon", "node1"]).unwrap();
     assert!(world.invocations(&watched) == before && pods().contains("pod/app"));
     assert!(fleet(cluster, "release dead").contains("Done"));

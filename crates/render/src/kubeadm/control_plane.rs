@@ -54,6 +54,7 @@ pub(super) fn render(
     }
     let founding = endpoint.filter(|_| settings.init).map(|endpoint| Founding {
         endpoint,
+        until: settings.init_until,
         token: settings.token.clone(),
         token_lifetime: settings.token_lifetime,
         kube_proxy: settings.kube_proxy.clone().map(|fields| to_json(&Data::Map(fields))),

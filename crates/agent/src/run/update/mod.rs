@@ -198,13 +198,8 @@ pub(super) async fn abandon_candidate(engine: &Engine, report: &Report) -> Resul
     let root = engine.root();
     let Some(candidacy) = Candidacy::read(root).filter(|candidacy| !candidacy.is_abandoned) else { return Ok(()) };
     let Some(cause) = candidacy.failure.clone() else { return Ok(()) };
-    // It may have stored a later format.
-    if engine.state().is_err() {
-        root.remove(&State::originals().join("state.json"))?;
-        match root.read(&saved_state())? {
-            Some(bytes) => _ = root.write(&State::path(), &bytes, Mode::PRIVATE)?,
-            None => root.remove(&State::path())?,
-        }
+    if State::is_unreadable(root)? {
+        State::restore(root, root.read(&saved_state())?.as_deref())?;
     }
     let state = engine.load(report)?;
     let agent = state.plan.as_ref().and_then(|plan| plan.agent.as_ref());

@@ -46,3 +46,28 @@ fn slow_lane_a_control_plane_follows_the_clusters_settings_and_a_dead_one_is_rep
     assert_eq!(members(&new), ["a", "b", "c"]);
     assert_idle(&new, &config);
 }
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_new_machine_whose_init_has_lapsed_waits_out_an_outage_and_joins() {
+    let site = Site::new(&[NEW]);
+    let [first, second] = ["first", "second"].map(|name| site.boot(name));
+    let config = layers(&[&site.control_plane(NEW), INIT]);
+    let make_old_ca = "cd /run; openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=old -keyout ca.key -out ca.crt \
+                       -not_before 20200301000000Z -not_after 20600301000000Z";
+    second.sh(make_old_ca).unwrap();
+    let old_ca = "controlPlane: {init: true, caFiles: {ca.crt: {file: /run/ca.crt}, ca.key: {file: /run/ca.key}}}";
+    run(&second, &[&site.without_keys(NEW), old_ca], "").assert_fails(1, &["is from 2020-03-01"]);
+
+    apply(&first, &[&config]);
+    let lapsed = [&config, "controlPlane: {initUntil: 2026-01-01}"];
+    assert_idle(&first, &lapsed);
+    site.cluster.stop_api_server();
+    for flags in ["--dry-run", ""] {
+        run(&second, &lapsed, flags).assert_fails(1, &["founds no second one"]);
+    }
+    second.sh("test ! -e /etc/kubernetes/pki").unwrap();
+    site.cluster.start_api_server().unwrap();
+    apply(&second, &lapsed);
+    assert_eq!(members(&second), ["first", "second"]);
+}
