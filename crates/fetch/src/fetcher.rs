@@ -79,7 +79,10 @@ impl Fetcher {
         known: Option<CachedDocument>,
     ) -> Result<CachedDocument, Error> {
         let known = known.filter(|known| pin.is_none_or(|pin| pin == Sha256Digest::of(&known.bytes)));
-        let conditions = Conditions { offset: 0, if_none_match: known.as_ref().and_then(|known| known.tag.as_deref()) };
+        let conditions = Conditions {
+            if_none_match: known.as_ref().and_then(|known| known.tag.as_deref()),
+            ..Conditions::default()
+        };
         let fetch = async || {
             let (mut source, mut bytes) = (self.opener.open(url, conditions).await?, Vec::new());
             if pin.is_none() && !source.is_authenticated {

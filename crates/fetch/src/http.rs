@@ -89,10 +89,12 @@ fn no_client(error: reqwest::Error) -> CloudError {
 }
 
 /// Which of a file's bytes are asked for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Conditions<'a> {
     /// The first byte.
     pub(crate) offset: u64,
+    /// The byte after the last. It counts only with an offset.
+    pub(crate) end: Option<u64>,
     /// If the file still has this ETag, the server answers 304.
     pub(crate) if_none_match: Option<&'a str>,
 }
@@ -130,7 +132,8 @@ impl<'a> Get<'a> {
             request = self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
         }
         if self.conditions.offset > 0 {
-            request = request.header(RANGE, format!("bytes={}-", self.conditions.offset));
+            let last = self.conditions.end.map(|end| (end - 1).to_string()).unwrap_or_default();
+            request = request.header(RANGE, format!("bytes={}-{last}", self.conditions.offset));
         }
         if let Some(tag) = self.conditions.if_none_match {
             request = request.header(IF_NONE_MATCH, tag);

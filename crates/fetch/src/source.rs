@@ -8,7 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use nodeup_types::Scheme;
 use percent_encoding::percent_decode_str;
-use reqwest::header::{CONTENT_RANGE, ETAG};
+use reqwest::header::{ACCEPT_RANGES, CONTENT_RANGE, ETAG};
 use reqwest::{Response, StatusCode};
 
 use crate::http::{self, Client, Conditions, Get, Route, header, is_loopback};
@@ -36,6 +36,8 @@ pub(crate) struct Source {
     pub(crate) tag: Option<String>,
     /// Whether it came over TLS, or from this machine.
     pub(crate) is_authenticated: bool,
+    /// Whether its server says that it gives any part that it is asked for.
+    pub(crate) has_ranges: bool,
     body: Body,
 }
 
@@ -77,7 +79,8 @@ impl Opener {
             && response.url().host_str().is_some_and(is_loopback);
         let (tag, is_authenticated) =
             (header(&response, ETAG).map(str::to_owned), is_local || response.url().scheme() == "https");
-        Ok(Source { start, length, tag, is_authenticated, md5: md5(&response), body: Body::Http(response) })
+        let has_ranges = header(&response, ACCEPT_RANGES) == Some("bytes");
+        Ok(Source { start, length, tag, is_authenticated, has_ranges, md5: md5(&response), body: Body::Http(response) })
     }
 }
 
@@ -95,9 +98,9 @@ impl Source {
     }
 
     /// From where the file stands, to its end or for this `length`.
-    fn of_part(file: File, length: Option<u64>) -> Self {
+    pub(crate) fn of_part(file: File, length: Option<u64>) -> Self {
         let body = Body::File(file.into(), length.unwrap_or(u64::MAX));
-        Self { start: 0, length, md5: None, tag: None, is_authenticated: true, body }
+        Self { start: 0, length, md5: None, tag: None, is_authenticated: true, has_ranges: false, body }
     }
 
     pub(crate) async fn chunk(&mut self) -> Result<Option<Bytes>, Fault> {

@@ -20,7 +20,7 @@ const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application
 /// As containerd's.
 const LARGEST_MANIFEST: usize = 4 << 20;
 const TITLE: &str = "org.opencontainers.image.title";
-const WHOLE: Conditions<'static> = Conditions { offset: 0, if_none_match: None };
+const WHOLE: Conditions<'static> = Conditions { offset: 0, end: None, if_none_match: None };
 
 /// The `Authorization` header that each repository has last asked for.
 #[derive(Default)]

@@ -1,5 +1,6 @@
 //! Fetches one file from a list of URLs. They are tried in order, and a broken transfer is resumed.
 
+mod parts;
 mod spool;
 mod stream;
 mod verification;
@@ -105,7 +106,7 @@ impl<T: Send + 'static> Mirror<'_, T> {
                 }
             };
             let offset = transfer.received;
-            let outcome = match transfer.receive(job.opener, self.url).await {
+            let outcome = match transfer.receive(job.opener, self.url, !self.has_restarted).await {
                 // What we have is the whole file, or more than it.
                 Err(Fault::Status { status: StatusCode::RANGE_NOT_SATISFIABLE, .. }) if offset > 0 => Ok(true),
                 outcome => outcome,
@@ -115,10 +116,11 @@ impl<T: Send + 'static> Mirror<'_, T> {
                 self.reached = transfer.received;
                 backoff.progress();
             }
+            let is_pieced = offset > 0 || transfer.has_parts;
             match outcome {
                 Ok(length_was_known) => match transfer.finish().await {
                     // The file may have changed between two parts, or been cut where nothing could tell.
-                    Err(fault) if fault.is_mismatch() && (offset > 0 || !length_was_known) && !self.has_restarted => {
+                    Err(fault) if fault.is_mismatch() && (is_pieced || !length_was_known) && !self.has_restarted => {
                         self.has_restarted = true;
                         self.reached = 0;
                     }

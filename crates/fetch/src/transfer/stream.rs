@@ -6,6 +6,7 @@
 use std::io::{self, Read};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bytes::{Buf, Bytes};
 use nodeup_plan::LegacyAlgorithm;
@@ -13,6 +14,7 @@ use nodeup_types::{Scheme, Sha256Digest};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+use super::parts::{Parts, Trial};
 use super::spool::Spool;
 use super::verification::{Hasher, Verification};
 use crate::Fault;
@@ -40,6 +42,8 @@ type Consumed<T> = (Hasher, Result<T, Fault>);
 pub(super) struct Transfer<T> {
     pub(super) verification: Verification,
     pub(super) received: u64,
+    /// Some of the bytes have come over other connections.
+    pub(super) has_parts: bool,
     spool: Option<PathBuf>,
     chunks: mpsc::Sender<Bytes>,
     consumer: JoinHandle<Result<Consumed<T>, Fault>>,
@@ -61,12 +65,18 @@ impl<T: Send + 'static> Transfer<T> {
             reader.spool.map_or(Ok(()), Spool::close)?;
             reader.fault.map_or(Ok((reader.hasher, output)), Err)
         });
-        Self { verification, received, spool: path, chunks, consumer }
+        Self { verification, received, has_parts: false, spool: path, chunks, consumer }
     }
 
     /// Reads one response to its end, and says whether the server had stated its length.
-    pub(super) async fn receive(&mut self, opener: &Opener, url: &str) -> Result<bool, Fault> {
-        let mut source = opener.open(url, Conditions { offset: self.received, if_none_match: None }).await?;
+    pub(super) async fn receive(&mut self, opener: &Opener, url: &str, may_split: bool) -> Result<bool, Fault> {
+        let asked_at = Instant::now();
+        let mut source = opener.open(url, Conditions { offset: self.received, ..Conditions::default() }).await?;
+        // Only a hash proves that parts belong together. A transfer that has broken off keeps to one connection.
+        let may_split = may_split && self.verification.is_hash() && self.received == 0;
+        let spool = self.spool.as_ref().filter(|_| may_split);
+        let mut trial = spool.and_then(|spool| Trial::begin(&source, asked_at.elapsed(), spool));
+        let (mut parts, length) = (Parts::default(), source.length);
         if self.verification == Verification::ETag {
             match source.md5.take() {
                 Some(md5) => self.verification = Verification::Legacy(LegacyAlgorithm::Md5, md5),
@@ -76,19 +86,29 @@ impl<T: Send + 'static> Transfer<T> {
         }
         // Only downloads into the cache report their progress.
         let watcher = if self.spool.is_some() { opener.client.options.watcher.as_ref() } else { None };
-        let mut reporter = watcher.map(|watcher| ProgressReporter::new(watcher, url, source.length));
+        let mut reporter = watcher.map(|watcher| ProgressReporter::new(watcher, url, length));
         let mut already_seen = self.received - source.start;
         loop {
             let Ok(permit) = self.chunks.reserve().await else { return Ok(true) };
-            let Some(mut chunk) = source.chunk().await? else { break };
+            if let Some(part) = parts.take_if_whole(self.received).await {
+                (source, self.has_parts) = (part, true);
+            }
+            let Some(mut chunk) = source.chunk().await? else {
+                let Some(part) = parts.take(self.received).await? else { break };
+                source = part;
+                continue;
+            };
             let skipped = already_seen.min(chunk.len() as u64);
             chunk.advance(skipped as usize);
             already_seen -= skipped;
             self.received += chunk.len() as u64;
             reporter.iter_mut().for_each(|reporter| reporter.report(self.received));
             permit.send(chunk);
+            if let Some(trial) = trial.take_if(|trial| trial.is_over()) {
+                parts = trial.split(self.received, opener, url);
+            }
         }
-        match source.length {
+        match length {
             Some(length) if self.received < length => Err(Fault::Network("the server sent only a part".into())),
             length => Ok(length.is_some()),
         }

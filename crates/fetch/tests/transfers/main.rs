@@ -7,6 +7,7 @@ mod cache;
 mod gcs;
 mod network;
 mod oci;
+mod parts;
 mod routes;
 mod s3;
 mod server;

@@ -16,7 +16,7 @@ pub(crate) struct Request {
     /// Where its `Range` header asks to start.
     pub(crate) offset: usize,
     pub(crate) body: String,
-    received: http::Request,
+    pub(crate) received: http::Request,
 }
 
 impl Request {
