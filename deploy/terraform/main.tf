@@ -18,14 +18,46 @@ variable "set" {
   sensitive   = true
 }
 
+variable "set_files" {
+  description = "Files with the text for single keys. Unlike `set`, these stay off the command line"
+  type        = map(string)
+  default     = {}
+}
+
+variable "conf_keys" {
+  description = "Files with the minisign public keys that sign the layers"
+  type        = list(string)
+  default     = []
+}
+
+variable "bundle" {
+  description = "The path of a bundle on the machine"
+  type        = string
+  default     = null
+}
+
+variable "agent_path" {
+  description = "Where the machine's image has nodeup, in place of the URLs and hashes"
+  type        = string
+  default     = null
+}
+
 variable "agent_urls" {
   description = "Where a node gets nodeup. %p is its architecture"
   type        = list(string)
+  default     = []
 }
 
 variable "agent_sha256" {
   description = "The binary's hash for each of amd64 and arm64 that you use"
   type        = map(string)
+  default     = {}
+}
+
+variable "start_early" {
+  description = "Start before cloud-init's last two stages"
+  type        = bool
+  default     = false
 }
 
 variable "format" {
@@ -46,6 +78,11 @@ data "external" "user_data" {
     var.cloud == null ? [] : ["--cloud=${var.cloud}"],
     [for config in var.configs : "--conf=${config}"],
     [for key, value in var.set : "--set=${key}=${value}"],
+    [for key, file in var.set_files : "--set-file=${key}=${file}"],
+    [for file in var.conf_keys : "--conf-key=${file}"],
+    var.start_early ? ["--start-early"] : [],
+    var.bundle == null ? [] : ["--bundle=${var.bundle}"],
+    var.agent_path == null ? [] : ["--agent-path=${var.agent_path}"],
     [for url in var.agent_urls : "--agent-url=${url}"],
     [for architecture, hash in var.agent_sha256 : "--agent-sha256=${architecture}=${hash}"],
   )

@@ -10,7 +10,7 @@ use nodeup_testbed::cargo::{cargo, workspace};
 use nodeup_testbed::host_tools::{self, Tool};
 use nodeup_testbed::program::Run;
 
-use crate::{audit, eks_cases, fuzz, imports, macos};
+use crate::{audit, deploy, eks_cases, fuzz, imports, macos};
 
 const FUZZ_SECONDS: u32 = 10;
 /// In the name of each test that boots a virtual machine.
@@ -65,8 +65,7 @@ pub(crate) fn run(slow: bool) -> Result<()> {
             Some(obstacle) => Ok(Outcome::Skipped(obstacle)),
             None => macos::check().map(|()| Outcome::Passed),
         })?;
-        check("release workflow", &actionlint)?;
-        check("Terraform module", &|| crate::terraform::check().map(|()| Outcome::Passed))?;
+        check("files for other tools", &|| deploy::check().map(|()| Outcome::Passed))?;
         check("clippy, fuzz targets", &|| fuzz::clippy().map(|()| Outcome::Passed))?;
         check("fuzzing", &|| fuzz::run(&[], FUZZ_SECONDS).map(|()| Outcome::Passed))?;
     }
@@ -121,12 +120,6 @@ fn shellcheck() -> Result<Outcome> {
         .split('\0')
         .filter(|path| fs::read_to_string(workspace().join(path)).is_ok_and(|text| is_shell(path, &text)));
     passed(Command::new("shellcheck").args(scripts).current_dir(workspace()))
-}
-
-fn actionlint() -> Result<Outcome> {
-    let tools = workspace().join("target/actionlint");
-    crate::conda::install(&tools, &["actionlint".into()])?;
-    passed(Command::new(tools.join("bin/actionlint")).current_dir(workspace()))
 }
 
 fn is_shell(path: &str, text: &str) -> bool {

@@ -7,6 +7,7 @@ mod checks;
 mod conda;
 #[cfg(target_os = "linux")]
 mod demo;
+mod deploy;
 #[cfg(target_os = "linux")]
 mod dist;
 mod eks_cases;
@@ -14,7 +15,6 @@ mod fuzz;
 mod imports;
 mod macos;
 mod stale;
-mod terraform;
 #[cfg(target_os = "linux")]
 mod testbed;
 
@@ -45,6 +45,8 @@ enum Task {
         /// The folder of the cases
         cases: PathBuf,
     },
+    /// Check the Terraform module, the alert rules and the release workflow
+    Deploy,
     /// Rewrite the golden cases and the generated docs
     Bless,
     /// Boot a node from user data, run a pod on it, and change its config (uses sudo)
@@ -85,6 +87,7 @@ fn main() -> ExitCode {
         Task::Test { slow, .. } => checks::run(slow),
         Task::Imports => imports::check(),
         Task::EksCases { nodeup, cases } => eks_cases::compare(&nodeup, &cases),
+        Task::Deploy => deploy::check(),
         Task::Bless => checks::bless(),
         #[cfg(target_os = "linux")]
         Task::Demo(arguments) => demo::run(arguments),

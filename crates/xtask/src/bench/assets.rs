@@ -55,9 +55,19 @@ impl Assets {
 
     /// Puts them on the file server, and returns each as `SHA256@URL`.
     pub(super) fn publish(&self, cluster: &Cluster) -> Result<Vec<String>> {
-        let publish = |name: &str, file: &Path| {
-            Ok(format!("{}@{}", sha256_file(file)?, cluster.publish(name, file).replacen("https:", "http:", 1)))
-        };
-        self.0.iter().map(|(name, file)| publish(name, file)).collect()
+        self.0
+            .iter()
+            .map(|(name, file)| publish(cluster, name, file).map(|it| format!("{}@{}", it.sha256, it.url)))
+            .collect()
     }
+}
+
+pub(super) struct Published {
+    /// Over plain HTTP, since the server shares its processors with the node.
+    pub(super) url: String,
+    pub(super) sha256: String,
+}
+
+pub(super) fn publish(cluster: &Cluster, name: &str, file: &Path) -> Result<Published> {
+    Ok(Published { url: cluster.publish(name, file).replacen("https:", "http:", 1), sha256: sha256_file(file)? })
 }

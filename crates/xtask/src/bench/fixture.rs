@@ -15,8 +15,8 @@ use super::link::Link;
 use super::results::Subject;
 use super::stopwatch::{Joined, settle, time, time_briefly, time_to_ready};
 
-const AGENT: &str = "/opt/kops/bin/nodeup";
-const BOOT_CONFIG: &str = "/opt/kops/conf/kube_env.yaml";
+pub(super) const AGENT: &str = "/opt/kops/bin/nodeup";
+pub(super) const BOOT_CONFIG: &str = "/opt/kops/conf/kube_env.yaml";
 const STORE: &str = "/opt/kops/state";
 
 /// The lower bound: the least that any agent has to do. It syncs nothing.
@@ -45,7 +45,7 @@ pub(super) struct Worker<'a> {
 
 impl Fixture {
     pub(super) fn new() -> Result<Self> {
-        let cluster = Cluster::start(ClusterOptions::default())?;
+        let cluster = Cluster::start(ClusterOptions { token_webhook: true, ..ClusterOptions::default() })?;
         let cloud = Arc::new(MockCloud::in_cluster(&cluster, Cloud::Metal, Machine::example(Cloud::Metal))?);
         let servers = (cluster.start_balancer(None)?, cluster.start_controller(Cloud::Metal, cloud.clone())?);
         Ok(Self { _servers: servers, cloud, cluster })
@@ -57,10 +57,17 @@ impl Fixture {
         let mut command = vec!["bash", "-eo", "pipefail", "-c", FLOOR, "floor"];
         command.extend(assets.iter().map(String::as_str));
         settle(&node)?;
-        Ok(link.run_with(&self.cluster, &node, || time(&node, &command))?.wall_time)
+        Ok(link.run_with(&self.cluster, || time(&node, &command))?.wall_time)
     }
 
     pub(super) fn worker(&self, subject: Subject, agent: &Path, assets: &Assets) -> Result<Worker<'_>> {
+        let node = self.kops_machine(assets)?;
+        node.install(agent, AGENT)?;
+        Ok(Worker { cluster: &self.cluster, node, subject })
+    }
+
+    /// It has a kOps worker's config and key, and no agent.
+    pub(super) fn kops_machine(&self, assets: &Assets) -> Result<Node> {
         let boot_config = json!({
             "CloudProvider": "metal",
             "ClusterName": CLUSTER_NAME,
@@ -70,7 +77,6 @@ impl Fixture {
         });
         let config = self.worker_config(assets)?;
         let files = vec![
-            DiskFile::new(AGENT, agent, 0o755),
             DiskFile::new(BOOT_CONFIG, boot_config.to_string(), 0o644),
             DiskFile::new(&format!("{STORE}/igconfig/node/nodes/nodeupconfig.yaml"), config.to_string(), 0o644),
             DiskFile::new("/etc/kubernetes/kops/pki/machine/private.pem", self.cloud.machine_key(), 0o600),
@@ -78,7 +84,7 @@ impl Fixture {
         let node = self.cluster.boot(NodeOptions { files, ..NodeOptions::named(&self.cloud.machine().name) })?;
         // If kOps' nodeup had to write these itself, it would often ask for its certificates first, and lose 10 s.
         node.sh(&format!("echo {} api.internal.{CLUSTER_NAME} {CONTROLLER_HOST} >>/etc/hosts", Balancer::ADDRESS))?;
-        Ok(Worker { cluster: &self.cluster, node, subject })
+        Ok(node)
     }
 
     fn worker_config(&self, assets: &Assets) -> Result<Value> {
@@ -137,7 +143,7 @@ pub(super) fn minimal_config(cluster: &Cluster) -> Result<Value> {
 
 impl Worker<'_> {
     pub(super) fn join(&self, link: Link) -> Result<Joined> {
-        link.run_with(self.cluster, &self.node, || time_to_ready(self.cluster, &self.node, &self.command()))
+        link.run_with(self.cluster, || time_to_ready(self.cluster, &self.node, &self.command()))
     }
 
     /// The seconds of a run that has nothing to change.

@@ -1,4 +1,4 @@
-//! The network link between the file server and a node.
+//! The network link between the servers and the nodes.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -12,14 +12,14 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
+use nodeup_testbed::Cluster;
 use nodeup_testbed::program::Run;
-use nodeup_testbed::{Cluster, Node};
 
 const ROUND_TRIP: Duration = Duration::from_millis(50);
 const DEVICE: &str = "delay0";
 const LARGEST_PACKET: usize = 1 << 16;
 
-/// What a node sends to the file server goes into the device, and is delivered when it comes out again.
+/// What a node sends to the file server or to registry.k8s.io goes into the device, and is delivered when it comes out again.
 /// The rule has to come before the one for local addresses, and a packet that has found its socket is not forwarded.
 const ROUTE_THROUGH_DEVICE: &str = "ip link set delay0 txqueuelen 10000 up
 echo 1 >/proc/sys/net/ipv4/ip_forward
@@ -27,9 +27,11 @@ echo 0 | tee /proc/sys/net/ipv4/{conf/{all,delay0}/rp_filter,ip_early_demux}
 ip route add default dev delay0 table 80
 ip rule add priority 20 lookup local
 ip rule add priority 10 iif bridge0 ipproto tcp dport 80 lookup 80
+ip rule add priority 11 iif bridge0 ipproto tcp to 10.77.0.2 lookup 80
 ip rule delete priority 0";
 const RESTORE_ROUTES: &str = "ip rule add priority 0 lookup local
 ip rule delete priority 10
+ip rule delete priority 11
 ip rule delete priority 20
 echo 0 >/proc/sys/net/ipv4/ip_forward
 echo 1 >/proc/sys/net/ipv4/ip_early_demux";
@@ -50,25 +52,27 @@ impl Link {
         }
     }
 
-    /// Does `work` with the node on this link.
-    pub(super) fn run_with<T>(self, cluster: &Cluster, node: &Node, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        if self != Self::Unthrottled {
-            let port = node.bridge_port();
-            on_network(cluster, &format!("tc qdisc add dev {port} root tbf rate 1gbit burst 1mb latency 50ms"))?;
-        }
-        if self != Self::Delayed {
+    /// Does `work` with the nodes on this link.
+    pub(super) fn run_with<T>(self, cluster: &Cluster, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self == Self::Unthrottled {
             return work();
         }
-        let (device, is_done) = (cluster.on_network(open_device)?, AtomicBool::new(false));
-        on_network(cluster, ROUTE_THROUGH_DEVICE)?;
-        let outcome = thread::scope(|scope| {
-            let delaying = scope.spawn(|| delay(&device, &is_done));
-            let outcome = work();
-            is_done.store(true, Ordering::Relaxed);
-            delaying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(outcome)
-        });
-        on_network(cluster, RESTORE_ROUTES).and(outcome)
+        on_network(cluster, "tc qdisc add dev bridge0 root tbf rate 1gbit burst 1mb latency 50ms")?;
+        let outcome = if self == Self::Delayed { run_delayed(cluster, work) } else { work() };
+        on_network(cluster, "tc qdisc delete dev bridge0 root").and(outcome)
     }
+}
+
+fn run_delayed<T>(cluster: &Cluster, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (device, is_done) = (cluster.on_network(open_device)?, AtomicBool::new(false));
+    on_network(cluster, ROUTE_THROUGH_DEVICE)?;
+    let outcome = thread::scope(|scope| {
+        let delaying = scope.spawn(|| delay(&device, &is_done));
+        let outcome = work();
+        is_done.store(true, Ordering::Relaxed);
+        delaying.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(outcome)
+    });
+    on_network(cluster, RESTORE_ROUTES).and(outcome)
 }
 
 fn on_network(cluster: &Cluster, script: &str) -> Result<()> {

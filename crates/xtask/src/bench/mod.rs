@@ -6,6 +6,7 @@ mod assets;
 mod fixture;
 mod growth;
 mod link;
+mod power_on;
 mod results;
 mod stopwatch;
 
@@ -39,12 +40,20 @@ pub(crate) struct Arguments {
     /// Measure only how the time grows with the size of a config
     #[arg(long, conflicts_with = "peer")]
     growth: bool,
+    /// Measure only the time from power-on to a first pod
+    #[arg(long, conflicts_with_all = ["growth", "links"])]
+    power_on: bool,
+    /// A binary of EKS' nodeadm, to compare that time with
+    #[arg(long, value_name = "PATH", requires = "power_on")]
+    nodeadm: Option<PathBuf>,
 }
 
 pub(crate) fn run(arguments: Arguments) -> Result<()> {
     let ours = arguments.agent.map_or_else(dist::native_binary, Ok)?;
     if arguments.growth {
         return growth::run(&ours.canonicalize()?, arguments.runs);
+    } else if arguments.power_on {
+        return power_on::run(&ours, arguments.peer.as_deref(), arguments.nodeadm.as_deref(), arguments.runs);
     }
     let peer = arguments.peer.as_deref().map(|peer| (Subject::Peer, peer));
     let agents: Vec<(Subject, &Path)> = [(Subject::Ours, ours.as_path())].into_iter().chain(peer).collect();

@@ -86,8 +86,17 @@ impl Results {
     }
 }
 
-fn median(sorted: &[f64]) -> f64 {
+pub(super) fn median(sorted: &[f64]) -> f64 {
     f64::midpoint(sorted[(sorted.len() - 1) / 2], sorted[sorted.len() / 2])
+}
+
+/// The median and the range, in this unit.
+pub(super) fn summary(sorted: &[f64], unit: f64, decimals: usize) -> String {
+    let show = |sample: f64| format!("{:.decimals$}", sample / unit);
+    match sorted {
+        [least, .., most] => format!("{} ({}–{})", show(median(sorted)), show(*least), show(*most)),
+        _ => show(median(sorted)),
+    }
 }
 
 impl fmt::Display for Results {
@@ -95,14 +104,7 @@ impl fmt::Display for Results {
         writeln!(out, "| Median (range) | nodeup | kOps | kOps ÷ nodeup | Floor |\n| --- | --- | --- | --- | --- |")?;
         for (measure, samples) in &self.samples {
             let (title, unit, decimals) = measure.format();
-            let show = |sample: f64| format!("{:.decimals$}", sample / unit);
-            let cell = |subject| match samples.get(&subject).map(Vec::as_slice) {
-                Some(sorted @ [least, .., most]) => {
-                    format!("{} ({}–{})", show(median(sorted)), show(*least), show(*most))
-                }
-                Some([only]) => show(*only),
-                _ => String::new(),
-            };
+            let cell = |subject| samples.get(&subject).map(|it| summary(it, unit, decimals)).unwrap_or_default();
             let both = samples.get(&Subject::Peer).zip(samples.get(&Subject::Ours));
             let ratio = both.map(|(peer, ours)| format!("{:.1}", median(peer) / median(ours))).unwrap_or_default();
             let [ours, peer, floor] = [Subject::Ours, Subject::Peer, Subject::Floor].map(cell);

@@ -1,7 +1,8 @@
 //! Times a command in a node, and the node's way to Ready.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
+use std::sync::mpsc::{self, Receiver};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -14,6 +15,7 @@ const TIMED: &str = r#"start=$EPOCHREALTIME
 echo "$start $EPOCHREALTIME $(</run/used)""#;
 /// Time for the watch to begin, and for earlier work to end.
 const SETTLE_TIME: Duration = Duration::from_secs(1);
+const LONGEST_WATCH: Duration = Duration::from_secs(90);
 
 /// Times are in seconds.
 pub(super) struct Timed {
@@ -54,24 +56,58 @@ pub(super) fn time_briefly(node: &Node, command: &[&str]) -> Result<(f64, String
 
 pub(super) fn time_to_ready(cluster: &Cluster, node: &Node, command: &[&str]) -> Result<Joined> {
     cluster.kubectl(&["delete", "nodes", "--all"])?;
-    let mut watch = cluster.kubectl_command();
-    watch.args(["get", "nodes", "--watch", "--no-headers", "--request-timeout=5m"]);
-    let mut watch = watch.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
-    let mut lines = BufReader::new(watch.stdout.take().context("kubectl has no output")?).lines().map_while(Result::ok);
-    let ready = thread::spawn(move || {
-        lines.any(|line| line.split_whitespace().nth(1) == Some("Ready")).then(|| SystemTime::UNIX_EPOCH.elapsed())
-    });
-    let run = settle(node).and_then(|()| time(node, command));
-    if run.is_err() {
-        watch.kill()?;
-    }
-    let ready = ready.join().ok().flatten();
-    watch.kill().and_then(|()| watch.wait())?;
+    let watch = Watch::start(cluster, &["nodes"], "Ready")?;
+    let run = settle(node).and_then(|()| time(node, command))?;
+    let ready = watch.wait().with_context(|| node.diagnostics())?;
+    Ok(Joined { kubelet_start: started(node, "kubelet")? - run.start, ready: ready - run.start, run })
+}
 
-    let (run, ready) = (run?, ready.with_context(|| format!("no Ready node\n{}", node.diagnostics()))??);
-    let started = "systemctl show kubelet --timestamp=us+utc --value --property=ExecMainStartTimestamp";
-    let kubelet_start: f64 = node.sh(&format!("date +%s.%N --date \"$({started})\""))?.trim().parse()?;
-    Ok(Joined { kubelet_start: kubelet_start - run.start, ready: ready.as_secs_f64() - run.start, run })
+/// When a unit's process started, in seconds since 1970.
+pub(super) fn started(node: &Node, unit: &str) -> Result<f64> {
+    timestamp(node, &format!("{unit} --property=ExecMainStartTimestamp"))
+}
+
+/// When the node's systemd did.
+pub(super) fn booted(node: &Node) -> Result<f64> {
+    timestamp(node, "--property=UserspaceTimestamp")
+}
+
+fn timestamp(node: &Node, property: &str) -> Result<f64> {
+    let shown = format!("systemctl show {property} --timestamp=us+utc --value");
+    Ok(node.sh(&format!("date +%s.%N --date \"$({shown})\""))?.trim().parse()?)
+}
+
+/// A `kubectl get --watch` that notes when it first prints a word.
+pub(super) struct Watch {
+    kubectl: Child,
+    word: &'static str,
+    seen: Receiver<SystemTime>,
+}
+
+impl Watch {
+    pub(super) fn start(cluster: &Cluster, objects: &[&str], word: &'static str) -> Result<Self> {
+        let mut command = cluster.kubectl_command();
+        command.args(["get", "--watch", "--no-headers"]).args(objects);
+        let mut kubectl = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+        let (output, (note, seen)) = (kubectl.stdout.take().context("kubectl has no output")?, mpsc::channel());
+        thread::spawn(move || {
+            let mut lines = BufReader::new(output).lines().map_while(Result::ok);
+            lines.any(|line| line.split_whitespace().any(|it| it == word)).then(|| note.send(SystemTime::now()))
+        });
+        Ok(Self { kubectl, word, seen })
+    }
+
+    /// In seconds since 1970.
+    pub(super) fn wait(&self) -> Result<f64> {
+        let seen = self.seen.recv_timeout(LONGEST_WATCH).with_context(|| format!("nothing became {}", self.word))?;
+        Ok(seen.duration_since(SystemTime::UNIX_EPOCH)?.as_secs_f64())
+    }
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        _ = self.kubectl.kill().and_then(|()| self.kubectl.wait());
+    }
 }
 
 pub(super) fn settle(node: &Node) -> Result<()> {

@@ -12,7 +12,7 @@ use crate::conda;
 
 const PACKAGES: [&str; 2] = ["opentofu=1.11.5", "terraform-provider-external=2.4.0"];
 
-pub(crate) fn check() -> Result<()> {
+pub(super) fn check() -> Result<()> {
     let (tools, scratch) = (workspace().join("target/opentofu"), tempfile::tempdir()?);
     conda::install(&tools, &PACKAGES.map(String::from))?;
     let module = json!({
@@ -22,8 +22,11 @@ pub(crate) fn check() -> Result<()> {
         "agent_urls": ["https://files.example.net/%p/nodeup"],
         "agent_sha256": {"amd64": "ab".repeat(32)},
     });
-    let output = json!({"value": "${module.node.user_data}", "sensitive": true});
-    let root = json!({"module": {"node": module}, "output": {"text": output}});
+    let prepared = json!({"source": module["source"], "configs": module["configs"], "agent_path": "/bin/nodeup",
+                          "bundle": "/var/node.bundle", "start_early": true, "set_files": {"node.name": "name"}});
+    fs::write(scratch.path().join("name"), "worker-1\n")?;
+    let output = json!({"value": "${module.node.user_data}${module.prepared.user_data}", "sensitive": true});
+    let root = json!({"module": {"node": module, "prepared": prepared}, "output": {"text": output}});
     fs::write(scratch.path().join("main.tf.json"), root.to_string())?;
     // The package has the provider under the name of Terraform's registry.
     fs::create_dir(scratch.path().join("plugins"))?;
@@ -38,6 +41,8 @@ pub(crate) fn check() -> Result<()> {
     tofu("init -plugin-dir=plugins")?;
     tofu("apply -auto-approve")?;
     let text = tofu("output -raw text")?;
-    ensure!(text.starts_with("#cloud-config") && text.contains(r#""rack": "1.10""#), "the module has made:\n{text}");
+    let expected =
+        ["#cloud-config", r#""rack": "1.10""#, r#""name": "worker-1""#, "--bundle /var/node.bundle", "bootcmd"];
+    ensure!(expected.iter().all(|part| text.contains(part)), "the module has made:\n{text}");
     Ok(())
 }
