@@ -35,7 +35,7 @@ pub use condition::Condition;
 pub use control_plane::{KubeadmConfig, has_api_server};
 pub use controller::{Controller, ControllerError, ControllerSettings, NodeConfig};
 pub use credential::{Credential, Plugin};
-pub use daemon_sets::{DaemonSetPod, DaemonSetRevision};
+pub use daemon_sets::{DaemonSet, DaemonSetImages, DaemonSetPod, DaemonSetRevision};
 pub use discovery::discover_ca;
 pub use endpoint::Endpoint;
 pub use error::Error;

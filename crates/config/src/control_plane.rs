@@ -15,7 +15,7 @@ sections! {
         /// Give it to one node only. The others join.
         "init" init: bool,
         /// The last day, in UTC, on which `init` founds a cluster. After it, a new machine waits for the cluster that exists.
-        /// Default: seven days after the newest certificate in `caFiles` was made, or no limit without `caFiles`.
+        /// Default: seven days after the newest of the CAs was made, or no limit if kubeadm makes them.
         "initUntil" init_until: Date,
         /// kubeadm's ClusterConfiguration, v1beta4. A change rolls out to one control plane at a time.
         /// Default: kubeadm's own with `init`, and otherwise what the cluster has.

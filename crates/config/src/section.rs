@@ -130,6 +130,9 @@ fn unknown_key(pair: &Pair, parent: &Origin, known: &[&'static str], problems: &
     let meant = nearest(&pair.key, known.iter().copied())
         .filter(|meant| elsewhere.is_none() || meant.len().abs_diff(pair.key.len()) < 2);
     let remedy = match (meant, &elsewhere) {
+        (Some(meant), _) if pair.key.strip_suffix('+') == Some(meant) => {
+            "`+` adds to a list, so put the value in [brackets]; maps merge without it".into()
+        }
         (Some(meant), _) => format!("did you mean `{meant}`?"),
         (None, Some(elsewhere)) => format!("did you mean `{elsewhere}`? Check the indentation"),
         (None, None) => format!("the keys here are {}", known.join(", ")),

@@ -10,7 +10,7 @@ use crate::node::{Node, implied};
 
 /// The image's copy of its sandbox image.
 pub const PAUSE_ARCHIVE: &str = "/etc/eks/pause.tar";
-const UNATTENDED_UPGRADES_LIMIT: &str = "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf";
+const UNATTENDED_UPGRADES_MASK: &str = "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf";
 const LOCAL_PAUSE: &str = "localhost/kubernetes/pause:latest";
 const PUBLIC_PAUSE: &str = "public.ecr.aws/eks-distro/kubernetes/pause:3.10";
 
@@ -66,7 +66,7 @@ pub(crate) fn lower(Node { native, facts, .. }: Node<'_>, settings: &mut Setting
         None => problems.error(
             &Origin::key("kubelet.version"),
             "a NodeConfig names no version, and this machine has no kubelet whose version is known",
-            "add a native layer with `kubelet.version`; or, offline, give `kubeletVersion` in --facts",
+            "add a native layer with `kubelet.version`; or, offline, give `kubeletPath` and `kubeletVersion` in --facts",
         ),
     }
     // nodeadm starts whatever kubelet the image has.
@@ -78,10 +78,9 @@ pub(crate) fn write(node: Node<'_>, files: &mut Files<'_>, snapshotter: Option<S
     // A script may give the kubelet a longer grace period than the config does, so the kubelet sets logind's limit.
     files.plan.files.remove(LOGIND_DROP_IN);
     if node.os().package_manager == Some(PackageManager::Apt) {
-        files.add(
-            UNATTENDED_UPGRADES_LIMIT,
-            file_with_banner("# This hides a limit that would override the kubelet's.\n"),
-        );
+        let why =
+            "# Empty on purpose. It masks unattended-upgrades' limit, which would override shutdownGracePeriod.\n";
+        files.add(UNATTENDED_UPGRADES_MASK, file_with_banner(why));
     }
     if is_eks_image(node.facts) {
         // The image has its own settings for these, and scripts may add to them.

@@ -186,6 +186,7 @@ impl Changeset {
         let modules = kernel.modules.iter().filter(|module| module.obstacle.is_none()).map(Module::describe);
         let sysctls = kernel.sysctls.iter().chain(&kernel.dropped_sysctls).filter(|sysctl| sysctl.obstacle.is_none());
         Difference {
+            removed_labels: Vec::new(),
             changes: files.changes(),
             downloads: downloads.clone(),
             units: [&scripts.before_kubelet[..], &units.actions, &scripts.after_ready].concat(),

@@ -1,5 +1,7 @@
 //! The order of a run. This file owns it, and each step's work is in the folder of its phase.
 
+use futures_util::FutureExt;
+use futures_util::future::try_join;
 use nodeup_host::facts;
 use nodeup_kubeadm::Moment;
 use nodeup_plan::{KUBELET_UNIT, Plan, Reach, Stage};
@@ -57,7 +59,8 @@ impl<'a> Run<'a> {
         let state = &self.context.state;
         let old_downloads = state.history.phase.is_verified().then(|| state.downloads.clone());
         Box::pin(self.converge()).await?;
-        Box::pin(self.verify()).await?;
+        let started = Box::new(self.context.clone());
+        try_join(Box::pin(self.verify()), Box::pin(apply::pull_daemon_set_images(&started)).map(Ok)).await?;
         apply::tidy_cache(&self.context, old_downloads.as_ref());
         self.context.save()
     }

@@ -1,18 +1,16 @@
 //! What a node has to show after a change and through its soak: it is Ready, its DaemonSets' pods are Ready again, and
 //! the user's gate passes.
 
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
-use nodeup_cluster::{Api, DaemonSetPod, DaemonSetRevision, Node, Pool};
+use nodeup_cluster::Pool;
+use nodeup_engine::Error;
 use nodeup_engine::state::{Gates, Soak};
-use nodeup_engine::{Error, quote_output};
 use nodeup_fetch::retry;
-use nodeup_host::program::Program;
-use nodeup_host::{containers, facts};
-use nodeup_plan::{Gate, KUBELET_UNIT};
+use nodeup_plan::Gate;
 use nodeup_types::GoDuration;
 
+use crate::verdict::Verdict;
 use crate::{Activity, Member};
 
 /// As for a pod's probes. In a soak, fewer failures in a row may be chance.
@@ -20,26 +18,15 @@ const FAILURE_THRESHOLD: usize = 3;
 const POLL: Duration = Duration::from_millis(500);
 const LOG_EVERY: Duration = Duration::from_secs(15);
 
-enum Verdict {
-    Healthy,
-    /// So it is, except that a DaemonSet's pod is ending. Only its replacement will tell.
-    Replacing(String),
-    NotReady(String),
-    GateFails(String),
-    /// The API server does not answer, which says nothing against the node.
-    Outage(String),
-}
-
 impl Member<'_> {
     /// Notes what is Ready now, before the turn changes anything.
     pub async fn begin_gates(&self) -> Result<(), Error> {
         let own = self.own_api()?;
         let look = async || tokio::try_join!(own.node(self.node), own.daemon_set_pods(self.node));
         let (node, pods) = retry(self.time_limit(), look).await?;
-        let (running, mut state) = (self.running_containers().await, self.engine.state()?);
-        let ready = pods.into_iter().filter(|pod| is_ready(pod, &running)).map(|pod| pod.revision);
+        let (ready, mut state) = (self.ready_daemon_sets(pods).await?, self.engine.state()?);
         let gate = state.plan.as_ref().and_then(|plan| plan.rollout.as_ref()?.gate).filter(|_| state.gates().is_none());
-        state.begin_gates(node.why_not_ready.is_none(), ready.collect(), self.run_gate(gate).await.is_err());
+        state.begin_gates(node.why_not_ready.is_none(), ready, self.run_gate(gate).await.is_err());
         self.engine.save(&state)
     }
 
@@ -64,14 +51,17 @@ impl Member<'_> {
             let (verdict, is_late) = (self.check(&own, gates).await, start.elapsed() >= timeout.0);
             let (lacking, pause) = match verdict {
                 Verdict::Healthy => return Ok(()),
-                Verdict::Outage(cause) | Verdict::Replacing(cause) if is_late => return Err(Error::Failed(cause)),
-                Verdict::NotReady(cause) | Verdict::GateFails(cause) if is_late => {
+                Verdict::Outage(cause) if is_late => return Err(Error::Failed(cause)),
+                Verdict::Unreadable(cause) | Verdict::Replacing(cause) if is_late => return Err(self.undecided(cause)),
+                Verdict::NotReady(cause) | Verdict::PodStarts(cause) | Verdict::GateFails(cause) if is_late => {
                     return Err(Error::Unhealthy(format!("after {timeout}, {cause}")));
                 }
                 Verdict::GateFails(cause) => (cause, self.period()),
-                Verdict::NotReady(cause) | Verdict::Outage(cause) | Verdict::Replacing(cause) => {
-                    (cause, POLL.max(start.elapsed() / 20))
-                }
+                Verdict::NotReady(cause)
+                | Verdict::PodStarts(cause)
+                | Verdict::Outage(cause)
+                | Verdict::Unreadable(cause)
+                | Verdict::Replacing(cause) => (cause, POLL.max(start.elapsed() / 20)),
             };
             if start.elapsed() >= next_log {
                 tracing::info!("waiting, since {}", lacking.lines().next().unwrap_or_default());
@@ -81,7 +71,7 @@ impl Member<'_> {
         }
     }
 
-    /// Waits for that, and then records that the node has passed. A canary begins its soak.
+    /// Waits until the node is healthy, and records that it has passed. A canary begins its soak.
     pub async fn pass_gates(&self, gates: &Gates) -> Result<(), Error> {
         self.wait_until_healthy(gates).await?;
         let mut state = self.engine.state()?;
@@ -116,7 +106,12 @@ impl Member<'_> {
                 () = self.until_another_command_waits() => return Err(Error::Soaking),
             }
             let is_round_over = start.elapsed() >= self.round();
-            match self.check(&own, gates).await {
+            let verdict = self.check(&own, gates).await;
+            if matches!(verdict, Verdict::PodStarts(_)) {
+                // Someone may have just deleted the pod, and its replacement needs time.
+                recovers_since.get_or_insert_with(Instant::now);
+            }
+            match verdict {
                 Verdict::Healthy => {
                     (failures, recovers_since) = (0, None);
                     state.record_soaked(since.elapsed());
@@ -128,11 +123,14 @@ impl Member<'_> {
                 Verdict::Outage(cause) if is_round_over => {
                     return Err(Error::Failed(format!("the soak waits: {cause}")));
                 }
-                Verdict::Outage(_) | Verdict::Replacing(_) => {
+                Verdict::Unreadable(cause) if is_round_over => {
+                    return Err(self.undecided(format!("the soak waits: {cause}")));
+                }
+                Verdict::Outage(_) | Verdict::Unreadable(_) | Verdict::Replacing(_) => {
                     (failures, recovers_since) = (0, Some(Instant::now()));
                     continue;
                 }
-                Verdict::NotReady(cause) | Verdict::GateFails(cause) => {
+                Verdict::NotReady(cause) | Verdict::PodStarts(cause) | Verdict::GateFails(cause) => {
                     failures += 1;
                     let may_recover = recovers_since.is_some_and(|at| at.elapsed() < self.time_to_recover().0);
                     if failures >= FAILURE_THRESHOLD && !may_recover {
@@ -154,81 +152,16 @@ impl Member<'_> {
         Ok(())
     }
 
-    fn time_to_recover(&self) -> GoDuration {
-        self.rollout.gate.map_or(self.plan.timeout, |gate| gate.timeout)
+    /// The run ends with no verdict on the node. An agent that supervises it must not blame the new one for that.
+    fn undecided(&self, cause: String) -> Error {
+        if let Ok(mut state) = self.engine.state() {
+            state.record_undecided(SystemTime::now());
+            _ = self.engine.save(&state);
+        }
+        Error::Failed(cause)
     }
 
     fn period(&self) -> Duration {
         self.rollout.gate.map_or(Gate::USUAL_PERIOD, |gate| gate.every).0
     }
-
-    async fn check(&self, own: &Api, gates: &Gates) -> Verdict {
-        let (node, pods) = match tokio::try_join!(own.node(self.node), own.daemon_set_pods(self.node)) {
-            Ok(found) => found,
-            Err(error) => return Verdict::Outage(error.to_string()),
-        };
-        match &node.why_not_ready {
-            // Such a node is no worse than it was, and its gate would say nothing of the change.
-            Some(_) if !gates.was_ready => return Verdict::Healthy,
-            Some(why) => return Verdict::NotReady(format!("the Node is not Ready: {why}")),
-            None if !facts::is_running(self.engine.root(), KUBELET_UNIT) => {
-                return Verdict::NotReady("the kubelet is not running".into());
-            }
-            None => {}
-        }
-        let (running, mut verdict) = (self.running_containers().await, Verdict::Healthy);
-        for revision in gates.daemon_sets.iter().filter(|it| !pods.iter().any(|pod| pod.supersedes(it))) {
-            let own_pods = pods.iter().filter(|pod| pod.revision == *revision);
-            let pod = own_pods.min_by_key(|pod| (pod.is_terminating, !is_ready(pod, &running)));
-            if !pod.is_some_and(|pod| is_ready(pod, &running)) {
-                match self.judge_daemon_set(revision, pod, &node).await {
-                    Verdict::Healthy => {}
-                    failed @ Verdict::NotReady(_) => return failed,
-                    undecided => verdict = undecided,
-                }
-            }
-        }
-        let gate = self.plan.rollout.as_ref().and_then(|rollout| rollout.gate);
-        self.run_gate(gate).await.map_or_else(Verdict::GateFails, |()| verdict)
-    }
-
-    /// For one that had a Ready pod here, and now has this pod or none. A replacement that the scheduler cannot place
-    /// is not among the node's pods, so only the DaemonSet can tell whether one is missing.
-    async fn judge_daemon_set(&self, revision: &DaemonSetRevision, pod: Option<&DaemonSetPod>, node: &Node) -> Verdict {
-        if let Some(pod) = pod.filter(|pod| !pod.is_terminating) {
-            return Verdict::NotReady(format!("the DaemonSet's pod {} is not Ready", pod.name));
-        }
-        let is_wanted = async { Ok::<_, Error>(self.pool().await?.api().wants_pod_on(revision, node).await?) };
-        match (is_wanted.await, pod) {
-            (Ok(false), _) => Verdict::Healthy,
-            (_, Some(pod)) => Verdict::Replacing(format!("the DaemonSet's pod {} is terminating", pod.name)),
-            (Ok(true), None) => Verdict::NotReady(format!("the DaemonSet {revision} has no pod on this node")),
-            (Err(error), None) => Verdict::Outage(format!(
-                "the DaemonSet {revision} has no pod on this node, and it cannot be read: {error}; \
-                 check that the cluster has this release's rollout-rbac.yaml"
-            )),
-        }
-    }
-
-    async fn run_gate(&self, gate: Option<Gate>) -> Result<(), String> {
-        let Some(gate) = gate else { return Ok(()) };
-        let program =
-            Program::user_defined(Gate::PATH, [""; 0]).environment(&[("HOME", "/root"), ("NODE_NAME", self.node)]);
-        let ran = program.run(gate.timeout.0).await.map_err(|error| format!("the gate fails: {error}"))?;
-        if ran.status.success() {
-            return Ok(());
-        }
-        let output = format!("{}\n{}", String::from_utf8_lossy(&ran.output), ran.stderr);
-        Err(format!("the gate fails with {}{}", ran.status, quote_output(&self.context(), &output, "")))
-    }
-
-    async fn running_containers(&self) -> BTreeSet<String> {
-        let Some(socket) = &self.plan.cri_socket else { return BTreeSet::new() };
-        containers::all_running(socket).await.unwrap_or_default()
-    }
-}
-
-/// A pod reads Ready until its kubelet has looked again, as just after a reboot. So the runtime has to agree.
-fn is_ready(pod: &DaemonSetPod, running: &BTreeSet<String>) -> bool {
-    pod.is_ready && !pod.is_terminating && pod.containers.iter().all(|id| running.contains(id))
 }

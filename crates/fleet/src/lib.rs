@@ -10,6 +10,7 @@ pub mod operator;
 pub mod progress;
 mod slot;
 mod status;
+mod verdict;
 mod window;
 
 pub use condition::{RunEnd, report_run};

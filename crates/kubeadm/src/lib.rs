@@ -35,5 +35,5 @@ pub use leave::{Departure, owned_files};
 pub use manifest::{API_SERVER, Manifest};
 pub use observe::{Cluster, Observed, observe, seconds_left};
 pub use record::{Applied, Operation, Record};
-pub use role::{Role, check_joinable, check_may_found};
+pub use role::{Role, check_joinable, check_may_found, why_init_has_lapsed};
 pub use steps::{Aftermath, Kubeadm};

@@ -65,22 +65,22 @@ impl Role {
 }
 
 /// An endpoint that does not answer looks the same before a cluster exists as during its outage, so `init` lapses.
-/// `ca_certificates` are those of `caFiles`, in PEM.
-pub fn check_may_found(founding: &Founding, ca_certificates: &[u8], now: SystemTime) -> Result<(), Error> {
+/// `ca_certificates` are those that the cluster would have, in PEM.
+pub fn why_init_has_lapsed(founding: &Founding, ca_certificates: &[u8], now: SystemTime) -> Option<String> {
     let (last_day, why) = match (founding.until, last_issued(ca_certificates)) {
         (Some(day), _) => (day, format!("`controlPlane.initUntil` was {day}")),
-        (None, Some(day)) => (day.plus_days(DAYS_TO_FOUND), format!("the CA in `controlPlane.caFiles` is from {day}")),
-        (None, None) => return Ok(()),
+        (None, day) => (day?.plus_days(DAYS_TO_FOUND), format!("the CA is from {}", day?)),
     };
-    let today = Date::of(now);
-    if today <= last_day {
-        return Ok(());
-    }
+    (Date::of(now) > last_day).then_some(why)
+}
+
+pub fn check_may_found(founding: &Founding, ca_certificates: &[u8], now: SystemTime) -> Result<(), Error> {
+    let Some(why) = why_init_has_lapsed(founding, ca_certificates, now) else { return Ok(()) };
     Err(Error::Failed(format!(
         "nothing answers at {}, but {why}, so its cluster may exist and be down, and nodeup founds no second one; \
          wait for that cluster or, if there is none, set `controlPlane.initUntil: {}`",
         founding.endpoint,
-        today.plus_days(1)
+        Date::of(now).plus_days(1)
     )))
 }
 

@@ -23,6 +23,8 @@ pub struct Difference {
     /// These hold whether or not a pool sees to them.
     pub needs_drain: bool,
     pub needs_reboot: bool,
+    /// The keys of the labels that the Node loses.
+    pub removed_labels: Vec<String>,
 }
 
 impl Difference {
@@ -74,6 +76,7 @@ impl Difference {
 
     /// Adds what the pool does about it, as far as that can be told without the node's pods.
     fn with_turn(mut self, old: &Plan, new: &Plan) -> Self {
+        self.removed_labels = new.labels_removed_since(old);
         let version = new.agent.as_ref().filter(|_| new.agent != old.agent).and_then(|agent| agent.version.clone());
         self.effects.extend(version.map(|version| Effect::UpdateAgent { version }));
         let asks = |script: &&Script| {
@@ -169,6 +172,11 @@ fn hosts_change(old: &Plan, new: &Plan) -> Option<Change> {
 }
 
 impl Plan {
+    pub fn labels_removed_since(&self, old: &Self) -> Vec<String> {
+        let is_kept = |key: &&String| self.join.as_ref().is_some_and(|join| join.labels.contains_key(*key));
+        old.join.iter().flat_map(|join| join.labels.keys()).filter(|key| !is_kept(key)).cloned().collect()
+    }
+
     /// On a node whose scripts of `old` have all passed.
     fn script_runs_since(&self, old: &Self, changes: &[Change]) -> Vec<UnitAction> {
         let rewritten: BTreeSet<_> = changes.iter().filter(|change| change.rewrites).map(|it| &it.path).collect();

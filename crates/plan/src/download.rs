@@ -42,10 +42,14 @@ pub enum Packing {
 }
 
 impl Download {
-    /// Pinning a publisher's file, or ceasing to, leaves the same bytes.
+    /// Pinning a publisher's file, or taking it from a mirror, leaves the same bytes. So does ceasing to.
     pub(crate) fn gives_same_bytes(&self, other: &Self) -> bool {
         let is_published = |download: &Self| matches!(download.checksum, Checksum::Published { .. });
-        self.identity() == other.identity() || (self.urls == other.urls && (is_published(self) || is_published(other)))
+        let mirrors = |copy: &str, url: &str| url.split_once(":/").is_some_and(|(_, rest)| copy.ends_with(rest));
+        let is_same_file =
+            |(one, other): (&String, &String)| one == other || mirrors(one, other) || mirrors(other, one);
+        let has_same_files = self.urls.len() == other.urls.len() && self.urls.iter().zip(&other.urls).all(is_same_file);
+        self.identity() == other.identity() || (has_same_files && (is_published(self) || is_published(other)))
     }
 
     /// Equal for two downloads exactly when they are known to be the same bytes. Holds no secret.

@@ -9,7 +9,7 @@ kubelet:
   version: 1.33.4
 controlPlane:
   init: true
-  initUntil: 2027-01-31
+  initUntil: 2099-01-31
   tokenTTL: 0s
   port: 8443
   certificateKey: 00112233445566778899aabbccddeeff00112233445566778899aabbccddeeff

@@ -33,10 +33,16 @@ impl Overrides {
         }
         for entry in &self.files {
             let (key, path) = split("--set-file", entry)?;
+            if self.values.iter().any(|other| other.split_once('=').is_some_and(|(other, _)| other == key)) {
+                return Err(Invalid::new(format!("both --set and --set-file give {key:.80}"), "keep one of them"));
+            }
             let refuse =
                 |cause: String| Invalid::new(format!("--set-file cannot take {path}: {cause}"), "give a file of text");
             let bytes = read_whole(Path::new(path)).map_err(|error| refuse(error.to_string()))?;
-            insert(&mut document, key, &decode_text(&bytes).map_err(|invalid| refuse(invalid.cause))?)?;
+            let text = decode_text(&bytes).map_err(|invalid| refuse(invalid.cause))?;
+            // The end of a file's only line is no part of the value, as with a shell's `$(cat FILE)`.
+            let line = text.lines().next().filter(|_| text.lines().count() == 1);
+            insert(&mut document, key, line.unwrap_or(&text))?;
         }
         Ok(Some(Input { name: "--set".into(), bytes: format!("{document:#}\n").into_bytes() }))
     }

@@ -5,7 +5,8 @@ use nodeup_host::facts::is_running;
 use nodeup_plan::{KUBELET_UNIT, Plan};
 use nodeup_types::NodePath;
 
-use super::apply::{TIME_LIMIT, TIME_LIMIT_AFTER_REBOOT};
+use super::apply::TIME_LIMIT;
+use super::load::TIME_LIMIT_AFTER_REBOOT;
 use super::{Apply, Attempt, copied_disk};
 use crate::config::{Access, Config};
 use crate::{Failure, Memory, units};
@@ -16,6 +17,7 @@ const USUAL_CACHE: &str = "/run/eks/nodeadm/config.json";
 impl Apply<'_> {
     /// The phase `run` does not follow a failure, so that is kept as the node's status.
     pub async fn configure(&self, report: &Report) -> Result<(), Failure> {
+        nodeup_host::read_ahead(&self.root);
         match self.write_files(report).await {
             Err(failure) => Attempt::run(&self.root, async move |_| Err(failure)).await.result,
             done => done,

@@ -9,6 +9,7 @@ mod configure;
 mod copied_disk;
 mod first_release_holds;
 mod generation;
+mod load;
 mod prepare;
 mod preview;
 mod proof;

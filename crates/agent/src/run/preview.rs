@@ -1,6 +1,6 @@
 //! `--dry-run`: compares a config with this node, with a tree, with another config, or with an empty machine.
 
-use nodeup_engine::resolve::check_cluster_settings;
+use nodeup_engine::resolve::{check_cluster_settings, lapsed_init};
 use nodeup_engine::state::Installed;
 use nodeup_engine::{Context, Engine, Error, Impact, Intent, Purpose, Report, Reset, Run, State};
 use nodeup_host::Root;
@@ -83,7 +83,9 @@ impl Apply<'_> {
         }
         let facts = config.offline_facts(self.facts)?;
         let Some(other) = other else {
-            return Ok(Preview::of_empty_machine(config.plan_with_bundle(&self.source, &facts, access)?));
+            let plan = config.plan_with_bundle(&self.source, &facts, access)?;
+            lapsed_init(&plan).into_iter().for_each(|warning| report.warn(warning));
+            return Ok(Preview::of_empty_machine(plan));
         };
         let old = Document::read(&other, offline).await?;
         let store = if old.is_kops() { self.source.kops.store.clone() } else { None };
@@ -124,6 +126,7 @@ pub(super) async fn preview_plan(
         None => (plan, intent),
     };
     let mut difference = Run::new(engine, plan, state.clone(), intent, report).await?.preview().await?.difference();
+    difference.removed_labels = state.plan.as_ref().map(|old| plan.labels_removed_since(old)).unwrap_or_default();
     let effects = &mut difference.effects;
     if let Some(rollout) = plan.rollout.as_ref().filter(|rollout| rollout.reboots && takes_turn)
         && !effects.iter().any(|effect| matches!(effect, Effect::RebootInTurn { .. }))

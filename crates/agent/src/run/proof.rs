@@ -10,7 +10,7 @@ use super::rollback;
 
 /// `result` is that of the turn's work, and `member` has the plan that it was for.
 pub(super) async fn conclude<T>(member: &Member<'_>, result: Result<T, Error>) -> Result<T, Error> {
-    if result.as_ref().is_err_and(|error| error.goes_on() && !matches!(error, Error::NeedsSlot(_))) {
+    if matches!(result, Err(Error::RenderAgain(_) | Error::Rebooting(_) | Error::Soaking)) {
         return result;
     }
     let (engine, state) = (member.engine, member.engine.state()?);

@@ -27,7 +27,7 @@ pub async fn roll_back(engine: &Engine) -> Attempt {
             _ => Attempt::not_begun(refusal.into()),
         };
     }
-    Attempt::run(engine.root(), async |report| Ok(on_request(engine, report).await?)).await
+    Attempt::run(engine.root(), async |report| Ok(Box::pin(on_request(engine, report)).await?)).await
 }
 
 fn was_killed_at_its_end(root: &Root, state: &State) -> bool {

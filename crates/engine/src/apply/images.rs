@@ -14,7 +14,7 @@ use crate::observed::Images;
 use crate::state::ImageRecord;
 use crate::{Context, Error, Purpose, decide, observe, registries, resolve, verify};
 
-const AT_ONCE: usize = 4;
+pub(super) const AT_ONCE: usize = 4;
 /// The CRI hears of an import by an event.
 const CRI_LAG: Duration = Duration::from_secs(30);
 

@@ -6,9 +6,10 @@ use nodeup_host::{Attributes, Found, Owner};
 use nodeup_plan::{Body, Content, Entry, File, Lookup, Plan, Upkeep, View, given_certificate};
 use nodeup_types::{Mode, NodePath, UNIT_DIRECTORY};
 
+use super::repair::repair;
 use crate::Resolved;
 use crate::file_changes::{Data, Desired, DesiredFile};
-use crate::observed::Disk;
+use crate::observed::{Disk, SPEGEL_BACKUP};
 use crate::state::{FileRecord, Original, State};
 
 /// What one path should be, and how that is shown.
@@ -48,12 +49,12 @@ impl<'a> Targets<'a> {
         let (by_path, unknown_owner, warnings) = Default::default();
         let mut targets = Self { plan, resolved, disk, state, by_path, unknown_owner, warnings };
         for (path, entry) in plan.layout() {
-            let view = plan.view(&path, &entry);
-            match entry {
-                Entry::Directory => targets.add_directory(path, view),
+            let view = || plan.view(&path, &entry);
+            match &entry {
+                Entry::Directory => targets.add_directory(path.clone(), view()),
                 Entry::Link(target) => _ = targets.by_path.insert(path, Target::link(target.as_str())),
-                Entry::File(file) if file.content.download().is_some() => targets.add_download(&path, &file, &view),
-                Entry::File(file) => targets.add_file(path, &file, view),
+                Entry::File(file) if file.content.download().is_some() => targets.add_download(&path, file, &view()),
+                Entry::File(file) => targets.add_file(path.clone(), file, view),
             }
         }
         targets.add_kubelets_credentials();
@@ -95,7 +96,7 @@ impl<'a> Targets<'a> {
         self.by_path.insert(path, Target::new(Desired::Directory(access), Some(view)));
     }
 
-    fn add_file(&mut self, path: NodePath, file: &File, mut view: View) {
+    fn add_file(&mut self, path: NodePath, file: &File, view: impl FnOnce() -> View) {
         let bytes = self.resolved.contents.get(&path).cloned().unwrap_or_else(|| match &file.content {
             Content::Text(text) => Lookup::Known(text.clone().into_bytes()),
             Content::Binary(bytes) => Lookup::Known(bytes.0.clone()),
@@ -118,22 +119,28 @@ impl<'a> Targets<'a> {
         let is_secret = self.is_secret(&path, file);
         let is_private = (is_secret && file.follows_source) || self.resolved.given_secrets.contains(&path);
         let mode = if is_private { Mode::PRIVATE } else { file.mode };
-        if let View::File { body, mode: shown_mode, .. } = &mut view {
-            *shown_mode = mode;
-            match (&file.content, bytes.known()) {
-                (Content::Sourced { .. } | Content::Text(_), _) if is_secret => *body = Body::Secret,
-                (_, Some(bytes)) if !is_secret && *body != Body::Secret => {
-                    *body = Body::of_file(bytes, file.shows_whole);
-                }
-                _ => {}
-            }
-        }
         let desired = match bytes {
             Lookup::Known(bytes) => self.file(&path, file, Data::Bytes(bytes), mode),
             Lookup::Pending => self.file(&path, file, Data::Unknown, mode),
             Lookup::Skipped => Desired::Untouched,
         };
-        self.by_path.insert(path, Target { is_seed: file.upkeep == Upkeep::Seed, ..Target::new(desired, Some(view)) });
+        // A view takes a search for credentials, so a file gets one only if it, or Spegel's copy of it, may change.
+        let is_shown =
+            repair(&desired, self.disk.at(&path)).is_some() || self.disk.exists(&NodePath::fixed(SPEGEL_BACKUP));
+        let mut view = is_shown.then(view);
+        if let Some(View::File { body, mode: shown_mode, .. }) = &mut view {
+            *shown_mode = mode;
+            match (&file.content, &desired) {
+                (Content::Sourced { .. } | Content::Text(_), _) if is_secret => *body = Body::Secret,
+                (_, Desired::File(DesiredFile { data: Data::Bytes(bytes), .. }))
+                    if !is_secret && *body != Body::Secret =>
+                {
+                    *body = Body::of_file(bytes, file.shows_whole);
+                }
+                _ => {}
+            }
+        }
+        self.by_path.insert(path, Target { is_seed: file.upkeep == Upkeep::Seed, ..Target::new(desired, view) });
     }
 
     /// `pattern` is the file's own path, or `DIRECTORY/*` for the members of an archive.

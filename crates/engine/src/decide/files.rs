@@ -7,19 +7,12 @@ use nodeup_plan::{Body, Change, Content, Plan, View};
 use nodeup_types::{Access, Mode, NodePath};
 
 use super::desired::{Target, Targets};
+use super::repair::{Repair, repair};
 use super::{shared_files, spegel};
 use crate::file_changes::{Desired, DesiredFile, Edit, FileChanges};
-use crate::observed::{Disk, PathInfo};
+use crate::observed::Disk;
 use crate::state::State;
 use crate::{Refusal, Resolved};
-
-/// What has to be done to a path that is not as it should be.
-#[derive(PartialEq, Eq)]
-enum Repair {
-    Content,
-    /// Its mode, owner or extended attributes. That restarts nothing.
-    Metadata,
-}
 
 pub(crate) fn files(plan: &Plan, resolved: &Resolved, disk: &Disk, state: &State) -> Result<FileChanges, Refusal> {
     let mut targets = Targets::of(plan, resolved, disk, state);
@@ -163,19 +156,5 @@ fn edit(path: NodePath, target: Target, found: Option<Found>, before: Option<Vie
         unlinks: false,
         archive: target.archive.map(|(archive, _)| archive),
         obstacle: None,
-    }
-}
-
-/// None if the path is as it should be.
-fn repair(desired: &Desired, info: &PathInfo) -> Option<Repair> {
-    match (desired, &info.found) {
-        (Desired::Absent, None | Some(Found::Directory)) => None,
-        (Desired::Link(target), Some(Found::Link(has))) if target == has => None,
-        (Desired::File(file), Some(Found::File { digest, mode, owner, .. })) if file.data.digest() == Some(*digest) => {
-            let lacks_attributes = !file.attributes.is_empty() && file.attributes != info.attributes;
-            let differs = file.mode != *mode || file.owner.is_some_and(|wanted| wanted != *owner) || lacks_attributes;
-            differs.then_some(Repair::Metadata)
-        }
-        _ => Some(Repair::Content),
     }
 }

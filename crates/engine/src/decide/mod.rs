@@ -8,6 +8,7 @@ mod images;
 mod kubeadm;
 mod pods;
 mod prerequisites;
+mod repair;
 pub(crate) mod restarts;
 mod shared_files;
 mod spegel;

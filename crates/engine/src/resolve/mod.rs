@@ -19,6 +19,7 @@ use nodeup_types::Sha256Digest;
 pub use self::cluster_settings::check_cluster_settings;
 pub(crate) use self::downloads::{fetch_one, recall as recall_downloads};
 pub use self::preflight::check_skew;
+pub use self::role::lapsed_init;
 pub use self::sources::{identity_request, read as read_source};
 use crate::{Context, Error, Purpose};
 

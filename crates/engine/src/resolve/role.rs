@@ -2,10 +2,16 @@
 
 use std::time::SystemTime;
 
-use nodeup_kubeadm::{Role, check_may_found};
+use nodeup_kubeadm::{Role, check_may_found, why_init_has_lapsed};
+use nodeup_plan::{Plan, SHARED_KEYS, Source};
+use nodeup_types::NodePath;
 
 use super::sources;
 use crate::{Context, Error};
+
+fn ca_certificates() -> impl Iterator<Item = &'static str> {
+    SHARED_KEYS.iter().map(|[name, _]| *name).filter(|name| name.ends_with(".crt"))
+}
 
 pub(super) async fn find(context: &Context<'_>) -> Result<Option<Role>, Error> {
     let record = &context.state.control_plane;
@@ -17,11 +23,29 @@ pub(super) async fn find(context: &Context<'_>) -> Result<Option<Role>, Error> {
         && let Some(founding) = &wanted.founding
     {
         let mut certificates = Vec::new();
-        for (_, source) in wanted.ca_files.iter().filter(|(name, _)| name.ends_with(".crt")) {
-            let pem = sources::read(context, source, "controlPlane.caFiles", context.intent.reach).await?;
-            certificates.extend(pem.known().cloned());
+        for name in ca_certificates() {
+            certificates.extend(match wanted.ca_files.get(name) {
+                Some(source) => {
+                    sources::read(context, source, "controlPlane.caFiles", context.intent.reach).await?.known().cloned()
+                }
+                // kubeadm keeps a CA that the image or the config's `files` have put there.
+                None => context.planned().read(&NodePath::fixed("/etc/kubernetes/pki").join(name)),
+            });
         }
         check_may_found(founding, &certificates.join(&b'\n'), SystemTime::now())?;
     }
     Ok(role)
+}
+
+/// A warning for a preview that has no node to look at. It sees the certificates that are inline or on this machine.
+pub fn lapsed_init(plan: &Plan) -> Option<String> {
+    let wanted = plan.control_plane.as_ref()?;
+    let read = |name| match wanted.ca_files.get(name)? {
+        Source::Inline(pem) => Some(pem.expose().to_vec()),
+        Source::File(path) => nodeup_host::Root::machine().read(path).ok()?,
+        _ => None,
+    };
+    let certificates = Vec::from_iter(ca_certificates().filter_map(read)).join(&b'\n');
+    let why = why_init_has_lapsed(wanted.founding.as_ref()?, &certificates, SystemTime::now())?;
+    Some(format!("this config founds no cluster, since {why}; remove `init`, or give a later `initUntil`"))
 }

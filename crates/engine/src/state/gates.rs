@@ -1,14 +1,13 @@
 //! The transitions of the gates that a node passes at the end of its turn, and of a canary's soak.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use nodeup_cluster::DaemonSetRevision;
 use nodeup_plan::Plan;
 
 use super::fields::State;
 use super::history::Phase;
-use super::records::{Gates, Soak};
+use super::records::{GatedDaemonSet, Gates, Soak};
 
 impl State {
     pub fn gates(&self) -> Option<&Gates> {
@@ -38,7 +37,7 @@ impl State {
     }
 
     /// Comes with the slot. What was Ready before an earlier turn that is unfinished still has to be Ready again.
-    pub fn begin_gates(&mut self, is_ready: bool, daemon_sets: BTreeSet<DaemonSetRevision>, has_failed_before: bool) {
+    pub fn begin_gates(&mut self, is_ready: bool, daemon_sets: BTreeSet<GatedDaemonSet>, has_failed_before: bool) {
         let (generation, fingerprint) = (self.history.number, self.plan.as_ref().map(Plan::fingerprint));
         let Some(claim) = &mut self.0.claim else { return };
         let gates = claim.gates.get_or_insert(Gates { generation, fingerprint, has_failed_before, ..Gates::default() });
@@ -87,6 +86,10 @@ impl State {
         if let Some(soak) = self.gates_mut().and_then(|gates| gates.soak.as_mut()) {
             soak.left = soak.left.saturating_sub(time);
         }
+    }
+
+    pub fn record_undecided(&mut self, now: SystemTime) {
+        self.gates_mut().into_iter().for_each(|gates| gates.undecided_at = Some(now));
     }
 
     pub fn end_gates(&mut self) {

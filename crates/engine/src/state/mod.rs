@@ -20,7 +20,7 @@ pub use fields::{DIRECTORY, Fields, State};
 pub use history::{Generation, Health, History, Hold, Phase};
 pub use hold::NameMark;
 pub use records::{
-    AbortedTurn, Baseline, CloudStep, FileRecord, Gates, ImageRecord, Inputs, Installed, Network, OpenFile, Original,
-    PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim, Soak,
+    AbortedTurn, Baseline, CloudStep, FileRecord, GatedDaemonSet, Gates, ImageRecord, Inputs, Installed, Network,
+    OpenFile, Original, PendingRestart, Rank, RegistryBaseline, Restarts, Runtimes, SlotClaim, Soak,
 };
 pub(crate) use stored::Store;

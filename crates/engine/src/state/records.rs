@@ -212,7 +212,7 @@ pub struct Gates {
     pub is_withdrawal: bool,
     /// What was Ready before: the Node, and the pods of these DaemonSets.
     pub was_ready: bool,
-    pub daemon_sets: BTreeSet<DaemonSetRevision>,
+    pub daemon_sets: BTreeSet<GatedDaemonSet>,
     /// The user's gate did not pass then.
     pub has_failed_before: bool,
     /// The boot that the turn has ended with a reboot.
@@ -220,6 +220,19 @@ pub struct Gates {
     /// The boot in which the node has passed them. Only its soak is then left.
     pub passed_in: Option<String>,
     pub soak: Option<Soak>,
+    /// When a run last ended because the cluster could not tell whether the node has passed.
+    pub undecided_at: Option<SystemTime>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct GatedDaemonSet {
+    /// That of the pod which was Ready.
+    pub revision: DaemonSetRevision,
+    /// The DaemonSet's own then, if it could be read.
+    pub template_generation: Option<String>,
+    /// An update was under way, which may take the pod at any time.
+    pub was_updating: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

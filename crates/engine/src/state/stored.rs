@@ -18,6 +18,8 @@ use super::records::{
 };
 use crate::{Error, Report};
 
+/// An agent on trial has to save a format that the agent it replaces can read, or that one could not roll it back.
+/// So a release that reads a new format may write it only once it is the installed binary.
 const FORMAT: u64 = 1;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -160,10 +162,8 @@ impl State {
     /// Puts a copy of the state's file in the place of what is stored.
     pub fn restore(root: &Root, copy: Option<&[u8]>) -> Result<(), Error> {
         root.remove(&spare_path())?;
-        Ok(match copy {
-            Some(bytes) => _ = root.write(&Self::path(), bytes, Mode::PRIVATE)?,
-            None => root.remove(&Self::path())?,
-        })
+        let Some(bytes) = copy else { return Ok(root.remove(&Self::path())?) };
+        Ok(root.write(&Self::path(), bytes, Mode::PRIVATE).map(drop)?)
     }
 
     /// A file whose bytes would stay the same is not written.

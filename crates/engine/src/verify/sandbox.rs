@@ -7,8 +7,9 @@ use nodeup_fetch::{Retryable, retry};
 use nodeup_host::sandbox::{self, Probe, Settings};
 use nodeup_host::{Root, cri, facts, images};
 use nodeup_plan::{CONTAINERD_UNIT, File, Image, KUBELET_UNIT};
-use nodeup_types::{NodePath, Sha256Digest};
+use nodeup_types::{NodePath, Sha256Digest, UnitName};
 use serde_json::Value;
+use tokio::net::UnixStream;
 
 use super::network;
 use crate::registries::{self, ImageConfig, split_image};
@@ -19,6 +20,10 @@ use crate::{Context, Error, Purpose};
 const TIME_LIMIT_IN_SERVICE: Duration = Duration::from_secs(30);
 /// For an image that the node has already, so that only its manifest is fetched.
 const TIME_LIMIT_TO_PULL: Duration = Duration::from_secs(5);
+/// It is here whatever the kubelet's root directory.
+const DEVICE_PLUGIN_SOCKET: &str = "/var/lib/kubelet/device-plugins/kubelet.sock";
+const LONGEST_KUBELET_START: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(50);
 
 /// Gives whether the node fails to start a pod as it is now, what its network does, and the runtimes that it has.
 /// Nothing is known of a node whose runtime does not answer.
@@ -87,6 +92,7 @@ pub(super) async fn probe(context: &Context<'_>, socket: &NodePath, baseline: &B
         }
         let settings = sandbox::settings(socket).await?;
         let runtimes = digests(context.root, &settings);
+        let_kubelet_list_containers(context).await?;
         start(context, socket, &settings, &settings.default_runtime, false).await?;
         for (name, digest) in runtimes.iter().filter(|(name, _)| **name != settings.default_runtime) {
             if context.state.runtimes.get(name) != Some(digest) {
@@ -104,6 +110,19 @@ pub(super) async fn probe(context: &Context<'_>, socket: &NodePath, baseline: &B
         true => Error::Failed(format!("no pod can start, as before the change: {error}")),
         false => Error::Unhealthy(format!("no pod can start: {error}")),
     })
+}
+
+/// A kubelet lists the containers as it starts. If one of those then goes away, it asks for that for three seconds, and
+/// its Node is Ready five seconds later. It opens its socket for device plugins just after that list.
+async fn let_kubelet_list_containers(context: &Context<'_>) -> Result<(), Error> {
+    while UnixStream::connect(DEVICE_PLUGIN_SOCKET).await.is_err() {
+        let kubelet = context.status(&UnitName::fixed(KUBELET_UNIT)).await?;
+        if !kubelet.is_active() || kubelet.age.is_none_or(|age| age >= LONGEST_KUBELET_START) {
+            break;
+        }
+        tokio::time::sleep(POLL).await;
+    }
+    Ok(())
 }
 
 /// Whether one of the files that `counts` comes, goes or changes.

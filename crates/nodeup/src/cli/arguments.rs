@@ -109,6 +109,9 @@ pub(crate) struct Userdata {
     /// Embed secrets other than the bootstrap token. Whatever reaches the metadata service can read them
     #[arg(long)]
     pub(crate) embed_secrets: bool,
+    /// Start before cloud-init's last two stages, if nothing in those prepares the machine for nodeup
+    #[arg(long)]
+    pub(crate) start_early: bool,
 }
 
 #[derive(Debug, Args)]

@@ -12,6 +12,8 @@ use serde_json::json;
 use crate::cli::{New, Output};
 
 const REMEDY: &str = "paste what `kubeadm token create --print-join-command` prints";
+const USUAL_SOCKETS: [&str; 2] =
+    ["unix:///run/containerd/containerd.sock", "unix:///var/run/containerd/containerd.sock"];
 
 #[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Join<'a> {
@@ -19,6 +21,8 @@ struct Join<'a> {
     token: &'a str,
     hashes: Vec<&'a str>,
     node_name: Option<&'a str>,
+    is_control_plane: bool,
+    certificate_key: Option<&'a str>,
 }
 
 pub(super) fn run(arguments: &New, output: Output) -> Result<Status, Failure> {
@@ -41,17 +45,12 @@ pub(super) fn run(arguments: &New, output: Output) -> Result<Status, Failure> {
 fn find(text: &str) -> Result<Join<'_>, Invalid> {
     let commands = text.lines().filter_map(|line| Some(line.split_once("kubeadm join ")?.1));
     let (control_planes, workers): (Vec<_>, Vec<_>) = commands.partition(|command| command.contains("--control-plane"));
-    let mut joins = workers.into_iter().map(Join::parse).collect::<Result<BTreeSet<_>, _>>()?;
+    let commands = if workers.is_empty() { control_planes } else { workers };
+    let mut joins = commands.into_iter().map(Join::parse).collect::<Result<BTreeSet<_>, _>>()?;
     match (joins.pop_first(), joins.is_empty()) {
         (Some(join), true) => Ok(join),
         (Some(_), false) => Err(Invalid::new("there are several different `kubeadm join` commands", "paste one")),
-        (None, _) if control_planes.is_empty() => {
-            Err(Invalid::new("standard input has no `kubeadm join` command", REMEDY))
-        }
-        (None, _) => Err(Invalid::new(
-            "this command joins a control plane",
-            "leave out its flags for that, and add `controlPlane`",
-        )),
+        (None, _) => Err(Invalid::new("standard input has no `kubeadm join` command", REMEDY)),
     }
 }
 
@@ -63,6 +62,9 @@ impl<'a> Join<'a> {
             if !word.starts_with('-') && join.server.is_empty() {
                 join.server = unquoted(word);
                 continue;
+            } else if word == "--control-plane" {
+                join.is_control_plane = true;
+                continue;
             }
             let (flag, value) =
                 word.split_once('=').map_or_else(|| (word, words.next()), |(flag, value)| (flag, Some(value)));
@@ -70,14 +72,20 @@ impl<'a> Join<'a> {
                 ("--token", token) => join.token = token,
                 ("--discovery-token-ca-cert-hash", hashes) => join.hashes.extend(hashes.split(',')),
                 ("--node-name", name) => join.node_name = Some(name),
+                ("--certificate-key", key) => join.certificate_key = Some(key),
+                ("--cri-socket", socket) if USUAL_SOCKETS.contains(&socket) => {}
+                ("-v" | "--v", _) => {}
                 _ if flag.starts_with('-') => {
-                    return Err(Invalid::new(format!("nodeup has no key for {flag:.60}"), REMEDY));
+                    return Err(Invalid::new(format!("nodeup has no key for {flag:.60}"), "take that flag out"));
                 }
                 _ => return Err(Invalid::new("the command has a word that is no flag", REMEDY)),
             }
         }
         if join.server.is_empty() || join.token.is_empty() || join.hashes.is_empty() {
             return Err(Invalid::new("the command lacks its address, its token or the CA's hash", REMEDY));
+        } else if join.is_control_plane && join.certificate_key.is_none() {
+            let remedy = "add the one that `kubeadm init phase upload-certs --upload-certs` prints";
+            return Err(Invalid::new("this command joins a control plane, and has no --certificate-key", remedy));
         }
         Ok(join)
     }
@@ -85,6 +93,13 @@ impl<'a> Join<'a> {
     fn config(&self, kubelet: &Version) -> String {
         let (server, token, hashes) = (json!(self.server), json!(self.token), json!(self.hashes));
         let node = self.node_name.map(|name| format!("node:\n  name: {}\n", json!(name))).unwrap_or_default();
+        let section = |key| {
+            format!(
+                "controlPlane:\n  # This is a secret too, and works for two hours.\n  certificateKey: {}\n",
+                json!(key)
+            )
+        };
+        let control_plane = self.certificate_key.filter(|_| self.is_control_plane).map(section).unwrap_or_default();
         format!(
             "# Preview this with `nodeup --dry-run --conf FILE`. `nodeup schema` lists every key.
 apiVersion: nodeup/v1
@@ -101,7 +116,7 @@ kubelet:
   version: {kubelet}
   # Other settings come from the cluster, unless you state them.
   # config: {{maxPods: 200}}
-{node}# containerd and runc get nodeup's default versions, which `nodeup pin` writes here.
+{node}{control_plane}# containerd and runc get nodeup's default versions, which `nodeup pin` writes here.
 "
         )
     }

@@ -11,11 +11,14 @@ use nodeup_types::redact_url;
 use serde_json::json;
 
 use crate::cli::{Output, Userdata};
-use crate::userdata::{Agent, Layer, Route, UserData};
+use crate::userdata::{Agent, Format, Layer, Route, UserData};
 
 const TOKEN: &str = "cluster.bootstrapToken";
 
 pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failure> {
+    if arguments.start_early && arguments.format != Format::CloudInit {
+        return Err(Failure::Refused("--start-early works only with --format cloud-init; leave it out".into()));
+    }
     let agent = match &arguments.agent_path {
         Some(path) => Agent::Installed(path.clone()),
         None => Agent::download(&arguments.agent_url, &arguments.agent_sha256)?,
@@ -46,7 +49,8 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
     check_secrets(arguments, &config, &layers)?;
 
     let (route, keys, bundle) = (Route::of(config.settings()), keys.text(), arguments.bundle.clone());
-    let text = UserData { agent, route, layers, keys, bundle }.compose(arguments.format, arguments.cloud.as_deref())?;
+    let user_data = UserData { agent, route, layers, keys, bundle, starts_early: arguments.start_early };
+    let text = user_data.compose(arguments.format, arguments.cloud.as_deref())?;
     // Terraform's `external` data source takes only a flat map of strings.
     let json = json!({"userData": text, "userDataBase64": STANDARD.encode(&text), "bytes": text.len().to_string()});
     output.print(&text, &json).map(|()| Status::Done)

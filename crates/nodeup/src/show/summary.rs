@@ -1,7 +1,7 @@
 //! What a change costs a running node, at the head of its dry run.
 
 use nodeup_agent::run::Against;
-use nodeup_plan::{Action, ChangeKind, Difference, Effect, KUBELET_UNIT};
+use nodeup_plan::{Action, ChangeKind, Difference, Effect, KUBELET_UNIT, KubeadmStep};
 
 use super::printable;
 
@@ -9,36 +9,45 @@ const MOST_LISTED: usize = 6;
 
 /// Each row has a title and a line. There are none for a new machine, or if nothing changes.
 pub(super) fn rows(difference: &Difference, against: &Against) -> Vec<(&'static str, String)> {
-    let Difference { changes, units, pods, effects, needs_drain, needs_reboot, .. } = difference;
+    let Difference { changes, units, pods, effects, needs_drain, needs_reboot, removed_labels, .. } = difference;
     if difference.is_empty() || matches!(against, Against::EmptyMachine) {
         return Vec::new();
     }
     let acted_on = |action| units.iter().filter(move |unit| unit.action == action).map(|unit| unit.name.to_string());
-    let restarts = Vec::from_iter(acted_on(Action::Restart).chain(pods.iter().map(|pod| pod.name.clone())));
+    let mut restarts = Vec::from_iter(acted_on(Action::Restart).chain(pods.iter().map(|pod| pod.name.clone())));
+    if effects.iter().any(restarts_control_plane) {
+        restarts.insert(0, "the control plane's static pods".into());
+    }
     let drain = match against {
-        _ if effects.contains(&Effect::Drain) => "yes",
-        _ if *needs_drain => "needed first",
+        _ if effects.contains(&Effect::Drain) => "yes, by nodeup",
+        _ if *needs_drain => "needed first, by you",
         // Only the node knows its pods.
         Against::Config(_) if restarts.iter().any(|name| name == KUBELET_UNIT) => "no, if the running pods still fit",
         _ => "no",
     };
     let reboots = effects.iter().any(|effect| matches!(effect, Effect::Reboot { .. } | Effect::RebootInTurn { .. }));
     let reboot = if reboots {
-        "yes"
+        "yes, by nodeup"
     } else if *needs_reboot {
-        "needed afterwards"
+        "needed afterwards, by you"
     } else {
         "no"
     };
     let deleted =
         changes.iter().filter(|change| change.kind() == ChangeKind::Delete).map(|change| change.path.to_string());
-    let removals = effects.iter().filter_map(removed_by).chain(acted_on(Action::Stop)).chain(deleted).collect();
+    let labels = removed_labels.iter().map(|key| format!("the label {key}"));
+    let removals = effects.iter().filter_map(removed_by).chain(acted_on(Action::Stop)).chain(labels).chain(deleted);
     vec![
         ("Restarts", listed(restarts)),
         ("Drain", drain.into()),
         ("Reboot", reboot.into()),
-        ("Removes", listed(removals)),
+        ("Removes", listed(removals.collect())),
     ]
+}
+
+fn restarts_control_plane(effect: &Effect) -> bool {
+    use KubeadmStep::{RestartPods, UpgradeCluster, UpgradeNode};
+    matches!(effect, Effect::Kubeadm(RestartPods | UpgradeCluster { .. } | UpgradeNode { .. }))
 }
 
 fn removed_by(effect: &Effect) -> Option<String> {

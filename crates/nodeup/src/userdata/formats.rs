@@ -27,12 +27,13 @@ pub(crate) enum Format {
 }
 
 impl Format {
-    pub(super) fn write(self, mut files: Vec<File>, script: &str) -> String {
+    pub(super) fn write(self, mut files: Vec<File>, script: &str, starts_early: bool) -> String {
         if self != Self::Shell {
             files.push(File { path: SCRIPT.into(), bytes: [SCRIPT_HEAD, script].concat().into_bytes() });
         }
         match self {
-            Self::CloudInit => cloud_config(&files),
+            Self::CloudInit if starts_early => cloud_config(&files) + &early_commands(),
+            Self::CloudInit => cloud_config(&files) + &format!("runcmd:\n- [/bin/sh, {SCRIPT}]\n"),
             Self::Ignition => ignition(&files),
             Self::Shell => shell(&files, script),
         }
@@ -58,7 +59,25 @@ fn cloud_config(files: &[File]) -> String {
             None => text += &format!("  encoding: b64\n  content: \"{}\"\n", STANDARD.encode(bytes)),
         }
     }
-    text + &format!("runcmd:\n- [/bin/sh, {SCRIPT}]\n")
+    text
+}
+
+/// `bootcmd` comes before `write_files`, so it only queues a unit, which runs once cloud-init's network stage has set
+/// up the disks, the host name and the files. `runcmd` waits for that unit, and runs the script itself if that fails.
+fn early_commands() -> String {
+    let (unit, done) = ("nodeup-early.service", "/var/lib/cloud/instance/nodeup-installed");
+    let install = format!("/bin/sh {SCRIPT} && touch {done}");
+    format!(
+        "bootcmd:
+- >-
+  test -e {done} || systemd-run --no-block --remain-after-exit --unit={unit}
+  -p Type=oneshot -p StandardError=journal+console
+  -p 'After=cloud-config.target dbus.service network-online.target time-sync.target'
+  /bin/sh -c '{install}'
+runcmd:
+- test -e {done} || systemctl start {unit} || ({install})
+"
+    )
 }
 
 /// Ignition could fetch the agent itself, but from one source and for one architecture.

@@ -41,6 +41,7 @@ pub(crate) struct UserData {
     /// The public keys that sign the layers.
     pub(crate) keys: Option<String>,
     pub(crate) bundle: Option<NodePath>,
+    pub(crate) starts_early: bool,
 }
 
 impl UserData {
@@ -90,7 +91,7 @@ impl UserData {
             files.push(File { path: INSTALLED_KEYS.into(), bytes: keys.clone().into_bytes() });
         }
         flags.extend(self.bundle.iter().map(|path| ("bundle", path.to_string())));
-        format.write(files, &self.agent.script(&self.route, &flags))
+        format.write(files, &self.agent.script(&self.route, &flags), self.starts_early)
     }
 }
 

@@ -13,11 +13,14 @@ fn a_join_command_becomes_a_config_however_it_was_pasted() {
     workspace.run("--dry-run --conf new.yaml --against base.yaml --exit-code").exits(0);
     for pasted in [
         format!("\u{feff}$ sudo kubeadm join --token='{TOKEN}' \\\r\n\t{hash} 127.0.0.1:1\r\n"),
+        format!("{command} --v=5 --cri-socket unix:///run/containerd/containerd.sock"),
         format!("For control planes:\n\n  {command}\\\n\t--control-plane\n\nFor workers:\n\n{command}\n"),
     ] {
         assert_eq!(new(&pasted).exits(0).stdout, config, "{pasted}");
     }
     new(&format!("{command} --node-name 007")).exits(0).says(&["name: \"007\""]);
+    let key = "ab".repeat(32);
+    new(&format!("{command} --control-plane --certificate-key {key}")).exits(0).says(&["controlPlane:", &key]);
     for (pasted, cause) in [
         (String::new(), "has no `kubeadm join`"),
         (format!("{command}--control-plane"), "joins a control plane"),
@@ -34,7 +37,8 @@ fn a_join_command_becomes_a_config_however_it_was_pasted() {
 fn a_value_that_is_set_stays_text_and_reaches_the_node() {
     let workspace = Workspace::new(&MINIMAL.replace(&format!("  bootstrapToken: {TOKEN}\n"), ""));
     workspace.write("token", format!("\u{feff}{TOKEN}\r\n"));
-    let flags = r"--conf base.yaml --set-file cluster.bootstrapToken=token --set node.labels.a\.test/b=1.10 --set node.name=null";
+    workspace.write("label", "1.10\n");
+    let flags = r"--conf base.yaml --set-file cluster.bootstrapToken=token --set-file node.labels.a\.test/b=label --set node.name=null";
     workspace
         .run(&format!("render {flags}"))
         .exits(0)
@@ -50,6 +54,7 @@ fn a_value_that_is_set_stays_text_and_reaches_the_node() {
     for (more, cause) in [
         (TOKEN, "has no `=`"),
         ("node.name.x=1", "lies beneath"),
+        ("cluster.bootstrapToken=a", "both --set and --set-file"),
         ("node=1", "replaces a key"),
         ("node.taints[0]=a", "a list has to be in a file"),
         ("kubelet={version:1.34.3}", "kubelet"),
@@ -78,7 +83,7 @@ fn a_layer_adds_to_a_list_without_repeating_it() {
     ] {
         assert_eq!(merged(adding), merged(repeating), "{adding}");
     }
-    workspace.with("packages+: b", "validate").exits(2).says(&["packages+"]);
+    workspace.with("packages+: b", "validate").exits(2).says(&["packages+", "adds to a list"]);
     workspace.with("files+: [{path: a, secret: true, content: hunter2}]", "validate").exits(2).hides("hunter2");
 }
 
@@ -89,7 +94,7 @@ fn a_dry_run_begins_with_what_the_change_costs() {
         "kubelet: {version: 1.35.0}\nfiles: [{path: /etc/a_*b*, remove: true}, {path: /c, content: d, reboot: true}]";
     let preview =
         |flags: &str| workspace.with(layer, &format!("--dry-run --against base.yaml {flags}")).exits(0).stdout;
-    let summary = "  Restarts  kubelet.service\n  Drain     needed first\n  Reboot    needed afterwards\n  Removes   /etc/a_*b*\n";
+    let summary = "  Restarts  kubelet.service\n  Drain     needed first, by you\n  Reboot    needed afterwards, by you\n  Removes   /etc/a_*b*\n";
     assert!(
         preview("").starts_with(&format!("Compared with a node that has base.yaml:\n\n{summary}")),
         "{}",
@@ -97,5 +102,9 @@ fn a_dry_run_begins_with_what_the_change_costs() {
     );
     let markdown = preview("--output markdown");
     assert!(markdown.contains(r"| Removes | /etc/a\_\*b\* |") && markdown.contains("\n````diff\n"), "{markdown}");
+    workspace.write("old.yaml", "node: {labels: {rack: r7}}");
+    let mirrored = "downloads: {mirror: 'https://files.test/m'}";
+    let ran = workspace.with(mirrored, "--dry-run --against base.yaml --against old.yaml");
+    ran.exits(0).says(&["Restarts  nothing", "Removes   the label rack"]);
     workspace.with("", "validate --output markdown").exits(2).says(&["only a dry run"]);
 }

@@ -3,7 +3,7 @@
 use nodeup_testbed::sha256;
 use serde_json::json;
 
-use crate::pool::{fleet, give_slot_to_a_dead_node};
+use crate::pool::{fleet, give_slot_to_a_dead_node, run_daemon_set};
 use crate::world::{NODEUP, World, layers, user_data};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -145,6 +145,25 @@ fn slow_lane_the_old_agent_gets_its_state_back_and_a_broken_unit_holds_no_update
         assert_eq!(stored(), before);
         assert_eq!(world.apply("").report["result"], "unchanged");
     }
+
+    // A gate that cannot be judged is no fault of the new agent's.
+    let cluster = &world.cluster;
+    run_daemon_set(cluster, &["node1"]);
+    let (layer, hash) = world.offer_build("undecided");
+    let soaked = layers(&[&layer, "rollout: {soak: 5s, gate: {every: 1s, timeout: 5s, run: 'true'}}"]);
+    world.kill_when("soaking", &soaked);
+    let allow = |verb: &str| {
+        let patch = json!([{"op": "replace", "path": "/rules/1/verbs/0", "value": verb}]).to_string();
+        cluster.kubectl(&["patch", "clusterrole/nodeup-count-nodes", "--type=json", "-p", &patch]).unwrap();
+    };
+    allow("watch");
+    cluster.kubectl(&["delete", "daemonset/node1"]).unwrap();
+    for _ in 0..2 {
+        world.run(&soaked, &[]).assert_fails(1, &["rollout-rbac.yaml"]);
+    }
+    allow("get");
+    world.apply(&soaked);
+    assert_eq!(world.agent(), hash);
 
     // <https://github.com/gardener/gardener/issues/15116>
     node.sh("kubelet=$(command -v kubelet); rm $kubelet; cp /bin/false $kubelet; systemctl restart kubelet || true")

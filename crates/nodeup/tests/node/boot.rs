@@ -58,6 +58,24 @@ fn slow_lane_cloud_init_leads_to_a_pod_through_a_mirror_on_containerd_1_7() {
 
 #[test]
 #[ignore = "needs root on Linux"]
+fn slow_lane_an_early_start_installs_nodeup_once_and_before_cloud_inits_last_stage() {
+    let cluster = cluster();
+    let config = minimal(&cluster, &cluster.create_token().unwrap());
+    let node = boot(&cluster, user_data(&cluster, &config, &["--conf", "-", "--start-early"]));
+    let started = |unit: &str| -> u64 {
+        node.sh(&format!("systemctl show {unit} -P InactiveExitTimestampMonotonic")).unwrap().trim().parse().unwrap()
+    };
+    assert!(started("nodeup-early") < started("cloud-final"));
+    node.reboot().unwrap();
+    assert_eq!(agent_result(&node), "0");
+    let log = node.journal("nodeup-early").unwrap() + &node.read("/var/log/cloud-init-output.log").unwrap();
+    assert_eq!(log.matches("queued nodeup.service").count(), 1, "{log}");
+    assert!(node.sh("cloud-init status --wait; cloud-init schema --system").unwrap().contains("Valid schema"));
+    cluster.run_pod(&node, "probe", "registry.k8s.io/busybox:1").unwrap();
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
 fn slow_lane_the_minimal_config_finds_the_dns_of_a_cluster_with_another_service_range() {
     let options = ClusterOptions {
         service_range: "172.20.0.0/16".into(),

@@ -200,6 +200,13 @@ fn slow_lane_a_daemon_set_that_gets_no_pod_back_fails_a_canary_and_a_deleted_one
     world.apply(&note("first"));
     cluster.wait_ready(node).unwrap();
     run_daemon_set(cluster, &["node1"]);
+    // The pod stays through an update that is undone, and its DaemonSet still counts.
+    cluster
+        .kubectl(&["patch", "daemonset/node1", "-p", r#"{"spec": {"updateStrategy": {"type": "OnDelete"}}}"#])
+        .unwrap();
+    for variable in ["A=1", "A-"] {
+        cluster.kubectl(&["set", "env", "daemonset/node1", variable]).unwrap();
+    }
 
     // No scheduler runs, so a quota stands in for one that finds no room on the node.
     world.kill_when("soaking", &note("second"));
@@ -215,6 +222,30 @@ fn slow_lane_a_daemon_set_that_gets_no_pod_back_fails_a_canary_and_a_deleted_one
     cluster.kubectl(&["delete", "daemonset/node1"]).unwrap();
     world.apply(&third);
     assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 0, 0, 0], "third".into()));
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_pod_that_is_slow_to_restart_passes_a_soak_and_one_that_never_ends_fails_it() {
+    let world = World::in_pool("soak: 12s, gate: {every: 1s, timeout: 12s, run: 'true'}");
+    let (cluster, node) = (&world.cluster, &world.node);
+    world.apply(&note("first"));
+    cluster.wait_ready(node).unwrap();
+    run_daemon_set(cluster, &["node1"]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.apply(&note("second")));
+        node.sh("until grep -qs second /etc/note; do sleep 0.1; done; sleep 5; touch /etc/poison").unwrap();
+        cluster.kubectl(&["delete", "pods", "--all", "--force"]).unwrap();
+        node.sh("sleep 6; rm /etc/poison").unwrap();
+    });
+
+    world.kill_when("soaking", &note("third"));
+    let pod = cluster.kubectl(&["get", "pods", "--output=name"]).unwrap();
+    cluster.kubectl(&["patch", pod.trim(), "-p", r#"{"metadata": {"finalizers": ["a.test/stuck"]}}"#]).unwrap();
+    create(cluster, "{apiVersion: v1, kind: ResourceQuota, metadata: {name: none}, spec: {hard: {pods: 0}}}");
+    cluster.kubectl(&["delete", pod.trim(), "--now", "--wait=false"]).unwrap();
+    world.run(&note("third"), &[]).assert_fails(1, &["does not finish terminating"]);
+    assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 0, 0, 0], "second".into()));
 }
 
 #[test]

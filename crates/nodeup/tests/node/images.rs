@@ -118,3 +118,26 @@ fn images_are_in_place_before_the_kubelet_and_fetched_only_when_they_differ() {
         assert_eq!(world.invocations(&[CONTAINERD, KUBELET]), before);
     }
 }
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_new_node_pulls_the_images_of_the_daemon_sets_that_fit_it() {
+    let world = World::bare();
+    let cluster = &world.cluster;
+    crate::pool::create(cluster, include_str!("../../../../deploy/prepull-rbac.yaml"));
+    // No scheduler runs, so the kubelet pulls none of these.
+    for (name, pool) in [("fits", "web"), ("other", "gpu"), ("missing", "web")] {
+        if name != "missing" {
+            cluster.publish_image(name, &[]).unwrap();
+        }
+        let selector = json!({"pool": pool, "kubernetes.io/os": "linux"});
+        let pod = json!({"nodeSelector": selector, "containers": [{"name": "main", "image": format!("registry.k8s.io/{name}:1")}]});
+        let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": {"metadata": {"labels": {"app": name}}, "spec": pod}});
+        let object = json!({"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": {"name": name}, "spec": spec});
+        crate::pool::create(cluster, &object.to_string());
+    }
+    let ran = world.apply("node: {labels: {pool: web}}");
+    let images = world.node.sh("ctr -n k8s.io images list --quiet").unwrap();
+    assert!(images.contains("/fits:1") && !images.contains("/other:1"), "{images}");
+    assert!(ran.log.contains("leaving an image to the kubelet") && ran.report["warnings"] == json!([]), "{}", ran.log);
+}

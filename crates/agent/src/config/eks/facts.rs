@@ -122,9 +122,9 @@ pub fn add_machine_facts(facts: &mut Facts, root: &Root, memory: &Memory) {
         Some((disk.clone(), mounts.iter().find(|mount| is_of_disk(&mount.source))?.path.clone()))
     };
     eks.mounted_disks = eks.instance_store_disks.iter().filter_map(mount_of).collect();
-    let of_disk = |disk: &NodePath| root.list(&NodePath::fixed("/sys/class/block").join(disk.name()).join("holders"));
+    let holders = |disk: &NodePath| root.list(&NodePath::fixed("/sys/class/block").join(disk.name()).join("holders"));
     let level = |array: NodePath| root.text(&array.join("md/level"))?.trim().strip_prefix("raid")?.parse().ok();
-    eks.array_level = eks.instance_store_disks.iter().flat_map(of_disk).find_map(level);
+    eks.array_level = eks.instance_store_disks.iter().flat_map(holders).find_map(level);
     let devices = root.list(&NodePath::fixed("/sys/bus/pci/devices"));
     let is_nvidia = |device: &NodePath| root.text(&device.join("vendor")).is_some_and(|it| it.trim() == NVIDIA_VENDOR);
     facts.instance.gpu |= devices.iter().any(is_nvidia);

@@ -3,7 +3,7 @@
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Output, Stdio};
 use std::sync::OnceLock;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use nodeup_engine::state::AbortedTurn;
 use nodeup_engine::{Report, State};
@@ -49,7 +49,7 @@ pub(crate) async fn supervise(root: &Root) -> Result<Option<Ended>, Failure> {
     }
     Candidacy { is_excused: false, ..candidacy.clone() }.write(root)?;
     tracing::info!("handing over to nodeup {}", candidacy.version);
-    let mut command = tokio::process::Command::new(path.as_str());
+    let (mut command, start) = (tokio::process::Command::new(path.as_str()), SystemTime::now());
     command.args(std::env::args_os().skip(1)).env_remove("NOTIFY_SOCKET").stdout(Stdio::piped()).kill_on_drop(true);
     let ran = tokio::select! {
         ran = async { command.spawn()?.wait_with_output().await } => ran.map_err(|error| format!("does not start: {error}")),
@@ -65,7 +65,7 @@ pub(crate) async fn supervise(root: &Root) -> Result<Option<Ended>, Failure> {
             Some(NOT_WANTED) if candidacy.is_none() => return Ok(None),
             Some(REBOOTING) => return Ok(ended(ran, Status::Failed)),
             Some(2) if candidacy.as_ref().is_none_or(|it| it.is_excused) => return Ok(ended(ran, Status::Refused)),
-            Some(1) if candidacy.as_ref().is_none_or(|it| it.is_excused) || is_hindered(root).await => {
+            Some(1) if candidacy.as_ref().is_none_or(|it| it.is_excused) || is_hindered(root, start).await => {
                 return Ok(ended(ran, Status::Failed));
             }
             code if matches!(code, Some(1 | 2)) || ran.status.signal() == Some(SIGKILL) => {
@@ -84,13 +84,15 @@ pub(crate) async fn supervise(root: &Root) -> Result<Option<Ended>, Failure> {
     Ok(None)
 }
 
-/// Whether this agent would have failed too: the node's drain was blocked, or its API server does not answer.
-async fn is_hindered(root: &Root) -> bool {
+/// Whether this agent would have failed too, in a run that began at `start`: the node's drain was blocked, its gates
+/// could not be judged, or its API server does not answer.
+async fn is_hindered(root: &Root, start: SystemTime) -> bool {
     let state = State::load(root, &Report::quiet()).unwrap_or_default();
     let api = state.plan.as_ref().and_then(|plan| kubelet_api(root, plan).zip(plan.node_name()));
     let is_recent = |turn: &AbortedTurn| turn.at.elapsed().is_ok_and(|age| age < LONG_TIMEOUT);
     match api {
         _ if state.claim.is_none() && state.boot.aborted_turn.as_ref().is_some_and(is_recent) => true,
+        _ if state.gates().is_some_and(|gates| gates.undecided_at >= Some(start)) => true,
         Some((api, node)) => api.node(node).await.is_err_and(|error| error.is_retryable()),
         None => false,
     }

@@ -200,6 +200,11 @@ pub(super) async fn abandon_candidate(engine: &Engine, report: &Report) -> Resul
     let Some(cause) = candidacy.failure.clone() else { return Ok(()) };
     if State::is_unreadable(root)? {
         State::restore(root, root.read(&saved_state())?.as_deref())?;
+        report.warn(format!(
+            "nodeup {} has left a state that cannot be read, so the one from before it is back; \
+             remove any file or unit that its config has added",
+            candidacy.version
+        ));
     }
     let state = engine.load(report)?;
     let agent = state.plan.as_ref().and_then(|plan| plan.agent.as_ref());

@@ -57,7 +57,12 @@ fn slow_lane_a_new_machine_whose_init_has_lapsed_waits_out_an_outage_and_joins()
                        -not_before 20200301000000Z -not_after 20600301000000Z";
     second.sh(make_old_ca).unwrap();
     let old_ca = "controlPlane: {init: true, caFiles: {ca.crt: {file: /run/ca.crt}, ca.key: {file: /run/ca.key}}}";
-    run(&second, &[&site.without_keys(NEW), old_ca], "").assert_fails(1, &["is from 2020-03-01"]);
+    let (old_ca, baked) = ([&site.without_keys(NEW), old_ca], "/etc/kubernetes/pki");
+    assert!(run(&second, &old_ca, "--dry-run").warns("founds no cluster"));
+    run(&second, &old_ca, "").assert_fails(1, &["is from 2020-03-01"]);
+    second.sh(&format!("mkdir -p {baked}; cp /run/ca.* {baked}")).unwrap();
+    run(&second, &[old_ca[0], INIT], "").assert_fails(1, &["is from 2020-03-01"]);
+    second.sh(&format!("rm -r {baked}")).unwrap();
 
     apply(&first, &[&config]);
     let lapsed = [&config, "controlPlane: {initUntil: 2026-01-01}"];

@@ -28,7 +28,7 @@ pub(super) fn eks_image(aws: Aws) -> Instance {
     instance.sh(&format!(
         "cd /root; tar -xzf containerd.tar.gz -C /usr; mkdir -p /opt/cni/bin; tar -xzf cni.tar.gz -C /opt/cni/bin
          systemctl start containerd; ctr image pull registry.k8s.io/pause:1; ctr image tag registry.k8s.io/pause:1 {PAUSE}
-         ctr image export /etc/eks/pause.tar {PAUSE}; systemctl stop containerd; rm -r /var/lib/containerd/*"
+         ctr image export --local /etc/eks/pause.tar {PAUSE}; systemctl stop containerd; rm -r /var/lib/containerd/*"
     ));
     instance
 }

@@ -106,7 +106,16 @@ fn in_a_vm_an_instances_blank_disks_hold_its_pods_data_through_a_reboot_and_are_
     machine.assert_succeeds();
     assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(0) + "image\nactive\n");
 
+    // Neither a run nor the script of the mount makes the array anew for another level.
     machine.configure("{strategy: RAID10}");
+    machine.sh("echo layer >/var/lib/containerd/pulled");
+    let refusal = machine.sh("set -a; . /etc/nodeup/env; if nodeadm init 2>&1; then false; fi");
+    assert!(refusal.contains("the disks are a RAID0 array"), "{refusal}");
+    let script = "sed 's/ array 0/ array 10/' /etc/nodeup/volumes/mnt-*-0.sh";
+    let refusal = machine.sh(&format!("if {script} | sh 2>&1; then false; fi"));
+    assert!(refusal.contains("are an array of raid0, not raid10"), "{refusal}");
+    assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(0) + "image\nlayer\nactive\n");
+
     machine.power_cycle(&DISKS);
     machine.assert_succeeds();
     assert_eq!(machine.sh(&format!("{MOUNTS}; {files}")), array(10) + "image\nactive\n");
