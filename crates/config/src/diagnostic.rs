@@ -6,7 +6,7 @@ use nodeup_types::{Problem, Redactor, Severity};
 use serde::Serialize;
 
 use crate::document::KEY_NAMES;
-use crate::source_file::SourceFile;
+use crate::source_file::{Input, SourceFile};
 
 const MOST_SHOWN: usize = 200;
 const LONGEST_SENTENCE: usize = 500;
@@ -58,7 +58,8 @@ impl Diagnostics {
 impl Diagnostic {
     fn new(problem: &Problem, files: &[SourceFile]) -> Self {
         let source = problem.origin.position.and_then(|at| Some((files.get(at.file as usize)?, at)));
-        let place = source.map(|(file, at)| {
+        let is_flag = source.is_some_and(|(file, _)| file.name == Input::FLAGS);
+        let place = source.filter(|_| !is_flag).map(|(file, at)| {
             let (source, caret) = file.masked().and_then(|text| text.excerpt(at)).unzip();
             Place { file: file.name.clone(), line: at.line, column: at.column, source, caret: caret.unwrap_or(0) }
         });
@@ -82,6 +83,7 @@ impl Diagnostic {
             printable(&parts.map(|(redactor, part)| redactor.hide_known(part)).concat())
         });
         let key = printable(&quoted.hide_known(&problem.origin.key));
+        let message = if is_flag { format!("{message} (given with {})", Input::FLAGS) } else { message };
         Self { severity: problem.severity, place, key, message, remedy }
     }
 }

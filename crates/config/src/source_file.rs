@@ -18,6 +18,11 @@ pub struct Input {
     pub bytes: Vec<u8>,
 }
 
+impl Input {
+    /// The name of the layer that flags make. Nobody has seen its text, so its errors cite no line.
+    pub const FLAGS: &str = "--set";
+}
+
 pub(crate) struct SourceFile {
     pub(crate) name: String,
     /// None if it could not be parsed.

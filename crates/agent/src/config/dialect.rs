@@ -93,9 +93,14 @@ impl Document {
 
     /// Fetches what a kOps config only points to.
     pub async fn complete(self, places: &KopsPlaces, access: Access<'_>) -> Result<Config, Failure> {
+        let is_for_kops = places.node_config.is_some() || places.store.is_some();
         match self {
             Self::Kops(boot) => Ok(Config::Kops(Box::new(kops::load(*boot, places, access).await?))),
-            _ if places.node_config.is_some() || places.store.is_some() => Err(Failure::Refused(
+            // A file that cannot be parsed has been taken for a native config.
+            Self::Native(config) if is_for_kops && config.check_partial().errors > 0 => {
+                Err(config.check_partial().into())
+            }
+            _ if is_for_kops => Err(Failure::Refused(
                 "--node-config and --store are for a kOps config; give its kube_env.yaml to --conf".into(),
             )),
             Self::Native(config) => Ok(Config::Native(config)),

@@ -16,7 +16,7 @@ mod signatures;
 
 pub use access::{Access, KopsPlaces, Source};
 pub use dialect::{Config, Document};
-pub use eks::add_machine_facts;
+pub use eks::{add_machine_facts, is_for_eks};
 pub use keys::{INSTALLED_KEYS, Keys};
 pub(crate) use location::read_whole;
 pub use location::{Location, Place, SIGNATURE, USER_DATA};

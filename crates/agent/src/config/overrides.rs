@@ -44,7 +44,7 @@ impl Overrides {
             let line = text.lines().next().filter(|_| text.lines().count() == 1);
             insert(&mut document, key, line.unwrap_or(&text))?;
         }
-        Ok(Some(Input { name: "--set".into(), bytes: format!("{document:#}\n").into_bytes() }))
+        Ok(Some(Input { name: Input::FLAGS.into(), bytes: format!("{document:#}\n").into_bytes() }))
     }
 }
 

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use nodeup_agent::config::{Access, Keys, Location, Place, Source, check_local_layers, facts};
+use nodeup_agent::config::{Access, Keys, Location, Place, Source, check_local_layers, facts, is_for_eks};
 use nodeup_agent::{Failure, Status};
 use nodeup_config::Config;
 use nodeup_engine::Report;
@@ -36,6 +36,12 @@ pub(super) fn run(arguments: &Userdata, output: Output) -> Result<Status, Failur
             local.iter().map(|input| Layer::Embedded { bytes: input.bytes.clone(), signature: signatures.next() }),
         );
         inputs.extend(local);
+    }
+    if let Some(input) = inputs.iter().find(|input| is_for_eks(input)) {
+        return Err(Failure::Refused(format!(
+            "{} is EKS' user data already; give it to the machine as it is, with nodeup in the image",
+            input.name
+        )));
     }
     if let Some(layer) = arguments.set.overrides().layer(keys.text().is_some())? {
         layers.push(Layer::Embedded { bytes: layer.bytes.clone(), signature: None });

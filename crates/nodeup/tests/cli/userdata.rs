@@ -89,7 +89,10 @@ fn json_is_a_flat_map_of_strings_as_terraform_needs() {
 fn bad_input_gives_no_user_data() {
     let workspace = Workspace::new(MINIMAL);
     let only_amd64 = format!("runc: {{download: {{sha256: {{amd64: '{}'}}}}}}", Sha256Digest::of(""));
+    let node_config = "{apiVersion: node.eks.aws/v1alpha1, kind: NodeConfig, spec: {cluster: {name: production}}}";
     for (layer, arguments, words) in [
+        (node_config, command(""), "is EKS' user data already"),
+        (&STANDARD.encode(node_config), command(""), "is EKS' user data already"),
         ("hoks: []", command(""), "did you mean `hooks`?"),
         ("hoks: []", command("--conf https://a.test/base.yaml"), "did you mean `hooks`?"),
         (&only_amd64, command(&format!("--agent-sha256 arm64={}", Sha256Digest::of(""))), "no sha256 for arm64"),

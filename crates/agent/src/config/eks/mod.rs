@@ -3,7 +3,7 @@
 mod facts;
 mod sources;
 
-use nodeup_config::Diagnostics;
+use nodeup_config::{Diagnostics, Input};
 use nodeup_eks::{Cache, Daemon, Layers, RUN_MARKER};
 use nodeup_engine::{Engine, edits};
 use nodeup_host::Root;
@@ -15,6 +15,12 @@ pub use self::facts::add_machine_facts;
 pub(super) use self::sources::{no_config, read_as_nodeadm, read_directory, read_user_data};
 use super::{Access, Nodeadm};
 use crate::Failure;
+
+/// Whether it is a NodeConfig of EKS', or user data with one in any encoding.
+pub fn is_for_eks(input: &Input) -> bool {
+    let mut layers = Layers::default();
+    layers.add_file(input.clone()).is_ok() && !layers.node_configs.is_empty()
+}
 
 pub struct Config {
     pub merged: nodeup_eks::Config,
