@@ -24,8 +24,8 @@ pub struct DaemonSetRevision {
 pub struct DaemonSet {
     /// It changes with each edit of the template.
     pub template_generation: String,
-    /// Some node still has a pod of an earlier template.
-    pub is_updating: bool,
+    /// It replaces pods by itself, and some node still has one of an earlier template.
+    is_updating: bool,
     template: Value,
 }
 
@@ -33,6 +33,7 @@ pub struct DaemonSetPod {
     /// `NAMESPACE/NAME`.
     pub name: String,
     pub revision: DaemonSetRevision,
+    template_generation: String,
     pub is_ready: bool,
     pub created: Option<SystemTime>,
     /// The end of its grace period, if it has been deleted.
@@ -52,6 +53,11 @@ pub struct DaemonSetImages {
 impl DaemonSet {
     pub fn wants_pod_on(&self, node: &Node) -> bool {
         fits(&self.template, &node.labels, &node.taints)
+    }
+
+    /// Whether an update is under way that has yet to reach this pod.
+    pub fn will_replace(&self, pod: &DaemonSetPod) -> bool {
+        self.is_updating && pod.template_generation != self.template_generation
     }
 }
 
@@ -76,6 +82,7 @@ impl Api {
                     uid: text(&owner["uid"]),
                     hash: text(&metadata["labels"]["controller-revision-hash"]),
                 },
+                template_generation: text(&metadata["labels"]["pod-template-generation"]),
                 is_ready: items(&status["conditions"]).any(|it| it["type"] == "Ready" && it["status"] == "True"),
                 created: time(&metadata["creationTimestamp"]),
                 due_to_end: time(&metadata["deletionTimestamp"]),
@@ -97,7 +104,8 @@ impl Api {
         let is_there = metadata["uid"] == *uid && metadata["deletionTimestamp"].is_null();
         let template_generation = text(&metadata["annotations"]["deprecated.daemonset.template.generation"]);
         let count = |field: &str| object["status"][field].as_u64().unwrap_or_default();
-        let is_updating = count("updatedNumberScheduled") < count("currentNumberScheduled");
+        let is_updating = object["spec"]["updateStrategy"]["type"] != "OnDelete"
+            && count("updatedNumberScheduled") < count("currentNumberScheduled");
         Ok(is_there.then_some(DaemonSet { template_generation, is_updating, template }))
     }
 

@@ -37,7 +37,8 @@ impl Member<'_> {
             && state.gates().is_some_and(|gates| gates.was_ready)
             && retry(self.time_limit(), async || pool.marks().await).await?.passed_by(change).len() < canary.nodes
         {
-            soak = Some(Soak { change: change.into(), config: self.rollout.config.clone(), left: canary.soak.0 });
+            let (change, config) = (change.into(), self.rollout.config.clone());
+            soak = Some(Soak { change, config, left: canary.soak.0, replacements: 0 });
         }
         state.expect_change(self.plan, soak);
         self.engine.save(&state)
@@ -107,9 +108,14 @@ impl Member<'_> {
             }
             let is_round_over = start.elapsed() >= self.round();
             let verdict = self.check(&own, gates).await;
-            if matches!(verdict, Verdict::PodStarts(_)) {
-                // Someone may have just deleted the pod, and its replacement needs time.
-                recovers_since.get_or_insert_with(Instant::now);
+            // Someone may have just deleted the pod, and its replacement needs time. But a change may keep evicting it.
+            if let (Verdict::PodStarts(cause) | Verdict::Replacing(cause), None) = (&verdict, recovers_since) {
+                if soak.replacements + 1 >= FAILURE_THRESHOLD {
+                    return Err(Error::Unhealthy(format!("during the soak, pods keep being replaced: {cause}")));
+                }
+                recovers_since = Some(Instant::now());
+                state.record_replacement();
+                self.engine.save(&state)?;
             }
             match verdict {
                 Verdict::Healthy => {

@@ -38,7 +38,7 @@ impl Member<'_> {
         let (running, pool) = (self.running_containers().await, self.pool().await?);
         let read = async |pod: DaemonSetPod| {
             let now = pool.api().daemon_set(&pod.revision).await.ok().flatten();
-            let was_updating = now.as_ref().is_some_and(|it| it.is_updating);
+            let was_updating = now.as_ref().is_some_and(|it| it.will_replace(&pod));
             GatedDaemonSet {
                 revision: pod.revision,
                 template_generation: now.map(|it| it.template_generation),

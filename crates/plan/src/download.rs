@@ -44,12 +44,13 @@ pub enum Packing {
 impl Download {
     /// Pinning a publisher's file, or taking it from a mirror, leaves the same bytes. So does ceasing to.
     pub(crate) fn gives_same_bytes(&self, other: &Self) -> bool {
-        let is_published = |download: &Self| matches!(download.checksum, Checksum::Published { .. });
-        let mirrors = |copy: &str, url: &str| url.split_once(":/").is_some_and(|(_, rest)| copy.ends_with(rest));
-        let is_same_file =
-            |(one, other): (&String, &String)| one == other || mirrors(one, other) || mirrors(other, one);
-        let has_same_files = self.urls.len() == other.urls.len() && self.urls.iter().zip(&other.urls).all(is_same_file);
-        self.identity() == other.identity() || (has_same_files && (is_published(self) || is_published(other)))
+        match (&self.checksum, &other.checksum) {
+            (Checksum::Published { file, .. }, Checksum::Published { file: other_file, .. }) => {
+                file == other_file && self.version == other.version
+            }
+            (Checksum::Published { .. }, _) | (_, Checksum::Published { .. }) => self.urls == other.urls,
+            _ => self.identity() == other.identity(),
+        }
     }
 
     /// Equal for two downloads exactly when they are known to be the same bytes. Holds no secret.

@@ -88,6 +88,12 @@ impl State {
         }
     }
 
+    pub fn record_replacement(&mut self) {
+        if let Some(soak) = self.gates_mut().and_then(|gates| gates.soak.as_mut()) {
+            soak.replacements += 1;
+        }
+    }
+
     pub fn record_undecided(&mut self, now: SystemTime) {
         self.gates_mut().into_iter().for_each(|gates| gates.undecided_at = Some(now));
     }

@@ -242,6 +242,9 @@ pub struct Soak {
     pub config: String,
     /// Only time in which the node was seen to be healthy is taken off.
     pub left: Duration,
+    /// How often a healthy node has come to wait for a DaemonSet's new pod.
+    #[serde(default)]
+    pub replacements: usize,
 }
 
 /// A turn that drained the node, or tried to, and then changed nothing.

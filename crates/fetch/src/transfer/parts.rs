@@ -1,16 +1,18 @@
 //! Fetches the later parts of a large file over connections of their own, where one connection is slow.
 //!
-//! Each part goes to a nameless file. The first connection reads on until the part that it has come to is whole, so a
-//! server that refuses the others costs nothing.
+//! The parts go to a nameless file. The first connection reads on until all of them have arrived, so a server that
+//! refuses or stalls the others costs nothing.
 
-use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::{Seek, SeekFrom};
 use std::ops::{Range, RangeInclusive};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures_util::future::try_join_all;
+use nix::sys::statvfs::fstatvfs;
 use tokio::task::JoinHandle;
 
 use crate::Fault;
@@ -19,8 +21,10 @@ use crate::source::{Opener, Source};
 
 const CONNECTIONS: u64 = 4;
 /// The bytes that have to be left. The parts of a smaller file would only take the link from a node's largest download.
-/// Parts take their size on disk once more, until they have been read.
 const WORTH_SPLITTING: RangeInclusive<u64> = (48 << 20)..=(1 << 30);
+/// Parts take their size on disk once more. So the disk needs this many times the file's size, to leave room for what
+/// is unpacked and for the other downloads.
+const ROOM: u64 = 10;
 /// A server that answers sooner is near, and then the link is the limit, not the connection.
 const FAR: Duration = Duration::from_millis(80);
 /// After this long, a transfer is split if it would take more than `SLOW` yet.
@@ -34,11 +38,8 @@ pub(super) struct Trial {
     directory: PathBuf,
 }
 
-/// Dropping it ends its connections.
-#[derive(Default)]
-pub(super) struct Parts(VecDeque<Part>);
-
-struct Part {
+/// The end of a file, on its way. Dropping it ends its connections.
+pub(super) struct Parts {
     range: Range<u64>,
     task: JoinHandle<Result<File, Fault>>,
 }
@@ -55,60 +56,60 @@ impl Trial {
     }
 
     /// Starts the parts, if the first connection has been slow to get this far.
-    pub(super) fn split(self, received: u64, opener: &Opener, url: &str) -> Parts {
+    pub(super) fn split(self, received: u64, opener: &Opener, url: &str) -> Option<Parts> {
         let (done, left) = (received - self.range.start, self.range.end.saturating_sub(received));
         let time_left = self.start.elapsed().as_secs_f64() * left as f64 / done as f64;
         if !WORTH_SPLITTING.contains(&left) || time_left < SLOW.as_secs_f64() {
-            return Parts::default();
+            return None;
         }
+        let file = tempfile::tempfile_in(self.directory).ok().filter(|file| free_space(file) >= ROOM * left)?;
         // The first connection takes two shares, since it is up to speed and the others have yet to connect.
-        let bound = |number: u64| received + left * (number + 1) / (CONNECTIONS + 1);
-        let start_part = |number: u64| {
-            // With a client of its own, since HTTP/2 would put every part on one connection.
-            let (opener, range) = (Opener::new(opener.client.options.clone()), bound(number)..bound(number + 1));
-            Part { task: tokio::spawn(fetch(opener, url.into(), range.clone(), self.directory.clone())), range }
-        };
-        Parts((1..CONNECTIONS).map(start_part).collect())
+        let bound = move |number: u64| received + left * (number + 1) / (CONNECTIONS + 1);
+        let (options, url) = (opener.client.options.clone(), url.to_owned());
+        let task = tokio::spawn(async move {
+            // Each has a client of its own, since HTTP/2 would put every part on one connection.
+            let part = |number| fetch(Opener::new(options.clone()), &url, bound(number)..bound(number + 1), &file);
+            try_join_all((1..CONNECTIONS).map(part)).await?;
+            Ok(file)
+        });
+        Some(Parts { range: bound(1)..self.range.end, task })
     }
 }
 
 impl Parts {
-    /// The rest of the part that has the byte at `offset`, if that part has arrived.
-    pub(super) async fn take_if_whole(&mut self, offset: u64) -> Option<Source> {
-        self.0.retain(|part| part.range.end > offset);
-        self.0.front().filter(|part| part.range.start <= offset && part.task.is_finished())?;
-        let taken = self.take(offset).await;
-        taken.inspect_err(|_| self.0.clear()).ok()?
+    /// Whether they have arrived or failed, and the first connection has reached them.
+    pub(super) fn are_due(&self, offset: u64) -> bool {
+        self.range.contains(&offset) && self.task.is_finished()
     }
 
-    /// The same, once it has arrived. None if no part has that byte.
-    pub(super) async fn take(&mut self, offset: u64) -> Result<Option<Source>, Fault> {
-        let Some(mut part) = self.0.pop_front().filter(|part| part.range.contains(&offset)) else { return Ok(None) };
-        // Whatever its fault, the first connection had none, so the transfer is worth resuming.
-        let broken = |cause: String| Fault::Network(format!("a part of it did not arrive: {cause}"));
-        let fetched = (&mut part.task).await.map_err(|error| broken(error.to_string()))?;
-        let mut file = fetched.map_err(|fault| broken(fault.to_string()))?;
-        file.seek(SeekFrom::Start(offset - part.range.start)).map_err(Fault::File)?;
-        Ok(Some(Source::of_part(file, Some(part.range.end - offset))))
+    /// The rest of the file from `offset`. None if a part has failed.
+    pub(super) async fn rest(mut self, offset: u64) -> Option<Source> {
+        let mut file = (&mut self.task).await.ok()?.ok()?;
+        file.seek(SeekFrom::Start(offset)).ok()?;
+        Some(Source::of_part(file, Some(self.range.end - offset)))
     }
 }
 
-impl Drop for Part {
+impl Drop for Parts {
     fn drop(&mut self) {
         self.task.abort();
     }
 }
 
-async fn fetch(opener: Arc<Opener>, url: String, range: Range<u64>, directory: PathBuf) -> Result<File, Fault> {
+#[allow(clippy::useless_conversion, reason = "the count is narrower on macOS")]
+fn free_space(file: &File) -> u64 {
+    fstatvfs(file).map_or(0, |disk| u64::from(disk.blocks_available()) * disk.fragment_size())
+}
+
+async fn fetch(opener: Arc<Opener>, url: &str, range: Range<u64>, file: &File) -> Result<(), Fault> {
     let conditions = Conditions { offset: range.start, end: Some(range.end), ..Conditions::default() };
-    let (mut source, mut left) = (opener.open(&url, conditions).await?, range.end - range.start);
-    let mut file = tempfile::tempfile_in(directory).map_err(Fault::File)?;
-    while left > 0 {
+    let (mut source, mut offset) = (opener.open(url, conditions).await?, range.start);
+    while offset < range.end {
         let chunk = if source.start == range.start { source.chunk().await? } else { None };
         let chunk = chunk.ok_or_else(|| Fault::Network("the server sent other bytes than were asked for".into()))?;
-        let wanted = &chunk[..chunk.len().min(left as usize)];
-        file.write_all(wanted).map_err(Fault::File)?;
-        left -= wanted.len() as u64;
+        let wanted = &chunk[..chunk.len().min((range.end - offset) as usize)];
+        file.write_all_at(wanted, offset).map_err(Fault::File)?;
+        offset += wanted.len() as u64;
     }
-    Ok(file)
+    Ok(())
 }

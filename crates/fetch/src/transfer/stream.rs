@@ -76,7 +76,7 @@ impl<T: Send + 'static> Transfer<T> {
         let may_split = may_split && self.verification.is_hash() && self.received == 0;
         let spool = self.spool.as_ref().filter(|_| may_split);
         let mut trial = spool.and_then(|spool| Trial::begin(&source, asked_at.elapsed(), spool));
-        let (mut parts, length) = (Parts::default(), source.length);
+        let (mut parts, length) = (None::<Parts>, source.length);
         if self.verification == Verification::ETag {
             match source.md5.take() {
                 Some(md5) => self.verification = Verification::Legacy(LegacyAlgorithm::Md5, md5),
@@ -90,14 +90,12 @@ impl<T: Send + 'static> Transfer<T> {
         let mut already_seen = self.received - source.start;
         loop {
             let Ok(permit) = self.chunks.reserve().await else { return Ok(true) };
-            if let Some(part) = parts.take_if_whole(self.received).await {
-                (source, self.has_parts) = (part, true);
+            if let Some(parts) = parts.take_if(|parts| parts.are_due(self.received))
+                && let Some(rest) = parts.rest(self.received).await
+            {
+                (source, self.has_parts) = (rest, true);
             }
-            let Some(mut chunk) = source.chunk().await? else {
-                let Some(part) = parts.take(self.received).await? else { break };
-                source = part;
-                continue;
-            };
+            let Some(mut chunk) = source.chunk().await? else { break };
             let skipped = already_seen.min(chunk.len() as u64);
             chunk.advance(skipped as usize);
             already_seen -= skipped;

@@ -65,17 +65,16 @@ fn cloud_config(files: &[File]) -> String {
 /// `bootcmd` comes before `write_files`, so it only queues a unit, which runs once cloud-init's network stage has set
 /// up the disks, the host name and the files. `runcmd` waits for that unit, and runs the script itself if that fails.
 fn early_commands() -> String {
-    let (unit, done) = ("nodeup-early.service", "/var/lib/cloud/instance/nodeup-installed");
-    let install = format!("/bin/sh {SCRIPT} && touch {done}");
+    let (unit, install) = ("nodeup-early.service", format!("/bin/sh {SCRIPT}"));
     format!(
         "bootcmd:
 - >-
-  test -e {done} || systemd-run --no-block --remain-after-exit --unit={unit}
+  cloud-init-per instance nodeup systemd-run --no-block --remain-after-exit --unit={unit}
   -p Type=oneshot -p StandardError=journal+console
   -p 'After=cloud-config.target dbus.service network-online.target time-sync.target'
-  /bin/sh -c '{install}'
+  {install}
 runcmd:
-- test -e {done} || systemctl start {unit} || ({install})
+- systemctl start {unit} || {install}
 "
     )
 }

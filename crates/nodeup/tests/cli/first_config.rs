@@ -106,5 +106,10 @@ fn a_dry_run_begins_with_what_the_change_costs() {
     let mirrored = "downloads: {mirror: 'https://files.test/m'}";
     let ran = workspace.with(mirrored, "--dry-run --against base.yaml --against old.yaml");
     ran.exits(0).says(&["Restarts  nothing", "Removes   the label rack"]);
+    workspace.write("old.yaml", "downloads: {mirror: 'https://other.test'}");
+    workspace.with(mirrored, "--dry-run --exit-code --against base.yaml --against old.yaml").exits(0);
+    let url = "https://fips.test/dl.k8s.io/release/v%v/bin/linux/amd64/kubelet";
+    let patched = format!("kubelet: {{download: {{urls: ['{url}'], sha256: {}}}}}", "a".repeat(64));
+    workspace.with(&patched, "--dry-run --against base.yaml").exits(0).says(&["Restarts  kubelet.service"]);
     workspace.with("", "validate --output markdown").exits(2).says(&["only a dry run"]);
 }

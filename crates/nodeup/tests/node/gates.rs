@@ -200,11 +200,11 @@ fn slow_lane_a_daemon_set_that_gets_no_pod_back_fails_a_canary_and_a_deleted_one
     world.apply(&note("first"));
     cluster.wait_ready(node).unwrap();
     run_daemon_set(cluster, &["node1"]);
-    // The pod stays through an update that is undone, and its DaemonSet still counts.
+    // The pod stays through these updates, and its DaemonSet still counts.
     cluster
         .kubectl(&["patch", "daemonset/node1", "-p", r#"{"spec": {"updateStrategy": {"type": "OnDelete"}}}"#])
         .unwrap();
-    for variable in ["A=1", "A-"] {
+    for variable in ["A=1", "A-", "A=2"] {
         cluster.kubectl(&["set", "env", "daemonset/node1", variable]).unwrap();
     }
 
@@ -246,6 +246,29 @@ fn slow_lane_a_pod_that_is_slow_to_restart_passes_a_soak_and_one_that_never_ends
     cluster.kubectl(&["delete", pod.trim(), "--now", "--wait=false"]).unwrap();
     world.run(&note("third"), &[]).assert_fails(1, &["does not finish terminating"]);
     assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 0, 0, 0], "second".into()));
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_pod_that_is_replaced_again_and_again_fails_a_soak() {
+    let world = World::in_pool("soak: 3m, gate: {every: 1s, timeout: 30s, run: 'touch /run/passed'}");
+    let (cluster, node) = (&world.cluster, &world.node);
+    world.apply(&note("first"));
+    cluster.wait_ready(node).unwrap();
+    run_daemon_set(cluster, &["node1"]);
+    std::thread::scope(|scope| {
+        let run = scope.spawn(|| world.run(&note("second"), &[]));
+        node.sh("until grep -qs second /etc/note; do sleep 0.1; done").unwrap();
+        for _ in 0..3 {
+            // The gate runs only while the pod is Ready.
+            node.sh("for _ in 1 2; do rm -f /run/passed; until test -e /run/passed; do sleep 0.1; done; done").unwrap();
+            node.sh("touch /etc/poison").unwrap();
+            cluster.kubectl(&["delete", "pods", "--all", "--force"]).unwrap();
+            node.sh("sleep 4; rm /etc/poison").unwrap();
+        }
+        run.join().unwrap().assert_fails(1, &["pods keep being replaced"]);
+    });
+    assert_eq!((world.tally(), node.read("/etc/note").unwrap()), ([1, 0, 0, 0], "first".into()));
 }
 
 #[test]

@@ -80,6 +80,13 @@ fn the_config_is_found_in_the_store_and_checked_against_its_hash() {
 }
 
 #[test]
+fn a_boot_config_that_cannot_be_parsed_gets_its_syntax_error() {
+    let workspace = worker(json!({}), json!({}), json!({}));
+    workspace.write("kube_env.yaml", "```yaml\nCloudProvider: aws\n```\n");
+    workspace.run("validate --conf kube_env.yaml --store state").exits(2).says(&["a Markdown code fence"]);
+}
+
+#[test]
 fn no_value_in_any_place_makes_it_panic() {
     fn pointers(value: &Value, at: String, found: &mut Vec<String>) {
         value.as_object().into_iter().flatten().for_each(|(key, field)| pointers(field, format!("{at}/{key}"), found));
