@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nodeup_types::{Problem, Redactor, Severity};
+use nodeup_types::{Invalid, Problem, Redactor, Severity};
 use serde::Serialize;
 
 use crate::document::KEY_NAMES;
@@ -53,6 +53,12 @@ impl Diagnostics {
         let shown = chosen.into_iter().map(|problem| Diagnostic::new(problem, files)).collect();
         Self { shown, errors, warnings: problems.len() - errors }
     }
+
+    /// Adds a warning that rests on more than the config's text.
+    pub fn warn(&mut self, key: &str, Invalid { cause: message, remedy }: Invalid) {
+        self.shown.push(Diagnostic { severity: Severity::Warning, place: None, key: key.into(), message, remedy });
+        self.warnings += 1;
+    }
 }
 
 impl Diagnostic {
@@ -83,7 +89,7 @@ impl Diagnostic {
             printable(&parts.map(|(redactor, part)| redactor.hide_known(part)).concat())
         });
         let key = printable(&quoted.hide_known(&problem.origin.key));
-        let message = if is_flag { format!("{message} (given with {})", Input::FLAGS) } else { message };
+        let message = if is_flag { format!("{message} (from {}, which gives no list)", Input::FLAGS) } else { message };
         Self { severity: problem.severity, place, key, message, remedy }
     }
 }

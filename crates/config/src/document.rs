@@ -141,7 +141,8 @@ sections! {
     }
 
     Program {
-        /// The release. Default: what the node already has, or else nodeup's default.
+        /// The release. Default: for kubeadm and crictl it follows the kubelet's. Otherwise it is what the node already
+        /// has, or else nodeup's default.
         "version" version: Version,
         /// Where to download it from. Default: the publisher's release, checked against the publisher's checksum file.
         "download" download: Download,

@@ -25,7 +25,7 @@ const AGENT: &str = "nodeup";
 struct Index {
     format: u64,
     architecture: Architecture,
-    /// By [`Download::identity`].
+    /// By [`Download::identity_on_any_mirror`].
     downloads: BTreeMap<String, Sha256Digest>,
     /// Each image's archive, by the image's full name.
     images: BTreeMap<String, Sha256Digest>,
@@ -102,7 +102,7 @@ impl Bundle {
     pub(crate) fn digest_of(&self, download: &Download) -> Option<Sha256Digest> {
         match download.checksum {
             Checksum::Pinned(digest) => self.location(digest).map(|_| digest),
-            _ => self.0.index.downloads.get(&download.identity()).copied(),
+            _ => self.0.index.downloads.get(&download.identity_on_any_mirror()).copied(),
         }
     }
 
@@ -128,7 +128,7 @@ impl BundleWriter {
     }
 
     pub fn add_download(&mut self, download: &Download, digest: Sha256Digest) {
-        self.0.downloads.insert(download.identity(), digest);
+        self.0.downloads.insert(download.identity_on_any_mirror(), digest);
     }
 
     pub fn add_image(&mut self, name: &str, archive: Sha256Digest) {

@@ -118,6 +118,7 @@ impl Fetcher {
                 Err(Error::one(first_url(download), Fault::Unusable("it has no SHA-256".into())))
             }
             Checksum::Published { url, file } => {
+                self.warn_unless_bundled(url, download);
                 let listing = self.document(std::slice::from_ref(url), None, MAX_CHECKSUM_FILE_SIZE).await?;
                 let digest = checksums::find(&String::from_utf8_lossy(&listing), file);
                 digest.ok_or_else(|| Error::one(url, Fault::NotListed(file.clone())))
@@ -149,9 +150,7 @@ impl Fetcher {
         if let Ok(Some(asset)) = tokio::task::spawn_blocking(move || reader.verified(sha256?, packing)).await {
             return Ok(asset);
         }
-        if self.opener.client.options.bundle.is_some() && self.bundled(download).is_none() {
-            tracing::warn!("the bundle lacks {}; make it again for this config", redact_url(first_url(download)));
-        }
+        self.warn_unless_bundled(first_url(download), download);
         let urls = self.bundle_first(&download.urls, self.bundled(download));
         let (spools, scratch) = (Some(cache.spools(download)), cache.clone());
         let consume = Arc::new(move |bytes: &mut dyn Read| match packing {
@@ -175,6 +174,12 @@ impl Fetcher {
 
     fn bundled(&self, download: &Download) -> Option<Sha256Digest> {
         self.opener.client.options.bundle.as_ref()?.digest_of(download)
+    }
+
+    fn warn_unless_bundled(&self, url: &str, download: &Download) {
+        if self.opener.client.options.bundle.is_some() && self.bundled(download).is_none() {
+            tracing::warn!("the bundle lacks {}; make it again for this config", redact_url(url));
+        }
     }
 
     fn bundle_first(&self, urls: &[String], digest: Option<Sha256Digest>) -> Vec<String> {

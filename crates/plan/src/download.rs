@@ -44,12 +44,16 @@ pub enum Packing {
 impl Download {
     /// Pinning a publisher's file, or taking it from a mirror, leaves the same bytes. So does ceasing to.
     pub(crate) fn gives_same_bytes(&self, other: &Self) -> bool {
-        match (&self.checksum, &other.checksum) {
-            (Checksum::Published { file, .. }, Checksum::Published { file: other_file, .. }) => {
-                file == other_file && self.version == other.version
-            }
-            (Checksum::Published { .. }, _) | (_, Checksum::Published { .. }) => self.urls == other.urls,
-            _ => self.identity() == other.identity(),
+        let is_published = |download: &Self| matches!(download.checksum, Checksum::Published { .. });
+        self.identity_on_any_mirror() == other.identity_on_any_mirror()
+            || (self.urls == other.urls && is_published(self) != is_published(other))
+    }
+
+    /// Like [`Self::identity`], but it trusts a mirror to have the publisher's files.
+    pub fn identity_on_any_mirror(&self) -> String {
+        match (&self.checksum, &self.version) {
+            (Checksum::Published { file, .. }, Some(version)) => format!("{file} of release {version}"),
+            _ => self.identity(),
         }
     }
 

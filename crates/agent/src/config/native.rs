@@ -64,7 +64,9 @@ pub fn check_local_layers(
 ) -> Result<(), Failure> {
     let remote = locations.iter().filter(|location| matches!(location.place, Place::Url(_))).count();
     if remote == 0 {
-        return plan(config, facts, access).map(drop);
+        let lapsed = nodeup_engine::resolve::lapsed_init(&plan(config, facts, access)?);
+        lapsed.into_iter().for_each(|warning| access.report.warn(warning.to_string()));
+        return Ok(());
     }
     let diagnostics = config.check_partial();
     if remote < locations.len() && diagnostics.errors > 0 { Err(diagnostics.into()) } else { Ok(()) }

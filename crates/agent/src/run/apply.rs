@@ -13,14 +13,13 @@ use nodeup_plan::{Facts, Plan};
 use nodeup_types::{GoDuration, NodePath};
 
 use super::attempt::{Attempt, unless_stopped};
+use super::load::{TIME_LIMIT, load};
 use super::update::{self, Ended, Update};
 use super::usage::check_usage;
 use super::{copied_disk, generation, turn};
 use crate::config::{Access, Config, Source};
 use crate::{Console, Failure, Status};
 
-/// At a first boot the network, or the config's server, may be a while coming.
-pub(super) const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// Between two waits for a slot, so that another command can get the lock.
 const ROOM_FOR_OTHERS: Duration = Duration::from_millis(500);
 
@@ -90,7 +89,7 @@ impl Apply<'_> {
             Err(failure) if self.is_forced => Err(failure),
             abandoned => {
                 abandoned.unwrap_or_else(|failure| report.warn(failure.message()));
-                self.load(engine, is_kops, access).await
+                load(&self.source, self.facts, engine, is_kops, access).await
             }
         };
         update::excuse_unless_own(loaded.iter().flatten().map(|(config, _)| config).next(), engine.root())?;

@@ -5,8 +5,7 @@ use nodeup_host::facts::is_running;
 use nodeup_plan::{KUBELET_UNIT, Plan};
 use nodeup_types::NodePath;
 
-use super::apply::TIME_LIMIT;
-use super::load::TIME_LIMIT_AFTER_REBOOT;
+use super::load::{TIME_LIMIT, TIME_LIMIT_AFTER_REBOOT};
 use super::{Apply, Attempt, copied_disk};
 use crate::config::{Access, Config};
 use crate::{Failure, Memory, units};

@@ -1,7 +1,7 @@
 //! The commands that change a node, and their dry runs.
 //!
-//! Each file uses only those after it: `apply` (which config, and retries), `update` (a new agent), `turn` (the pool),
-//! `proof` (gates and the soak), `reboot`, `generation` (holds and the boot), `rollback`, and then the engine.
+//! Each file uses only those after it: `apply` (retries), `load` (which config), `update` (a new agent), `turn` (the
+//! pool), `proof` (gates and the soak), `reboot`, `generation` (holds and the boot), `rollback`, and then the engine.
 
 mod apply;
 mod attempt;

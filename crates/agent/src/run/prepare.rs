@@ -5,7 +5,8 @@ use nodeup_host::Root;
 use nodeup_plan::{Facts, Plan};
 use nodeup_types::NodePath;
 
-use super::apply::{TIME_LIMIT, apply_plan};
+use super::apply::apply_plan;
+use super::load::TIME_LIMIT;
 use super::preview::{is_node, preview_plan};
 use super::usage::check_usage;
 use super::{Against, Attempt, Preview};

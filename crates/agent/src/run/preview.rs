@@ -84,7 +84,7 @@ impl Apply<'_> {
         let facts = config.offline_facts(self.facts)?;
         let Some(other) = other else {
             let plan = config.plan_with_bundle(&self.source, &facts, access)?;
-            lapsed_init(&plan).into_iter().for_each(|warning| report.warn(warning));
+            lapsed_init(&plan).into_iter().for_each(|warning| report.warn(warning.to_string()));
             return Ok(Preview::of_empty_machine(plan));
         };
         let old = Document::read(&other, offline).await?;

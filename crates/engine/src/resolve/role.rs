@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use nodeup_kubeadm::{Role, check_may_found, why_init_has_lapsed};
 use nodeup_plan::{Plan, SHARED_KEYS, Source};
-use nodeup_types::NodePath;
+use nodeup_types::{Invalid, NodePath};
 
 use super::sources;
 use crate::{Context, Error};
@@ -38,7 +38,7 @@ pub(super) async fn find(context: &Context<'_>) -> Result<Option<Role>, Error> {
 }
 
 /// A warning for a preview that has no node to look at. It sees the certificates that are inline or on this machine.
-pub fn lapsed_init(plan: &Plan) -> Option<String> {
+pub fn lapsed_init(plan: &Plan) -> Option<Invalid> {
     let wanted = plan.control_plane.as_ref()?;
     let read = |name| match wanted.ca_files.get(name)? {
         Source::Inline(pem) => Some(pem.expose().to_vec()),
@@ -47,5 +47,8 @@ pub fn lapsed_init(plan: &Plan) -> Option<String> {
     };
     let certificates = Vec::from_iter(ca_certificates().filter_map(read)).join(&b'\n');
     let why = why_init_has_lapsed(wanted.founding.as_ref()?, &certificates, SystemTime::now())?;
-    Some(format!("this config founds no cluster, since {why}; remove `init`, or give a later `initUntil`"))
+    Some(Invalid::new(
+        format!("this config founds no cluster, since {why}"),
+        "remove `init`, or give a later `initUntil`",
+    ))
 }

@@ -112,8 +112,8 @@ pub(super) async fn probe(context: &Context<'_>, socket: &NodePath, baseline: &B
     })
 }
 
-/// A kubelet lists the containers as it starts. If one of those then goes away, it asks for that for three seconds, and
-/// its Node is Ready five seconds later. It opens its socket for device plugins just after that list.
+/// A kubelet lists the containers as it starts. If the probe's is among them and then goes away, the kubelet keeps
+/// looking for it, which delays Ready by five seconds. Its socket for device plugins opens just after that listing.
 async fn let_kubelet_list_containers(context: &Context<'_>) -> Result<(), Error> {
     while UnixStream::connect(DEVICE_PLUGIN_SOCKET).await.is_err() {
         let kubelet = context.status(&UnitName::fixed(KUBELET_UNIT)).await?;

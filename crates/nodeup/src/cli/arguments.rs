@@ -244,6 +244,8 @@ pub(crate) struct Wait {
     /// The config that was published, with all its layers. Without it, each node has to look at its config once more
     #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath)]
     pub(crate) locations: Vec<String>,
+    #[command(flatten)]
+    pub(crate) set: Set,
     /// Stop waiting after this long
     #[arg(long, value_name = "DURATION")]
     pub(crate) timeout: Option<GoDuration>,

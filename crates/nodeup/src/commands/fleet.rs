@@ -46,7 +46,7 @@ pub(super) async fn run(invocation: &Invocation, arguments: &Fleet) -> Result<St
 }
 
 async fn follow(api: &Api, pool: Option<&str>, arguments: &Wait, output: Output) -> Result<Status, Failure> {
-    let (start, rollout) = (Instant::now(), rollout_of(&arguments.locations, output).await?);
+    let (start, rollout) = (Instant::now(), rollout_of(arguments, output).await?);
     let (pool, config) = (pool.or(rollout.as_ref().map(|it| it.pool.as_str())), rollout.as_ref().map(|it| &it.config));
     let left = || arguments.timeout.map_or(Duration::MAX, |timeout| timeout.0.saturating_sub(start.elapsed()));
     let (mut followers, mut shown) = (BTreeMap::new(), String::new());
@@ -89,11 +89,12 @@ async fn follow(api: &Api, pool: Option<&str>, arguments: &Wait, output: Output)
     }
 }
 
-async fn rollout_of(locations: &[String], output: Output) -> Result<Option<Rollout>, Failure> {
+async fn rollout_of(Wait { locations, set, .. }: &Wait, output: Output) -> Result<Option<Rollout>, Failure> {
     if locations.is_empty() {
         return Ok(None);
     }
-    let (source, report) = (Source { locations: locations.to_vec(), ..Source::default() }, Report::default());
+    let (source, report) =
+        (Source { locations: locations.clone(), overrides: set.overrides(), ..Source::default() }, Report::default());
     let config = Config::load(&source, Access::offline(&source, &report, &output)).await?;
     let (plan, diagnostics) = config.render(&config.offline_facts(None)?);
     let in_no_pool =

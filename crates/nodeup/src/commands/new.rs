@@ -74,6 +74,14 @@ impl<'a> Join<'a> {
                 ("--node-name", name) => join.node_name = Some(name),
                 ("--certificate-key", key) => join.certificate_key = Some(key),
                 ("--cri-socket", socket) if USUAL_SOCKETS.contains(&socket) => {}
+                ("--cri-socket", _) => {
+                    let cause = "--cri-socket names another runtime, and nodeup sets up only containerd";
+                    return Err(Invalid::new(cause, "if this node is to run containerd, take that flag out"));
+                }
+                ("--apiserver-advertise-address", _) => {
+                    let cause = "--apiserver-advertise-address is one machine's, and a config is for many";
+                    return Err(Invalid::new(cause, "take that flag out, and choose the address with node.address"));
+                }
                 ("-v" | "--v", _) => {}
                 _ if flag.starts_with('-') => {
                     return Err(Invalid::new(format!("nodeup has no key for {flag:.60}"), "take that flag out"));

@@ -34,8 +34,10 @@ async fn check(arguments: &Validate, output: Output) -> Result<Diagnostics, Fail
     let source = arguments.conf.source().with_flags_of_unit();
     let config = Config::load(&source, Access::offline(&source, &Report::default(), &output)).await?;
     match config.render(&config.offline_facts(arguments.machine.facts.as_deref())?) {
-        (Some(plan), diagnostics) => {
-            nodeup_engine::resolve::lapsed_init(&plan).into_iter().for_each(|warning| tracing::warn!("{warning}"));
+        (Some(plan), mut diagnostics) => {
+            nodeup_engine::resolve::lapsed_init(&plan)
+                .into_iter()
+                .for_each(|it| diagnostics.warn("controlPlane.init", it));
             let window = plan.rollout.and_then(|rollout| rollout.window);
             window.iter().try_for_each(|window| nodeup_fleet::check_time_zone(&Root::machine(), window))?;
             Ok(diagnostics)

@@ -60,6 +60,26 @@ fn a_bundle_is_repeatable_stands_in_for_every_server_and_is_refused_if_it_does_n
 }
 
 #[test]
+fn an_unpinned_download_is_found_in_the_bundle_whatever_the_mirror() {
+    let releases = Releases::start();
+    let workspace = Workspace::new(&format!("{}\n---\nkubelet: {{download: null}}", releases.config()));
+    let kubelet = "near/dl.k8s.io/release/v1.34.3/bin/linux/amd64/kubelet";
+    workspace.write(kubelet, "published");
+    workspace.write(&format!("{kubelet}.sha256"), sha256("published"));
+    workspace.write("agent", elf(0x3e));
+    let mirror = |name: &str| {
+        let url = format!("file://{}", workspace.path(name).display());
+        format!("downloads: {{mirror: '{url}'}}\ncontainerd: {{sandboxImage: 'own.test/pause:1'}}\n")
+    };
+    workspace.with(&mirror("near"), "bundle --out a --agent agent --without-image own.test/pause:1").exits(0);
+    let apply = "--root node --bundle a --facts debian-13";
+    workspace.with(&mirror("absent"), apply).exits(0);
+    assert_eq!(workspace.read("node/usr/local/bin/kubelet"), "published");
+    let newer = mirror("absent") + "kubelet: {version: 1.34.4}";
+    workspace.with(&newer, apply).exits(1).says(&["the bundle lacks"]);
+}
+
+#[test]
 fn one_key_points_every_publisher_at_a_mirror() {
     let listing = Workspace::new(MINIMAL).with("downloads: {mirror: 'https://mirror.test/k8s/'}", "render").exits(0);
     let listing =

@@ -24,7 +24,9 @@ fn a_join_command_becomes_a_config_however_it_was_pasted() {
     for (pasted, cause) in [
         (String::new(), "has no `kubeadm join`"),
         (format!("{command}--control-plane"), "joins a control plane"),
-        (format!("{command}--cri-socket /run/crio.sock"), "no key for --cri-socket"),
+        (format!("{command}--cri-socket /run/crio.sock"), "only containerd"),
+        (format!("{command}--apiserver-advertise-address 10.0.0.1"), "node.address"),
+        (format!("{command}--skip-phases preflight"), "no key for --skip-phases"),
         (command.replace(&hash, ""), "lacks"),
         (command.replace("sha256:1", "sha256:"), "caHash"),
         (format!("{command}\n{}", command.replace(":1 ", ":2 ")), "several"),
@@ -58,9 +60,22 @@ fn a_value_that_is_set_stays_text_and_reaches_the_node() {
         ("node=1", "replaces a key"),
         ("node.taints[0]=a", "a list has to be in a file"),
         ("kubelet={version:1.34.3}", "kubelet"),
-        ("nodee.name=a", "nodee: unknown key (given with --set)"),
+        ("nodee.name=a", "nodee: unknown key (from --set"),
+        ("packages=[a]", "--set, which gives no list"),
     ] {
         workspace.run(&format!("validate {flags} --set {more}")).exits(2).says(&[cause]).hides(TOKEN);
+    }
+}
+
+#[test]
+fn an_init_that_has_lapsed_is_a_warning_before_any_machine_starts() {
+    let workspace = Workspace::new(MINIMAL);
+    let key = "ab".repeat(32);
+    let lapsed = format!(
+        "cluster: {{caHash: null}}\ncontrolPlane: {{init: true, initUntil: 2026-01-31, certificateKey: {key}}}"
+    );
+    for command in ["validate", "validate --output json", "--dry-run", "userdata --agent-path /a --embed-secrets"] {
+        workspace.with(&lapsed, command).exits(0).says(&["founds no cluster"]);
     }
 }
 

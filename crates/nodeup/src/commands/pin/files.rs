@@ -6,7 +6,7 @@ use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::{Path, PathBuf};
 
 use nodeup_agent::Failure;
-use nodeup_agent::config::{Location, Place};
+use nodeup_agent::config::{Location, Place, is_for_eks};
 use nodeup_config::Input;
 use nodeup_types::Invalid;
 use tempfile::NamedTempFile;
@@ -20,6 +20,9 @@ pub(super) fn read(locations: &[String]) -> Result<Vec<Input>, Failure> {
             return Err(Invalid::new(cause, "name a file or a directory").into());
         }
         inputs.extend(location.read_local()?);
+    }
+    if let Some(Input { name, .. }) = inputs.iter().find(|input| is_for_eks(input)) {
+        return Err(Invalid::new(format!("{name} is EKS' user data"), "give `pin` only the native layers").into());
     }
     Ok(inputs)
 }
