@@ -46,7 +46,6 @@ mod tcp;
 mod vm;
 #[cfg(target_os = "linux")]
 mod vm_host;
-#[cfg(target_os = "linux")]
 mod wait;
 #[cfg(target_os = "linux")]
 mod web;
@@ -72,5 +71,4 @@ pub use self::tcp::relay;
 pub use self::vm::Vm;
 #[cfg(target_os = "linux")]
 pub use self::vm_host::VmHost;
-#[cfg(target_os = "linux")]
 pub use self::wait::{TIMEOUT_SCALE, scaled, wait_for};

@@ -6,6 +6,7 @@ use std::{env, thread};
 use anyhow::{Context, Result};
 
 /// How long anything may take. Far above the usual, because CI hosts are small and busy.
+#[cfg(target_os = "linux")]
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// The variable that multiplies every deadline, for a host as slow as an emulated one.
