@@ -40,7 +40,7 @@ pub use environment::sets_a_secret;
 pub use images::needed_images;
 pub use keys::KeyList;
 pub use kubeadm::patch_holds_secret;
-pub use kubelet::{awaited, is_dns_name, look_up};
+pub use kubelet::{awaited, is_dns_name, kubelet_config_guard, look_up};
 pub use os::{Os, bin_directory};
 pub use renderer::AGENT_UNIT;
 use renderer::Renderer;

@@ -6,8 +6,8 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_plan::{CONTAINERD_CONFIG, Content, File, Plan, Source};
-use nodeup_types::{Mode, NodePath, Secret, Sha256Digest};
+use nodeup_plan::{CONTAINERD_CONFIG, Content, File, KUBELET_UNIT, Plan, Source, UnitSource};
+use nodeup_types::{Mode, NodePath, Secret, Sha256Digest, UnitName};
 use serde_json::{Value, json};
 
 /// With more than this, nothing is tried, and the hold stays.
@@ -127,6 +127,11 @@ fn with_legacy_defaults(mut plan: Plan) -> Plan {
         Some(Content::Secret(text)) => *text = Secret::new(without_imports(&String::from_utf8_lossy(text.expose()))),
         Some(Content::Template(template)) => template.edit_text(without_imports),
         _ => {}
+    }
+    if let Some(UnitSource::Text(text)) =
+        plan.units.get_mut(&UnitName::fixed(KUBELET_UNIT)).map(|unit| &mut unit.source)
+    {
+        *text = text.replace(&nodeup_render::kubelet_config_guard(), "");
     }
     plan
 }

@@ -7,7 +7,7 @@ use crate::renderer::BANNER;
 
 /// The lines for `[Service]`. kubeadm keeps no comment, so only nodeup's config has the banner. The newest such copy is
 /// used, and all of them are removed, so that none takes the place of a later config.
-pub(super) fn lines() -> String {
+pub fn lines() -> String {
     let is_ours = format!("grep -q \"^{}\"", BANNER.split(',').next().unwrap_or_default());
     format!(
         "# Puts nodeup's config back if `kubeadm upgrade` has replaced it.\n\

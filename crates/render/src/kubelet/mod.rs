@@ -38,6 +38,7 @@ use crate::renderer::{BANNER, KUBELET_UNIT, Renderer};
 use crate::settings::Settings;
 pub(crate) use config::default_thresholds;
 pub(crate) use config::to_json;
+pub use config_guard::lines as kubelet_config_guard;
 pub(crate) use drop_ins::{directory as drop_in_directory, is_drop_in};
 pub use fields::typed as typed_kubelet_fields;
 pub(crate) use flag_fields::field_of_flag;
@@ -123,7 +124,8 @@ fn unit_text(renderer: &Renderer<'_>, binary: &NodePath, arguments: &[String]) -
         service_lines.extend(paths.map(|path| format!("EnvironmentFile=-{path}\n")));
         words.insert(1, "$KUBELET_KUBEADM_ARGS".into());
         words.push("$KUBELET_EXTRA_ARGS".into());
-    } else if renderer.plan.inherited.is_some() {
+    } else {
+        // In any cluster, since a new node's units are loaded before it is rendered with the cluster's settings.
         service_lines = config_guard::lines();
     }
     format!(
