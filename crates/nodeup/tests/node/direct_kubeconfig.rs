@@ -76,7 +76,7 @@ fn slow_lane_a_given_certificate_leads_to_a_pod_and_never_replaces_the_one_that_
 #[test]
 #[ignore = "needs root on Linux"]
 fn slow_lane_a_plugin_that_the_config_installs_serves_the_kubelet_and_nodeup_in_a_pool() {
-    let world = World::in_pool("drain: {}");
+    let world = World::in_pool("drain: {when: always}");
     let patch = r#"{"data": {"kubelet": "{maxPods: 77, rotateCertificates: true}"}}"#;
     world.cluster.kubectl(&["patch", "configmap/kubelet-config", "-n=kube-system", "-p", patch]).unwrap();
     let [certificate, key] = ageing_certificate(&world);
