@@ -34,9 +34,9 @@ impl World {
         self.node.sh(&format!("grep -zx VERSION={version} /proc/$(systemctl show -P MainPID {APP})/environ")).is_ok()
     }
 
+    /// It leaves out the taint that the node controller derives from a cordon, which goes a moment after that.
     fn is_drained(&self) -> bool {
-        let spec = self.get("node/node1", "{.spec}");
-        spec.contains("unschedulable") || spec.contains("leaving")
+        !self.get("node/node1", "{.spec.unschedulable}{.spec.taints[?(@.key=='leaving')].key}").is_empty()
     }
 
     fn holders(&self) -> Value {
