@@ -1,6 +1,7 @@
 //! Starts a sandbox through the CRI, as the kubelet does for each pod, and removes it again.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use nodeup_types::NodePath;
@@ -22,6 +23,8 @@ const LOG_FILE: &str = "probe.log";
 /// How long the sandbox has to stay up. If its image is not a pause image, it has exited by then.
 const MIN_UPTIME: Duration = Duration::from_millis(150);
 const MOST_FAILURES: usize = 3;
+/// A sandbox cannot be removed while the kubelet is removing its container, which takes a moment.
+const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(250);
 /// The kubelet ends a sandbox that it does not know, if it happens to look while there is one. It looks every two
 /// seconds, so on a slow machine it ends most.
 const MOST_ENDS: usize = 20;
@@ -92,7 +95,10 @@ pub async fn probe(socket: &NodePath, probe: Probe<'_>) -> Result<(), Error> {
             Ok(false) => {
                 return Err(Error::Failed("it ended at once; check that the sandbox image is a pause image".into()));
             }
-            Err(_) if failures + 1 < MOST_FAILURES => failures += 1,
+            Err(_) if failures + 1 < MOST_FAILURES => {
+                failures += 1;
+                tokio::time::sleep(PAUSE_AFTER_FAILURE).await;
+            }
             Err(error) => return Err(error),
         }
     }
@@ -118,8 +124,10 @@ async fn try_once(socket: &NodePath, probe: Probe<'_>) -> Result<bool, Error> {
     }
 }
 
+/// Each has a UID of its own, since a sandbox that could not be removed keeps its name reserved.
 fn sandbox_config(probe: Probe<'_>) -> PodSandboxConfig {
-    let uid = format!("{NAME}-{}", std::process::id());
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let uid = format!("{NAME}-{}-{}", std::process::id(), COUNT.fetch_add(1, Ordering::Relaxed));
     let network_namespace = if probe.has_own_network { NAMESPACE_MODE_POD } else { NAMESPACE_MODE_NODE };
     PodSandboxConfig {
         metadata: PodSandboxMetadata { name: NAME.into(), uid, namespace: "kube-system".into() },
@@ -139,4 +147,15 @@ pub async fn sweep(socket: &NodePath) -> Result<(), Error> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_two_tries_share_a_uid_and_a_sweep_knows_each() {
+        let [first, second] = [(); 2].map(|()| sandbox_config(Probe::default()).metadata.uid);
+        assert!(first != second && first.starts_with(NAME) && second.starts_with(NAME), "{first} {second}");
+    }
 }
