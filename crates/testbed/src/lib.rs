@@ -21,6 +21,8 @@ mod content;
 #[cfg(target_os = "linux")]
 pub mod debian;
 mod digest;
+#[cfg(target_os = "linux")]
+pub mod eks_image;
 pub mod host_tools;
 pub mod http;
 #[cfg(target_os = "linux")]

@@ -71,11 +71,6 @@ impl Node {
         self.machine.number.address()
     }
 
-    /// Its end of the cluster's bridge.
-    pub fn bridge_port(&self) -> String {
-        self.machine.number.bridge_port()
-    }
-
     /// The range that its pods take their addresses from.
     pub fn pod_subnet(&self) -> String {
         self.machine.number.pod_subnet()

@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use nodeup_testbed::clouds::{AccessEntry, Cloud, EksAuthenticator, Machine, MockCloud};
+use nodeup_testbed::eks_image::ECR_PROVIDER;
 use nodeup_testbed::{Cluster, ClusterOptions};
 
 use crate::world::{layers, mirror};
@@ -9,7 +10,6 @@ use crate::world::{layers, mirror};
 pub(super) const CLUSTER_NAME: &str = "shop";
 pub(super) const NODE_NAME: &str = "ip-10-77-0-11.eu-west-1.compute.internal";
 /// The kubelet only checks that this exists, until it pulls from ECR.
-pub(super) const ECR_PROVIDER: &str = "/etc/eks/image-credential-provider/ecr-credential-provider";
 
 /// A MIME type and a body.
 pub(super) type Part = (&'static str, String);

@@ -1,35 +1,15 @@
 //! A machine in the shape of Amazon Linux's EKS image, which has every program and needs no native layer.
 
-use nodeup_testbed::DiskFile;
+use nodeup_testbed::eks_image::{self, KUBELET_UNIT, PAUSE};
 
-use super::aws::{Aws, CLUSTER_NAME, ECR_PROVIDER, NODE_NAME, edits};
+use super::aws::{Aws, CLUSTER_NAME, NODE_NAME, edits};
 use super::instance::Instance;
-
-const CONTAINERD_UNIT: &str =
-    "[Service]\nType=notify\nSlice=runtime.slice\nDelegate=yes\nKillMode=process\nExecStart=/usr/bin/containerd\n";
-const KUBELET_UNIT: &str = "[Unit]\nAfter=containerd.service\n\
-                            [Service]\nSlice=runtime.slice\nRestart=always\nEnvironmentFile=/etc/eks/kubelet/environment\n\
-                            ExecStart=/usr/bin/kubelet $NODEADM_KUBELET_ARGS\n";
-const PAUSE: &str = "localhost/kubernetes/pause:latest";
 
 /// Its containerd has lost the sandbox image, of which only the archive is left.
 pub(super) fn eks_image(aws: Aws) -> Instance {
-    let tools = aws.cluster.prerequisites();
-    let files = vec![
-        DiskFile::new("/root/containerd.tar.gz", tools.containerd_2.download.clone(), 0o600),
-        DiskFile::new("/root/cni.tar.gz", tools.cni.download.clone(), 0o600),
-        DiskFile::new("/usr/bin/kubelet", tools.kubelet.path.clone(), 0o755),
-        DiskFile::new("/usr/sbin/runc", tools.runc.download.clone(), 0o755),
-        DiskFile::new("/usr/lib/systemd/system/containerd.service", CONTAINERD_UNIT, 0o644),
-        DiskFile::new("/etc/systemd/system/kubelet.service", KUBELET_UNIT, 0o644),
-        DiskFile::new(ECR_PROVIDER, "#!/bin/false\n", 0o755),
-    ];
+    let files = eks_image::files(aws.cluster.prerequisites());
     let instance = Instance::build(aws, files);
-    instance.sh(&format!(
-        "cd /root; tar -xzf containerd.tar.gz -C /usr; mkdir -p /opt/cni/bin; tar -xzf cni.tar.gz -C /opt/cni/bin
-         systemctl start containerd; ctr image pull registry.k8s.io/pause:1; ctr image tag registry.k8s.io/pause:1 {PAUSE}
-         ctr image export --local /etc/eks/pause.tar {PAUSE}; systemctl stop containerd; rm -r /var/lib/containerd/*"
-    ));
+    instance.sh(&format!("{}; rm -r /var/lib/containerd/*", eks_image::build_script()));
     instance
 }
 

@@ -6,21 +6,14 @@ use std::process::Command;
 use anyhow::Result;
 use nodeup_testbed::clouds::{self, AccessEntry, Cloud, EksAuthenticator, MockCloud};
 use nodeup_testbed::program::Run;
-use nodeup_testbed::{Cluster, DiskFile, NodeOptions};
+use nodeup_testbed::{Cluster, DiskFile, NodeOptions, eks_image};
 use serde_json::json;
 
 use super::machine::Machine;
 
 const CLUSTER_NAME: &str = "bench";
-const CONTAINERD_UNIT: &str = "[Service]\nType=notify\nSlice=runtime.slice\nDelegate=yes\nKillMode=process\n\
-                               ExecStart=/usr/bin/containerd\n";
-const KUBELET_UNIT: &str = "[Unit]\nAfter=containerd.service\n[Service]\nSlice=runtime.slice\nRestart=always\n\
-                            EnvironmentFile=/etc/eks/kubelet/environment\nExecStart=/usr/bin/kubelet $NODEADM_KUBELET_ARGS\n";
 /// nodeup stands in for the AWS CLI too, which spares nodeadm's kubelet the start of Python.
-const BUILD_IMAGE: &str = "cd /root; tar -xzf containerd.tar.gz -C /usr; tar -xzf cni.tar.gz --one-top-level=/opt/cni/bin
-systemctl start containerd; pause=localhost/kubernetes/pause:latest; ctr() { command ctr -n k8s.io \"$@\"; }
-ctr image pull registry.k8s.io/pause:1; ctr image tag registry.k8s.io/pause:1 $pause; ctr image export --local /etc/eks/pause.tar $pause
-systemctl stop containerd; kubelet --version >/etc/eks/kubelet-version.txt
+const FINISH_IMAGE: &str = "kubelet --version >/etc/eks/kubelet-version.txt
 printf '%s\\n' vm.overcommit_memory=1 kernel.panic=10 kernel.panic_on_oops=1 net.ipv4.ip_forward=1 >/etc/sysctl.d/99-eks.conf
 ln -s /usr/local/bin/nodeup /usr/bin/aws; nodeup install --nodeadm";
 
@@ -38,26 +31,15 @@ impl Aws {
     }
 
     pub(super) fn machine(&self, cluster: &Cluster, ours: &Path, nodeadm: Option<&Path>) -> Result<Machine> {
-        let (builds, mut variables) = (cluster.prerequisites(), self.cloud.environment());
+        let mut variables = self.cloud.environment();
         variables.retain(|(name, _)| name.contains("EC2"));
         let variables: String = variables.iter().map(|(name, value)| format!("{name}={value} ")).collect();
-        let files = vec![
-            DiskFile::new("/root/containerd.tar.gz", builds.containerd_2.download.clone(), 0o600),
-            DiskFile::new("/root/cni.tar.gz", builds.cni.download.clone(), 0o600),
-            DiskFile::new("/usr/bin/kubelet", builds.kubelet.path.clone(), 0o755),
-            DiskFile::new("/usr/sbin/runc", builds.runc.download.clone(), 0o755),
-            DiskFile::new("/usr/local/bin/nodeup", ours, 0o755),
-            DiskFile::new("/usr/lib/systemd/system/containerd.service", CONTAINERD_UNIT, 0o644),
-            DiskFile::new("/etc/systemd/system/kubelet.service", KUBELET_UNIT, 0o644),
-            DiskFile::new(
-                "/etc/systemd/system.conf.d/mocks.conf",
-                format!("[Manager]\nDefaultEnvironment={variables}"),
-                0o644,
-            ),
-            DiskFile::new("/etc/eks/image-credential-provider/ecr-credential-provider", "#!/bin/false\n", 0o755),
-        ];
+        let mut files = eks_image::files(cluster.prerequisites());
+        let mocks = format!("[Manager]\nDefaultEnvironment={variables}");
+        files.push(DiskFile::new("/etc/systemd/system.conf.d/mocks.conf", mocks, 0o644));
+        files.push(DiskFile::new("/usr/local/bin/nodeup", ours, 0o755));
         let node = cluster.boot(NodeOptions { files, ..NodeOptions::default() })?;
-        node.sh(BUILD_IMAGE)?;
+        node.sh(&format!("{}; {FINISH_IMAGE}", eks_image::build_script()))?;
         nodeadm.map_or(Ok(()), |nodeadm| node.install(nodeadm, "/usr/bin/nodeadm"))?;
         let user_data = user_data(cluster)?;
         self.cloud.change(|machine| {
