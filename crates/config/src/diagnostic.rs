@@ -89,7 +89,8 @@ impl Diagnostic {
             printable(&parts.map(|(redactor, part)| redactor.hide_known(part)).concat())
         });
         let key = printable(&quoted.hide_known(&problem.origin.key));
-        let message = if is_flag { format!("{message} (from {}, which gives no list)", Input::FLAGS) } else { message };
+        let hint = if message.starts_with("expected a list") { ", which gives no list" } else { "" };
+        let message = if is_flag { format!("{message} (from {}{hint})", Input::FLAGS) } else { message };
         Self { severity: problem.severity, place, key, message, remedy }
     }
 }

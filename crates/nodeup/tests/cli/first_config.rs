@@ -60,7 +60,7 @@ fn a_value_that_is_set_stays_text_and_reaches_the_node() {
         ("node=1", "replaces a key"),
         ("node.taints[0]=a", "a list has to be in a file"),
         ("kubelet={version:1.34.3}", "kubelet"),
-        ("nodee.name=a", "nodee: unknown key (from --set"),
+        ("nodee.name=a", "nodee: unknown key (from --set)"),
         ("packages=[a]", "--set, which gives no list"),
     ] {
         workspace.run(&format!("validate {flags} --set {more}")).exits(2).says(&[cause]).hides(TOKEN);
