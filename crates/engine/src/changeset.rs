@@ -13,7 +13,7 @@ use crate::state::{CloudStep, Restarts};
 /// The steps are in the order in which a run takes them.
 #[derive(Default)]
 pub struct Changeset {
-    /// Only a dry run has any. A real run has fetched its downloads before it decides.
+    /// Those still to fetch. A real run has none left when it decides what to commit.
     pub downloads: BTreeSet<String>,
     /// The pool whose slot the run has to take first.
     pub turn: Option<Turn>,

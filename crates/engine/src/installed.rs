@@ -28,7 +28,9 @@ impl Installed {
         match &state.plan {
             Some(_) => Self::on(root, state),
             // In a take-over, the plan has the versions that were found, unless its config names others.
-            None if facts::is_live(root) => Self { versions: next.versions(), ..Self::on(root, state) },
+            None if facts::is_live(root) && !state.has_only_early_units() => {
+                Self { versions: next.versions(), ..Self::on(root, state) }
+            }
             None => Self::default(),
         }
     }

@@ -21,7 +21,7 @@ pub struct Resolved {
     pub assets: BTreeMap<String, Asset>,
     /// What each file of the plan that comes from one of `assets` stands for.
     pub unpacked: BTreeMap<NodePath, Unpacked>,
-    /// The names of the downloads that a dry run has left out, and that a real run would fetch.
+    /// The names of the downloads that a dry run has left out, or that a real run is still fetching.
     pub missing_downloads: BTreeSet<String>,
     pub dns: Option<ClusterDns>,
     /// How the kubelet is to reach its server or, if that is not known yet, how it does now.

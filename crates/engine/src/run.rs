@@ -1,7 +1,7 @@
 //! The order of a run. This file owns it, and each step's work is in the folder of its phase.
 
 use futures_util::FutureExt;
-use futures_util::future::try_join;
+use futures_util::future::{OptionFuture, try_join};
 use nodeup_host::facts;
 use nodeup_kubeadm::Moment;
 use nodeup_plan::{KUBELET_UNIT, Plan, Reach, Stage};
@@ -45,7 +45,7 @@ impl<'a> Run<'a> {
     /// The dry run. It changes nothing, downloads nothing, and runs no source's command.
     pub async fn preview(mut self) -> Result<Changeset, Error> {
         self.context.intent.reach = Reach::Disk;
-        resolve::resolve(&mut self.context, async |_| Ok(())).await?;
+        resolve::resolve_from_disk(&mut self.context).await?;
         let changeset = self.decide().await?;
         self.warn(&changeset);
         for refusal in &changeset.deferred_refusals {
@@ -59,8 +59,9 @@ impl<'a> Run<'a> {
         let state = &self.context.state;
         let old_downloads = state.history.phase.is_verified().then(|| state.downloads.clone());
         Box::pin(self.converge()).await?;
-        let started = Box::new(self.context.clone());
-        try_join(Box::pin(self.verify()), Box::pin(apply::pull_daemon_set_images(&started)).map(Ok)).await?;
+        let new_node = self.context.resolved.is_new.then(|| Box::new(self.context.clone()));
+        let pulling = OptionFuture::from(new_node.as_deref().map(apply::pull_daemon_set_images));
+        try_join(Box::pin(self.verify()), Box::pin(pulling).map(Ok)).await?;
         apply::tidy_cache(&self.context, old_downloads.as_ref());
         self.context.save()
     }
@@ -77,7 +78,7 @@ impl<'a> Run<'a> {
         if !is_live && self.may_run_scripts().await? {
             self.run_first_scripts(Health::Broken, &[]).await?;
         }
-        resolve::resolve(&mut self.context, apply::write_units_early).await?;
+        resolve::resolve(&mut self.context, apply::write_units_early, apply::start_containerd_early).await?;
 
         // A node of a pool stops here unless it has its slot. What it can fetch now makes its turn shorter.
         let mut changeset = self.decide().await?;

@@ -19,7 +19,7 @@ const POLL: Duration = Duration::from_millis(20);
 
 pub(crate) async fn pull_daemon_set_images(context: &Context<'_>) {
     let (Some(join), Some(socket)) = (&context.plan.join, &context.plan.cri_socket) else { return };
-    if !context.resolved.is_new || !context.root.is_machine() || join.awaits_kubeadm() {
+    if !context.root.is_machine() || join.awaits_kubeadm() {
         return;
     }
     let pull = async |image: &String| {

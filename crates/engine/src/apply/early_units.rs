@@ -1,7 +1,7 @@
 //! While a new machine's downloads run, systemd is given the units, so that its reload is over by then.
 //!
-//! Nothing else is written, since any other file might break the downloads. The units are enabled for this boot
-//! only, so a reboot after a failure starts none of them without its programs.
+//! Other files wait, since they might break the downloads. The units are enabled for this boot only, so a reboot
+//! after a failure starts none of them without its programs.
 
 use nodeup_host::{Root, facts};
 use nodeup_plan::is_read_by_systemd;

@@ -1,6 +1,6 @@
 //! Stops and starts units, in rounds. Each round looks at the units again, and asks `decide` for their jobs.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use nodeup_host::facts;
 use nodeup_plan::{Action, CONTAINERD_UNIT, Goal, Job, Stage, UnitAction, UnitState};
@@ -8,12 +8,15 @@ use nodeup_types::UnitName;
 
 use super::jobs::{self, reload};
 use super::scripts::run_script;
-use crate::decide::restarts;
+use crate::decide::{Order, restarts};
 use crate::observe::{self, refresh_units};
 use crate::observed::Units;
 use crate::secrets::journal_tail;
 use crate::state::State;
 use crate::{Context, Error};
+
+/// Picks the units of a round, each by its name and by its job, unless systemd is starting it by itself.
+type Includes<'a> = &'a dyn Fn(&UnitName, Option<&Job>) -> bool;
 
 pub(crate) async fn stop_unwanted(
     context: &mut Context<'_>,
@@ -53,7 +56,7 @@ impl<'a> Starter<'a> {
     /// Each script comes after the units that it is ordered after.
     pub(crate) async fn run_scripts(&mut self, context: &mut Context<'_>, stage: Stage) -> Result<(), Error> {
         let scripts = observe::scripts::outstanding(context, stage);
-        let order = if scripts.is_empty() { Order::default() } else { Order::of(self.units) };
+        let order = if scripts.is_empty() { Order::default() } else { Order::of(&self.units.definitions) };
         for script in scripts {
             let after = context.plan.units.get(&script.unit).map(|unit| unit.named(&["After"])).unwrap_or_default();
             self.start_first(context, order.up_to(after.into_iter().chain([script.unit.clone()]), &self.done)).await?;
@@ -63,7 +66,11 @@ impl<'a> Starter<'a> {
     }
 
     pub(crate) async fn start_containerd(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
-        self.start_first(context, Order::of(self.units).up_to([UnitName::fixed(CONTAINERD_UNIT)], &self.done)).await
+        self.start_first(
+            context,
+            Order::of(&self.units.definitions).up_to([UnitName::fixed(CONTAINERD_UNIT)], &self.done),
+        )
+        .await
     }
 
     /// Whether nothing has been started, and nothing needed to be when the units were last seen.
@@ -73,7 +80,7 @@ impl<'a> Starter<'a> {
 
     pub(crate) async fn start_the_rest(&mut self, context: &mut Context<'_>) -> Result<(), Error> {
         let done = std::mem::take(&mut self.done);
-        self.round(context, |name, _| !done.contains(name)).await?;
+        self.round(context, &|name, _| !done.contains(name)).await?;
         // A hook may have changed another unit's inputs, or a write may have reached one through a link.
         let stale = restarts::stale_inputs(self.units, &context.state.restarts);
         if !stale.is_empty() {
@@ -82,7 +89,7 @@ impl<'a> Starter<'a> {
             let is_stale = |name: &UnitName, job: Option<&Job>| {
                 stale.contains_key(name) || matches!(job, Some(Job::With(other)) if stale.contains_key(other))
             };
-            self.round(context, is_stale).await?;
+            self.round(context, &is_stale).await?;
         }
         for (name, status) in &self.units.statuses {
             let is_down = !status.is_active() && !status.has_job && status.active != "activating";
@@ -104,73 +111,50 @@ impl<'a> Starter<'a> {
                 first.extend(pairs.swap_remove(index));
             }
             let new = &first - &self.done;
-            self.round(context, |name, _| new.contains(name)).await?;
+            self.round(context, &|name, _| new.contains(name)).await?;
         }
         self.done.extend(first);
         Ok(())
     }
 
-    /// `includes` picks the units, each by its name and by its job, unless systemd is starting it by itself.
-    async fn round(
-        &mut self,
-        context: &mut Context<'_>,
-        includes: impl Fn(&UnitName, Option<&Job>) -> bool,
-    ) -> Result<(), Error> {
+    async fn round(&mut self, context: &mut Context<'_>, includes: Includes<'_>) -> Result<(), Error> {
         let units = &mut *self.units;
-        reload(context).await?;
-        // Only what is seen after the writes and the reload can tell an old invocation from a new one.
-        refresh_units(context, units).await?;
-        let mut actions = restarts::actions(units, &context.state.restarts);
-        actions.retain(|action| units.definitions.get(&action.name).is_some_and(|unit| unit.goal != Goal::Remove));
-        let (actions, later): (Vec<_>, Vec<_>) = actions.into_iter().partition(|it| includes(&it.name, Some(&it.job)));
-        for name in context.state.restarts.pending.keys() {
-            let is_anothers = units.definitions.get(name).is_some_and(|unit| unit.goal == Goal::Follow);
-            if is_anothers && units.statuses.get(name).is_some_and(|status| status.load == "not-found") {
-                context.report.warn(format!("{name} would be restarted, but there is no such unit"));
-            }
-        }
-
-        let mut pending = context.state.restarts.clone();
-        let queued = jobs::queue(context, units, &actions).await?;
-        restarts::note_jobs(units, &mut pending, &actions, &queued, &later);
-        context.state.record_restarts(pending.clone());
-        context.save()?;
-
+        let actions = queue(context, units, includes).await?;
         let is_starting = |name: &&UnitName| units.is_to_run(name) && units.state_of(name) == UnitState::Starting;
         let starting = units.definitions.keys().filter(is_starting).filter(|name| includes(name, None));
         let waited =
             jobs::wait(context, units, actions.iter().map(|action| &action.name).chain(starting).collect()).await;
         refresh_units(context, units).await?;
+        let mut pending = context.state.restarts.clone();
         restarts::clear_finished(units, &mut pending);
         context.state.record_restarts(pending);
         context.save().and(waited)
     }
 }
 
-/// For each unit, those that are ordered directly before it.
-#[derive(Default)]
-struct Order(BTreeMap<UnitName, Vec<UnitName>>);
+pub(super) async fn queue_containerd(context: &mut Context<'_>, units: &mut Units) -> Result<(), Error> {
+    queue(context, units, &|name, _| name.as_str() == CONTAINERD_UNIT).await.map(drop)
+}
 
-impl Order {
-    fn of(units: &Units) -> Self {
-        let mut order = Self::default();
-        for (name, unit) in units.definitions.iter() {
-            order.0.entry(name.clone()).or_default().extend(unit.file.units("Unit", &["After"]));
-            for later in unit.file.units("Unit", &["Before"]) {
-                order.0.entry(later).or_default().push(name.clone());
-            }
+/// Queues the jobs that these units need now, and notes that in the state.
+async fn queue(context: &mut Context<'_>, units: &mut Units, includes: Includes<'_>) -> Result<Vec<UnitAction>, Error> {
+    reload(context).await?;
+    // Only what is seen after the writes and the reload can tell an old invocation from a new one.
+    refresh_units(context, units).await?;
+    let mut actions = restarts::actions(units, &context.state.restarts);
+    actions.retain(|action| units.definitions.get(&action.name).is_some_and(|unit| unit.goal != Goal::Remove));
+    let (actions, later): (Vec<_>, Vec<_>) = actions.into_iter().partition(|it| includes(&it.name, Some(&it.job)));
+    for name in context.state.restarts.pending.keys() {
+        let is_anothers = units.definitions.get(name).is_some_and(|unit| unit.goal == Goal::Follow);
+        if is_anothers && units.statuses.get(name).is_some_and(|status| status.load == "not-found") {
+            context.report.warn(format!("{name} would be restarted, but there is no such unit"));
         }
-        order
     }
 
-    /// These units and all that are ordered before them, however indirectly, less those that are `done`.
-    fn up_to(&self, last: impl IntoIterator<Item = UnitName>, done: &BTreeSet<UnitName>) -> BTreeSet<UnitName> {
-        let (mut found, mut pending) = (BTreeSet::new(), Vec::from_iter(last));
-        while let Some(name) = pending.pop() {
-            if !done.contains(&name) && found.insert(name.clone()) {
-                pending.extend(self.0.get(&name).into_iter().flatten().cloned());
-            }
-        }
-        found
-    }
+    let mut pending = context.state.restarts.clone();
+    let queued = jobs::queue(context, units, &actions).await?;
+    restarts::note_jobs(units, &mut pending, &actions, &queued, &later);
+    context.state.record_restarts(pending);
+    context.save()?;
+    Ok(actions)
 }

@@ -66,7 +66,8 @@ pub(crate) fn images(plan: &Plan, observed: &Images, state: &State, changes: &[C
 
     decided.keeps_pull_settings =
         observed.is_serving && !changes.iter().any(|change| affects_pulls(plan, &change.path));
-    decided.can_go_first = decided.keeps_pull_settings && !changes_a_hook(plan, changes);
+    decided.can_go_first =
+        decided.keeps_pull_settings && !changes_a_hook(plan, changes) && !state.has_only_early_units();
     decided
 }
 

@@ -2,10 +2,12 @@
 
 mod decision;
 mod desired;
+mod early_containerd;
 mod effects;
 mod files;
 mod images;
 mod kubeadm;
+mod order;
 mod pods;
 mod prerequisites;
 mod repair;
@@ -18,9 +20,11 @@ use nodeup_plan::{CONTAINERD_UNIT, Plan, UnitAction};
 use nodeup_types::{Invalid, UnitName};
 
 use self::decision::Decision;
+pub(crate) use self::early_containerd::containerds_paths;
 pub(crate) use self::effects::{commands, scripts_disrupt};
 pub(crate) use self::files::files;
 pub(crate) use self::images::{image_content, image_names, images};
+pub(crate) use self::order::Order;
 pub(crate) use self::pods::{Protection, unselected_pod};
 pub(crate) use self::prerequisites::has_prerequisites;
 use crate::changeset::{Changeset, Turn};
@@ -152,9 +156,10 @@ fn with_running_machine(
         decision.unless_scripts_provide(images::check_archives(plan, &machine.images, state, &changes))?;
     }
 
-    let (covered, stops_kubelet) = (&changeset.prerequisites.covered, changeset.pod_removal.is_some());
     let mut units = restarts::decide(plan, &machine.units, state, &changes, purpose);
-    restarts::add_other_causes(&mut units, covered, stops_kubelet);
+    let missed = early_containerd::missed_changes(plan, &units.observed, state, &changes);
+    let of_containerd = &changeset.prerequisites.covered | &missed;
+    restarts::add_other_causes(&mut units, &of_containerd, changeset.pod_removal.is_some());
     restarts::check(&units, decision)?;
     if let Some(wanted) = plan.control_plane.as_ref().filter(|_| machine.control_plane.is_some()) {
         let removed = changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path);

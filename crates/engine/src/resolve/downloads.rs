@@ -6,7 +6,8 @@ use futures_util::future::try_join_all;
 use nodeup_fetch::{Asset, Downloader};
 use nodeup_host::Found;
 use nodeup_host::images::Login;
-use nodeup_plan::{Checksum, Download, File, Packing, Upkeep, api_host};
+use nodeup_plan::{Checksum, Download, File, Packing, Plan, Upkeep, api_host};
+use nodeup_render::Component;
 use nodeup_types::{NodePath, OciLocation, Scheme, Sha256Digest};
 
 use super::unpack::unpack;
@@ -100,25 +101,43 @@ fn is_at_hand(context: &Context<'_>, file: &File, path: &NodePath, digest: Sha25
         || (is_seed && context.engine.cache.has_intact(digest))
 }
 
-/// Gives what each of them holds, by its identity. They go on while the caller's thread is busy.
-pub(super) async fn fetch(context: &Context<'_>, names: &BTreeSet<String>) -> Result<BTreeMap<String, Asset>, Error> {
-    let cache = &context.engine.cache;
-    cache.sweep();
-    if names.is_empty() {
-        return Ok(BTreeMap::new());
+/// Whether containerd may run something of this download when it starts. Any entry of `files` may be a runtime.
+pub(super) fn may_be_containerds(plan: &Plan, name: &str) -> bool {
+    let others = [Component::Kubelet, Component::Cni, Component::Crictl, Component::Kubeadm];
+    others.iter().all(|it| it.name() != name)
+        && plan.images.values().all(|image| image.download().is_none_or(|it| it != name))
+}
+
+/// The downloads of one run. They go on while the caller's thread is busy.
+pub(super) struct Downloads<'a> {
+    context: &'a Context<'a>,
+    /// None if nothing is missing.
+    downloader: Option<Downloader>,
+}
+
+impl<'a> Downloads<'a> {
+    pub(super) fn start(context: &'a Context<'a>, missing: &BTreeSet<String>) -> Result<Self, Error> {
+        context.engine.cache.sweep();
+        let downloader = (!missing.is_empty()).then(|| Downloader::start(&context.fetcher)).transpose();
+        let downloader =
+            downloader.map_err(|error| Error::Failed(format!("cannot start a thread for the downloads: {error}")))?;
+        Ok(Self { context, downloader })
     }
-    let downloader = Downloader::start(&context.fetcher)
-        .map_err(|error| Error::Failed(format!("cannot start a thread for the downloads: {error}")))?;
-    let wanted = context.plan.downloads.iter().filter(|(name, _)| names.contains(*name));
-    let fetches = wanted.map(async |(name, download)| {
-        tracing::info!("getting {name}");
-        let fetching = downloader.download(cache, download, known_digest(context, name));
-        let asset = context.report.step(&format!("download {name}"), fetching).await;
-        Ok::<_, Error>((download.identity(), asset.map_err(|cause| failure(name, download, &cause))?))
-    });
-    let fetched: BTreeMap<String, Asset> = try_join_all(fetches).await?.into_iter().collect();
-    context.engine.verified_blobs.borrow_mut().extend(fetched.values().flat_map(Asset::blobs));
-    Ok(fetched)
+
+    /// Gives what each of these missing downloads holds, by its identity.
+    pub(super) async fn fetch(&self, names: &BTreeSet<String>) -> Result<BTreeMap<String, Asset>, Error> {
+        let Self { context, downloader: Some(downloader) } = self else { return Ok(BTreeMap::new()) };
+        let wanted = context.plan.downloads.iter().filter(|(name, _)| names.contains(*name));
+        let fetches = wanted.map(async |(name, download)| {
+            tracing::info!("getting {name}");
+            let fetching = downloader.download(&context.engine.cache, download, known_digest(context, name));
+            let asset = context.report.step(&format!("download {name}"), fetching).await;
+            Ok::<_, Error>((download.identity(), asset.map_err(|cause| failure(name, download, &cause))?))
+        });
+        let fetched: BTreeMap<String, Asset> = try_join_all(fetches).await?.into_iter().collect();
+        context.engine.verified_blobs.borrow_mut().extend(fetched.values().flat_map(Asset::blobs));
+        Ok(fetched)
+    }
 }
 
 /// Makes sure that the cache has one download, intact.

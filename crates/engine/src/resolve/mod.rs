@@ -10,57 +10,59 @@ mod role;
 mod sources;
 mod unpack;
 
+use std::cell::Cell;
+
+use futures_util::FutureExt;
 use futures_util::future::try_join;
 use nodeup_host::facts::is_running;
 use nodeup_identity::Credentials;
-use nodeup_plan::{KUBELET_UNIT, Lookup, Reach};
+use nodeup_plan::{Inherited, KUBELET_UNIT, Lookup, Reach};
 use nodeup_types::Sha256Digest;
 
 pub use self::cluster_settings::check_cluster_settings;
+use self::downloads::Downloads;
 pub(crate) use self::downloads::{fetch_one, recall as recall_downloads};
 pub use self::preflight::check_skew;
 pub use self::role::lapsed_init;
 pub use self::sources::{identity_request, read as read_source};
 use crate::{Context, Error, Purpose};
 
-/// Fills in `context.resolved`. If anything has to be downloaded, `while_downloading` is called as soon as the rest
-/// is known.
+/// Fills in `context.resolved`. While downloads run, `with_contents` is called as soon as all else is known, and then
+/// `with_runtime` if a time comes when only those are left that containerd starts without.
 pub(crate) async fn resolve(
     context: &mut Context<'_>,
-    while_downloading: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
+    with_contents: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
+    with_runtime: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
+    if context.intent.reach == Reach::Disk {
+        return resolve_from_disk(context).await;
+    }
     read_sources(context).await?;
     context.resolved.role = role::find(context).await?;
     let missing = downloads::missing(context);
-    if context.intent.reach == Reach::Disk {
-        let credentials = Credentials::resolve(&identity_request(context)).await?;
-        if context.intent.purpose == Purpose::Apply && credentials.kubelet.is_some() {
-            preflight::preview(context, &credentials).await?;
-        }
-        add_credentials(context, &credentials);
-        context.resolved.missing_downloads = missing;
-        return Ok(());
-    }
+    let (first, last) = missing.iter().cloned().partition(|name| downloads::may_be_containerds(context.plan, name));
 
     let downloading = context.clone();
+    let (downloads, has_last) = (Downloads::start(&downloading, &missing)?, Cell::new(false));
     let meanwhile = async {
-        let find_cluster = async {
-            let credentials = Credentials::resolve(&identity_request(context)).await?;
-            // A rollback must not depend on the API server.
-            if context.intent.purpose != Purpose::Rollback {
-                preflight::check(context, &credentials).await?;
+        let preparing = async {
+            let settings = find_cluster(context).await?;
+            if !missing.is_empty() {
+                with_contents(context).await?;
             }
-            Ok::<_, Error>((cluster_settings::of_new_node(context, &credentials).await?, credentials))
+            Ok(settings)
         };
-        let (settings, credentials) = context.report.step("find the cluster", find_cluster).await?;
-        context.state.remember_cluster(context.plan, &credentials);
-        add_credentials(context, &credentials);
-        if !missing.is_empty() {
-            while_downloading(context).await?;
+        let (fetched, settings) = try_join(downloads.fetch(&first), preparing).await?;
+        context.state.add_downloads(fetched);
+        if !has_last.get() {
+            downloads::recall(context)?;
+            context.resolved.missing_downloads.clone_from(&last);
+            with_runtime(context).await?;
+            context.resolved.missing_downloads.clear();
         }
         Ok(settings)
     };
-    let (fetched, settings) = try_join(downloads::fetch(&downloading, &missing), meanwhile).await?;
+    let (fetched, settings) = try_join(downloads.fetch(&last).inspect(|_| has_last.set(true)), meanwhile).await?;
     context.state.add_downloads(fetched);
     if settings != context.plan.inherited {
         return context.save().and(Err(Error::RenderAgain(settings)));
@@ -68,7 +70,36 @@ pub(crate) async fn resolve(
     if missing.is_empty() { Ok(()) } else { downloads::recall(context) }
 }
 
-/// The first part of that: it reads the sources of the plan's files, and puts its proxy, CAs and logins in force.
+/// For a run whose reach is the disk. It notes the downloads that are missing.
+pub(crate) async fn resolve_from_disk(context: &mut Context<'_>) -> Result<(), Error> {
+    read_sources(context).await?;
+    context.resolved.role = role::find(context).await?;
+    context.resolved.missing_downloads = downloads::missing(context);
+    let credentials = Credentials::resolve(&identity_request(context)).await?;
+    if context.intent.purpose == Purpose::Apply && credentials.kubelet.is_some() {
+        preflight::preview(context, &credentials).await?;
+    }
+    add_credentials(context, &credentials);
+    Ok(())
+}
+
+/// Gets the node's credentials, and gives the settings that it is to inherit.
+async fn find_cluster(context: &mut Context<'_>) -> Result<Option<Inherited>, Error> {
+    let finding = async {
+        let credentials = Credentials::resolve(&identity_request(context)).await?;
+        // A rollback must not depend on the API server.
+        if context.intent.purpose != Purpose::Rollback {
+            preflight::check(context, &credentials).await?;
+        }
+        Ok::<_, Error>((cluster_settings::of_new_node(context, &credentials).await?, credentials))
+    };
+    let (settings, credentials) = context.report.step("find the cluster", finding).await?;
+    context.state.remember_cluster(context.plan, &credentials);
+    add_credentials(context, &credentials);
+    Ok(settings)
+}
+
+/// The first part of resolving: it reads the sources of the plan's files, and puts its proxy, CAs and logins in force.
 pub async fn read_sources(context: &mut Context<'_>) -> Result<(), Error> {
     downloads::recall(context)?;
     contents::read_all(context).await?;

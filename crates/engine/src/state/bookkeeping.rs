@@ -68,6 +68,12 @@ impl State {
         self.0.restarts.inputs.entry(unit.clone()).and_modify(|inputs| inputs.invocation = invocation);
     }
 
+    /// A first run in this boot has written units ahead of its downloads, and has got no further than starting
+    /// containerd. So whatever runs is no node that someone else has set up.
+    pub fn has_only_early_units(&self) -> bool {
+        self.plan.is_none() && !self.boot.early_links.is_empty()
+    }
+
     pub(crate) fn add_early_links(&mut self, links: impl IntoIterator<Item = NodePath>) {
         self.0.boot.early_links.extend(links);
     }

@@ -12,6 +12,7 @@ mod deadlines;
 mod debian_11;
 mod direct_kubeconfig;
 mod doctor;
+mod early_containerd;
 mod effects;
 mod eks;
 mod files;
