@@ -32,6 +32,8 @@ pub struct Engine {
     pub(crate) has_read_cluster_settings: Cell<bool>,
     /// The connection over which they were read.
     pub(crate) kubelet_api: Cell<Option<Api>>,
+    /// This command has started containerd ahead of a new machine's downloads.
+    pub(crate) has_started_containerd: Cell<bool>,
     /// The contents in the cache whose hash has been checked.
     pub(crate) verified_blobs: RefCell<BTreeSet<Sha256Digest>>,
     /// What each source's command has printed.
@@ -51,6 +53,7 @@ impl Engine {
             store: Store::default(),
             has_read_cluster_settings: Cell::default(),
             kubelet_api: Cell::default(),
+            has_started_containerd: Cell::default(),
             verified_blobs: RefCell::default(),
             outputs: RefCell::default(),
         })

@@ -1,7 +1,7 @@
 //! Finds what a node keeps in place of the defaults, where its config is silent.
 
 use nodeup_host::{Root, facts};
-use nodeup_plan::{CONTAINERD_CONFIG, Plan, Tree};
+use nodeup_plan::{CONTAINERD_CONFIG, KUBELET_UNIT, Plan, Tree};
 use nodeup_render::sandbox_image_in;
 use nodeup_types::NodePath;
 
@@ -28,10 +28,13 @@ impl Installed {
         match &state.plan {
             Some(_) => Self::on(root, state),
             // In a take-over, the plan has the versions that were found, unless its config names others.
-            None if facts::is_live(root) && !state.has_only_early_units() => {
-                Self { versions: next.versions(), ..Self::on(root, state) }
-            }
+            None if is_live_node(root, state) => Self { versions: next.versions(), ..Self::on(root, state) },
             None => Self::default(),
         }
     }
+}
+
+/// Whether the kubelet runs, or a containerd that no first run has started ahead of its downloads.
+pub fn is_live_node(root: &Root, state: &State) -> bool {
+    if state.has_only_early_units() { facts::is_running(root, KUBELET_UNIT) } else { facts::is_live(root) }
 }

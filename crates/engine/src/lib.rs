@@ -34,6 +34,7 @@ pub use context::Context;
 pub use decide::decide;
 pub use engine::{CACHE_DIRECTORY, Engine, SIGNATURES};
 pub use error::{Error, Refusal, SlotRequest};
+pub use installed::is_live_node;
 pub use intent::{Impact, Intent, Purpose};
 pub use observe::{foreign_kubelet, overriding_drop_in, planned_settings};
 pub use planned_disk::PlannedDisk;

@@ -37,7 +37,8 @@ impl<'a> Run<'a> {
         state.enter_boot(facts::boot_id(engine.root()));
         state.follow_links(engine.root(), plan);
         state.claim_copies();
-        let context = Context::new(engine, plan, state, intent, report).connected().await?;
+        let mut context = Context::new(engine, plan, state, intent, report).connected().await?;
+        apply::distrust_early_containerd(&mut context);
         let (progress, idle_units, has_checked_pins, last_cloud_steps) = Default::default();
         Ok(Self { context, progress, idle_units, has_checked_pins, last_cloud_steps })
     }

@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::TIMER;
 
-/// For each unit, the inputs that have changed since it started.
+/// For each unit, the inputs that have changed since it started. One with none is to restart since a run that did not
+/// finish has started it.
 pub type Causes = BTreeMap<UnitName, BTreeSet<NodePath>>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

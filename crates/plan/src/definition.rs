@@ -144,7 +144,7 @@ impl Definitions {
             let declared = former.iter().flat_map(|file| file.restarts.iter().cloned());
             let is_its_file = |name: &UnitName| match previous {
                 Some(previous) => change.path == name.path() || change.path == previous.unit_path(name),
-                // A first run has written it ahead of its downloads.
+                // With no earlier plan, only a unit that a first run has written ahead of its downloads can go.
                 None => change.path.name() == name.as_str(),
             };
             let is_deleted = |name: &UnitName| change.after.is_none() && is_its_file(name) && !holds_others(name);

@@ -29,6 +29,9 @@ pub fn unit_actions(
             (Goal::Run, UnitState::Stopped | UnitState::Failed) if changed.is_empty() => {
                 (Action::Start, Action::Start, reason("not running"))
             }
+            (Goal::Run, _) if causes.get(name).is_some_and(|paths| paths.is_empty()) => {
+                (Action::Restart, Action::Restart, reason("started by a run that did not finish"))
+            }
             _ if changed.is_empty() => continue,
             (_, UnitState::Stopped | UnitState::Failed) => (Action::Start, Action::Restart, changed),
             _ => (Action::Restart, Action::Restart, changed),

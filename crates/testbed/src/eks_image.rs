@@ -8,6 +8,7 @@ pub const KUBELET_UNIT: &str = "[Unit]\nAfter=containerd.service\n\
                                 ExecStart=/usr/bin/kubelet $NODEADM_KUBELET_ARGS\n";
 const CONTAINERD_UNIT: &str =
     "[Service]\nType=notify\nSlice=runtime.slice\nDelegate=yes\nKillMode=process\nExecStart=/usr/bin/containerd\n";
+/// The kubelet only checks that this exists, until it pulls from ECR.
 pub const ECR_PROVIDER: &str = "/etc/eks/image-credential-provider/ecr-credential-provider";
 /// The name under which the image has its sandbox image.
 pub const PAUSE: &str = "localhost/kubernetes/pause:latest";

@@ -138,8 +138,9 @@ fn keeps_what_it_has(root: &Root, memory: &Memory) -> bool {
     if !root.is_machine() {
         return memory.state.target_plan().is_some();
     }
-    let is_live = facts::is_live(root) && !memory.state.has_only_early_units();
-    is_live || memory.state.target_plan().is_some_and(|plan| plan.is_preparation) || memory.has_joined()
+    nodeup_engine::is_live_node(root, &memory.state)
+        || memory.state.target_plan().is_some_and(|plan| plan.is_preparation)
+        || memory.has_joined()
 }
 
 /// Adds the versions and the sandbox image that a node keeps in place of the defaults, unless the facts state them.

@@ -1,7 +1,6 @@
 //! While a new machine's downloads run, systemd is given the units, so that its reload is over by then.
 //!
-//! Other files wait, since they might break the downloads. The units are enabled for this boot only, so a reboot
-//! after a failure starts none of them without its programs.
+//! They are enabled for this boot only, so a reboot after a failure starts none of them without its programs.
 
 use nodeup_host::{Root, facts};
 use nodeup_plan::is_read_by_systemd;
@@ -18,12 +17,15 @@ const RUNTIME_UNIT_DIRECTORY: &str = "/run/systemd/system";
 
 pub(crate) async fn write_units_early(context: &mut Context<'_>) -> Result<(), Error> {
     let is_new = context.state.plan.is_none() && !context.resolved.is_joined && !take_over::is_under_way(context);
-    let is_allowed = context.root.is_machine() && context.intent.allowed == Impact::Disruption;
-    if !is_new || !is_allowed || facts::is_live(context.root) {
+    if !is_new || !may_work_ahead(context) {
         return Ok(());
     }
     context.report.step("write units", write_units(context)).await?;
     jobs::reload(context).await
+}
+
+pub(super) fn may_work_ahead(context: &Context<'_>) -> bool {
+    context.root.is_machine() && context.intent.allowed == Impact::Disruption && !facts::is_live(context.root)
 }
 
 async fn write_units(context: &mut Context<'_>) -> Result<(), Error> {

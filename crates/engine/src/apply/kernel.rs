@@ -2,7 +2,7 @@
 
 use nodeup_host::kernel::{load_module, set_sysctl, sysctl_is};
 
-use crate::observed::{Kernel, Sysctl};
+use crate::observed::{Kernel, Module, Sysctl};
 use crate::{Context, Error, observe};
 
 /// Only the kernel can judge a value. So the config's own sysctls are set before any file is written, all or none.
@@ -33,26 +33,34 @@ pub(crate) fn try_sysctls(context: &mut Context<'_>, kernel: &Kernel) -> Result<
 
 /// The rest comes after the files, since one of those may hold a module's options.
 pub(crate) fn set_kernel(context: &mut Context<'_>, kernel: &Kernel) -> Result<(), Error> {
-    let judge = |outcome: Result<(), nodeup_host::Error>, required: bool, setting: String| {
-        match outcome {
-            Ok(()) => context.report.set_in_kernel(setting),
-            Err(error) if required => return Err(Error::Unhealthy(error.to_string())),
-            Err(error) => context.report.warn(error.to_string()),
-        }
-        Ok(())
-    };
-    for module in &kernel.modules {
-        judge(load_module(&module.name, false), module.required, module.describe())?;
-    }
+    load_modules(context, &kernel.modules)?;
     // A module brings keys of its own, so the sysctls are looked at again.
     for sysctl in observe::sysctls(context.plan) {
-        judge(set_sysctl(&sysctl.name, &sysctl.value, false), sysctl.required, sysctl.describe())?;
+        judge(context, set_sysctl(&sysctl.name, &sysctl.value, false), sysctl.required, sysctl.describe())?;
     }
     for sysctl in observe::dropped_sysctls(context.plan, &context.state) {
         if sysctl.current.is_some() && !sysctl_is(&sysctl.name, &sysctl.value) {
-            judge(set_sysctl(&sysctl.name, &sysctl.value, false), false, sysctl.describe())?;
+            judge(context, set_sysctl(&sysctl.name, &sysctl.value, false), false, sysctl.describe())?;
         }
         context.state.forget_sysctl(&sysctl.name);
+    }
+    Ok(())
+}
+
+pub(super) fn load_modules(context: &Context<'_>, modules: &[Module]) -> Result<(), Error> {
+    modules.iter().try_for_each(|it| judge(context, load_module(&it.name, false), it.required, it.describe()))
+}
+
+fn judge(
+    context: &Context<'_>,
+    outcome: Result<(), nodeup_host::Error>,
+    required: bool,
+    setting: String,
+) -> Result<(), Error> {
+    match outcome {
+        Ok(()) => context.report.set_in_kernel(setting),
+        Err(error) if required => return Err(Error::Unhealthy(error.to_string())),
+        Err(error) => context.report.warn(error.to_string()),
     }
     Ok(())
 }

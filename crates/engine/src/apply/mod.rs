@@ -23,7 +23,7 @@ mod volumes;
 
 pub(crate) use control_plane::KubeadmSteps;
 pub(crate) use daemon_set_images::pull_daemon_set_images;
-pub(crate) use early_containerd::start_containerd_early;
+pub(crate) use early_containerd::{distrust_early_containerd, start_containerd_early};
 pub(crate) use early_units::{remove_early_links, write_units_early};
 pub(crate) use effects::{ask_cloud, remove_checkpoints, run_commands, set_host};
 pub(crate) use files::{begin_generation, commit, record_pending_writes, write_paths_ahead};

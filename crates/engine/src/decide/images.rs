@@ -66,6 +66,7 @@ pub(crate) fn images(plan: &Plan, observed: &Images, state: &State, changes: &[C
 
     decided.keeps_pull_settings =
         observed.is_serving && !changes.iter().any(|change| affects_pulls(plan, &change.path));
+    // Going first protects a live node, and a new one must not differ by whether its containerd has started ahead.
     decided.can_go_first =
         decided.keeps_pull_settings && !changes_a_hook(plan, changes) && !state.has_only_early_units();
     decided

@@ -20,7 +20,7 @@ use nodeup_plan::{CONTAINERD_UNIT, Plan, UnitAction};
 use nodeup_types::{Invalid, UnitName};
 
 use self::decision::Decision;
-pub(crate) use self::early_containerd::containerds_paths;
+pub(crate) use self::early_containerd::paths_to_write_early;
 pub(crate) use self::effects::{commands, scripts_disrupt};
 pub(crate) use self::files::files;
 pub(crate) use self::images::{image_content, image_names, images};
@@ -156,10 +156,9 @@ fn with_running_machine(
         decision.unless_scripts_provide(images::check_archives(plan, &machine.images, state, &changes))?;
     }
 
+    let (covered, stops_kubelet) = (&changeset.prerequisites.covered, changeset.pod_removal.is_some());
     let mut units = restarts::decide(plan, &machine.units, state, &changes, purpose);
-    let missed = early_containerd::missed_changes(plan, &units.observed, state, &changes);
-    let of_containerd = &changeset.prerequisites.covered | &missed;
-    restarts::add_other_causes(&mut units, &of_containerd, changeset.pod_removal.is_some());
+    restarts::add_other_causes(&mut units, covered, stops_kubelet);
     restarts::check(&units, decision)?;
     if let Some(wanted) = plan.control_plane.as_ref().filter(|_| machine.control_plane.is_some()) {
         let removed = changes.iter().filter(|change| change.after.is_none()).map(|change| &change.path);

@@ -51,14 +51,13 @@ pub(crate) fn decide(
     UnitChanges { actions: actions(&units, &restarts), restarts, observed: units, postponed }
 }
 
-/// containerd restarts for paths that are no input, such as a volume that has covered its files.
-/// The kubelet is stopped while pods are removed.
-pub(super) fn add_other_causes(units: &mut UnitChanges, of_containerd: &BTreeSet<NodePath>, stops_kubelet: bool) {
-    if of_containerd.is_empty() && !stops_kubelet {
+/// containerd restarts for the volumes that have `covered` its files. The kubelet is stopped while pods are removed.
+pub(super) fn add_other_causes(units: &mut UnitChanges, covered: &BTreeSet<NodePath>, stops_kubelet: bool) {
+    if covered.is_empty() && !stops_kubelet {
         return;
     }
-    if !of_containerd.is_empty() {
-        units.restarts.add([(UnitName::fixed(CONTAINERD_UNIT), of_containerd.clone())].into());
+    if !covered.is_empty() {
+        units.restarts.add([(UnitName::fixed(CONTAINERD_UNIT), covered.clone())].into());
     }
     if stops_kubelet {
         let kubelet = units.observed.statuses.entry(UnitName::fixed(KUBELET_UNIT));

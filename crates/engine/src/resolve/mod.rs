@@ -27,12 +27,12 @@ pub use self::role::lapsed_init;
 pub use self::sources::{identity_request, read as read_source};
 use crate::{Context, Error, Purpose};
 
-/// Fills in `context.resolved`. While downloads run, `with_contents` is called as soon as all else is known, and then
-/// `with_runtime` if a time comes when only those are left that containerd starts without.
+/// Fills in `context.resolved`. Two steps overlap the downloads: `write_units` is called once all else is known, and
+/// `start_containerd` once containerd's downloads have ended too, unless the others have by then.
 pub(crate) async fn resolve(
     context: &mut Context<'_>,
-    with_contents: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
-    with_runtime: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
+    write_units: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
+    start_containerd: impl AsyncFnOnce(&mut Context<'_>) -> Result<(), Error>,
 ) -> Result<(), Error> {
     if context.intent.reach == Reach::Disk {
         return resolve_from_disk(context).await;
@@ -40,29 +40,31 @@ pub(crate) async fn resolve(
     read_sources(context).await?;
     context.resolved.role = role::find(context).await?;
     let missing = downloads::missing(context);
-    let (first, last) = missing.iter().cloned().partition(|name| downloads::may_be_containerds(context.plan, name));
+    let (of_containerd, others) =
+        missing.iter().cloned().partition(|name| downloads::may_be_containerds(context.plan, name));
 
     let downloading = context.clone();
-    let (downloads, has_last) = (Downloads::start(&downloading, &missing)?, Cell::new(false));
+    let (downloads, others_are_done) = (Downloads::start(&downloading, &missing)?, Cell::new(false));
     let meanwhile = async {
         let preparing = async {
             let settings = find_cluster(context).await?;
             if !missing.is_empty() {
-                with_contents(context).await?;
+                write_units(context).await?;
             }
             Ok(settings)
         };
-        let (fetched, settings) = try_join(downloads.fetch(&first), preparing).await?;
+        let (fetched, settings) = try_join(downloads.fetch(&of_containerd), preparing).await?;
         context.state.add_downloads(fetched);
-        if !has_last.get() {
+        if !others_are_done.get() {
             downloads::recall(context)?;
-            context.resolved.missing_downloads.clone_from(&last);
-            with_runtime(context).await?;
+            context.resolved.missing_downloads.clone_from(&others);
+            start_containerd(context).await?;
             context.resolved.missing_downloads.clear();
         }
         Ok(settings)
     };
-    let (fetched, settings) = try_join(downloads.fetch(&last).inspect(|_| has_last.set(true)), meanwhile).await?;
+    let (fetched, settings) =
+        try_join(downloads.fetch(&others).inspect(|_| others_are_done.set(true)), meanwhile).await?;
     context.state.add_downloads(fetched);
     if settings != context.plan.inherited {
         return context.save().and(Err(Error::RenderAgain(settings)));

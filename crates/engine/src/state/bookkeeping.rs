@@ -68,9 +68,8 @@ impl State {
         self.0.restarts.inputs.entry(unit.clone()).and_modify(|inputs| inputs.invocation = invocation);
     }
 
-    /// A first run in this boot has written units ahead of its downloads, and has got no further than starting
-    /// containerd. So whatever runs is no node that someone else has set up.
-    pub fn has_only_early_units(&self) -> bool {
+    /// A first run in this boot has written units ahead of its downloads, and may have started containerd too.
+    pub(crate) fn has_only_early_units(&self) -> bool {
         self.plan.is_none() && !self.boot.early_links.is_empty()
     }
 

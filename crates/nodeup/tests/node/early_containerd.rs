@@ -66,11 +66,15 @@ fn slow_lane_containerd_waits_for_all_that_it_may_use_when_it_starts() {
         "containerd: {runtimes: {crun: {type: io.containerd.runc.v2}}}",
         r#"containerd: {config: "[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'native'"}"#,
         "files: [{path: /opt/nri/plugins/10-mine, mode: '0755', content: '#!/bin/true'}]",
+        r#"files: [{path: /etc/systemd/system/containerd.service.d/a.conf, content: "[Service]\nLimitNOFILE=infinity"}]"#,
         &ca,
     ] {
         assert!(!fail_for_want_of_the_kubelet(&world, &kubelet, layer), "{layer}");
     }
-    assert!(fail_for_want_of_the_kubelet(&world, &kubelet, ""));
+    let named = r#"containerd: {config: "[plugins.'io.containerd.cri.v1.runtime'.cni]\nconf_template = '/srv/named'"}
+files: [{path: /srv/named, content: a}, {path: /srv/other, content: b}]"#;
+    assert!(fail_for_want_of_the_kubelet(&world, &kubelet, named));
+    assert_eq!(world.node.sh("ls /srv").unwrap(), "named\n");
 }
 
 #[test]

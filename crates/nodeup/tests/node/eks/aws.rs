@@ -9,7 +9,6 @@ use crate::world::{layers, mirror};
 
 pub(super) const CLUSTER_NAME: &str = "shop";
 pub(super) const NODE_NAME: &str = "ip-10-77-0-11.eu-west-1.compute.internal";
-/// The kubelet only checks that this exists, until it pulls from ECR.
 
 /// A MIME type and a body.
 pub(super) type Part = (&'static str, String);
