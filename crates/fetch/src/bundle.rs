@@ -99,7 +99,8 @@ impl Bundle {
         Ok(())
     }
 
-    pub(crate) fn digest_of(&self, download: &Download) -> Option<Sha256Digest> {
+    /// None if the bundle lacks it.
+    pub fn digest_of(&self, download: &Download) -> Option<Sha256Digest> {
         match download.checksum {
             Checksum::Pinned(digest) => self.location(digest).map(|_| digest),
             _ => self.0.index.downloads.get(&download.identity_on_any_mirror()).copied(),

@@ -57,6 +57,17 @@ pub(super) fn is_node(root: &Root) -> bool {
 impl Apply<'_> {
     /// `other` is what `--against` names, if it names anything.
     pub async fn preview(&self, other: Option<Source>, report: &Report) -> Result<Preview, Failure> {
+        let preview = self.compare(other, report).await?;
+        let Some(bundle) = self.source.bundle()? else { return Ok(preview) };
+        for (name, download) in &preview.plan.downloads {
+            if preview.difference.downloads.contains(name) && bundle.digest_of(download).is_none() {
+                report.warn(format!("the bundle lacks {name}; make it again for this config"));
+            }
+        }
+        Ok(preview)
+    }
+
+    async fn compare(&self, other: Option<Source>, report: &Report) -> Result<Preview, Failure> {
         let offline = Access::offline(&self.source, report, self.console);
         let engine = (is_node(&self.root) && other.is_none()).then(|| crate::engine(self.root.clone(), self.cache));
         let engine = engine.transpose()?.map(|engine| engine.with_bundle(self.source.bundle().unwrap_or_default()));

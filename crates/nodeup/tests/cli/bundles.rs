@@ -52,7 +52,12 @@ fn a_bundle_is_repeatable_stands_in_for_every_server_and_is_refused_if_it_does_n
     }
     apply("--bundle a --facts debian-13").exits(0);
     assert_eq!((releases.requests().len(), workspace.read("node/usr/local/sbin/runc")), (requests, "runc".into()));
-    let other = workspace.with(&releases.layer("runc", "newer"), "--root node --bundle a --facts debian-13");
+    apply("--bundle a --facts debian-13 --dry-run").exits(0).hides("the bundle lacks");
+    let newer = releases.layer("runc", "newer");
+    for command in ["--dry-run --bundle a --facts debian-13", "--dry-run --bundle a --facts debian-13 --root node"] {
+        workspace.with(&newer, command).exits(0).says(&["the bundle lacks runc"]).hides("lacks kubelet");
+    }
+    let other = workspace.with(&newer, "--root node --bundle a --facts debian-13");
     other.exits(0).says(&["the bundle lacks"]);
     let with_image = workspace.with("images: [{name: 'a.test/b:1'}]", "--dry-run --bundle a");
     with_image.exits(0).says(&["the bundle lacks the image a.test/b:1"]);
