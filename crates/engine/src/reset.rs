@@ -170,7 +170,10 @@ fn data(root: &Root, state: &State) -> Vec<NodePath> {
 /// With no record of what to remove, a reset would report success over a node that runs on.
 fn check_has_record(root: &Root, state: &State) -> Result<(), Error> {
     let unit = UNIT_SEARCH_PATH.iter().map(|directory| NodePath::fixed(directory).join(KUBELET_UNIT));
-    let is_installed = unit.filter(|path| !state.files.contains_key(path)).any(|path| root.exists(&path));
+    // `/lib` is usually `/usr/lib`, so one file has two of these paths.
+    let (ours, others): (Vec<_>, Vec<_>) = unit.partition(|path| state.files.contains_key(path));
+    let is_ours = |path: &NodePath| ours.iter().any(|it| root.follow(it) == root.follow(path));
+    let is_installed = others.iter().any(|path| root.exists(path) && !is_ours(path));
     let is_running = facts::is_running(root, KUBELET_UNIT);
     if state.plan.is_none() && (is_running || (is_installed && !state.history.phase.is_reset())) {
         let how = if is_running { "running" } else { "installed" };

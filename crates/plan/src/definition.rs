@@ -142,10 +142,8 @@ impl Definitions {
         for change in changes.iter().filter(|c| !plan.files.contains_key(&c.path) && !of_mounts.contains(&c.path)) {
             let former = previous.and_then(|previous| previous.file_or_tree_at(&change.path));
             let declared = former.iter().flat_map(|file| file.restarts.iter().cloned());
-            let is_its_file = |name: &UnitName| match previous {
-                Some(previous) => change.path == name.path() || change.path == previous.unit_path(name),
-                // With no earlier plan, only a unit that a first run has written ahead of its downloads can go.
-                None => change.path.name() == name.as_str(),
+            let is_its_file = |name: &UnitName| {
+                change.path == name.path() || previous.is_some_and(|previous| change.path == previous.unit_path(name))
             };
             let is_deleted = |name: &UnitName| change.after.is_none() && is_its_file(name) && !holds_others(name);
             let configured = configured_unit(&change.path).filter(|name| restarts_unasked(name) || is_deleted(name));

@@ -63,8 +63,9 @@ pub async fn read(engine: &Engine) -> Result<Value, Failure> {
 fn without_a_run(state: &State) -> Value {
     let cause = match &state.history.phase {
         phase if phase.is_reset() => Some("this machine was reset; apply a config to make it a node again"),
-        _ if state.target_plan().is_none() => Some("nodeup has not run here"),
-        phase => (!phase.is_verified()).then_some("the last run did not end well, and none has followed"),
+        _ if state.target_plan().is_none() && state.files.is_empty() => Some("nodeup has not run here"),
+        phase => (state.plan.is_none() || !phase.is_verified())
+            .then_some("the last run did not end well, and none has followed"),
     };
     let mut status = report(&Outcome::default(), cause.map(|cause| Failure::Failed(cause.into())).as_ref());
     status["state"] = if cause.is_some() { "failed" } else { "done" }.into();

@@ -1,25 +1,44 @@
 //! A new node starts containerd while the kubelet is still being downloaded, unless containerd has more to wait for.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::thread;
 
+use nodeup_testbed::clouds::Cloud;
 use nodeup_testbed::http::{Response, Server, download};
-use nodeup_testbed::{Node, sha256_file, wait_for};
+use nodeup_testbed::{ARCH, Node, sha256, sha256_file, wait_for};
 
-use crate::world::{CONTAINERD, TIMEOUT, World, layers};
+use crate::kops::{self, AGENT, BOOT_CONFIG, Pool};
+use crate::world::{CONTAINERD, RunResult, TIMEOUT, World, cluster, layers};
 
 const HOOK: &str = "hooks: [{name: first, before: [containerd.service], run: 'touch /run/first'}]";
 
 /// A layer whose kubelet comes only once the cell is set. Until then its server answers with 503.
 fn late_kubelet(world: &World) -> (String, Arc<OnceLock<()>>, Server) {
     let (kubelet, is_there) = (world.cluster.prerequisites().kubelet.path.clone(), Arc::new(OnceLock::new()));
-    let (sha256, gate) = (sha256_file(&kubelet).unwrap(), is_there.clone());
+    let (hash, gate) = (sha256_file(&kubelet).unwrap(), is_there.clone());
     let server = Server::start(world.cluster.listen(5098).unwrap(), move |request| match gate.get() {
         Some(()) => download(request, kubelet.clone().into()),
         None => Response::status(503),
     });
-    let layer = format!("kubelet: {{download: {{urls: ['http://files.test:5098/kubelet'], sha256: '{sha256}'}}}}");
+    let layer = format!("kubelet: {{download: {{urls: ['http://files.test:5098/kubelet'], sha256: '{hash}'}}}}");
     (layer, is_there, server.unwrap())
+}
+
+/// Applies a layer, and lets the kubelet come once containerd runs. Gives containerd's invocation of that time too.
+fn apply_with_late_kubelet(
+    world: &World,
+    layer: &str,
+    is_there: &OnceLock<()>,
+) -> (RunResult, BTreeMap<String, String>) {
+    thread::scope(|scope| {
+        let run = scope.spawn(|| world.apply(layer));
+        let started = wait_for("containerd", TIMEOUT, || world.node.sh("systemctl is-active containerd"));
+        let early = world.invocations(&[CONTAINERD]);
+        is_there.set(()).unwrap();
+        started.unwrap();
+        (run.join().unwrap(), early)
+    })
 }
 
 fn is_running(node: &Node) -> bool {
@@ -39,14 +58,7 @@ fn fail_for_want_of_the_kubelet(world: &World, kubelet: &str, layer: &str) -> bo
 fn containerd_runs_before_the_kubelet_has_come_and_is_started_once() {
     let world = World::bare();
     let (kubelet, is_there, _server) = late_kubelet(&world);
-    let (ran, early) = thread::scope(|scope| {
-        let run = scope.spawn(|| world.apply(&kubelet));
-        let started = wait_for("containerd", TIMEOUT, || world.node.sh("systemctl is-active containerd"));
-        let early = world.invocations(&[CONTAINERD]);
-        is_there.set(()).unwrap();
-        started.unwrap();
-        (run.join().unwrap(), early)
-    });
+    let (ran, early) = apply_with_late_kubelet(&world, &kubelet, &is_there);
     assert_eq!(ran.units(), ["start containerd.service", "start kubelet.service"]);
     assert_eq!(world.invocations(&[CONTAINERD]), early);
     world.assert_idempotent(&kubelet, &[CONTAINERD]);
@@ -83,6 +95,8 @@ fn slow_lane_a_containerd_that_went_ahead_of_a_failed_download_is_reset_or_resta
     let world = World::bare();
     let (kubelet, _, _server) = late_kubelet(&world);
     assert!(fail_for_want_of_the_kubelet(&world, &kubelet, ""));
+    let status = world.node.sh("rm /run/nodeup/status.json; ! nodeup status 2>&1").unwrap();
+    assert!(status.contains("the last run did not end well"), "{status}");
     world.node.sh("nodeup reset --yes; test ! -e /usr/local/bin/containerd").unwrap();
     assert!(!is_running(&world.node));
 
@@ -92,4 +106,35 @@ fn slow_lane_a_containerd_that_went_ahead_of_a_failed_download_is_reset_or_resta
     world.node.sh("test /run/first -ot /run/containerd/containerd.sock").unwrap();
     world.cluster.wait_ready(&world.node).unwrap();
     world.starts_a_pod("app");
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_containerd_that_went_ahead_gets_the_sandbox_image_of_the_clusters_settings() {
+    let mut world = World::bare();
+    world.base = world.base.replace("  sandboxImage: images.test/pause:1\n", "");
+    let patch = r#"{"data": {"ClusterConfiguration": "{imageRepository: images.test, kubernetesVersion: v1.33.1}"}}"#;
+    world.cluster.kubectl(&["patch", "configmap", "kubeadm-config", "-n=kube-system", "--patch", patch]).unwrap();
+    let (kubelet, is_there, _server) = late_kubelet(&world);
+    apply_with_late_kubelet(&world, &kubelet, &is_there);
+    world.starts_a_pod("app");
+    world.node.sh("ctr -n k8s.io containers list | grep images.test/pause:3.10").unwrap();
+    world.assert_idempotent(&kubelet, &[CONTAINERD]);
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn slow_lane_a_kops_node_that_is_killed_during_its_downloads_can_be_reset() {
+    let cluster = cluster();
+    let mut config = kops::node_config(&cluster);
+    config["Assets"][ARCH][0] = format!("{}@http://files.test:1/kubelet", sha256("kubelet")).into();
+    let (_balancer, pool) = (cluster.start_balancer(None).unwrap(), Pool::new(&cluster, Cloud::Hetzner, &config));
+    let node = pool.boot(&cluster);
+    node.sh(&format!(
+        "set -a; . /etc/environment; {AGENT} --conf={BOOT_CONFIG} --retries=0 >/run/killed.log 2>&1 &
+         timeout 60 sh -c 'until test -e /lib/systemd/system/kubelet.service; do sleep 0.1; done'; kill -9 $!
+         {AGENT} reset --yes; test ! -e /lib/systemd/system/kubelet.service"
+    ))
+    .unwrap();
+    assert!(!is_running(&node));
 }
