@@ -123,7 +123,8 @@ fn slow_lane_a_machine_that_stalls_during_an_upgrade_does_not_count_against_the_
         kill -STOP $kubelet; until has_flag; do sleep 0.1; done; while has_flag; do sleep 0.1; done; kill -CONT $kubelet";
     node.write("/run/stall", format!("kubelet=$(systemctl show -P MainPID kubelet)\n{stall}"), 0o644).unwrap();
     node.sh("systemd-run sh /run/stall").unwrap();
-    let ran = apply(&node, &[&base, INIT, flag, "wait: {timeout: 60s}"]);
+    // The second try waits for the new pod's status, which may come only with the kubelet's next sync, in up to 90 s.
+    let ran = apply(&node, &[&base, INIT, flag, "wait: {timeout: 120s}"]);
     assert!(ran.warns("is tried once more"), "{}", ran.log);
     assert!(node.sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true").unwrap().contains("--event-ttl=2h"));
     assert!(!site.get("lease/control-plane -n=nodeup-system -o=yaml --ignore-not-found").contains("failed"));
