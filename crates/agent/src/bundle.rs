@@ -9,7 +9,6 @@ use nodeup_fetch::{Bundle, BundleWriter, Cache, Fetcher};
 use nodeup_host::Root;
 use nodeup_host::program::{Program, SHORT_TIMEOUT};
 use nodeup_plan::{Architecture, Checksum, Content, ControlPlane, Download, Facts, Packing, Plan, api_host};
-use nodeup_render::needed_images;
 use nodeup_render::parts::full_image_name;
 use nodeup_render::settings::Settings;
 use nodeup_types::{Secret, Sha256Digest};
@@ -74,7 +73,7 @@ impl Request<'_> {
         let mut contents = Contents {
             architecture,
             downloads: downloads.iter().map(|it| it.0.clone()).collect(),
-            images: needed_images(&plan, config.settings()),
+            images: config.needed_images(&plan),
         };
         for image in self.images {
             contents.images.insert(full_image_name(image)?);

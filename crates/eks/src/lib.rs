@@ -24,6 +24,6 @@ pub use cache::Cache;
 pub use config::{Config, Needs};
 pub use daemon::Daemon;
 pub use kubelet::{ECR_PROVIDER, follow_arguments, is_known_instance_type};
-pub use machine::{PAUSE_ARCHIVE, image_facts};
+pub use machine::{LOCAL_PAUSE, PAUSE_ARCHIVE, image_facts};
 pub use plan::{RUN_MARKER, UNITS};
 pub use user_data::{LARGEST_USER_DATA, Layers};

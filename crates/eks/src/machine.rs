@@ -10,9 +10,10 @@ use crate::node::{Node, implied};
 
 /// The image's copy of its sandbox image.
 pub const PAUSE_ARCHIVE: &str = "/etc/eks/pause.tar";
-const UNATTENDED_UPGRADES_MASK: &str = "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf";
-const LOCAL_PAUSE: &str = "localhost/kubernetes/pause:latest";
+/// The sandbox image in that archive. No registry has it.
+pub const LOCAL_PAUSE: &str = "localhost/kubernetes/pause:latest";
 const PUBLIC_PAUSE: &str = "public.ecr.aws/eks-distro/kubernetes/pause:3.10";
+const UNATTENDED_UPGRADES_MASK: &str = "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf";
 
 /// The machine that offline commands assume for a NodeConfig: the EKS image on an m5.large.
 pub fn image_facts() -> Facts {

@@ -42,9 +42,7 @@ pub(crate) fn render(renderer: &mut Renderer<'_>, runtime: &Runtime) {
 /// The images that the config pulls, the sandbox's, and those of its hooks and its static pods.
 pub fn needed_images(plan: &Plan, settings: Option<&Settings>) -> BTreeSet<String> {
     let pulled = plan.images.iter().filter(|(_, image)| **image == Image::Pull).map(|(name, _)| name.clone());
-    // `localhost/` names what only the machine has, such as the sandbox image of EKS' own.
-    let is_pulled = |name: &&String| !plan.images.contains_key(*name) && !name.starts_with("localhost/");
-    let pinned = plan.pinned_images.iter().filter(is_pulled).cloned();
+    let pinned = plan.pinned_images.iter().filter(|name| !plan.images.contains_key(*name)).cloned();
     let of_pods = plan.static_pods().into_iter().flat_map(|pod| pod.images());
     let names = pulled.chain(pinned).chain(of_pods).chain(settings.into_iter().flat_map(images_of_hooks));
     names.filter_map(|name| full_image_name(&name).ok()).collect()

@@ -145,12 +145,21 @@ impl Config {
         let Some(bundle) = source.bundle()? else { return Ok(plan) };
         // An archive of the config's own may have any image.
         let has_archives = plan.images.values().any(|image| *image != Image::Pull);
-        let needed = if has_archives { BTreeSet::new() } else { nodeup_render::needed_images(&plan, self.settings()) };
+        let needed = if has_archives { BTreeSet::new() } else { self.needed_images(&plan) };
         bundle.add_images(&mut plan, facts.architecture)?;
         for name in needed.iter().filter(|name| plan.images.get(*name).is_none_or(|image| *image == Image::Pull)) {
             access.report.warn(format!("the bundle lacks the image {name}; make it again for this config"));
         }
         Ok(plan)
+    }
+
+    /// The images that a node with this config's plan pulls. EKS' own sandbox image comes with the machine.
+    pub(crate) fn needed_images(&self, plan: &Plan) -> BTreeSet<String> {
+        let mut images = nodeup_render::needed_images(plan, self.settings());
+        if let Self::Eks(_) = self {
+            images.remove(nodeup_eks::LOCAL_PAUSE);
+        }
+        images
     }
 
     /// Those of a native config.

@@ -105,3 +105,15 @@ fn a_bundle_for_arm64_has_that_agent_and_no_image_that_is_left_out() {
     assert!(std::fs::read(workspace.path("unpacked")).unwrap() == elf(0xb7) && workspace.mode("unpacked") == 0o755);
     workspace.run("--conf base.yaml --root node --bundle a --facts debian-13-arm64").exits(0);
 }
+
+#[test]
+fn a_bundle_leaves_out_the_sandbox_image_of_eks_machines_and_no_other_on_localhost() {
+    let list = |config: &str, facts: &str| {
+        let workspace = Workspace::new(config);
+        workspace.write("agent", elf(0x3e));
+        workspace.run(&format!("bundle --conf base.yaml --facts {facts} --out a --dry-run --agent agent"))
+    };
+    list(crate::eks::USER_DATA, "eks-al2023").exits(0).says(&["0 images"]).hides("localhost");
+    let native = format!("{}\n---\ncontainerd: {{sandboxImage: 'localhost/pause:1'}}", Releases::start().config());
+    list(&native, "debian-13").exits(0).says(&["localhost/pause:1"]);
+}

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::workspace::{RunResult, Workspace};
 
-const USER_DATA: &str = include_str!("../../../../../testdata/cases/eks/user-data");
+pub(crate) const USER_DATA: &str = include_str!("../../../../../testdata/cases/eks/user-data");
 const ENVIRONMENT: &str = "/etc/eks/kubelet/environment";
 const CONFIG: &str = "/etc/kubernetes/kubelet/config.json";
 const DROP_IN: &str = "/etc/kubernetes/kubelet/config.json.d/40-nodeadm.conf";
@@ -42,12 +42,4 @@ fn text(rendered: &RunResult, path: &str) -> String {
 
 fn data(rendered: &RunResult, path: &str) -> Value {
     serde_json::from_str(&text(rendered, path)).unwrap()
-}
-
-#[test]
-fn a_bundle_leaves_out_the_sandbox_image_that_only_the_machine_has() {
-    let listing = "bundle --conf base.yaml --facts eks-al2023 --out a --dry-run --agent agent";
-    let workspace = Workspace::new(USER_DATA);
-    workspace.write("agent", [&b"\x7fELF"[..], &[0; 14], &[0x3e, 0]].concat());
-    workspace.run(listing).exits(0).says(&["0 images"]).hides("localhost");
 }
