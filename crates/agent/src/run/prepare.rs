@@ -46,7 +46,8 @@ impl Prepare<'_> {
         }
         refuse_node(engine)?;
         let plan = self.plan(Access { engine: Some(engine), ..offline }).await?;
-        Ok(Preview { difference: preview_plan(engine, &plan, false, report).await?, plan, against: Against::Node })
+        let difference = preview_plan(engine, &plan, &engine.load(report)?, false, report).await?;
+        Ok(Preview { plan, difference, against: Against::Node })
     }
 
     async fn plan(&self, access: Access<'_>) -> Result<Plan, Failure> {

@@ -80,9 +80,12 @@ impl Apply<'_> {
             let mut facts = config.facts(self.facts, engine, &Memory::of(engine)?, access).await?;
             let update =
                 Update::of(&config, &facts, engine.root()).map(|it| Effect::UpdateAgent { version: it.version });
+            let mut state = engine.load(report)?;
             loop {
                 let plan = config.plan_with_bundle(&self.source, &facts, access)?;
-                match preview_plan(engine, &plan, self.is_forced, report).await {
+                // As in a run, this has to see the plan before the cluster's settings shape it.
+                generation::identify_old_hold(&mut state, &plan);
+                match preview_plan(engine, &plan, &state, self.is_forced, report).await {
                     Err(Error::RenderAgain(settings)) => facts.inherited = settings,
                     difference => {
                         let mut difference = difference?;
@@ -120,6 +123,7 @@ impl Apply<'_> {
 pub(super) async fn preview_plan(
     engine: &Engine,
     plan: &Plan,
+    state: &State,
     is_forced: bool,
     report: &Report,
 ) -> Result<Difference, Error> {
@@ -127,9 +131,7 @@ pub(super) async fn preview_plan(
     let allowed = if takes_turn { Impact::Repair } else { Impact::Disruption };
     let intent = Intent { purpose: Purpose::Apply, allowed, reach: Reach::Disk, is_forced };
     check_cluster_settings(&Context::new(engine, plan, State::default(), intent, report)).await?;
-    let mut state = engine.load(report)?;
-    generation::identify_old_hold(&mut state, plan);
-    let (plan, intent) = match generation::hold_against(engine, plan, &state, intent).await.zip(state.target_plan()) {
+    let (plan, intent) = match generation::hold_against(engine, plan, state, intent).await.zip(state.target_plan()) {
         Some((hold, current)) => {
             generation::report_hold(hold, report)?;
             (current, Intent::to(state.target_purpose()))
@@ -141,7 +143,7 @@ pub(super) async fn preview_plan(
     let effects = &mut difference.effects;
     if let Some(rollout) = plan.rollout.as_ref().filter(|rollout| rollout.reboots && takes_turn)
         && !effects.iter().any(|effect| matches!(effect, Effect::RebootInTurn { .. }))
-        && let because = reboot::reasons(engine.root(), &state, true).await
+        && let because = reboot::reasons(engine.root(), state, true).await
         && !because.is_empty()
     {
         let turn = [Effect::TakeSlot { pool: rollout.pool.clone() }, Effect::Drain, Effect::RebootInTurn { because }];
