@@ -79,6 +79,11 @@ impl Bootstrap {
         }
     }
 
+    /// Whether the cluster may be one that kubeadm made, with nodeup in the place of `kubeadm join`.
+    pub fn inherits(&self) -> bool {
+        !matches!(self, Self::Enrolled | Self::Iam { .. } | Self::Kubeadm)
+    }
+
     /// Whether the two need the same files and flags, so that one can take the other's place in a plan.
     pub fn is_like(&self, other: &Self) -> bool {
         let way = |bootstrap: &Self| (matches!(bootstrap, Self::Direct(_)), *bootstrap == Self::Kubeadm);

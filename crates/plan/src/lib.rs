@@ -85,5 +85,5 @@ pub use source::{Lookup, Reach, Source};
 pub use static_pod::{PodRestart, StaticPod};
 pub use template::{Piece, Template};
 pub use unit_file::{Directive, UnitFile, split_words};
-pub use unit_jobs::unit_actions;
+pub use unit_jobs::{PULLS_IN, unit_actions};
 pub use window::{Hours, TimeZoneName, Weekday, Window};

@@ -9,7 +9,7 @@ use crate::{Action, Causes, Definitions, Goal, Job, UnitAction, UnitState};
 /// Dependencies along which systemd passes a restart on.
 const SPREADS_RESTART: [&str; 4] = ["Requires", "Requisite", "BindsTo", "PartOf"];
 /// Dependencies that systemd starts together with the unit.
-const PULLS_IN: [&str; 3] = ["Requires", "BindsTo", "Wants"];
+pub const PULLS_IN: [&str; 4] = ["Requires", "BindsTo", "Wants", "Upholds"];
 
 /// The actions in the order to queue them: stops first, then each unit after those that it is ordered after.
 pub fn unit_actions(

@@ -119,6 +119,7 @@ fn without_completions(config: &str) -> String {
 
 /// Takes out what every native config has gained.
 fn with_legacy_defaults(mut plan: Plan) -> Plan {
+    plan.remove_kubeadm_upgrade_inputs();
     let sysctls = plan.files.remove(&NodePath::fixed("/etc/sysctl.d/zz-nodeup.conf"));
     plan.files.extend(sysctls.map(|file| (NodePath::fixed("/etc/sysctl.d/99-nodeup.conf"), file)));
     let without_imports = |text: &str| text.replace("imports = [\"/etc/containerd/conf.d/*.toml\"]\n", "");

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeSet;
 
-use nodeup_plan::{CONTAINERD_UNIT, ContainerdConfig, Definitions, Goal, Plan, Stage, is_read_by_systemd};
+use nodeup_plan::{CONTAINERD_UNIT, ContainerdConfig, Definitions, Goal, PULLS_IN, Plan, Stage, is_read_by_systemd};
 use nodeup_types::{NodePath, UnitName};
 
 use super::order::Order;
@@ -15,8 +15,6 @@ use crate::file_changes::{Desired, Edit};
 
 const OWN_DIRECTORY: &str = "/etc/containerd";
 const DEFAULT_NR_OPEN: u64 = 1 << 20;
-/// The keys of `[Unit]` by which starting one unit starts another.
-const PULLS_IN: [&str; 4] = ["Wants", "Requires", "BindsTo", "Upholds"];
 
 /// None if containerd has to wait for the commit. They are its inputs, the files that its config names, and the
 /// programs and directories of the plan. Others wait, since one such as `resolv.conf` might break a download.

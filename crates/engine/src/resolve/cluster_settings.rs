@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use nodeup_fetch::retry;
 use nodeup_identity::{Credentials, KubeletIdentity};
-use nodeup_plan::{Bootstrap, Inherited, Join};
+use nodeup_plan::{Inherited, Join};
 
 use crate::{Context, Error, Purpose};
 
@@ -14,9 +14,7 @@ const JOINED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The plan's join, if this run is to ask and no earlier one has.
 fn yet_to_ask<'a>(context: &Context<'a>) -> Option<&'a Join> {
-    let inherits =
-        |join: &&Join| !matches!(join.bootstrap, Bootstrap::Enrolled | Bootstrap::Iam { .. } | Bootstrap::Kubeadm);
-    let join = context.plan.join.as_ref().filter(inherits)?;
+    let join = context.plan.join.as_ref().filter(|join| join.bootstrap.inherits())?;
     let may_ask = context.root.is_machine() && context.intent.purpose == Purpose::Apply;
     (may_ask && !context.engine.has_read_cluster_settings.get()).then_some(join)
 }

@@ -118,3 +118,11 @@ fn pinning_the_publishers_file_changes_nothing_but_another_hash_does() {
         .with(&pinned("b"), "--dry-run --against base.yaml --against pinned.yaml")
         .says(&["restart kubelet.service"]);
 }
+
+#[test]
+fn a_worker_that_has_yet_to_join_is_shown_the_files_that_kubeadm_reads() {
+    let workspace = Workspace::new(MINIMAL);
+    for command in ["--dry-run --facts debian-13", "--dry-run --facts debian-13 --root node"] {
+        workspace.with("", command).exits(0).says(&["kubeadm-flags.env", "instance-config.yaml"]);
+    }
+}

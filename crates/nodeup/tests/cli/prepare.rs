@@ -22,7 +22,7 @@ fn it_writes_the_programs_and_nothing_that_joins() {
     assert_eq!(ran.changes(), predicted.changes());
     assert!(workspace.has("root/usr/local/bin/kubelet") && !workspace.has("ran"));
     let identity = |change: &&String| {
-        ["kubelet.service", "/pki", "kubelet.conf", "config.yaml"].iter().any(|part| change.contains(part))
+        ["kubelet.service", "/pki", "kubelet.conf", "config.yaml", "kubeadm"].iter().any(|part| change.contains(part))
     };
     assert_eq!(ran.changes().iter().find(identity), None);
     assert!(!workspace.read("root/var/lib/nodeup/state.json").contains(TOKEN));

@@ -12,6 +12,8 @@ use crate::kops::{self, AGENT, BOOT_CONFIG, Pool};
 use crate::world::{CONTAINERD, RunResult, TIMEOUT, World, cluster, layers};
 
 const HOOK: &str = "hooks: [{name: first, before: [containerd.service], run: 'touch /run/first'}]";
+const PULLED_IN: &str = r#"hooks: [{name: helper, manifest: ExecStart=/bin/sleep 1d}]
+files: [{path: /etc/systemd/system/containerd.service.d/a.conf, content: "[Unit]\nWants=helper.service"}]"#;
 
 /// A layer whose kubelet comes only once the cell is set. Until then its server answers with 503.
 fn late_kubelet(world: &World) -> (String, Arc<OnceLock<()>>, Server) {
@@ -79,6 +81,9 @@ fn slow_lane_containerd_waits_for_all_that_it_may_use_when_it_starts() {
         r#"containerd: {config: "[plugins.'io.containerd.cri.v1.images']\nsnapshotter = 'native'"}"#,
         "files: [{path: /opt/nri/plugins/10-mine, mode: '0755', content: '#!/bin/true'}]",
         r#"files: [{path: /etc/systemd/system/containerd.service.d/a.conf, content: "[Service]\nLimitNOFILE=infinity"}]"#,
+        r#"containerd: {config: "[proxy_plugins.mine]\ntype = 'snapshot'\naddress = '/run/mine.sock'"}"#,
+        "files: [{path: /etc/modprobe.d/overlay.conf, content: 'options overlay index=off'}]",
+        PULLED_IN,
         &ca,
     ] {
         assert!(!fail_for_want_of_the_kubelet(&world, &kubelet, layer), "{layer}");
