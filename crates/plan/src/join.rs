@@ -79,8 +79,8 @@ impl Bootstrap {
         }
     }
 
-    /// Whether the cluster may be one that kubeadm made, with nodeup in the place of `kubeadm join`.
-    pub fn inherits(&self) -> bool {
+    /// Whether the node takes settings from kubeadm's ConfigMaps, if its cluster has them.
+    pub fn reads_cluster_settings(&self) -> bool {
         !matches!(self, Self::Enrolled | Self::Iam { .. } | Self::Kubeadm)
     }
 

@@ -3,8 +3,8 @@
 use nodeup_types::{NodePath, UnitName};
 
 use crate::{
-    Content, Image, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_GATE,
-    KUBELET_UNIT, PULLS_IN, Plan, Stage, TIMER, Unit, UnitSource, Upkeep, Wanted,
+    Content, Image, KUBELET_CONFIG, KUBELET_DROP_IN, KUBELET_GATE, KUBELET_UNIT, PULLS_IN, Plan, Stage, TIMER, Unit,
+    UnitSource, Upkeep, Wanted,
 };
 
 impl Plan {
@@ -37,12 +37,5 @@ impl Plan {
         // A node leaves the sandbox image to its first pod, when the registry may be away.
         self.pinned_images.iter().for_each(|name| _ = self.images.entry(name.clone()).or_insert(Image::Pull));
         Self { join: None, control_plane: None, is_preparation: true, ..self }
-    }
-
-    /// Takes out the link and the file that a worker has for `kubeadm upgrade node`. A config's own file there stays.
-    pub fn remove_kubeadm_upgrade_inputs(&mut self) {
-        if self.links.remove(KUBEADM_INSTANCE_CONFIG).is_some() {
-            self.files.remove(KUBEADM_FLAGS);
-        }
     }
 }

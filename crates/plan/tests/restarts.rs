@@ -73,8 +73,11 @@ fn requires_spreads_a_restart_and_wants_does_not() {
 #[test]
 fn units_are_queued_after_those_they_wait_for() {
     let oneshot = "[Unit]\nBefore=a.service\n[Service]\nType=oneshot";
-    let units = [("a", "[Unit]\nAfter=b.service"), ("b", ""), ("y", oneshot), ("z", "[Unit]\nRequires=y.service")];
-    assert_eq!(actions(None, &plan(&units, &[])), ["start b", "start z", "start y with z", "start a"]);
+    for key in ["Requires", "Upholds"] {
+        let pulls_in = format!("[Unit]\n{key}=y.service");
+        let units = [("a", "[Unit]\nAfter=b.service"), ("b", ""), ("y", oneshot), ("z", &pulls_in)];
+        assert_eq!(actions(None, &plan(&units, &[])), ["start b", "start z", "start y with z", "start a"], "{key}");
+    }
 }
 
 #[test]

@@ -14,7 +14,7 @@ const JOINED_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The plan's join, if this run is to ask and no earlier one has.
 fn yet_to_ask<'a>(context: &Context<'a>) -> Option<&'a Join> {
-    let join = context.plan.join.as_ref().filter(|join| join.bootstrap.inherits())?;
+    let join = context.plan.join.as_ref().filter(|join| join.bootstrap.reads_cluster_settings())?;
     let may_ask = context.root.is_machine() && context.intent.purpose == Purpose::Apply;
     (may_ask && !context.engine.has_read_cluster_settings.get()).then_some(join)
 }

@@ -121,20 +121,7 @@ impl Machine {
         let ca = Authority::new("ca", &rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
         self.write("/etc/ssl/certs/ca-certificates.crt", ca.pem());
         configs::all(&ca.pem()).iter().for_each(|(name, text)| self.write(&format!("/configs/{name}"), text));
-        let client = ca.client("system:node:node1", "system:nodes").unwrap();
-        let cluster =
-            json!({"server": "https://127.0.0.1:6443", "certificate-authority": "/etc/kubernetes/pki/ca.crt"});
-        let user = json!({
-            "client-certificate-data": STANDARD.encode(client.certificate.pem()),
-            "client-key-data": STANDARD.encode(client.key.serialize_pem()),
-        });
-        let kubeconfig = json!({
-            "clusters": [{"name": "a", "cluster": cluster}],
-            "users": [{"name": "a", "user": user}],
-            "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
-            "current-context": "a",
-        });
-        self.shared().manager.kubeconfig = kubeconfig.to_string();
+        self.shared().manager.kubeconfig = kubeconfig(&ca, "node1");
         Servers::start(self.shared.clone(), &ca.server("api", vec!["127.0.0.1".into()]).unwrap())
     }
 
@@ -188,6 +175,23 @@ impl Machine {
         let log = String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
         RunResult { status: output.status.code().unwrap(), log }
     }
+}
+
+/// What the kubelet of this Node writes once it has joined.
+pub(crate) fn kubeconfig(ca: &Authority, node: &str) -> String {
+    let client = ca.client(&format!("system:node:{node}"), "system:nodes").unwrap();
+    let cluster = json!({"server": "https://127.0.0.1:6443", "certificate-authority": "/etc/kubernetes/pki/ca.crt"});
+    let user = json!({
+        "client-certificate-data": STANDARD.encode(client.certificate.pem()),
+        "client-key-data": STANDARD.encode(client.key.serialize_pem()),
+    });
+    let kubeconfig = json!({
+        "clusters": [{"name": "a", "cluster": cluster}],
+        "users": [{"name": "a", "user": user}],
+        "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "current-context": "a",
+    });
+    kubeconfig.to_string()
 }
 
 pub(crate) fn bind_read_only(source: &Path, target: &Path) {

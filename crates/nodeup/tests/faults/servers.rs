@@ -105,7 +105,7 @@ fn answer(request: &Request) -> Response {
             json!({"spec": {"renewTime": time}}).to_string().into()
         }
         path if path.contains("/configmaps/") => {
-            json!({"data": {"kubelet": "{}", "ClusterConfiguration": "{}"}}).to_string().into()
+            json!({"data": {"kubelet": "podPidsLimit: 999", "ClusterConfiguration": "{}"}}).to_string().into()
         }
         path => configs::download(path.trim_start_matches('/')),
     };

@@ -1,13 +1,15 @@
-//! Concurrent runs, a clock that jumps, and a damaged or newer state file.
+//! Concurrent runs, a clock that jumps, and a damaged, older or newer state file.
 
 use std::fs;
 use std::thread;
 
+use flate2::read::GzDecoder;
+use nodeup_testbed::Authority;
 use nodeup_testbed::program::Run;
 
 use crate::configs::{NEW, OLD};
 use crate::disks::snapshots_of_upgrade;
-use crate::machine::{Machine, tool};
+use crate::machine::{Machine, kubeconfig, tool};
 use crate::tree::STATE;
 
 #[test]
@@ -112,5 +114,23 @@ fn no_command_acts_on_a_newer_state_or_overwrites_it() {
             machine.run(command).exits(1, "has format 2");
             assert_eq!(machine.assert_converged_to(&start).tree.json(STATE).as_ref(), Some(&state), "{command}");
         }
+    });
+}
+
+#[test]
+#[ignore = "needs root on Linux"]
+fn a_dry_run_sees_the_first_releases_hold_whatever_the_clusters_settings() {
+    Machine::bare(|machine| {
+        let stored = include_bytes!("../../../../testdata/state/7425cb7.tar.gz");
+        tar::Archive::new(GzDecoder::new(&stored[..])).unpack(machine.place("/stored")).unwrap();
+        tool("cp").arg("-aT").args([machine.place("/stored/held"), machine.root.clone()]).text().unwrap();
+        let issuer = Authority::new("issuer", &rcgen::PKCS_ECDSA_P256_SHA256).unwrap();
+        machine.write("/etc/kubernetes/kubelet.conf", kubeconfig(&issuer, "node"));
+        let ca = fs::read(machine.place("/etc/ssl/certs/ca-certificates.crt")).unwrap();
+        machine.write("/etc/kubernetes/pki/ca.crt", ca);
+
+        let preview = "--dry-run --facts debian-13-amd64 --conf /stored/first.yaml";
+        machine.run(preview).exits(0, "podPidsLimit: 999");
+        machine.run(&format!("{preview} --conf /stored/second.yaml")).exits(0, "rolled back by request");
     });
 }

@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nodeup_plan::Wanted;
+use nodeup_plan::{PULLS_IN, Wanted};
 use nodeup_types::{Invalid, Severity, UnitName};
 
 use super::cycles;
@@ -163,7 +163,7 @@ impl<'a> Graph<'a> {
         let name = unit.name.as_str();
         unit.names("Unit", &["After"]).iter().for_each(|other| self.order(other.value, name, Some(other.location)));
         unit.names("Unit", &["Before"]).iter().for_each(|other| self.order(name, other.value, Some(other.location)));
-        let pulled = unit.names("Unit", &["Wants", "Requires", "BindsTo", "Upholds"]);
+        let pulled = unit.names("Unit", &PULLS_IN);
         pulled.iter().for_each(|other| self.pull(name, other.value));
         if unit.is_enabled
             && let Some(file) = unit.sources.first()
