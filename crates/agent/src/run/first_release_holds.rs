@@ -13,9 +13,8 @@ use serde_json::{Value, json};
 /// With more than this, nothing is tried, and the hold stays.
 const MOST_COMBINATIONS: usize = 1 << 12;
 /// What is in the name or the content of a part that a newer default has shaped.
-const NEW_DEFAULTS: [&str; 16] = [
+const NEW_DEFAULTS: [&str; 15] = [
     "checkpoints",
-    "inherited",
     "swap.d/nodeup.conf",
     "swap.target",
     "accept_ra",

@@ -95,8 +95,11 @@ pub(super) async fn renew_if_urgent(engine: &Engine, report: &Report) {
 }
 
 /// The first release stored a hold without its config's hash. If such a hold is against this plan's config, it gets
-/// that hash, and this says so.
+/// that hash, and this says so. Only a plan without the cluster's settings counts, since that release read none.
 pub(super) fn identify_old_hold(state: &mut State, plan: &Plan) -> bool {
+    if plan.inherited.is_some() {
+        return false;
+    }
     let unnamed = state.history.hold.as_ref().filter(|hold| hold.config.is_none()).zip(state.target_plan());
     let is_held = unnamed.is_some_and(|(hold, current)| first_release_holds::is_held(plan, hold.fingerprint, current));
     if is_held {

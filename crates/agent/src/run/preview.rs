@@ -83,7 +83,7 @@ impl Apply<'_> {
             let mut state = engine.load(report)?;
             loop {
                 let plan = config.plan_with_bundle(&self.source, &facts, access)?;
-                // The first release hashed a plan without the cluster's settings, so this goes before they are read.
+                // This has to see the first plan, which is without the cluster's settings.
                 generation::identify_old_hold(&mut state, &plan);
                 match preview_plan(engine, &plan, &state, self.is_forced, report).await {
                     Err(Error::RenderAgain(settings)) => facts.inherited = settings,
