@@ -24,19 +24,18 @@ pub struct Prepare<'a> {
 }
 
 impl Prepare<'_> {
-    pub async fn run(&self) -> Result<Attempt, Failure> {
+    pub async fn run(&self) -> Attempt {
         let (engine, console) = (self.engine, self.console);
         // This comes before the status is touched, which is that of the node's last run.
-        refuse_node(engine)?;
-        if let Err(failure) = check_usage(&self.source, self.facts, engine.root()) {
-            return Ok(Attempt::not_begun(failure));
+        if let Err(failure) = refuse_node(engine).and_then(|()| check_usage(&self.source, self.facts, engine.root())) {
+            return Attempt::not_begun(failure);
         }
         let prepare = async |report: &Report| {
             let time_limit = self.source.timeout.unwrap_or(TIME_LIMIT);
             let plan = self.plan(Access { engine: Some(engine), applies: true, time_limit, report, console }).await?;
             Ok(apply_plan(engine, &plan, false, report).await?)
         };
-        Ok(Attempt::run(engine.root(), prepare).await)
+        Attempt::run(engine.root(), prepare).await
     }
 
     pub async fn preview(&self, report: &Report) -> Result<Preview, Failure> {

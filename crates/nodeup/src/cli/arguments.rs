@@ -240,6 +240,7 @@ pub(crate) enum FleetCommand {
 }
 
 #[derive(Debug, Args)]
+#[command(mut_group("Set", |set| set.requires("locations")))]
 pub(crate) struct Wait {
     /// The config that was published, with all its layers. Without it, each node has to look at its config once more
     #[arg(long = "conf", value_name = "CONFIG", value_hint = ValueHint::AnyPath)]
@@ -266,7 +267,7 @@ pub(crate) struct Bundle {
     /// An image to add, such as those of the cluster's DaemonSets. Repeats
     #[arg(long = "image", value_name = "IMAGE")]
     pub(crate) images: Vec<String>,
-    /// An image to leave out, since an archive in the config brings it. Repeats
+    /// An image to leave out, since the machine or an archive in the config has it. Repeats
     #[arg(long = "without-image", value_name = "IMAGE")]
     pub(crate) left_out: Vec<String>,
     /// The nodes' nodeup [default: the config's `agent.download`, or else this one]

@@ -57,7 +57,7 @@ pub(super) async fn prepare(invocation: &Invocation, arguments: &Prepare) -> Res
     if invocation.is_dry_run() {
         return show::preview(invocation, directory, prepare.preview(&report).await, report).map(|_| Status::Done);
     }
-    output.finish(&prepare.run().await?)
+    output.finish(&prepare.run().await)
 }
 
 pub(super) async fn rollback(invocation: &Invocation, arguments: &Rollback) -> Result<Status, Failure> {

@@ -39,6 +39,7 @@ fn it_writes_the_programs_and_nothing_that_joins() {
 
     workspace.write("root/etc/kubernetes/kubelet.conf", "");
     workspace.with(POOL, "prepare --root root").exits(2).says(&["has joined", "nodeup reset"]);
+    assert_eq!(workspace.with(POOL, "prepare --root root -o json").exits(2).json()["result"], "failed");
 }
 
 #[test]

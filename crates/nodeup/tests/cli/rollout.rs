@@ -64,6 +64,10 @@ fn settings_that_cannot_work_are_refused() {
         workspace.with(layer, "validate").exits(2).says(&[words]).hides("hunter2");
     }
     workspace.run("fleet --kubeconfig missing").exits(2).says(&["cannot read the kubeconfig missing"]);
+    for flag in ["--set", "--set-file"] {
+        workspace.run(&format!("fleet wait --kubeconfig missing {flag} node.name=a")).exits(2).says(&["--conf <"]);
+    }
+    workspace.run("fleet wait --kubeconfig missing").exits(2).says(&["cannot read the kubeconfig missing"]);
 }
 
 #[test]
