@@ -2,8 +2,6 @@
 
 use nodeup_types::NodePath;
 
-use crate::Plan;
-
 pub const KUBELET_UNIT: &str = "kubelet.service";
 pub const KUBELET_CONFIG: &str = "/var/lib/kubelet/config.yaml";
 /// The name of the drop-in with the config's settings, on a node whose config file is kubeadm's. It sorts first.
@@ -17,14 +15,4 @@ pub const KUBEADM_BACKUPS: &str = "/etc/kubernetes/tmp/kubeadm-kubelet-config*/c
 /// link's, so it is written first.
 pub fn given_certificate(link: &NodePath) -> NodePath {
     link.parent().unwrap_or(NodePath::fixed("/")).join("kubelet-client-config.pem")
-}
-
-impl Plan {
-    /// Takes out what a worker has for `kubeadm upgrade node`. The renderer adds the file only together with the link,
-    /// so a config's own file at that path stays.
-    pub fn remove_kubeadm_upgrade_inputs(&mut self) {
-        if self.links.remove(KUBEADM_INSTANCE_CONFIG).is_some() {
-            self.files.remove(KUBEADM_FLAGS);
-        }
-    }
 }

@@ -10,8 +10,8 @@ use smart_default::SmartDefault;
 
 use crate::{
     Bootstrap, CloudTask, Content, ControlPlane, CredentialProviders, Download, Enrolment, File, Image, Inherited,
-    Issuance, Join, KUBELET_UNIT, KernelSetting, Mount, Packages, Proxy, Rollout, Script, Source, Unit, UnitFile,
-    UnitSource, split_words,
+    Issuance, Join, KUBEADM_FLAGS, KUBEADM_INSTANCE_CONFIG, KUBELET_UNIT, KernelSetting, Mount, Packages, Proxy,
+    Rollout, Script, Source, Unit, UnitFile, UnitSource, split_words,
 };
 
 /// A node stores its plan, so the serialized form is part of the state's format: a new field needs a default.
@@ -188,6 +188,14 @@ impl Plan {
         plan.decided_settings = None;
         plan.rollout.iter_mut().for_each(|rollout| rollout.secrets = None);
         plan
+    }
+
+    /// Takes out what a worker has for `kubeadm upgrade node`. The renderer adds the file only together with the link,
+    /// so a config's own file at that path stays.
+    pub fn remove_kubeadm_upgrade_inputs(&mut self) {
+        if self.links.remove(KUBEADM_INSTANCE_CONFIG).is_some() {
+            self.files.remove(KUBEADM_FLAGS);
+        }
     }
 
     /// Whether this plan gives a node that has `current` a kubelet of another minor version.
