@@ -111,6 +111,12 @@ impl Point {
         self.is(call, &nodeup_testbed::sha256(path))
     }
 
+    /// Whether another run may never come to this point. Steps overlap, so the status is not written equally often.
+    /// And strace counts the calls of each thread, while a pool shares its work among them differently each time.
+    pub(crate) fn depends_on_timing(&self) -> bool {
+        self.is("", "/run/nodeup") || matches!(self, Self::Syscall { nth: 2.., is_on_main_thread: false, .. })
+    }
+
     pub(crate) fn applies_to(&self, fault: Fault) -> bool {
         match fault {
             // A signal at a sync leaves the same files as one at the next call.

@@ -83,8 +83,7 @@ impl Sweep {
         machine.restore(&reference.start);
         let (ran, was_hit) = machine.run_with(self.fault, point, self.command);
         log.push_str(&ran.log);
-        // Steps overlap, so the status is not written equally often in each run.
-        if !was_hit && point.is("", "/run/nodeup") {
+        if !was_hit && point.depends_on_timing() {
             return;
         }
         assert!(was_hit, "the run never came to this point");
